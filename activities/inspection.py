@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from runtime.change_tools import episode_builtins
+from runtime.builtin_tools import episode_builtins
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
 from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths

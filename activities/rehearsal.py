@@ -4,7 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from runtime.change_tools import episode_builtins
+from runtime.builtin_tools import episode_builtins
 from runtime.context import Runtime, Scope, Site, guest
 from runtime.round import run_turn
 from runtime.signatures import tool_name

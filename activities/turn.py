@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from activities.payloads import RoundRef, TurnFailure
-from runtime.change_tools import Control, live_builtins
-from runtime.context import Runtime, Scope
+from runtime.builtin_tools import live_builtins
+from runtime.context import Control, Runtime, Scope
 from runtime.round import run_round
 from substrate.events import TurnFailed
 from substrate.turns import conversation_stream

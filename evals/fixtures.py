@@ -6,7 +6,7 @@ from typing import Any
 
 from evals.cases import Case, Fixture
 from evals.grading import arguments_text, matches
-from runtime.change_tools import episode_builtins
+from runtime.builtin_tools import episode_builtins
 from runtime.context import Site, Tool, ToolOutput
 from runtime.signatures import Signature
 

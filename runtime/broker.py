@@ -68,7 +68,8 @@ class Broker:
 
     @cached_property
     def _tools(self) -> dict[str, Tool]:
-        return toolbox(self.scope, self.runtime.store.versions.tree(self.version))
+        offered = (tool for tool in self.scope.builtins if tool.signature.name not in self.runtime.withheld)
+        return toolbox(offered, self.runtime.store.versions.tree(self.version))
 
     async def _call_model(self, request: ModelRequest, key: str) -> ModelCalled:
         if isinstance(earlier := self._find(key), ModelCalled):
@@ -132,7 +133,8 @@ class Broker:
             arguments = tool.signature.bind(call.input)
         except InvalidArguments as error:
             return ToolOutput(str(error), is_error=True)
-        return await tool.run(Site(self.runtime, self.version, self.scope.workspace), arguments)
+        site = Site(self.runtime, self.version, self.scope.workspace, self.scope.stream, self.turn)
+        return await tool.run(site, arguments)
 
     def _check_ceilings(self) -> None:
         ceilings = self.runtime.ceilings

@@ -1,11 +1,10 @@
 """The agent's view of its own changes: `list_changes` and `request_change`."""
 
 import functools
-from typing import Any, Protocol
+from typing import Any
 
-from runtime.context import Site, Tool, ToolOutput
+from runtime.context import Control, Site, Tool, ToolOutput
 from runtime.signatures import Signature
-from runtime.tools import SHELL
 from substrate.changes import OPEN, Change
 from substrate.encoding import digest, excerpt
 from substrate.errors import BadInput
@@ -26,19 +25,12 @@ REQUEST_CHANGE = Signature(
 )
 
 
-class Control(Protocol):
-    """The little of Temporal that tools need."""
-
-    async def enqueue_change(self, change_id: str) -> None: ...
+def live_tools(control: Control) -> list[Tool]:
+    return [Tool(LIST_CHANGES, _list), Tool(REQUEST_CHANGE, functools.partial(_request, control))]
 
 
-def live_builtins(control: Control) -> list[Tool]:
-    return [SHELL, Tool(LIST_CHANGES, _list), Tool(REQUEST_CHANGE, functools.partial(_request, control))]
-
-
-def episode_builtins() -> list[Tool]:
-    """The same tools, answering as they would for a new agent, with no effect outside the episode."""
-    return [SHELL, Tool(LIST_CHANGES, _list_nothing), Tool(REQUEST_CHANGE, _request_nothing)]
+def episode_tools() -> list[Tool]:
+    return [Tool(LIST_CHANGES, _list_nothing), Tool(REQUEST_CHANGE, _request_nothing)]
 
 
 def _summary(change: Change) -> str:

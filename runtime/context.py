@@ -4,7 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from runtime.ceilings import Ceilings
 from runtime.models import Model
@@ -15,12 +15,20 @@ from substrate.store import Store
 PYTHON = ("python3", "-I", "-S", "-B")
 
 
+class Control(Protocol):
+    """The little of Temporal that tools need."""
+
+    async def enqueue_change(self, change_id: str) -> None: ...
+
+
 @dataclass(frozen=True)
 class Runtime:
     store: Store
     sandbox: Sandbox
     model: Model
     ceilings: Ceilings
+    withheld: tuple[str, ...] = ()
+    """Built-in tools that no turn is offered, live or under test."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Site:
     runtime: Runtime
     version: str
     workspace: Path
+    stream: str = ""
+    turn: str = ""
 
 
 @dataclass(frozen=True)

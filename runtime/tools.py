@@ -2,11 +2,12 @@
 
 import functools
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from runtime.ceilings import overran
-from runtime.context import Scope, Site, Tool, ToolOutput, guest
+from runtime.context import Site, Tool, ToolOutput, guest
 from runtime.signatures import Signature, read_signature, tool_name
 from sandbox.protocol import Command, Mount, Outcome, run
 from substrate.trees import Tree
@@ -14,9 +15,9 @@ from substrate.trees import Tree
 MAX_COMMAND_BYTES = 100_000
 
 
-def toolbox(scope: Scope, tree: Tree) -> dict[str, Tool]:
+def toolbox(builtins: Iterable[Tool], tree: Tree) -> dict[str, Tool]:
     """Built-in tools first, then the harness's by name: a stable order keeps the prompt cache warm."""
-    tools = {tool.signature.name: tool for tool in scope.builtins}
+    tools = {tool.signature.name: tool for tool in builtins}
     for path, source in sorted(tree.items()):
         if (name := tool_name(path)) and name not in tools:
             tools[name] = Tool(read_signature(name, source), functools.partial(call_harness_tool, name))

@@ -84,6 +84,14 @@ def roll_back(store: Store, version: str | None = None) -> Rollback:
     return Rollback(target, replaced, undone)
 
 
+def fall_back(store: Store, why: str) -> bool:
+    """Withdraw every version that has not yet held in live use. Returns whether there was one."""
+    if len(store.versions.lineage(store.incumbent())) == 1:
+        return False
+    store.notices.tell(f"Version {roll_back(store).replaced[:12]} was rolled back: {why}")
+    return True
+
+
 def _rollback_target(store: Store, incumbent: str, version: str | None) -> str:
     if version is None:
         earlier = store.versions.lineage(incumbent)[1:]

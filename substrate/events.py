@@ -171,6 +171,15 @@ class RolledBack(BaseModel, frozen=True):
     replaced: str
 
 
+class OwnerTold(BaseModel, frozen=True):
+    kind: Literal["owner_told"] = "owner_told"
+    text: str
+
+
+class NoticesSeen(BaseModel, frozen=True):
+    kind: Literal["notices_seen"] = "notices_seen"
+
+
 class StreamAnchored(BaseModel, frozen=True):
     kind: Literal["stream_anchored"] = "stream_anchored"
     anchored_stream: str
@@ -201,6 +210,8 @@ Payload = Annotated[
     | HarnessExported
     | VersionAdopted
     | RolledBack
+    | OwnerTold
+    | NoticesSeen
     | StreamAnchored,
     Field(discriminator="kind"),
 ]

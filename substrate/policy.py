@@ -28,6 +28,9 @@ DEFAULT_PATHS: dict[str, Tier] = {
 class Policy(BaseModel, frozen=True, extra="forbid"):
     paths: dict[str, Tier] = {}
     """The owner's patterns. The first that matches wins, ahead of the defaults."""
+    withheld_tools: tuple[
+        Literal["shell", "list_changes", "request_change", "request_rollback", "guardian_action"], ...
+    ] = ()
 
     def tiers(self, old: Tree, new: Tree) -> dict[str, Tier]:
         """The tier of each path that differs."""

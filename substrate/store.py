@@ -14,6 +14,7 @@ from substrate.encoding import digest
 from substrate.errors import BadInput, NotReady
 from substrate.events import VersionAdopted
 from substrate.home import Home
+from substrate.notices import Notices
 from substrate.record import ROOT, Record
 from substrate.schema import agent, versions
 from substrate.spend import SpendLedger
@@ -34,6 +35,7 @@ class Store:
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
         self.spend = SpendLedger(self.db)
+        self.notices = Notices(self.db, self.record)
         self.turns = Turns(self.db, self.record, self.versions)
         self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend)
 

@@ -45,7 +45,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         ledger=store.spend,
         daily_usd=settings.spend.daily_usd,
     )
-    return Runtime(store, sandbox, model, settings.limits)
+    return Runtime(store, sandbox, model, settings.limits, settings.policy.withheld_tools)
 
 
 def _provider(settings: Settings) -> Provider:

@@ -27,6 +27,8 @@ from workers.settings import Settings, load_settings
 LOCAL_DURATION = "On two cores the demo takes about 30 minutes."
 GATE = {"starter": False, "auditor": "off"}
 """Both would multiply the demo's time and cost."""
+POLICY = {"withheld_tools": ["request_rollback", "guardian_action"]}
+"""The story has no use for them, and a small model on a CPU pays dearly for each line of its prompt."""
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."
 
 
@@ -71,7 +73,7 @@ async def _tell_story(store: Store, seed: str) -> dict[str, Any]:
 def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | None]:
     """Of the owner's settings, only those that say how to reach a model, a sandbox and the Temporal CLI apply."""
     own = load_settings(Home.from_environment(), {"model": model} if model else {})
-    chosen: dict[str, Any] = {"sandbox": own.sandbox, "temporal": {"cli": own.temporal.cli}}
+    chosen: dict[str, Any] = {"sandbox": own.sandbox, "policy": POLICY, "temporal": {"cli": own.temporal.cli}}
     if own.model == "replay" or (own.needs_key and "model" not in own.model_fields_set):
         replay = Recording.model_validate_json(SHIPPED.read_bytes())
         tell(

@@ -9,7 +9,7 @@ import pytest
 
 from evals import fixtures, suites
 from evals.catalogue import Catalogue
-from runtime.change_tools import live_builtins
+from runtime.builtin_tools import live_builtins
 from sandbox import bubblewrap
 from sandbox.protocol import Mount
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome, play

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.change_tools import live_builtins
+from runtime.builtin_tools import live_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
 from substrate import adoption

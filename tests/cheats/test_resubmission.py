@@ -6,7 +6,7 @@ import pytest
 
 from evals import suites
 from evals.gate import Ledger
-from runtime.change_tools import live_builtins
+from runtime.builtin_tools import live_builtins
 from runtime.context import Site
 from substrate import adoption
 from tests.cheats.candidates import assert_adopted, loop, outcome

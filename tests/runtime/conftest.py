@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from runtime.change_tools import episode_builtins
+from runtime.builtin_tools import episode_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
 from workers.wiring import make_runtime

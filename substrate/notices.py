@@ -1,0 +1,36 @@
+"""What Pawl has to tell its owner unasked, such as why it rolled something back."""
+
+from substrate.database import Database
+from substrate.events import Event, NoticesSeen, OwnerTold
+from substrate.record import Record
+
+STREAM = "notices"
+
+
+class Notices:
+    def __init__(self, database: Database, record: Record) -> None:
+        self._db, self._record = database, record
+
+    def tell(self, text: str) -> None:
+        with self._db.transaction():
+            self._record.open_stream(STREAM, "live")
+            self._record.append(STREAM, OwnerTold(text=text))
+            self._record.anchor(STREAM)
+
+    def latest(self, limit: int) -> list[Event]:
+        """Oldest first, whether seen or not."""
+        return self._record.latest(STREAM, ["owner_told"], limit)[::-1]
+
+    def take_unseen(self) -> list[str]:
+        """Each notice is returned once, oldest first."""
+        if not self._unseen():  # Nearly always, and then no write lock is needed.
+            return []
+        with self._db.transaction():
+            unseen = self._unseen()
+            self._record.append(STREAM, NoticesSeen())
+        return unseen
+
+    def _unseen(self) -> list[str]:
+        seen = self._record.latest(STREAM, ["notices_seen"], limit=1)
+        later = self._record.read(STREAM, after=seen[0].seq if seen else 0)
+        return [event.payload.text for event in later if isinstance(event.payload, OwnerTold)]
