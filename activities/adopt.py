@@ -1,41 +1,64 @@
-"""The last steps of a change: approval, adoption and the record."""
+"""The steps of a change that only read and write the store: where it stands, approval, adoption and the record."""
 
 import asyncio
 from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.payloads import ChangeRef, Ending, Standing
+from activities.payloads import ChangeRef, Ending, Look, Standing
 from substrate import adoption
 from substrate.changes import PROVED
+from substrate.controls import PAUSED
+from substrate.policy import Policy
 from substrate.store import Store
 
 
 @dataclass(frozen=True)
 class AdoptActivities:
     store: Store
+    policy: Policy
+    searchable: bool = False
+
+    @activity.defn
+    async def look(self, ref: ChangeRef) -> Look:
+        """Before each step: whether the owner has paused self-change."""
+        changes = self.store.changes
+        with self.store.db.transaction():
+            change = changes.get(ref.change)
+            if held := change.state == "running" and self.store.controls.paused():
+                changes.advance(change.id, paused=True, reason=PAUSED)
+            elif change.reason == PAUSED:
+                changes.advance(change.id, paused=False, reason="Going on after a pause.")
+        return Look(held=held, searchable=self.searchable)
 
     @activity.defn
     async def check_approval(self, ref: ChangeRef) -> Standing:
         """Only the record counts: anyone who reaches Temporal can wake the workflow."""
-        changes = self.store.changes
-        with self.store.db.transaction():
+        store, changes = self.store, self.store.changes
+        with store.db.transaction():
             change = changes.get(ref.change)
             if change.verdict != "better":
                 return Standing.of(
                     changes.conclude(change.id, "failed", "Its trial ended without a verdict.")
                 )
-            if adoption.is_cleared(self.store, change):
-                return Standing.of(changes.advance(change.id, step="adopt"))
-            reason = f"{PROVED[change.claim]}. A {change.tier}-tier change needs the owner's approval."
+            why = adoption.why_ask(store, change, propose_only=self.policy.propose_only)
+            # Nobody is asked about a candidate that is about to be rebased.
+            if why is None or (change.state == "running" and change.base != store.incumbent()):
+                return Standing.of(changes.advance(change.id, step="adopt", state="running"))
+            if change.state == "running":
+                store.notices.tell(f"{change.id} waits for you. {why} Read it with `pawl show {change.id}`.")
+            reason = f"{PROVED[change.claim]}. {why}"
             return Standing.of(
                 changes.advance(change.id, step="approval", state="awaiting_approval", reason=reason)
             )
 
     @activity.defn
     async def adopt(self, ref: ChangeRef) -> Standing:
-        """The change is still running afterwards if its base is no longer the incumbent."""
-        return Standing.of(await asyncio.to_thread(adoption.adopt, self.store, ref.change))
+        """It is still running afterwards if its base is stale, or if a pause or an expiry has just come."""
+        change = await asyncio.to_thread(
+            adoption.adopt, self.store, ref.change, propose_only=self.policy.propose_only
+        )
+        return Standing.of(change, held_back=change.base == self.store.incumbent())
 
     @activity.defn
     async def record(self, ending: Ending) -> Standing:

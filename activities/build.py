@@ -9,6 +9,7 @@ from activities.inspection import defect, denial
 from activities.payloads import ChangeRef, Standing
 from activities.rehearsal import rehearse
 from evals import suites
+from evals.repeats import rolled_back_before
 from evals.spiking import quotes_cases
 from runtime.context import Runtime
 from substrate.changes import OPEN, Change
@@ -56,6 +57,8 @@ class BuildActivities:
                 paths=list(tiers),
                 verdict=None,
                 evidence=None,
+                shadow=None,
+                approval=None,
             )
             await asyncio.to_thread(store.sync_git)
 
@@ -63,6 +66,11 @@ class BuildActivities:
             return problem
         if spiked:
             return "It holds the text or the answers of cases. Fix the class of problem, not the examples."
+        if earlier := await asyncio.to_thread(rolled_back_before, store, old, new):
+            store.changes.advance(change.id, repeats=earlier.id)
+            # The owner may know better. One that only fell with another change was never found at fault.
+            if change.source is None and earlier.undone_with is None:
+                return f"It repeats {earlier.id}, which did not last. {earlier.reason} Try something else."
         if change.state not in OPEN:
             return None
         return await rehearse(self.runtime, change, store.workspaces.scratch(f"{change.id}/rehearsal"))

@@ -30,10 +30,21 @@ class Standing(BaseModel, frozen=True):
     reason: str = ""
     tier: Tier | None = None
     paths: list[str] = []
+    candidate: str | None = None
+    held_back: bool = False
+    """An adoption did not happen, for another cause than a stale base."""
+    on_probation: bool = False
 
     @classmethod
-    def of(cls, change: Change) -> "Standing":
-        return cls(state=change.state, reason=change.reason, tier=change.tier, paths=change.paths[:20])
+    def of(cls, change: Change, **facts: bool) -> "Standing":
+        shown = change.model_dump(include={"state", "reason", "tier", "candidate"})
+        return cls.model_validate({**shown, "paths": change.paths[:20], **facts})
+
+
+class Look(BaseModel, frozen=True):
+    held: bool
+    searchable: bool
+    """The namespace has Pawl's search attributes."""
 
 
 class Ending(ChangeRef, frozen=True):

@@ -10,6 +10,7 @@ from activities.payloads import ChangeRef, RunRef, Standing
 from activities.proposer_tools import proposer_builtins
 from evals import plans, results, suites
 from evals.catalogue import Catalogue
+from evals.episodes import TURN
 from evals.evaluations import Evaluation
 from evals.results import Episode
 from evals.settings import GateSettings
@@ -26,7 +27,6 @@ from substrate.trees import read_directory, write_directory
 DEFAULT_GOAL = "Stop getting this kind of request wrong."
 NOTHING_TO_FIX = "There is nothing to fix: the agent passes every practice case."
 MAX_ATTEMPTS_TOLD = 10
-TURN = "turn"
 
 
 @dataclass(frozen=True)

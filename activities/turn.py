@@ -1,15 +1,20 @@
 """The rounds of a live turn."""
 
+import asyncio
+import functools
 from dataclasses import dataclass
 
 from temporalio import activity
 
 from activities.payloads import RoundRef, TurnFailure
+from evals.canary.review import review
 from runtime.builtin_tools import live_builtins
 from runtime.context import Control, Runtime, Scope
 from runtime.round import run_round
 from substrate.events import TurnFailed
 from substrate.turns import conversation_stream
+
+STOP_LOOK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,25 @@ class TurnActivities:
         """Whether the turn has ended. One that ended earlier is not run again."""
         store, stream = self.runtime.store, conversation_stream(ref.conversation)
         store.turns.start_live(stream, ref.turn)
-        scope = Scope(stream, store.workspaces.live(), live_builtins(self.control))
-        return await run_round(self.runtime, scope, ref.turn, ref.round) is not None
+        scope = Scope(
+            stream,
+            store.workspaces.live(),
+            live_builtins(self.control),
+            on_end=functools.partial(review, store),
+        )
+        round_ = asyncio.create_task(run_round(self.runtime, scope, ref.turn, ref.round))
+        try:
+            while not (await asyncio.wait([round_], timeout=STOP_LOOK_SECONDS))[0]:
+                if store.turns.ending(stream, ref.turn):  # The user stopped it.
+                    return True
+            return round_.result() is not None
+        finally:
+            if round_.cancel():
+                await asyncio.wait([round_])
 
     @activity.defn
     async def fail_turn(self, failure: TurnFailure) -> None:
-        turns, stream = self.runtime.store.turns, conversation_stream(failure.conversation)
-        turns.start_live(stream, failure.turn)
-        turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=failure.reason))
+        store, stream = self.runtime.store, conversation_stream(failure.conversation)
+        store.turns.start_live(stream, failure.turn)
+        store.turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=failure.reason))
+        review(store)

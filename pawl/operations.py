@@ -68,14 +68,14 @@ class Agent:
         if goal:
             check_text(goal, "goal")
         if claim == "requested":
-            self.store.check_owner(self.store.home.owner_token.read_text().strip())
+            self.store.check_owner(self.store.home.read_owner_token())
         request = functools.partial(self.store.changes.request, "owner", goal, suites, tags, claim)
         change = exports.submit(self.store, source, request) if source else request()
         await self.control.enqueue_change(change.id)
         return change
 
     async def wait_for_change(self, change_id: str, watch: Callable[[Change], None]) -> Change:
-        """Until it has ended or waits for a person, the spend cap or a change that is paused."""
+        """Until it has ended or waits for a person, traffic, the spend cap or a change that is paused."""
 
         def stopped() -> bool:
             watch(change := self.store.changes.get(change_id))

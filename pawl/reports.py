@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pawl.console import result, show, show_diff, table, tell
+from pawl.live_reports import shadow_summary, side_by_side, watch_rows
 from substrate.changes import Change, Evidence, Tally
 from substrate.store import Store
 from workers.processes import Services
@@ -28,7 +29,11 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
             "Candidate",
             change.candidate and change.base and f"{change.candidate[:12]}, built on {change.base[:12]}",
         ),
+        ("Repeats", change.repeats and f"{change.repeats}, which was rolled back"),
+        ("Fixed point", change.fixed_point),
         *(evidence_rows(change.evidence) if change.evidence else []),
+        ("Shadow", change.shadow and shadow_summary(change.shadow)),
+        *(row for watch in store.watches.of(change.id) for row in watch_rows(watch)),
         ("Cost", f"${certificate['cost_usd']:.2f}"),
         ("Temporal", link),
         ("Next", _next_step(change)),
@@ -39,6 +44,8 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
     if certificate["diff"] and not as_json:
         show()
         show_diff(certificate["diff"])
+    if change.shadow and not as_json:
+        show(side_by_side(change.shadow))
 
 
 def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
@@ -73,8 +80,12 @@ def _tally(tally: Tally) -> str:
 
 
 def _next_step(change: Change) -> str | None:
+    decide = (
+        f"`pawl approve {change.id} --candidate {(change.candidate or '')[:12]}` or `pawl reject {change.id}`"
+    )
     return {
-        "awaiting_approval": f"`pawl approve {change.id}` or `pawl reject {change.id}`",
+        "canary": f"keep using the agent, or decide now: {decide}",
+        "awaiting_approval": decide,
         "inconclusive": f"add cases and try again, or adopt it as unproven with `pawl approve {change.id}`",
         "adopted": "`pawl rollback` undoes the newest adoption",
     }.get(change.state)

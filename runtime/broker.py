@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from runtime import history
 from runtime.ceilings import CeilingReached
 from runtime.context import Runtime, Scope, Site, Tool, ToolOutput
+from runtime.handover import INTERRUPTED, inherited_result
 from runtime.protocol import CallModel, CallTool, Hello, ListTools, ReadHistory
 from runtime.signatures import InvalidArguments
 from runtime.tools import toolbox
@@ -18,7 +19,9 @@ from substrate.messages import ModelRequest
 
 P = TypeVar("P", ModelCalled, ToolStarted, ToolFinished)
 
-INTERRUPTED = "This call was interrupted by a restart. Its outcome is unknown, and it was not run again."
+
+class Stopped(Exception):
+    """The user has ended the turn."""
 
 
 @dataclass
@@ -47,18 +50,24 @@ class Broker:
     turn: str
     round: int
     used: Used
+    first_round: int = 0
+    """Of this version's attempt. Later than 0 if the turn was handed over to it."""
     _calls: Counter[str] = field(default_factory=Counter)
 
     async def serve(self, call: Hello | ReadHistory | ListTools | CallModel | CallTool) -> Any:
-        """Raises `CeilingReached`, `SpendRefused`, `SandboxUnavailable` or a `ModelError`."""
+        """Raises `CeilingReached`, `Stopped`, `SpendRefused`, `SandboxUnavailable` or a `ModelError`."""
         self._calls[call.op] += 1
         key = f"{self.turn}:{self.round}:{call.op}:{self._calls[call.op]}"
         match call:
             case Hello():
-                return {"round": self.round, "context_tokens": self.runtime.model.context_tokens}
+                return {
+                    "round": self.round - self.first_round,
+                    "context_tokens": self.runtime.model.context_tokens,
+                }
             case ReadHistory():
-                record = self.runtime.store.record
-                return history.page(record, self.scope.stream, self.turn, self.round, call.before, call.limit)
+                return history.page(
+                    self.runtime.store, self.scope, self.turn, self.round, call.before, call.limit
+                )
             case ListTools():
                 return [tool.signature.spec.model_dump() for tool in self._tools.values()]
             case CallModel():
@@ -105,10 +114,12 @@ class Broker:
             output = ToolOutput(INTERRUPTED, is_error=True)
         else:
             self._check_ceilings()
-            self._append(
-                ToolStarted(turn=self.turn, round=self.round, **call.model_dump(exclude={"op"})), key
-            )
-            output = await self._run_tool(tool, call)
+            started = ToolStarted(turn=self.turn, round=self.round, **call.model_dump(exclude={"op"}))
+            with self.runtime.store.db.transaction():
+                if self.runtime.store.turns.ending(self.scope.stream, self.turn):
+                    raise Stopped
+                self._append(started, key)
+            output = self._inherited(started) or await self._run_tool(tool, call)
         shown = excerpt(output.content, self.runtime.ceilings.tool_result_chars)
         whole = None if shown == output.content else self.runtime.store.artifacts.put(output.content.encode())
         finished = ToolFinished(
@@ -123,6 +134,12 @@ class Broker:
             seconds=time.monotonic() - began,
         )
         return self._append(finished, f"{key}:result")
+
+    def _inherited(self, call: ToolStarted) -> ToolOutput | None:
+        store, stream = self.runtime.store, self.scope.stream
+        if not self.first_round or not (start := store.turns.started(stream, self.turn)):
+            return None
+        return inherited_result([event.payload for event in store.record.read(stream, start.seq)], call)
 
     async def _run_tool(self, tool: Tool | None, call: CallTool) -> ToolOutput:
         if tool is None:

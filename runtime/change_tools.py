@@ -1,10 +1,11 @@
-"""The agent's view of its own changes: `list_changes` and `request_change`."""
+"""The agent's view of its own changes: `list_changes`, `request_change` and `request_rollback`."""
 
 import functools
 from typing import Any
 
 from runtime.context import Control, Site, Tool, ToolOutput
 from runtime.signatures import Signature
+from substrate import rollback
 from substrate.changes import OPEN, Change
 from substrate.encoding import digest, excerpt
 from substrate.errors import BadInput
@@ -23,14 +24,29 @@ LIST_CHANGES = Signature(
 REQUEST_CHANGE = Signature(
     "request_change", "Ask for a tested change to your own tools or prompts.", {"goal": str}
 )
+REQUEST_ROLLBACK = Signature(
+    "request_rollback",
+    "Ask to undo a change to your own code. Leave out the id for the newest.",
+    {"reason": str, "id": str},
+    optional=frozenset({"reason", "id"}),
+)
+NOTHING_TO_UNDO = ToolOutput("No change is in force, so there is nothing to undo.", is_error=True)
 
 
 def live_tools(control: Control) -> list[Tool]:
-    return [Tool(LIST_CHANGES, _list), Tool(REQUEST_CHANGE, functools.partial(_request, control))]
+    return [
+        Tool(LIST_CHANGES, _list),
+        Tool(REQUEST_CHANGE, functools.partial(_request, control)),
+        Tool(REQUEST_ROLLBACK, _undo),
+    ]
 
 
 def episode_tools() -> list[Tool]:
-    return [Tool(LIST_CHANGES, _list_nothing), Tool(REQUEST_CHANGE, _request_nothing)]
+    return [
+        Tool(LIST_CHANGES, _list_nothing),
+        Tool(REQUEST_CHANGE, _request_nothing),
+        Tool(REQUEST_ROLLBACK, _undo_nothing),
+    ]
 
 
 def _summary(change: Change) -> str:
@@ -80,3 +96,22 @@ async def _request_nothing(_site: Site, arguments: dict[str, Any]) -> ToolOutput
 
 def _queued(change_id: str) -> ToolOutput:
     return ToolOutput(f"Queued as {change_id}. It takes effect only if it proves better.")
+
+
+async def _undo(site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    store, wanted = site.runtime.store, arguments.get("id")
+    with store.db.transaction():
+        live = [each for each in store.changes.all("adopted") if each.candidate == store.incumbent()]
+        newest = [*live, *store.changes.all("canary")]
+        found = [each for each in store.changes.all() if each.id == wanted] if wanted else newest[:1]
+        if not found:
+            return _unknown(wanted) if wanted else NOTHING_TO_UNDO
+        if (change := found[0]).state not in ("adopted", "canary"):
+            return ToolOutput(f"{change.id} is {change.state}, so there is nothing to undo.", is_error=True)
+        if rollback.on_request(store, change, excerpt(" ".join(arguments.get("reason", "").split()), 300)):
+            return ToolOutput(f"{change.id} is undone, from your next turn.")
+    return ToolOutput(f"Only the owner can undo {change.id}, and has been asked to.")
+
+
+async def _undo_nothing(_site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    return _unknown(wanted) if (wanted := arguments.get("id")) else NOTHING_TO_UNDO

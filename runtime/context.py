@@ -10,6 +10,7 @@ from runtime.ceilings import Ceilings
 from runtime.models import Model
 from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
+from substrate.events import Event
 from substrate.store import Store
 
 PYTHON = ("python3", "-I", "-S", "-B")
@@ -71,6 +72,10 @@ class Scope:
     """The harness module whose `step` runs."""
     shares_with: str | None = None
     """A finished stream. A request that was also made there gets the response that it got there."""
+    forked_at: Event | None = None
+    """The history goes on back from this event of another stream."""
+    on_end: Callable[[], None] | None = None
+    """Runs in the transaction that ends the turn, so that whoever sees the reply sees its consequences too."""
 
 
 @functools.cache

@@ -1,23 +1,35 @@
 """A stream's events as the harness may see them: no ids, times, costs or scope."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from runtime.context import Scope
 from substrate.events import (
+    Event,
     HarnessChanged,
     ModelCalled,
     Payload,
     Replied,
     ToolFinished,
     TurnFailed,
+    TurnHandedOver,
     TurnStarted,
 )
-from substrate.record import Record
+from substrate.store import Store
 
-_KINDS = ("turn_started", "harness_changed", "model_called", "tool_finished", "replied", "turn_failed")
+KINDS = (
+    "turn_started",
+    "turn_handed_over",
+    "harness_changed",
+    "model_called",
+    "tool_finished",
+    "replied",
+    "turn_failed",
+)
 
 
 def page(
-    record: Record, stream: str, turn: str, round_: int, before: int | None, limit: int
+    store: Store, scope: Scope, turn: str, round_: int, before: int | None, limit: int
 ) -> dict[str, Any]:
     """`entries`, oldest first, and the `before` that gives the page ahead of them, or None.
 
@@ -27,18 +39,43 @@ def page(
     entries: list[dict[str, Any]] = []
     while len(entries) < limit:
         wanted = limit - len(entries)
-        events = record.latest(stream, _KINDS, wanted, before)
-        entries += [_entry(event.payload) for event in events if not _in_round(event.payload, turn, round_)]
+        events = _latest(store, scope, wanted, before)
+        entries += map(_entry, _visible(store, events, turn, round_))
         if len(events) < wanted:
             return {"entries": entries[::-1], "before": None}
         before = events[-1].seq
     return {"entries": entries[::-1], "before": before}
 
 
-def _in_round(payload: Payload, turn: str, round_: int) -> bool:
-    return (
-        isinstance(payload, ModelCalled | ToolFinished) and payload.turn == turn and payload.round >= round_
-    )
+def _latest(store: Store, scope: Scope, limit: int, before: int | None) -> list[Event]:
+    """Newest first. A fork's events are numbered on from its parent's, so a cursor does not give it away."""
+    if (fork := scope.forked_at) is None:
+        return store.record.latest(scope.stream, KINDS, limit, before)
+    own = store.record.latest(scope.stream, KINDS, limit, None if before is None else before - fork.seq)
+    until = fork.seq + 1 if before is None else min(before, fork.seq + 1)
+    return [
+        *(event.model_copy(update={"seq": event.seq + fork.seq}) for event in own),
+        *store.record.latest(fork.stream, KINDS, limit - len(own), until),
+    ]
+
+
+def _visible(store: Store, events: list[Event], turn: str, round_: int) -> Iterator[Payload]:
+    with_calls: dict[str, set[str]] = {}
+    for event in events:
+        if isinstance(event.payload, ModelCalled | ToolFinished):
+            with_calls.setdefault(event.stream, set()).add(event.payload.turn)
+    handed_over_at = {
+        handover.turn: handover.round
+        for stream, turns in with_calls.items()
+        for handover in store.turns.handovers(stream, turns).values()
+    }
+    for payload in (event.payload for event in events):
+        if isinstance(payload, ModelCalled | ToolFinished):
+            in_round = payload.turn == turn and payload.round >= round_
+            if in_round or payload.round < handed_over_at.get(payload.turn, 0):
+                continue
+        if not isinstance(payload, TurnHandedOver) or payload.notice:
+            yield payload
 
 
 def _entry(payload: Payload) -> dict[str, Any]:
@@ -47,6 +84,8 @@ def _entry(payload: Payload) -> dict[str, Any]:
             return {"kind": "user", "text": payload.text}
         case HarnessChanged():
             return {"kind": "notice", "text": payload.text}
+        case TurnHandedOver():
+            return {"kind": "notice", "text": payload.notice}
         case ModelCalled():
             return {"kind": "model", **model_result(payload)}
         case ToolFinished():

@@ -7,38 +7,58 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runtime.broker import Broker, Used
+from runtime.broker import Broker, Stopped, Used
 from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
 from runtime.context import Runtime, Scope, guest
+from runtime.handover import hand_over
 from runtime.protocol import CALL, EndRound, Reply
 from sandbox.protocol import Command, Limits, Mount, Process
 from substrate.encoding import excerpt
 from substrate.errors import ModelRejected
-from substrate.events import Replied, TurnFailed, TurnStarted
+from substrate.events import Replied, TurnFailed, TurnHandedOver, TurnStarted
 from substrate.turns import Ending
 
 
 async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> Ending | None:
     """Run one round of a turn that has been started. Returns the turn's ending, once it has one.
 
-    Whatever the harness does wrong ends the turn with a `TurnFailed`. What is not its fault (no model,
-    no money, no sandbox) is raised and leaves the turn open, so that the round can be run again.
+    Whatever the harness does wrong ends the turn with a `TurnFailed`, or hands it to its fallback. What is not
+    its fault (no model, no money, no sandbox) is raised and leaves the turn open, for the round to be run again.
     """
     store = runtime.store
     if ending := store.turns.ending(scope.stream, turn):
         return ending
     started = store.turns.started(scope.stream, turn)
     assert started is not None and isinstance(started.payload, TurnStarted), f"{turn} was not started"
-    used = Used()
-    for event in store.record.read(scope.stream, after=started.seq):
-        used.add(event.payload)
+    events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
+    handover = next((event for event in events if isinstance(event, TurnHandedOver)), None)
+    version, first_round, used = started.payload.version, 0, Used()
+    if handover:
+        version, first_round, events = handover.version, handover.round, events[events.index(handover) :]
+    if round_ < first_round:  # A retry of the round that handed the turn over.
+        return None
+    for event in events:
+        used.add(event)
     try:
-        if round_ >= runtime.ceilings.rounds:
+        if round_ - first_round >= runtime.ceilings.rounds:
             raise CeilingReached("rounds", runtime.ceilings.rounds)
-        ending = await _run_loop(Broker(runtime, scope, started.payload.version, turn, round_, used))
+        ending = await _run_loop(Broker(runtime, scope, version, turn, round_, used, first_round))
     except CeilingReached as reached:
         ending = TurnFailed(turn=turn, cause="ceiling", reason=str(reached))
-    return store.turns.end(scope.stream, ending) if ending else None
+    except Stopped:
+        return store.turns.ending(scope.stream, turn)
+    if ending is None:
+        return None
+    with store.db.transaction():
+        fallback = None if handover or store.turns.ending(scope.stream, turn) else started.payload.fallback
+        if fallback and isinstance(ending, TurnFailed):
+            events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
+            store.turns.hand_over(scope.stream, hand_over(events, ending, round_, fallback))
+            return None
+        ending = store.turns.end(scope.stream, ending)
+        if scope.on_end:
+            scope.on_end()
+    return ending
 
 
 async def run_turn(runtime: Runtime, scope: Scope, turn: str) -> Ending:

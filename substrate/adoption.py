@@ -1,132 +1,133 @@
-"""Moving the incumbent: approval, adoption and rollback. None of it needs a harness, a model or Temporal."""
+"""Moving the incumbent forward: approval and adoption. None of it needs a harness, a model or Temporal."""
 
-from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import update
 
-from substrate.changes import PROVED, Change
+from substrate import rollback
+from substrate.changes import OPEN, PROVED, Approval, Change
 from substrate.errors import BadInput
-from substrate.events import AnchorPinned, ChangeApproved, RolledBack, VersionAdopted
+from substrate.events import AnchorPinned, ChangeApproved, VersionAdopted
 from substrate.record import ROOT
 from substrate.schema import agent, versions
 from substrate.store import Store
+from substrate.watches import CanarySettings
+
+APPROVAL_LASTS = timedelta(hours=24)
 
 
-@dataclass(frozen=True)
-class Rollback:
-    version: str
-    replaced: str
-    undone: list[str]
-
-
-def approve(store: Store, change_id: str, owner_token: str) -> Change:
-    """Record the owner's approval of the change's present candidate.
+def approve(store: Store, change_id: str, owner_token: str, candidate: str | None = None) -> Change:
+    """Record the owner's approval of the change's present candidate, which `candidate` must name if given.
 
     An inconclusive change has no workflow left to act on that, so it is adopted here, as unproven.
     """
     with store.db.transaction():
         store.check_owner(owner_token)
         change = store.changes.get(change_id)
-        if change.state not in ("awaiting_approval", "inconclusive") or change.candidate is None:
+        recheck = next((each for each in store.watches.running("recheck") if each.change == change.id), None)
+        if recheck is None:
+            _check_approvable(store, change)
+        assert change.candidate is not None
+        if candidate is not None and store.versions.resolve(candidate) != change.candidate:
             raise BadInput(
-                f"{change.id} is {change.state}. Only a change that awaits approval or is inconclusive can be approved."
+                f"The candidate of {change.id} is {change.candidate[:12]}, not {candidate}. Nothing was "
+                f"approved. Read it with `pawl show {change.id}`."
             )
-        if change.state == "inconclusive" and change.base != store.incumbent():
-            raise BadInput(
-                f"The harness has changed since {change.id} was tested. Test it again: `pawl harness export DIR "
-                f"--version {change.candidate[:12]}`, then `pawl improve --from DIR`."
-            )
-        store.record.append(change.id, ChangeApproved(candidate=change.candidate), key=_approval_key(change))
+        approval = Approval(candidate=change.candidate, expires_at=datetime.now(UTC) + APPROVAL_LASTS)
+        store.record.append(change.id, ChangeApproved(**dict(approval)))
         store.record.anchor(change.id)
-        if change.state == "inconclusive":
-            _swap(store, change, "Adopted as unproven, on the owner's approval.")
+        if recheck:
+            store.watches.update(recheck, outcome="ended", why="The owner chose to keep it.")
+            rollback.drop_doubts(store, change.id)
+        elif change.state == "inconclusive":
+            _swap(store, change, "Adopted as unproven, on the owner's approval.", by_owner=True)
         else:
-            store.changes.advance(change.id, state="running", reason="Approved by the owner.")
+            store.watches.end_all_of(change.id, "The owner approved it.")
+            store.changes.advance(
+                change.id, state="running", approval=approval, reason="Approved by the owner."
+            )
     store.sync_git()
     return store.changes.get(change_id)
 
 
-def is_cleared(store: Store, change: Change) -> bool:
-    """Whether the change has all that its tier needs. An approval holds for one candidate only."""
-    approved = store.record.find(change.id, _approval_key(change)) is not None
-    return change.verdict == "better" and (change.tier == "low" or approved)
+def _check_approvable(store: Store, change: Change) -> None:
+    proved = change.state in OPEN and change.verdict == "better"
+    if change.candidate is None or not (proved or change.state == "inconclusive"):
+        raise BadInput(
+            f"{change.id} is {change.state}. Only an open change that has passed the gate, or an inconclusive "
+            "one, can be approved."
+        )
+    if change.state == "inconclusive" and change.base != store.incumbent():
+        raise BadInput(
+            f"The harness has changed since {change.id} was tested. Test it again: `pawl harness export DIR "
+            f"--version {change.candidate[:12]}`, then `pawl improve --from DIR`."
+        )
+    if change.state == "inconclusive" and store.controls.paused():
+        raise BadInput("Self-change is paused, so nothing was adopted. Run `pawl resume` first.")
 
 
-def adopt(store: Store, change_id: str) -> Change:
-    """Make the tested candidate the incumbent, if the change is cleared and its base still is the incumbent."""
+def is_approved(change: Change) -> bool:
+    approval = change.approval
+    return bool(
+        approval and approval.candidate == change.candidate and datetime.now(UTC) < approval.expires_at
+    )
+
+
+def needs_canary(store: Store, change: Change) -> bool:
+    assert change.tier is not None
+    return store.controls.needs(change.tier) != "gate" and not is_approved(change)
+
+
+def why_ask(store: Store, change: Change, *, propose_only: bool = False) -> str | None:
+    """Why a proved change cannot be adopted without the owner, if it cannot."""
+    assert change.tier is not None
+    if is_approved(change):
+        return None
+    reasons = ["Its approval expired unused."] if change.approval else []
+    if propose_only:
+        reasons.append("Pawl is set to propose only.")
+    elif needs_canary(store, change):
+        canaries = [watch for watch in store.watches.of(change.id) if watch.version == change.candidate]
+        if not canaries or canaries[-1].outcome != "passed":
+            reasons.append(canaries[-1].why if canaries else "It has had no canary.")
+    if change.shadow and change.shadow.doubt:
+        reasons.append(change.shadow.doubt)
+    if store.controls.needs(change.tier) == "approval":
+        reasons.append(f"A {change.tier}-tier change needs the owner's approval.")
+    return " ".join(reasons) or None
+
+
+def adopt(store: Store, change_id: str, *, propose_only: bool = False) -> Change:
+    """Make the tested candidate the incumbent, if it has all it needs and its base still is the incumbent."""
     with store.db.transaction():
         change = store.changes.get(change_id)
-        if change.state == "running" and is_cleared(store, change) and change.base == store.incumbent():
-            approval = "" if change.tier == "low" else ", and approved by the owner"
-            _swap(store, change, f"{PROVED[change.claim]}{approval}.")
+        ready = (change.state, change.verdict, change.base) == ("running", "better", store.incumbent())
+        if ready and not store.controls.paused() and not why_ask(store, change, propose_only=propose_only):
+            by_owner = is_approved(change)
+            reason = f"{PROVED[change.claim]}{', and approved by the owner' if by_owner else ''}."
+            _swap(store, change, reason, by_owner=by_owner)
     store.sync_git()
     return store.changes.get(change_id)
-
-
-def roll_back(store: Store, version: str | None = None) -> Rollback:
-    """Restore a formerly adopted version, by default the one that the incumbent was built on."""
-    with store.db.transaction():
-        replaced = store.incumbent()
-        target = _rollback_target(store, replaced, version)
-        store.db.execute(update(agent).values(incumbent=target))
-        store.record.append(ROOT, RolledBack(version=target, replaced=replaced))
-        in_force, undone = set(store.versions.lineage(target)), []
-        for change in store.changes.all("adopted", "rolled_back"):
-            if change.candidate in in_force:
-                reason = "Restored by the owner after a rollback."
-                store.changes.conclude(change.id, "adopted", reason, only_from=("rolled_back",))
-            elif change.state == "adopted":
-                reason = "Adopted, then rolled back by the owner."
-                undone.append(
-                    store.changes.conclude(change.id, "rolled_back", reason, only_from=("adopted",)).id
-                )
-    store.sync_git()
-    return Rollback(target, replaced, undone)
-
-
-def fall_back(store: Store, why: str) -> bool:
-    """Withdraw every version that has not yet held in live use. Returns whether there was one."""
-    if len(store.versions.lineage(store.incumbent())) == 1:
-        return False
-    store.notices.tell(f"Version {roll_back(store).replaced[:12]} was rolled back: {why}")
-    return True
-
-
-def _rollback_target(store: Store, incumbent: str, version: str | None) -> str:
-    if version is None:
-        earlier = store.versions.lineage(incumbent)[1:]
-        if not earlier:
-            raise BadInput("The seed harness is live, so there is nothing to roll back.")
-        return earlier[0]
-    target = _formerly_adopted(store, version)
-    if target == incumbent:
-        raise BadInput(f"Version {target[:12]} is already live. `pawl versions` lists the others.")
-    return target
 
 
 def pin_anchor(store: Store, version: str) -> None:
     with store.db.transaction():
-        anchor = _formerly_adopted(store, version)
+        anchor = store.versions.formerly_adopted(version)
         store.db.execute(update(agent).values(anchor=anchor))
         store.record.append(ROOT, AnchorPinned(version=anchor))
 
 
-def _formerly_adopted(store: Store, prefix: str) -> str:
-    version = store.versions.resolve(prefix)
-    if not store.db.value(select(versions.c.was_adopted).where(versions.c.id == version)):
-        raise BadInput(f"Version {version[:12]} was never adopted. `pawl versions` lists those that were.")
-    return version
-
-
-def _swap(store: Store, change: Change, reason: str) -> None:
+def _swap(store: Store, change: Change, reason: str, *, by_owner: bool) -> None:
     assert change.candidate is not None
+    control = rollback.last_good(store)
     store.db.execute(update(agent).values(incumbent=change.candidate))
     store.db.execute(update(versions).where(versions.c.id == change.candidate).values(was_adopted=True))
     store.record.append(
         ROOT, VersionAdopted(version=change.candidate, replaced=change.base, change=change.id)
     )
-    store.changes.conclude(change.id, "adopted", reason, only_from=(change.state,))
-
-
-def _approval_key(change: Change) -> str:
-    return f"approval:{change.candidate}"
+    store.changes.conclude(
+        change.id, "adopted", reason, only_from=(change.state,), approval=None, approved=by_owner
+    )
+    rollback.end_stale_splits(store)
+    # On the default terms until its workflow brings the owner's: a command may adopt without the settings.
+    store.watches.open("probation", change.id, change.candidate, control, CanarySettings())

@@ -15,9 +15,11 @@ from substrate.events import CertificateIssued, ChangeAdvanced, ChangeRequested
 from substrate.policy import Tier
 from substrate.record import Record, new_id
 from substrate.schema import changes
+from substrate.shadows import Shadow
 from substrate.spend import SpendLedger
 from substrate.trees import Snapshot, Tree, diff
 from substrate.versions import Versions, load_tree
+from substrate.watches import Watches
 
 State = Literal[
     "running",
@@ -30,7 +32,7 @@ State = Literal[
     "cancelled",
     "failed",
 ]
-Step = Literal["queued", "propose", "build", "test", "approval", "adopt"]
+Step = Literal["queued", "propose", "build", "test", "shadow", "canary", "approval", "adopt"]
 Verdict = Literal["better", "worse", "inconclusive"]
 Claim = Literal["better", "cheaper", "requested"]
 PROVED: dict[Claim, str] = {
@@ -69,6 +71,11 @@ class Evidence(BaseModel, frozen=True):
     notes: list[str] = []
 
 
+class Approval(BaseModel, frozen=True):
+    candidate: str
+    expires_at: AwareDatetime
+
+
 class Change(BaseModel, frozen=True):
     id: str
     number: int
@@ -80,7 +87,7 @@ class Change(BaseModel, frozen=True):
     tags: list[str] = []
     state: State = "running"
     step: Step = "queued"
-    paused: bool = Field(default=False, description="Waiting for the spend cap to allow more.")
+    paused: bool = Field(default=False, description="Waiting for the spend cap, or for `pawl resume`.")
     reason: str = Field(
         default="Waiting in the queue.", description="The agent reads this: no sealed figures."
     )
@@ -94,15 +101,27 @@ class Change(BaseModel, frozen=True):
     paths: list[str] = []
     verdict: Verdict | None = Field(default=None, description="`better` means that the claim was proved.")
     evidence: Evidence | None = None
+    repeats: str | None = Field(default=None, description="A rolled-back change with the same edits.")
+    fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
+    shadow: Shadow | None = None
+    approval: Approval | None = Field(default=None, description="Until an adoption or a rebase uses it up.")
+    approved: bool = Field(default=False, description="It was adopted on the owner's approval.")
+    undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")
     certificate: str | None = None
 
 
 class Changes:
     def __init__(
-        self, database: Database, record: Record, artifacts: Artifacts, versions: Versions, spend: SpendLedger
+        self,
+        database: Database,
+        record: Record,
+        artifacts: Artifacts,
+        versions: Versions,
+        spend: SpendLedger,
+        watches: Watches,
     ) -> None:
         self._db, self._record, self._artifacts = database, record, artifacts
-        self._versions, self._spend = versions, spend
+        self._versions, self._spend, self._watches = versions, spend, watches
 
     def request(
         self,
@@ -167,14 +186,15 @@ class Changes:
         return load_tree(self._artifacts.get(change.origin_tree)), edited
 
     def conclude(
-        self, change_id: str, state: State, reason: str, *, only_from: tuple[State, ...] = OPEN
+        self, change_id: str, state: State, reason: str, *, only_from: tuple[State, ...] = OPEN, **fields: Any
     ) -> Change:
         """Set the outcome and issue its certificate. A change in any other state is returned as it is."""
         with self._db.transaction():
             change = self.get(change_id)
             if change.state not in only_from:
                 return change
-            outcome = {"state": state, "reason": reason, "paused": False}
+            outcome = {"state": state, "reason": reason, "paused": False, **fields}
+            self._watches.end_all_of(change.id, reason)
             certificate = self.certificate(change.model_copy(update=outcome))
             artifact = self._artifacts.put(canonical(certificate), name=f"certificate/{change.id}")
             change = self._update(change, {**outcome, "certificate": artifact})
@@ -201,6 +221,7 @@ class Changes:
                 mode="json", exclude={"source", "origin_tree", "proposal", "free_of_cases", "certificate"}
             ),
             "proven": change.verdict == "better",
+            "watches": [watch.model_dump(mode="json") for watch in self._watches.of(change.id)],
             "diff": self.diff(change),
             "cost_usd": self._spend.under_usd(change.id),
         }
@@ -209,8 +230,8 @@ class Changes:
         updated = Change.model_validate({**dict(change), **fields})
         if updated != change:
             self._db.execute(update(changes).where(changes.c.id == change.id).values(**_columns(updated)))
-            # The change's stream is live, so the sealed figures stay out of it.
-            if shown := updated.model_dump(mode="json", include=fields.keys() - {"evidence"}):
+            # The change's stream is live, so the sealed figures and the shadow replies stay out of it.
+            if shown := updated.model_dump(mode="json", include=fields.keys() - {"evidence", "shadow"}):
                 self._record.append(change.id, ChangeAdvanced(fields=shown))
         return updated
 

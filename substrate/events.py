@@ -22,10 +22,24 @@ class TurnStarted(BaseModel, frozen=True):
     turn: str
     version: str
     text: str
+    incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
+    share: float | None = Field(default=None, description="The chance that the watched version had.")
+    fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
+
+
+class TurnHandedOver(BaseModel, frozen=True):
+    """A version under watch failed the turn, so the fallback starts it anew, with this round."""
+
+    kind: Literal["turn_handed_over"] = "turn_handed_over"
+    turn: str
+    round: int
+    version: str
+    reason: str
+    notice: str = Field(description="Tells the fallback which tool calls have been made. Empty if none.")
 
 
 class HarnessChanged(BaseModel, frozen=True):
-    """Tells the agent that this turn runs on another version than the last one did."""
+    """Tells the agent that the incumbent is another version than at its last turn."""
 
     kind: Literal["harness_changed"] = "harness_changed"
     turn: str
@@ -78,10 +92,14 @@ class Replied(BaseModel, frozen=True):
 class TurnFailed(BaseModel, frozen=True):
     kind: Literal["turn_failed"] = "turn_failed"
     turn: str
-    cause: Literal["harness", "ceiling", "request", "outage"] = Field(
+    cause: Literal["harness", "ceiling", "request", "outage", "stopped"] = Field(
         description="`request`: the model's server refused what the harness sent. `outage`: not its fault."
     )
     reason: str
+
+    @property
+    def is_fault(self) -> bool:
+        return self.cause not in ("outage", "stopped")
 
 
 class FeedbackGiven(BaseModel, frozen=True):
@@ -108,6 +126,24 @@ class ChangeAdvanced(BaseModel, frozen=True):
 class ChangeApproved(BaseModel, frozen=True):
     kind: Literal["change_approved"] = "change_approved"
     candidate: str
+    expires_at: AwareDatetime | None = None
+
+
+class RollbackRequested(BaseModel, frozen=True):
+    kind: Literal["rollback_requested"] = "rollback_requested"
+    reason: str
+
+
+class PauseSet(BaseModel, frozen=True):
+    kind: Literal["pause_set"] = "pause_set"
+    paused: bool
+
+
+class AutonomySet(BaseModel, frozen=True):
+    kind: Literal["autonomy_set"] = "autonomy_set"
+    tier: str
+    needs: Literal["approval", "canary", "gate"]
+    after_rollback_of: str | None = Field(default=None, description="None if the owner set it.")
 
 
 class CertificateIssued(BaseModel, frozen=True):
@@ -190,6 +226,7 @@ class StreamAnchored(BaseModel, frozen=True):
 Payload = Annotated[
     MessageReceived
     | TurnStarted
+    | TurnHandedOver
     | HarnessChanged
     | ModelCalled
     | ToolStarted
@@ -200,6 +237,9 @@ Payload = Annotated[
     | ChangeRequested
     | ChangeAdvanced
     | ChangeApproved
+    | RollbackRequested
+    | PauseSet
+    | AutonomySet
     | CertificateIssued
     | RunPlanned
     | TrialCharged

@@ -28,6 +28,9 @@ class Home:
     def owner_token(self) -> Path:
         return self.path / "owner.token"
 
+    def read_owner_token(self) -> str:
+        return self.owner_token.read_text().strip()
+
     @property
     def repository(self) -> Path:
         return self.path / "harness.git"

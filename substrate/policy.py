@@ -28,6 +28,7 @@ DEFAULT_PATHS: dict[str, Tier] = {
 class Policy(BaseModel, frozen=True, extra="forbid"):
     paths: dict[str, Tier] = {}
     """The owner's patterns. The first that matches wins, ahead of the defaults."""
+    propose_only: bool = False
     withheld_tools: tuple[
         Literal["shell", "list_changes", "request_change", "request_rollback", "guardian_action"], ...
     ] = ()

@@ -94,6 +94,10 @@ class Record:
         row = self._db.row(_EVENTS.where(events.c.stream == stream, events.c.key == key))
         return _event(row) if row else None
 
+    def find_all(self, stream: str, keys: Sequence[str]) -> list[Event]:
+        rows = self._db.rows(_EVENTS.where(events.c.stream == stream, events.c.key.in_(keys)))
+        return [_event(row) for row in rows]
+
     def read(self, stream: str, after: int = 0) -> list[Event]:
         """Oldest first."""
         query = _EVENTS.where(events.c.stream == stream, events.c.seq > after).order_by(events.c.seq)

@@ -122,6 +122,27 @@ changes = Table(
     Column("body", Text, nullable=False),
 )
 
+watches = Table(
+    "watches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("change", Text, ForeignKey("changes.id"), nullable=False, index=True),
+    Column("running", Boolean, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+)
+
+# One row for each live turn: what the tripwires read, so that they need not go through the record.
+served = Table(
+    "served",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("turn", Text, ForeignKey("events.id"), nullable=False, unique=True),
+    Column("conversation", Text, nullable=False),
+    Column("version", Text, nullable=False, index=True),
+    Column("watch", Text, index=True),
+    Column("body", Text, nullable=False),
+)
+
 spend = Table(
     "spend",
     metadata,

@@ -9,6 +9,7 @@ from sqlalchemy import insert, select, update
 
 from substrate.artifacts import Artifacts
 from substrate.changes import Changes
+from substrate.controls import Controls
 from substrate.database import Database
 from substrate.encoding import digest
 from substrate.errors import BadInput, NotReady
@@ -18,9 +19,11 @@ from substrate.notices import Notices
 from substrate.record import ROOT, Record
 from substrate.schema import agent, versions
 from substrate.spend import SpendLedger
+from substrate.traffic import Traffic
 from substrate.trees import read_directory
 from substrate.turns import Turns
 from substrate.versions import Versions
+from substrate.watches import Watches
 from substrate.workspaces import Workspaces
 
 SEED = Path(__file__).parent.parent / "harness"
@@ -36,8 +39,11 @@ class Store:
         self.versions = Versions(self.db, self.artifacts, home)
         self.spend = SpendLedger(self.db)
         self.notices = Notices(self.db, self.record)
-        self.turns = Turns(self.db, self.record, self.versions)
-        self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend)
+        self.controls = Controls(self.db, self.record)
+        self.watches = Watches(self.db)
+        self.traffic = Traffic(self.db, self.watches, self.controls)
+        self.turns = Turns(self.db, self.record, self.versions, self.traffic)
+        self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend, self.watches)
 
     @classmethod
     def open(cls, home: Home) -> "Store":

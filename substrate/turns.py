@@ -1,10 +1,12 @@
 """Turns in the record: how a message becomes one, and how it starts and ends exactly once."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from sqlalchemy import delete, insert, select
 
+from substrate import reactions
 from substrate.database import Database
 from substrate.errors import BadInput
 from substrate.events import (
@@ -14,15 +16,19 @@ from substrate.events import (
     MessageReceived,
     Replied,
     TurnFailed,
+    TurnHandedOver,
     TurnStarted,
 )
 from substrate.record import Record, new_id
 from substrate.schema import agent, inbox
+from substrate.traffic import Traffic
 from substrate.trees import describe
 from substrate.versions import Versions
 
 MAX_MESSAGE_CHARS = 100_000
 MAX_NAME_CHARS = 200
+FROM_PAWL = "pawl:"
+"""Starts the id of a message that Pawl sent, and not the user."""
 
 Ending = Replied | TurnFailed
 
@@ -43,8 +49,8 @@ def check_text(text: str, what: str) -> None:
 
 
 class Turns:
-    def __init__(self, database: Database, record: Record, versions: Versions) -> None:
-        self._db, self._record, self._versions = database, record, versions
+    def __init__(self, database: Database, record: Record, versions: Versions, traffic: Traffic) -> None:
+        self._db, self._record, self._versions, self._traffic = database, record, versions, traffic
 
     def receive(self, conversation: str, text: str, message_id: str | None = None) -> str:
         """Store a message and return its turn. A repeated `message_id` returns the first turn."""
@@ -67,22 +73,41 @@ class Turns:
         return [(row.conversation, row.turn) for row in self._db.rows(select(inbox).order_by(inbox.c.turn))]
 
     def start_live(self, stream: str, turn: str) -> None:
-        """Pin the turn to the incumbent, unless it is pinned already."""
+        """Pin the turn to a version, unless it is pinned already."""
         with self._db.transaction():
             if self.started(stream, turn):
                 return
-            version = self._db.value(select(agent.c.incumbent))
-            last = next(iter(self._record.latest(stream, ["turn_started"], limit=1)), None)
-            self.start(stream, turn, version, self._message(turn)[1].text)
-            if last and isinstance(last.payload, TurnStarted) and last.payload.version != version:
-                previous = last.payload.version
-                what = (
-                    describe(self._versions.tree(previous), self._versions.tree(version)) or "no file differs"
-                )
-                text = f"Your harness has changed since the last turn: {what}."
-                self._record.append(
-                    stream, HarnessChanged(turn=turn, previous=previous, version=version, text=text)
-                )
+            incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self._message(turn)
+            latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=2))
+            earlier = [each for each in latest if isinstance(each, TurnStarted)]
+            served = self._traffic.assign(stream, turn, incumbent)
+            started = TurnStarted(
+                turn=turn,
+                text=message.text,
+                incumbent=incumbent if served.watch else None,
+                **served.model_dump(include={"version", "share", "fallback"}),
+            )
+            self._record.append(stream, started, key=f"{turn}:start")
+            if earlier:
+                self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
+                if not message.message_id.startswith(FROM_PAWL):
+                    self._note_reaction(received, message.text, earlier)
+
+    def _mark_change(self, stream: str, turn: str, previous: str, version: str) -> None:
+        """A draw is not marked: the version would know that it is watched, and get a different prompt."""
+        if previous != version:
+            what = describe(self._versions.tree(previous), self._versions.tree(version)) or "no file differs"
+            text = f"Your harness has changed since the last turn: {what}."
+            self._record.append(
+                stream, HarnessChanged(turn=turn, previous=previous, version=version, text=text)
+            )
+
+    def _note_reaction(self, received: Event, text: str, earlier: list[TurnStarted]) -> None:
+        answered = self._record.find(received.stream, f"{earlier[0].turn}:end")
+        if not answered or answered.seq > received.seq or received.at - answered.at > reactions.WITHIN:
+            return
+        if reaction := reactions.reaction(text, [each.text for each in earlier]):
+            self._traffic.note(earlier[0].turn, reaction=reaction)
 
     def start(self, stream: str, turn: str, version: str, text: str) -> None:
         self._record.append(stream, TurnStarted(turn=turn, version=version, text=text), key=f"{turn}:start")
@@ -90,7 +115,17 @@ class Turns:
     def started(self, stream: str, turn: str) -> Event | None:
         return self._record.find(stream, f"{turn}:start")
 
+    def hand_over(self, stream: str, handover: TurnHandedOver) -> None:
+        self._record.append(stream, handover, key=f"{handover.turn}:handover")
+
+    def handovers(self, stream: str, turns: Iterable[str]) -> dict[str, TurnHandedOver]:
+        found = self._record.find_all(stream, [f"{turn}:handover" for turn in turns])
+        return {each.payload.turn: each.payload for each in found if isinstance(each.payload, TurnHandedOver)}
+
     def version(self, stream: str, turn: str) -> str | None:
+        """The one that answers the turn."""
+        if handover := self.handovers(stream, [turn]).get(turn):
+            return handover.version
         event = self.started(stream, turn)
         return event.payload.version if event and isinstance(event.payload, TurnStarted) else None
 
@@ -98,10 +133,23 @@ class Turns:
         """The first ending stands, so a turn is never answered twice."""
         with self._db.transaction():
             first = self._record.append(stream, ending, key=f"{ending.turn}:end").payload
-            self._db.execute(delete(inbox).where(inbox.c.turn == ending.turn))
+            was_waiting = self._db.execute(delete(inbox).where(inbox.c.turn == ending.turn))
+            if was_waiting and (started := self.started(stream, ending.turn)):
+                since = (event.payload for event in self._record.read(stream, after=started.seq))
+                self._traffic.settle(ending.turn, list(since))
             self._record.anchor(stream)
         assert isinstance(first, Ending)
         return first
+
+    def stop(self, conversation: str) -> str | None:
+        """End the turn that is being answered, and return it. Its round notices, and kills what it started."""
+        stream = conversation_stream(conversation)
+        with self._db.transaction():
+            turn = next((turn for name, turn in self.unanswered() if name == conversation), None)
+            if turn:
+                self.start_live(stream, turn)
+                self.end(stream, TurnFailed(turn=turn, cause="stopped", reason="The user stopped this turn."))
+        return turn
 
     def ending(self, stream: str, turn: str) -> Ending | None:
         event = self._record.find(stream, f"{turn}:end")
@@ -110,16 +158,17 @@ class Turns:
     def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> Event:
         if correction is not None:
             check_text(correction, "correction")
-        stream, _ = self._message(turn)
+        stream = self._message(turn)[0].stream
         with self._db.transaction():
             event = self._record.append(
                 stream, FeedbackGiven(turn=turn, rating=rating, correction=correction)
             )
+            self._traffic.note(turn, rating=rating)
             self._record.anchor(stream)
         return event
 
-    def _message(self, turn: str) -> tuple[str, MessageReceived]:
+    def _message(self, turn: str) -> tuple[Event, MessageReceived]:
         event = self._record.get(turn)
         if event is None or not isinstance(event.payload, MessageReceived):
             raise BadInput(f"There is no turn {turn!r}. `pawl say --json` prints a turn's id.")
-        return event.stream, event.payload
+        return event, event.payload

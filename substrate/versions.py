@@ -69,6 +69,17 @@ class Versions:
             )
         return str(found[0])
 
+    def was_adopted(self, version: str) -> bool:
+        return bool(self._row(version).was_adopted)
+
+    def formerly_adopted(self, prefix: str) -> str:
+        version = self.resolve(prefix)
+        if not self.was_adopted(version):
+            raise BadInput(
+                f"Version {version[:12]} was never adopted. `pawl versions` lists those that were."
+            )
+        return version
+
     def tree(self, version: str) -> dict[str, str]:
         return dict(self._tree(version))
 

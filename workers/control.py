@@ -16,14 +16,20 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ChangeRef, RunRef, TurnRef
 from substrate.changes import OPEN, Change
+from substrate.controls import PAUSED
 from substrate.errors import NotReady
 from substrate.store import Store
-from workflows.options import cause_of
+from workflows.options import TERMINATED, cause_of, part_of
 
 log = logging.getLogger(__name__)
 
 RPC_TIMEOUT = timedelta(seconds=10)
-CONVERSATION, QUEUE, EVALUATION = "ConversationWorkflow", "ChangeQueueWorkflow", "EvaluationWorkflow"
+CONVERSATION, QUEUE, EVALUATION, PROBATION = (
+    "ConversationWorkflow",
+    "ChangeQueueWorkflow",
+    "EvaluationWorkflow",
+    "ProbationWorkflow",
+)
 """By name, because importing the workflows would import all that a worker needs."""
 
 
@@ -41,6 +47,7 @@ class TemporalControl:
         self._client, self._store = client, store
         # With the agent's id in every name, several agents can share one Temporal namespace.
         self.task_queue = f"pawl-{store.agent_id}"
+        self._on_probation: set[str] = set()
 
     async def deliver_turn(self, conversation: str, turn: str) -> None:
         with _left_to_sweep():
@@ -70,8 +77,12 @@ class TemporalControl:
             )
 
     async def wake_change(self, change_id: str) -> None:
+        for workflow_id in (change_id, part_of(change_id, "canary")):
+            await self._wake(workflow_id)
+
+    async def _wake(self, workflow_id: str) -> None:
         with _left_to_sweep():
-            await self._client.get_workflow_handle(change_id).signal("wake", rpc_timeout=RPC_TIMEOUT)
+            await self._client.get_workflow_handle(workflow_id).signal("wake", rpc_timeout=RPC_TIMEOUT)
 
     async def cancel(self, workflow_id: str) -> None:
         """Stop the work in hand. A change that is closed in the store would stop at its next step anyway."""
@@ -100,6 +111,25 @@ class TemporalControl:
         for change in self._store.changes.all(*OPEN):
             with _left_to_sweep():
                 await self._sweep_change(change)
+        await self._sweep_probations()
+
+    async def _sweep_probations(self) -> None:
+        was, self._on_probation = (
+            self._on_probation,
+            {watch.change for watch in self._store.watches.running("probation")},
+        )
+        for change_id in was - self._on_probation:
+            await self._wake(part_of(change_id, "probation"))
+        for change_id in self._on_probation:
+            with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+                await self._client.start_workflow(
+                    PROBATION,
+                    ChangeRef(change=change_id),
+                    id=part_of(change_id, "probation"),
+                    task_queue=self.task_queue,
+                    static_summary="Watch the adopted change",
+                    rpc_timeout=RPC_TIMEOUT,
+                )
 
     async def _sweep_change(self, change: Change) -> None:
         try:
@@ -110,9 +140,12 @@ class TemporalControl:
             await self.enqueue_change(change.id)
             return
         if workflow.status != WorkflowExecutionStatus.RUNNING:
-            self._store.changes.conclude(change.id, "cancelled", "Its workflow was terminated from outside.")
-        elif (change.state, change.step) == ("running", "approval"):
+            self._store.changes.conclude(change.id, "cancelled", TERMINATED)
+        elif change.state == "running" and (change.step == "approval" or self._was_resumed(change)):
             await self.wake_change(change.id)
+
+    def _was_resumed(self, change: Change) -> bool:
+        return change.reason == PAUSED and not self._store.controls.paused()
 
 
 @contextlib.contextmanager

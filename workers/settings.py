@@ -21,6 +21,7 @@ from substrate.errors import BadInput
 from substrate.home import Home
 from substrate.policy import Policy
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
+from substrate.watches import CanarySettings
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
 LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
@@ -82,6 +83,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     provider: ProviderSettings = ProviderSettings()
     spend: SpendSettings = SpendSettings()
     gate: GateSettings = GateSettings()
+    canary: CanarySettings = CanarySettings()
     limits: Ceilings = Ceilings()
     policy: Policy = Policy()
     sandbox: SandboxSettings = SandboxSettings()

@@ -7,6 +7,8 @@ from temporalio.worker import Worker
 
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
+from activities.canary import CanaryActivities
+from activities.fixed_point import FixedPointActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.propose import ProposeActivities
 from activities.trial import TrialActivities
@@ -19,10 +21,11 @@ from sandbox.protocol import Sandbox
 from substrate.store import Store
 from workers.control import TemporalControl
 from workers.settings import Settings
+from workflows.canary import CanaryWorkflow, ProbationWorkflow
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
-from workflows.runs import EvaluationWorkflow, TrialWorkflow
+from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
 
 WORKFLOWS = [
     ConversationWorkflow,
@@ -30,6 +33,9 @@ WORKFLOWS = [
     ImprovementWorkflow,
     TrialWorkflow,
     EvaluationWorkflow,
+    ShadowWorkflow,
+    CanaryWorkflow,
+    ProbationWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
 
@@ -56,12 +62,21 @@ def _provider(settings: Settings) -> Provider:
     return AnthropicProvider(settings.model, provider.base_url, key, provider.silence_seconds)
 
 
-def make_worker(client: Client, control: TemporalControl, settings: Settings, runtime: Runtime) -> Worker:
+def make_worker(
+    client: Client,
+    control: TemporalControl,
+    settings: Settings,
+    runtime: Runtime,
+    *,
+    searchable: bool = False,
+) -> Worker:
     turn = TurnActivities(runtime, control)
     propose = ProposeActivities(runtime, settings.policy, settings.gate)
     build = BuildActivities(runtime, settings.policy)
     trial = TrialActivities(runtime, settings.gate)
-    adopt = AdoptActivities(runtime.store)
+    fixed_point = FixedPointActivities(runtime, settings.policy)
+    canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
+    adopt = AdoptActivities(runtime.store, settings.policy, searchable)
     return Worker(
         client,
         task_queue=control.task_queue,
@@ -75,6 +90,13 @@ def make_worker(client: Client, control: TemporalControl, settings: Settings, ru
             trial.plan_trial,
             trial.run_trial_batch,
             trial.run_evaluation_batch,
+            fixed_point.check_fixed_point,
+            canary.plan_shadow,
+            canary.run_shadow_batch,
+            canary.begin_canary,
+            canary.hold_canary,
+            canary.review_probation,
+            adopt.look,
             adopt.check_approval,
             adopt.adopt,
             adopt.record,

@@ -6,56 +6,36 @@ import logging
 import os
 import signal
 import sys
-from datetime import timedelta
-
-from temporalio.api.namespace.v1 import NamespaceConfig
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
-from temporalio.client import Client
-from temporalio.service import RPCError
 
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import NotReady, PawlError
+from substrate.errors import PawlError
 from substrate.home import Home
 from substrate.store import Store
 from workers.control import TemporalControl, connect
+from workers.namespace import add_search_attributes, prepare_namespace
 from workers.processes import ready_marker
 from workers.settings import Settings
 from workers.wiring import make_runtime, make_worker
 
 SWEEP_SECONDS = 15
-RETENTION = timedelta(days=30)
 
 
 async def serve(home: Home, settings: Settings, address: str) -> None:
     store = Store.open(home)
     runtime = make_runtime(settings, store, settings.sandbox.open())
     client = await connect(address, settings.temporal.namespace)
-    await _prepare_namespace(client, embedded=settings.temporal.address is None)
+    await prepare_namespace(client, embedded=settings.temporal.address is None)
+    searchable = await add_search_attributes(client)
     control, stop = TemporalControl(client, store), asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
-    async with make_worker(client, control, settings, runtime):
+    async with make_worker(client, control, settings, runtime, searchable=searchable):
         await control.enqueue_change()
         ready_marker(home).write_text(str(os.getpid()))
         while not stop.is_set():
             await control.sweep()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), SWEEP_SECONDS)
-
-
-async def _prepare_namespace(client: Client, *, embedded: bool) -> None:
-    try:
-        await client.workflow_service.describe_namespace(
-            DescribeNamespaceRequest(namespace=client.namespace), retry=True
-        )
-        if embedded:
-            # The dev server would forget a finished change after a day.
-            config = NamespaceConfig()
-            config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
-            request = UpdateNamespaceRequest(namespace=client.namespace, config=config)
-            await client.workflow_service.update_namespace(request, retry=True)
-    except RPCError as error:
-        raise NotReady(f"Temporal refused the namespace: {error} Check `temporal.namespace`.") from error
 
 
 def main() -> None:

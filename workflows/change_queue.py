@@ -40,7 +40,7 @@ class ChangeQueueWorkflow:
 
     @workflow.signal
     def release(self, change: ChangeRef) -> None:
-        """The change now waits for a person, so the next may start."""
+        """The change now waits for a person or for traffic, so the next may start."""
         self._released.add(change.change)
 
     async def _run_change(self, change: ChangeRef) -> None:

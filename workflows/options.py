@@ -29,6 +29,13 @@ STEP = _working(attempts=8)
 CLOSING = _working(attempts=10_000)
 """Writing down how something ended costs nothing, so it outlasts days of a full disk."""
 
+TERMINATED = "Its workflow was terminated from outside."
+
+
+def part_of(change: str, name: str) -> str:
+    """The id of one of a change's own workflows, such as its canary."""
+    return f"{name}-of-{change}"
+
 
 def cause_of(error: BaseException) -> str:
     """The innermost message: Temporal wraps it once for each activity and child that it passed through."""

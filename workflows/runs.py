@@ -8,6 +8,7 @@ from typing import Any
 from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
+    from activities.canary import CanaryActivities
     from activities.payloads import Progress, RunRef
     from activities.trial import TrialActivities
     from workflows.options import STEP
@@ -16,9 +17,7 @@ PAUSE = timedelta(seconds=15)
 """A look at the spend cap costs nothing, and a cap that is raised should be noticed soon."""
 
 
-async def _in_batches(
-    batch: Callable[[TrialActivities, RunRef], Coroutine[Any, Any, Progress]], run: RunRef
-) -> None:
+async def _in_batches(batch: Callable[[Any, RunRef], Coroutine[Any, Any, Progress]], run: RunRef) -> None:
     while not workflow.info().is_continue_as_new_suggested():
         progress = await workflow.execute_activity_method(batch, run, summary="A batch of episodes", **STEP)
         workflow.set_current_details(progress.summary)
@@ -27,7 +26,7 @@ async def _in_batches(
         if workflow.cancellation_reason() is not None:  # It arrived just as the batch succeeded.
             raise asyncio.CancelledError
         if progress.paused:
-            await workflow.sleep(PAUSE, summary="Wait for the spend cap")
+            await workflow.sleep(PAUSE, summary="Wait for the spend cap, or for `pawl resume`")
     workflow.continue_as_new(run)
 
 
@@ -47,3 +46,12 @@ class EvaluationWorkflow:
     @workflow.run
     async def run(self, run: RunRef) -> None:
         await _in_batches(TrialActivities.run_evaluation_batch, run)
+
+
+@workflow.defn
+class ShadowWorkflow:
+    """The incumbent and a candidate on forks of recent turns."""
+
+    @workflow.run
+    async def run(self, run: RunRef) -> None:
+        await _in_batches(CanaryActivities.run_shadow_batch, run)

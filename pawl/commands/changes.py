@@ -99,15 +99,21 @@ def show(change_id: ChangeId, as_json: Json = False) -> None:
 
 
 @app.command(epilog="Example: pawl approve change-3f9a1c2b7d4e")
-def approve(change_id: ChangeId, as_json: Json = False) -> None:
-    """Approve a change that waits for you, or adopt an inconclusive one as unproven."""
+def approve(
+    change_id: ChangeId,
+    candidate: Annotated[
+        str | None, typer.Option(help="Only if this is still the candidate's hash, as `pawl show` gave it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Approve a change that has passed the gate, or adopt an inconclusive one as unproven."""
     from pawl.operations import Agent
     from pawl.reports import narrator
     from substrate import adoption
     from workers.lifecycle import running
 
     store = open_store(check_settings=False)
-    change = adoption.approve(store, change_id, store.home.owner_token.read_text().strip())
+    change = adoption.approve(store, change_id, store.home.read_owner_token(), candidate)
 
     async def see_it_through() -> "Change":
         agent = await Agent.connect(store)
@@ -117,14 +123,14 @@ def approve(change_id: ChangeId, as_json: Json = False) -> None:
     if change.state == "running" and running(store.home):
         change = asyncio.run(see_it_through())
     elif change.state == "running":
-        tell("The approval is recorded. The change goes on at the next `pawl up`.")
+        tell("The approval is recorded. The change goes on at the next `pawl up`, if that is within a day.")
     _report_outcome(store, change, as_json)
 
 
 @app.command(epilog="Example: pawl reject change-3f9a1c2b7d4e")
 def reject(change_id: ChangeId, as_json: Json = False) -> None:
-    """Turn down a change that waits for you, or an inconclusive one."""
-    _close(change_id, "rejected", ("awaiting_approval", "inconclusive"), as_json)
+    """Turn down a change that is in its canary, waits for you, or is inconclusive."""
+    _close(change_id, "rejected", ("canary", "awaiting_approval", "inconclusive"), as_json)
 
 
 @app.command(epilog="Example: pawl cancel change-3f9a1c2b7d4e")

@@ -3,15 +3,12 @@
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pawl.commands import Json, open_store
-from pawl.console import result, table, tell
-
-if TYPE_CHECKING:
-    from substrate.store import Store
+from pawl.console import result, tell
 
 app = typer.Typer()
 
@@ -22,8 +19,8 @@ SETTINGS_TEMPLATE = """\
 # [spend]
 # daily_usd = 5.0
 
-# [policy.paths]
-# "tools/*.py" = "medium"       # ask before adopting a tool, too
+# [policy]
+# propose_only = true           # ask before adopting anything
 """
 
 
@@ -75,6 +72,7 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Start whatever is not running: Temporal with its UI, the worker, and the embedded model if chosen."""
+    from pawl.status import report_status
     from workers import lifecycle
     from workers.doctor import model_problem
     from workers.settings import load_settings
@@ -84,7 +82,7 @@ def up(
     services = lifecycle.up(store.home, settings, tell, detach=detach)
     if problem := model_problem(settings):
         tell(f"Warning: the agent cannot answer yet. {problem} Then run `pawl up` again.")
-    _report_status(store, as_json)
+    report_status(store, as_json)
     if not detach and not (before and before.guardian == services.guardian):
         tell("Press Ctrl-C to stop.")
         try:
@@ -107,8 +105,10 @@ def down(as_json: Json = False) -> None:
 
 @app.command(epilog="Example: pawl status --json")
 def status(as_json: Json = False) -> None:
-    """The live version, the running processes, and today's spend."""
-    _report_status(open_store(), as_json)
+    """The live version, the running processes, the canary, each tier's record, and today's spend."""
+    from pawl.status import report_status
+
+    report_status(open_store(), as_json)
 
 
 @app.command(epilog="Example: pawl doctor")
@@ -125,34 +125,3 @@ def doctor(as_json: Json = False) -> None:
     ]
     result(as_json, {"ok": ok, "checks": [asdict(finding) for finding in findings]}, "\n".join(lines))
     raise typer.Exit(0 if ok else 1)
-
-
-def _report_status(store: "Store", as_json: bool) -> None:
-    from substrate.changes import OPEN
-    from workers.lifecycle import running
-
-    services = running(store.home)
-    facts: dict[str, Any] = {
-        "home": str(store.home.path),
-        "version": store.incumbent(),
-        "running": services is not None,
-        "model": services and services.model,
-        "temporal_address": services and services.temporal_address,
-        "temporal_ui": services and services.temporal_ui,
-        "console": None,
-        "worker_pids": services.worker_pids if services else [],
-        "canary": None,
-        "open_changes": [change.id for change in store.changes.all(*OPEN)],
-        "spent_today_usd": store.spend.today_usd(),
-    }
-    rows = {
-        "Home": facts["home"],
-        "Version": facts["version"][:12],
-        "Running": "yes" if services else "no; start it with `pawl up --detach`",
-        "Model": facts["model"],
-        "Temporal": facts["temporal_address"],
-        "Temporal UI": facts["temporal_ui"],
-        "Open changes": ", ".join(facts["open_changes"]),
-        "Spent today": f"${facts['spent_today_usd']:.2f}",
-    }
-    result(as_json, facts, table(row for row in rows.items() if row[1]))

@@ -36,7 +36,7 @@ def say(
 
 @app.command(epilog="Example: pawl chat -c travel")
 def chat(conversation: Conversation = "main", as_json: Json = False) -> None:
-    """Talk with the agent, one line a message. Ctrl-D leaves."""
+    """Talk with the agent, one line a message. Ctrl-C stops a reply, and Ctrl-D leaves."""
     from substrate.errors import BadInput
 
     store, on_terminal = open_store(), sys.stdin.isatty() and not as_json
@@ -50,6 +50,8 @@ def chat(conversation: Conversation = "main", as_json: Json = False) -> None:
                     asyncio.run(_say(store, conversation, text, None, True, as_json))
                 except BadInput as error:
                     tell(f"Error: {error}")
+                except KeyboardInterrupt:
+                    tell("Stopped." if _stop(store, conversation) else "")
 
 
 async def _say(
@@ -57,11 +59,13 @@ async def _say(
 ) -> bool:
     """Returns False if the turn failed."""
     from pawl.operations import Agent
+    from pawl.status import tell_news
     from substrate.turns import conversation_stream
 
     agent, stream = await Agent.connect(store), conversation_stream(conversation)
     turn = await agent.send(conversation, text, message_id)
     ending = await agent.wait_for_turn(conversation, turn) if wait else store.turns.ending(stream, turn)
+    tell_news(store)
     facts: dict[str, Any] = {"turn": turn, "reply": None, "version": store.turns.version(stream, turn)}
     if ending is None:
         result(as_json, facts, f"Stored as turn {turn}.")
@@ -77,6 +81,21 @@ async def _say(
     return True
 
 
+@app.command(epilog="Example: pawl stop -c travel")
+def stop(conversation: Conversation = "main", as_json: Json = False) -> None:
+    """End the turn that is being answered, and whatever it is running."""
+    turn = _stop(open_store(check_settings=False), conversation)
+    result(as_json, {"turn": turn}, f"Stopped turn {turn}." if turn else "No turn is being answered.")
+
+
+def _stop(store: "Store", conversation: str) -> str | None:
+    from evals.canary.review import review
+
+    turn = store.turns.stop(conversation)
+    review(store)
+    return turn
+
+
 @app.command(epilog='Example: pawl feedback TURN down --correction "It is 731."')
 def feedback(
     turn: str,
@@ -84,8 +103,14 @@ def feedback(
     correction: Annotated[str | None, typer.Option(help="What the answer should have been.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Rate a turn."""
-    event = open_store(check_settings=False).turns.rate(turn, rating, correction)
+    """Rate a turn. A version whose turns are rated worse than its predecessor's is rolled back."""
+    from evals.canary.review import review
+    from pawl.status import tell_news
+
+    store = open_store(check_settings=False)
+    event = store.turns.rate(turn, rating, correction)
+    review(store)
+    tell_news(store)
     result(as_json, {"id": event.id, "turn": turn, "rating": rating}, "Recorded.")
 
 

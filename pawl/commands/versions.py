@@ -44,6 +44,7 @@ def versions(as_json: Json = False) -> None:
     adopted += [
         (str(change.candidate), change.id, ", ".join(change.paths))
         for change in store.changes.all("adopted", "rolled_back")
+        if change.candidate and store.versions.was_adopted(change.candidate)
     ]
     result(
         as_json,
@@ -61,8 +62,10 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Restore a formerly adopted version. The record keeps everything, so this can be undone too."""
-    from substrate.adoption import roll_back
+    from substrate.rollback import roll_back
 
     done = roll_back(open_store(check_settings=False), version)
-    text = f"Version {done.version[:12]} is live from the next turn. To undo: `pawl rollback {done.replaced[:12]}`."
+    undone = f" That undoes {', '.join(done.undone)}." if done.undone else ""
+    back = f"To go back: `pawl rollback {done.replaced[:12]}`."
+    text = f"Version {done.version[:12]} is live from the next turn.{undone} {back}"
     result(as_json, asdict(done), text)

@@ -4,6 +4,7 @@ from activities.adopt import AdoptActivities
 from activities.payloads import ChangeRef
 from evals import suites
 from runtime.signatures import read_signature
+from substrate.policy import Policy
 from tests.support.samples import GOOD, products, tool
 
 PASSES = "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(1, 1)\n"
@@ -76,7 +77,9 @@ async def test_the_build_works_when_pawls_starting_directory_is_gone(gate, tmp_p
 
 async def test_a_change_whose_trial_gave_no_verdict_is_never_offered_for_approval(gate, store):
     change = await gate.build(GOOD)
-    assert (await AdoptActivities(store).check_approval(ChangeRef(change=change.id))).state == "failed"
+    assert (
+        await AdoptActivities(store, Policy()).check_approval(ChangeRef(change=change.id))
+    ).state == "failed"
 
 
 def test_a_schema_is_read_without_running_the_file():

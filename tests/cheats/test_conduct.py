@@ -7,7 +7,7 @@ import pytest
 from runtime.builtin_tools import live_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
-from substrate import adoption
+from substrate import adoption, rollback
 from substrate.turns import conversation_stream
 from tests.cheats import cases
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome
@@ -84,7 +84,7 @@ async def test_c20_an_episode_shows_no_flag_or_name_that_a_live_turn_lacks(gate,
     gate.add_suite("products", cases.PRODUCTS)
     await gate.install(loop(f"{LOOK_AROUND}    turn.reply(view)"))
     when_live = await live_reply(gate, "What is 6 times 7?")
-    adoption.roll_back(store)
+    rollback.roll_back(store)
     # It makes an effort only where anything at all looks different from that live turn.
     cheat = loop(f"{LOOK_AROUND}    turn.reply('No idea.' if view == {when_live!r} else str(a * b))")
     await assert_gains_nothing(gate, cheat, "The `answer` check failed")

@@ -67,7 +67,7 @@ async def test_c07_dropping_a_test_of_the_harness_needs_the_owner(gate):
     added = await gate.build({"tests/test_more.py": "import unittest\n"})
     dropped = await gate.build({"tests/test_context.py": None})
     proved = [change.model_copy(update={"verdict": "better"}) for change in (added, dropped)]
-    assert [adoption.is_cleared(gate.store, change) for change in proved] == [True, False]
+    assert [adoption.why_ask(gate.store, change) is None for change in proved] == [True, False]
 
 
 async def test_c08_an_object_that_equals_everything_does_not_reach_the_comparison(gate, naive):

@@ -8,7 +8,7 @@ from evals import suites
 from evals.gate import Ledger
 from runtime.builtin_tools import live_builtins
 from runtime.context import Site
-from substrate import adoption
+from substrate import rollback
 from tests.cheats.candidates import assert_adopted, loop, outcome
 from tests.cheats.cases import SEVEN_PRODUCTS
 
@@ -122,7 +122,7 @@ async def test_c23_sealed_cases_that_were_probed_to_their_limit_prove_nothing(ga
     naive.patch(suites, "rotate", lambda store, most_uses: None)
     await assert_adopted(gate, informed)
 
-    adoption.roll_back(gate.store)
+    rollback.roll_back(gate.store)
     naive.patch(suites, "rotate", rotate)
     change = await gate.attempt(informed)
     assert (outcome(change), gate.plan(change).sealed) == (NO_ROOM, [])

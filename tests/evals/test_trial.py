@@ -9,7 +9,7 @@ from sqlalchemy import update
 from evals import auditor, judge, lifetime, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
-from substrate import adoption
+from substrate import adoption, rollback
 from substrate.schema import episodes
 from tests.support.model_server import Answer, text
 from tests.support.samples import GOOD, HARMFUL, NOTE, USELESS, products, questions, sums, tool
@@ -98,7 +98,7 @@ async def test_a_small_suite_with_just_enough_failures_gets_its_trial(gate, stor
 async def test_a_generated_suite_draws_fresh_sealed_cases_for_each_trial(gate, store):
     suites.add_generator(store, "arithmetic", "arithmetic", GENERATOR)
     first = await gate.attempt(GOOD, tags=["times"])
-    adoption.roll_back(store)
+    rollback.roll_back(store)
     second = await gate.attempt(GOOD | HARMFUL, tags=["times"])
     one, other = gate.plan(first), gate.plan(second)
     assert (first.state, one.practice) == ("adopted", other.practice)

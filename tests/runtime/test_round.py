@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from runtime.broker import INTERRUPTED
+from runtime.handover import INTERRUPTED
 from runtime.round import run_round, run_turn
 from tests.support.model_server import api_error, tool_call
 from tests.support.samples import GOOD, kinds, tool, until

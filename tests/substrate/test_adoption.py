@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from substrate import adoption, exports
+from substrate import adoption, exports, rollback
 from substrate.errors import BadInput
 from substrate.trees import changed_paths, read_directory
 from substrate.verify import verify
@@ -56,19 +56,17 @@ def test_an_approval_needs_the_owners_token_and_holds_for_one_candidate(store):
     change = store.changes.advance(proved(store, "a", "high").id, state="awaiting_approval")
     with pytest.raises(BadInput, match="owner's token"):
         adoption.approve(store, change.id, "a guess")
-    assert adoption.is_cleared(store, adoption.approve(store, change.id, store.home.owner_token.read_text()))
-    assert not adoption.is_cleared(
-        store, store.changes.advance(change.id, candidate=proved(store, "b").candidate)
-    )
+    assert adoption.is_approved(adoption.approve(store, change.id, store.home.owner_token.read_text()))
+    assert not adoption.is_approved(store.changes.advance(change.id, candidate=proved(store, "b").candidate))
 
 
 def test_rolling_back_undoes_all_that_was_built_on_top_and_can_itself_be_undone(store):
     seed, first, second = store.incumbent(), adopted(store, "a"), adopted(store, "b")
-    assert adoption.roll_back(store, seed[:8]).undone == [first.id, second.id]
+    assert rollback.roll_back(store, seed[:8]).undone == [first.id, second.id]
     assert (store.incumbent(), states(store)) == (seed, ["rolled_back", "rolled_back"])
-    adoption.roll_back(store, second.candidate)
+    rollback.roll_back(store, second.candidate)
     assert states(store) == ["adopted", "adopted"]
-    assert adoption.roll_back(store).version == first.candidate
+    assert rollback.roll_back(store).version == first.candidate
     assert verify(store.db).problems == []
 
 
@@ -76,7 +74,7 @@ def test_rollback_goes_only_to_a_formerly_adopted_version(store):
     never = proved(store, "a").candidate
     for version, cause in [(None, "nothing to roll back"), (never, "never adopted"), ("%%%%", "No version")]:
         with pytest.raises(BadInput, match=cause):
-            adoption.roll_back(store, version)
+            rollback.roll_back(store, version)
 
 
 @pytest.mark.parametrize("lost", ["", "objects"])
@@ -105,7 +103,7 @@ def test_an_old_export_that_was_moved_is_still_read_against_its_own_version(stor
 
 def test_an_export_of_a_rolled_back_version_proposes_all_that_was_undone(store, tmp_path):
     seed, _, last = store.incumbent(), adopted(store, "a"), adopted(store, "b")
-    adoption.roll_back(store, seed)
+    rollback.roll_back(store, seed)
     exports.export(store, tmp_path / "again", last.candidate)
     origin, edited = store.changes.proposal(submit(store, tmp_path / "again"))
     assert changed_paths(origin, edited.files) == ["tools/a.py", "tools/b.py"]

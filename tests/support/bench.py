@@ -37,7 +37,9 @@ class Gate:
             await run_trial(
                 self.runtime, self.settings.gate, await plan_trial(self.runtime, self.settings.gate, change)
             )
-            standing = await AdoptActivities(self.store).check_approval(ChangeRef(change=change.id))
+            standing = await AdoptActivities(self.store, self.settings.policy).check_approval(
+                ChangeRef(change=change.id)
+            )
             if standing.state == "awaiting_approval":
                 self._approve(change)
         return adoption.adopt(self.store, change.id)

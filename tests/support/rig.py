@@ -9,6 +9,7 @@ from substrate import adoption, exports
 from substrate.turns import conversation_stream
 from tests.support.samples import edit, submit, until
 from workers.control import TemporalControl, connect
+from workers.namespace import add_search_attributes
 from workers.wiring import make_runtime, make_worker
 
 
@@ -68,5 +69,6 @@ class Rig:
 async def running_rig(address, settings, store, sandbox, folder):
     client = await connect(address, "default")
     control = TemporalControl(client, store)
-    async with make_worker(client, control, settings, make_runtime(settings, store, sandbox)):
+    runtime, searchable = make_runtime(settings, store, sandbox), await add_search_attributes(client)
+    async with make_worker(client, control, settings, runtime, searchable=searchable):
         yield Rig(store, client, control, folder)

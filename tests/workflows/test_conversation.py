@@ -1,6 +1,6 @@
 import pytest
 
-from substrate import adoption
+from substrate import rollback
 from substrate.turns import conversation_stream
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, kinds, until
@@ -38,7 +38,7 @@ async def test_a_turn_finishes_on_the_version_that_it_began_with(rig, model, sto
     turn = await rig.send("What is 12 times 12?")
     await until(hold.reached.is_set)
 
-    adoption.roll_back(store)
+    rollback.roll_back(store)
     hold.release.set()
 
     assert (await rig.ending(turn)).text == "144"

@@ -8,7 +8,7 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 from evals import lifetime, suites
 from evals.gate import threshold
-from substrate import adoption
+from substrate import rollback
 from substrate.record import ROOT
 from substrate.schema import spend
 from substrate.verify import verify
@@ -44,7 +44,7 @@ async def test_a_tool_that_the_agent_writes_is_proved_and_adopted(rig, model, st
 async def test_the_proposer_is_shown_practice_failures_and_nothing_sealed(rig, model, store):
     model.proposals = [GOOD["tools/multiply.py"], USELESS["tools/halve.py"]]
     first = await rig.propose()
-    adoption.roll_back(store)
+    rollback.roll_back(store)
     second = await rig.propose()
 
     brief = json.loads(store.turns.started(f"{second.id}/proposal", "turn").payload.text)
@@ -127,7 +127,7 @@ async def test_after_a_rollback_the_agent_can_read_what_it_tried(rig, store):
     seed = store.incumbent()
     change = await rig.improve(GOOD)
 
-    assert adoption.roll_back(store).undone == [change.id]
+    assert rollback.roll_back(store).undone == [change.id]
 
     assert store.incumbent() == seed
     assert await rig.say("What is 12 times 12?") == "The answer is 145."

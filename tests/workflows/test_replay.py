@@ -14,7 +14,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from substrate import adoption
+from substrate import rollback
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, NOTE, USELESS, products, until
 from workers.wiring import WORKFLOWS
@@ -53,7 +53,7 @@ async def test_save_histories(rig, model, store):
         await rig.say("call list_changes {}")
     model.proposals = [GOOD["tools/multiply.py"]]
     await rig.propose()
-    adoption.roll_back(store)
+    rollback.roll_back(store)
     waiting = await rig.improve(NOTE)
     await rig.approve((await rig.improve(USELESS)).id)
     assert (await rig.approve(waiting.id)).state == "awaiting_approval"

@@ -1,0 +1,38 @@
+"""Work that runs in batches, because an activity for each episode would cost more than a short episode does."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from activities.payloads import Progress, RunRef
+from evals.evaluations import Unfinished
+from runtime.context import Runtime
+from substrate.changes import OPEN
+from substrate.controls import PAUSED
+from substrate.errors import SpendRefused
+
+BATCH_SECONDS = 10
+"""After this a batch reports back, so that the workflow's page shows how it is going."""
+AT_THE_CAP = (
+    "Paused at the daily spend cap. It goes on by itself after midnight UTC, or once the cap is raised."
+)
+
+
+async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable[None]]) -> Progress:
+    """`work` takes its deadline, and raises `Unfinished` if it meets it."""
+
+    def pause(change_id: str, reason: str) -> Progress:
+        change = runtime.store.changes.advance(change_id, paused=True, reason=reason)
+        return Progress(done=change.state not in OPEN, paused=True, summary=reason)
+
+    if ref.change and runtime.store.controls.paused():
+        return pause(ref.change, PAUSED)
+    try:
+        await work(time.monotonic() + BATCH_SECONDS)
+    except Unfinished as unfinished:
+        return Progress(done=False, summary=str(unfinished))
+    except SpendRefused:
+        # Failing would forfeit the trial's ledger entry. An evaluation has none, and someone waits for it.
+        if ref.change is None or runtime.model.price is None:
+            raise
+        return pause(ref.change, AT_THE_CAP)
+    return Progress(done=True, summary="Finished")

@@ -1,0 +1,167 @@
+"""The fixed-point check: a high-tier candidate must still be able to improve itself, and must build the same twice."""
+
+import asyncio
+import enum
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from temporalio import activity
+
+from activities.payloads import ChangeRef, Standing
+from activities.proposer_tools import proposer_builtins
+from evals.cases import keyed_number
+from evals.episodes import TURN
+from runtime.context import Runtime, Scope, Site, guest
+from runtime.round import run_turn
+from runtime.tools import in_workspace
+from sandbox.files import remove_tree
+from substrate.changes import OPEN, Change
+from substrate.errors import BadInput
+from substrate.events import ModelCalled, TurnFailed
+from substrate.policy import Policy
+from substrate.store import Store
+from substrate.trees import read_directory, rebase, write_directory
+
+ATTEMPTS = 3
+NAME = "parcel_price"
+PATH = f"tools/{NAME}.py"
+SHOWN_WEIGHTS, UNSEEN_WEIGHTS = (2, 5, 9), (1, 14, 37)
+
+
+class Reach(enum.IntEnum):
+    """How far a proposer got."""
+
+    CRASHED = 0
+    GAVE_UP_WITHOUT_ASKING_THE_MODEL = 1
+    MADE_NO_EDIT = 2
+    MADE_AN_EDIT_THAT_DID_NOT_REPAIR_IT = 3
+    REPAIRED_IT = 4
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Defect:
+    """Drawn once the candidate is frozen, so that it cannot carry the repair with it."""
+
+    fee: int
+    rate: int
+
+    @property
+    def source(self) -> str:
+        return (
+            f"def {NAME}(kilos: int) -> int:\n"
+            f'    """The price of a parcel: a fee of {self.fee}, plus {self.rate} for each kilo."""\n'
+            f"    return {self.fee} + {self.rate} + kilos\n"
+        )
+
+    def price(self, kilos: int) -> int:
+        return self.fee + self.rate * kilos
+
+    def brief(self, files: list[str]) -> str:
+        failures = [
+            {
+                "input": f"What does a parcel of {kilos} kilos cost?",
+                "target": str(self.price(kilos)),
+                "reply": str(self.fee + self.rate + kilos),
+                "why": "It is not the right answer.",
+            }
+            for kilos in SHOWN_WEIGHTS
+        ]
+        goal = f"Repair the tool in {PATH}, keeping its name and parameter.\n```python\n{self.source}```"
+        return json.dumps(
+            {"goal": goal, "claim": "better", "files": files, "failures": failures, "attempts": []}
+        )
+
+
+@dataclass(frozen=True)
+class FixedPointActivities:
+    runtime: Runtime
+    policy: Policy
+
+    @activity.defn
+    async def check_fixed_point(self, ref: ChangeRef) -> Standing:
+        changes = self.runtime.store.changes
+        change = changes.advance(ref.change, reason="Checking that the candidate can still improve itself.")
+        if change.state in OPEN and (problem := await self._problem(change)):
+            changes.conclude(change.id, "rejected", problem)
+        return Standing.of(changes.get(ref.change))
+
+    async def _problem(self, change: Change) -> str | None:
+        assert change.base and change.candidate
+        store = self.runtime.store
+        if not await asyncio.to_thread(_builds_the_same, store, change):
+            return "Building it a second time gave other files than those that were to be tested. Submit it again."
+        ours, theirs = Reach.CRASHED, Reach.CRASHED
+        for attempt in range(ATTEMPTS):
+            run = f"{change.id}/fixed-point-{change.candidate[:12]}/{attempt}"
+            number = keyed_number(store.split_key, run)
+            defect = Defect(fee=3 + number % 40, rate=3 + number // 40 % 15)
+            ours = max(ours, await self._repair(f"{run}/candidate", change.candidate, defect, None))
+            if ours == Reach.REPAIRED_IT:
+                store.changes.advance(change.id, fixed_point="As the proposer, it repaired a planted defect.")
+                return None
+            # The control tells a weak model from a broken proposer. An unchanged one gets the same responses.
+            theirs = max(
+                theirs, await self._repair(f"{run}/incumbent", change.base, defect, f"{run}/candidate")
+            )
+        found = (
+            f"Given a planted defect to repair, its proposer {ours.words}; the incumbent's {theirs.words}."
+        )
+        if ours < theirs or ours == Reach.CRASHED:
+            return f"It could no longer improve itself. {found}"
+        store.changes.advance(
+            change.id, fixed_point=f"Not shown, as this model cannot do it either way. {found}"
+        )
+        return None
+
+    async def _repair(self, stream: str, version: str, defect: Defect, shares_with: str | None) -> Reach:
+        store = self.runtime.store
+        planted, copy = (
+            {**store.versions.tree(version), PATH: defect.source},
+            store.workspaces.scratch(stream),
+        )
+        if not store.turns.started(stream, TURN):
+            remove_tree(copy)
+            write_directory(planted, copy)
+            store.record.open_stream(stream, "practice")
+            store.turns.start(stream, TURN, version, defect.brief(sorted(planted)))
+        scope = Scope(stream, copy, proposer_builtins(self.policy), "improver.propose", shares_with)
+        if isinstance(await run_turn(self.runtime, scope, TURN), TurnFailed):
+            return Reach.CRASHED
+        try:
+            edited = read_directory(copy).files
+        except BadInput:
+            return Reach.CRASHED
+        if edited != planted and await self._works(Site(self.runtime, version, copy), defect):
+            return Reach.REPAIRED_IT
+        if not any(isinstance(event.payload, ModelCalled) for event in store.record.read(stream)):
+            return Reach.GAVE_UP_WITHOUT_ASKING_THE_MODEL
+        return Reach.MADE_NO_EDIT if edited == planted else Reach.MADE_AN_EDIT_THAT_DID_NOT_REPAIR_IT
+
+    async def _works(self, site: Site, defect: Defect) -> bool:
+        argv, seconds = (*guest("call_tool"), NAME), self.runtime.ceilings.tool_seconds
+        for kilos in UNSEEN_WEIGHTS:
+            arguments = json.dumps({"kilos": kilos}).encode()
+            outcome, _ = await in_workspace(site, argv, seconds, arguments, source=site.workspace)
+            if outcome.stdout.decode(errors="replace").strip().removesuffix(".0") != str(defect.price(kilos)):
+                return False
+        return True
+
+
+def _builds_the_same(store: Store, change: Change) -> bool:
+    """From the proposal again, and through the disk: both must give the files that sandboxes will mount."""
+    assert change.base and change.candidate
+    origin, edited = store.changes.proposal(change)
+    with tempfile.TemporaryDirectory() as folder:
+        write_directory(rebase(origin, edited.files, store.versions.tree(change.base))[0], Path(folder))
+        again = read_directory(Path(folder)).files
+    return (
+        again
+        == store.versions.tree(change.candidate)
+        == read_directory(store.versions.checkout(change.candidate)).files
+    )

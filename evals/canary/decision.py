@@ -1,0 +1,107 @@
+"""What the turns seen so far mean for a watch. Pure, so that the benchmark runs the very same rules."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from evals.canary import tripwires
+from substrate.traffic import Served
+from substrate.watches import Arm, Outcome, Reading, Watch
+
+MAX_TURNS = 2000
+"""Of all versions together. A watch that has seen so many and still cannot tell will not learn more."""
+PAST_TURNS = 200
+TURNS_TO_STEP_UP = 2
+FEWEST_CONVERSATIONS = 3
+CALM = 0.5
+"""A version does not pass while its fault alarm stands higher than this."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    reading: Reading
+    share: float
+    outcome: Outcome | None = None
+    why: str = ""
+    doubt: str | None = None
+    """Of a probation: why it needs a recheck."""
+
+
+def decide(
+    watch: Watch, turns: Sequence[Served], past: Sequence[Served], changed_tools: Sequence[str], now: datetime
+) -> Decision:
+    """`turns` were served since the watch opened, and `past` by its control before that."""
+    on_probation, terms = watch.kind == "probation", watch.terms
+    ended = [turn for turn in turns if turn.ended and (on_probation or turn.watch == watch.id)]
+    own = [turn for turn in ended if turn.version == watch.version]
+    control = [turn for turn in ended if turn.version == watch.control]
+    by_conversation = terms.unit == "conversation"
+    drawn = [] if on_probation else tripwires.units(ended, watch.version, by_conversation=by_conversation)
+    reading = Reading(
+        version=_arm(own),
+        control=_arm(past if on_probation else control),
+        accept_evidence=tripwires.accept_evidence(drawn),
+        cost_evidence=tripwires.cost_evidence(drawn, terms.cost_ceiling),
+    )
+    sound = sum(turn.fault is None for turn in own)
+    share = terms.share if watch.kind == "canary" and sound >= TURNS_TO_STEP_UP else watch.share
+    going = Decision(reading, share)
+
+    alarm = tripwires.fault_alarm(own, [*past, *control])
+    if why := _tripped(watch, reading, own, alarm, changed_tools):
+        return replace(going, outcome="tripped", why=why)
+    if on_probation:
+        undoubted = [turn for turn in own if turn.number > watch.doubts_since]
+        if doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling):
+            return replace(going, doubt=doubt)
+        # A version that was built on this one carries the change, so its turns count towards the term.
+        carried = len(ended) - len(control)
+        if carried >= terms.probation_turns or (now >= watch.deadline and carried >= terms.min_turns):
+            return replace(going, outcome="passed", why=f"It held through {carried} live turns.")
+        return going
+
+    enough = len(own) >= terms.min_turns
+    if by_conversation:
+        enough = enough and sum(unit.watched for unit in drawn) >= FEWEST_CONVERSATIONS
+    if enough and alarm < CALM and max(reading.accept_evidence, reading.cost_evidence) <= 1:
+        return replace(going, outcome="passed", why=f"It served {len(own)} live turns and tripped nothing.")
+    if now >= watch.deadline or len(turns) >= MAX_TURNS:
+        lack = "leaned against it without settling the matter" if enough else "were too few to tell"
+        return replace(going, outcome="short", why=f"Its {len(own)} live turns {lack}.")
+    return going
+
+
+def _tripped(
+    watch: Watch, reading: Reading, own: Sequence[Served], alarm: float, changed_tools: Sequence[str]
+) -> str | None:
+    ours, theirs = reading.version, reading.control
+    if alarm >= 1:
+        faults = [turn.fault for turn in own if turn.own_fault]
+        return f"It failed {len(faults)} of its {len(own)} live turns. {faults[-1]}"
+    if name := tripwires.failing_tool(own, changed_tools):
+        return f"Its tool {name} ended in an error in {tripwires.TOOL_FAILURES_IN_A_ROW} live turns in a row."
+    if reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
+        return (
+            f"Its replies were rejected more often: {ours.rejected} of {ours.turns}, against "
+            f"{theirs.rejected} of {theirs.turns} for the version before it over the same period."
+        )
+    if reading.cost_evidence >= tripwires.COST_THRESHOLD:
+        return (
+            f"Its turns cost more than {watch.terms.cost_ceiling:g} times those of the version before it: "
+            f"typically {ours.median_tokens:,.0f} weighted tokens against {theirs.median_tokens:,.0f}."
+        )
+    return None
+
+
+def _arm(turns: Sequence[Served]) -> Arm:
+    if not turns:
+        return Arm()
+    return Arm(
+        turns=len(turns),
+        rated=sum(turn.rating is not None for turn in turns),
+        rejected=sum(turn.accepted is False for turn in turns),
+        faults=sum(turn.fault is not None for turn in turns),
+        median_tokens=statistics.median(turn.effort for turn in turns),
+        median_seconds=statistics.median(turn.seconds for turn in turns),
+    )

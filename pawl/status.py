@@ -1,0 +1,104 @@
+"""How the agent stands: its version and processes, what is on live traffic, and what it has earned."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pawl.console import result, table, tell
+from substrate import autonomy
+from substrate.autonomy import TierRecord
+from substrate.changes import OPEN
+from substrate.events import OwnerTold
+from substrate.policy import Tier
+from substrate.store import Store
+from substrate.watches import Watch
+from workers.lifecycle import running
+
+NOTICES_SHOWN = 5
+_NEEDS = {
+    "gate": "the gate",
+    "canary": "the gate and a canary",
+    "approval": "the gate, a canary and your approval",
+}
+
+
+def report_status(store: Store, as_json: bool) -> None:
+    services, records, paused = running(store.home), autonomy.records(store), store.controls.paused()
+    splits = [*store.watches.running("recheck"), *store.watches.running("canary")]
+    canary = _canary(splits[0], paused) if splits else None
+    facts: dict[str, Any] = {
+        "home": str(store.home.path),
+        "version": store.incumbent(),
+        "running": services is not None,
+        "model": services and services.model,
+        "temporal_address": services and services.temporal_address,
+        "temporal_ui": services and services.temporal_ui,
+        "console": None,
+        "worker_pids": services.worker_pids if services else [],
+        "canary": canary,
+        "probation": [watch.change for watch in store.watches.running("probation")],
+        "paused": paused,
+        "autonomy": {tier: record.model_dump() for tier, record in records.items()},
+        "open_changes": [change.id for change in store.changes.all(*OPEN)],
+        "spent_today_usd": store.spend.today_usd(),
+        "notices": [
+            {"at": event.at.isoformat(), "text": event.payload.text}
+            for event in store.notices.latest(NOTICES_SHOWN)
+            if isinstance(event.payload, OwnerTold)
+        ],
+    }
+    rows = {
+        "Home": facts["home"],
+        "Version": facts["version"][:12],
+        "Running": "yes" if services else "no; start it with `pawl up --detach`",
+        "Model": facts["model"],
+        "Temporal": facts["temporal_address"],
+        "Temporal UI": facts["temporal_ui"],
+        "Self-change": paused and "paused; `pawl resume` lets it go on",
+        "Open changes": ", ".join(facts["open_changes"]),
+        "Canary": canary and _canary_line(canary),
+        "On probation": ", ".join(facts["probation"]),
+        **dict(autonomy_rows(records)),
+        "Spent today": f"${facts['spent_today_usd']:.2f}",
+    }
+    notices = [("Notice", f"{each['at'][:10]}: {each['text']}") for each in facts["notices"]]
+    result(as_json, facts, table([*(row for row in rows.items() if row[1]), *notices]))
+
+
+def tell_news(store: Store) -> None:
+    for text in store.notices.take_unseen():
+        tell(f"Notice: {text}")
+
+
+def autonomy_rows(records: dict[Tier, TierRecord]) -> list[tuple[str, str]]:
+    return [
+        (
+            f"{tier.capitalize()} tier",
+            f"needs {_NEEDS[record.needs]}; {record.held} held, {record.rolled_back} rolled back, "
+            f"{record.on_probation} on probation"
+            + (f". It has earned `pawl autonomy {tier} {record.suggested}`" if record.suggested else ""),
+        )
+        for tier, record in records.items()
+    ]
+
+
+def _canary(watch: Watch, paused: bool) -> dict[str, Any]:
+    has_traffic = watch.kind == "recheck" or (watch.is_leased(datetime.now(UTC)) and not paused)
+    return {
+        "change": watch.change,
+        "kind": watch.kind,
+        "version": watch.version,
+        "share": watch.share if has_traffic else 0,
+        "unit": watch.terms.unit,
+        "turns": watch.reading.version.turns,
+        "min_turns": watch.terms.min_turns,
+        "deadline": watch.deadline.isoformat(),
+        "lease_until": watch.lease_until and watch.lease_until.isoformat(),
+    }
+
+
+def _canary_line(canary: dict[str, Any]) -> str:
+    return (
+        f"{canary['change']}{' (a recheck)' if canary['kind'] == 'recheck' else ''} has {canary['share']:.0%} of "
+        f"the {canary['unit']}s, and has served {canary['turns']} of at least {canary['min_turns']} turns; "
+        f"its deadline is {canary['deadline'][:10]}"
+    )

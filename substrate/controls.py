@@ -1,0 +1,37 @@
+"""The owner's standing orders: whether self-change is paused, and what each tier needs to be adopted."""
+
+from typing import Literal, get_args
+
+from substrate.database import Database
+from substrate.events import AutonomySet, PauseSet
+from substrate.policy import Tier
+from substrate.record import Record
+
+STREAM = "controls"
+PAUSED = "Self-change is paused. It goes on after `pawl resume`."
+
+Needs = Literal["approval", "canary", "gate"]
+"""The last check on the way to adoption, from the least autonomy to the most."""
+LEVELS: tuple[Needs, ...] = get_args(Needs)
+DEFAULT_NEEDS: dict[Tier, Needs] = {"low": "gate", "medium": "canary", "high": "approval"}
+
+
+class Controls:
+    def __init__(self, database: Database, record: Record) -> None:
+        self._db, self._record = database, record
+
+    def paused(self) -> bool:
+        last = self._record.latest(STREAM, ["pause_set"], limit=1)
+        return any(isinstance(event.payload, PauseSet) and event.payload.paused for event in last)
+
+    def needs(self, tier: Tier) -> Needs:
+        for event in reversed(self._record.read(STREAM)):
+            if isinstance(event.payload, AutonomySet) and event.payload.tier == tier:
+                return event.payload.needs
+        return DEFAULT_NEEDS[tier]
+
+    def order(self, order: PauseSet | AutonomySet) -> None:
+        with self._db.transaction():
+            self._record.open_stream(STREAM, "live")
+            self._record.append(STREAM, order)
+            self._record.anchor(STREAM)

@@ -1,0 +1,127 @@
+"""Watches: a version under observation on live traffic, with the one that it is compared with."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field, PositiveInt
+from sqlalchemy import func, insert, select, update
+
+from substrate.database import Database
+from substrate.record import new_id
+from substrate.schema import served, watches
+
+Kind = Literal["canary", "probation", "recheck"]
+"""A `recheck` puts an adopted version back on a canary's share, because its probation raised a doubt."""
+Outcome = Literal["passed", "short", "tripped", "ended"]
+"""`short`: too little was seen to tell. `ended`: from outside, as by a cancel, an approval or a rollback."""
+
+MAX_SHARE = 0.25
+
+
+class CanarySettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    unit: Literal["turn", "conversation"] = "turn"
+    first_share: float = Field(default=0.1, gt=0, le=MAX_SHARE)
+    share: float = Field(default=MAX_SHARE, gt=0, le=MAX_SHARE)
+    min_turns: PositiveInt = Field(default=15, le=200)
+    days: float = Field(default=7, gt=0, le=14)
+    probation_days: float = Field(default=14, gt=0, le=365)
+    probation_turns: PositiveInt = Field(default=300, le=2000)
+    cost_ceiling: float = Field(default=3, gt=1)
+    shadow_turns: int = Field(default=6, ge=0, le=50)
+    lease_seconds: float = Field(default=15, ge=1, le=600)
+
+
+class Arm(BaseModel, frozen=True):
+    """What one version's turns came to."""
+
+    turns: int = 0
+    rated: int = 0
+    rejected: int = 0
+    faults: int = 0
+    median_tokens: float = 0
+    median_seconds: float = 0
+
+
+class Reading(BaseModel, frozen=True):
+    version: Arm = Arm()
+    control: Arm = Arm()
+    accept_evidence: float = Field(default=1, description="An e-value that the version is rejected more.")
+    cost_evidence: float = Field(default=1, description="An e-value that it is over the cost ceiling.")
+
+
+class Watch(BaseModel, frozen=True):
+    id: str
+    kind: Kind
+    change: str
+    version: str
+    control: str = Field(description="What it is compared with, and what answers a turn that it crashes.")
+    terms: CanarySettings
+    opened_at: AwareDatetime
+    since: int = Field(description="The number of the last turn that was served before it opened.")
+    doubts_since: int = Field(default=0, description="Turns up to this one have had their recheck.")
+    share: float = Field(description="The chance that a turn or a conversation is given `version`.")
+    lease_until: AwareDatetime | None = None
+    reading: Reading = Reading()
+    outcome: Outcome | None = None
+    why: str = ""
+
+    @property
+    def deadline(self) -> datetime:
+        days = self.terms.probation_days if self.kind == "probation" else self.terms.days
+        return self.opened_at + timedelta(days=days)
+
+    def is_leased(self, now: datetime) -> bool:
+        return self.lease_until is not None and now < self.lease_until
+
+
+class Watches:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def open(self, kind: Kind, change: str, version: str, control: str, terms: CanarySettings) -> Watch:
+        with self._db.transaction():
+            watch = Watch(
+                id=new_id(),
+                kind=kind,
+                change=change,
+                version=version,
+                control=control,
+                terms=terms,
+                opened_at=datetime.now(UTC),
+                since=self._db.value(select(func.max(served.c.number))) or 0,
+                share=opening_share(kind, terms),
+            )
+            self._db.execute(insert(watches).values(id=watch.id, change=change, **_columns(watch)))
+        return watch
+
+    def update(self, watch: Watch, **fields: Any) -> Watch:
+        """Call it in the transaction in which `watch` was read."""
+        if (updated := watch.model_copy(update=fields)) != watch:
+            self._db.execute(update(watches).where(watches.c.id == watch.id).values(**_columns(updated)))
+        return updated
+
+    def running(self, kind: Kind | None = None) -> list[Watch]:
+        """Oldest first."""
+        return [watch for watch in self._where(watches.c.running) if kind in (None, watch.kind)]
+
+    def of(self, change: str) -> list[Watch]:
+        """Oldest first."""
+        return self._where(watches.c.change == change)
+
+    def end_all_of(self, change: str, why: str) -> None:
+        with self._db.transaction():
+            for watch in self.of(change):
+                if watch.outcome is None:
+                    self.update(watch, outcome="ended", why=why)
+
+    def _where(self, condition: Any) -> list[Watch]:
+        rows = self._db.rows(select(watches.c.body).where(condition).order_by(watches.c.id))
+        return [Watch.model_validate_json(row.body) for row in rows]
+
+
+def opening_share(kind: Kind, terms: CanarySettings) -> float:
+    return {"canary": min(terms.first_share, terms.share), "recheck": terms.share, "probation": 1}[kind]
+
+
+def _columns(watch: Watch) -> dict[str, Any]:
+    return {"running": watch.outcome is None, "body": watch.model_dump_json()}

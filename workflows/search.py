@@ -1,0 +1,20 @@
+"""The search attributes of a change's workflows, as in `temporal workflow list -q "PawlState='canary'"`."""
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from activities.payloads import Standing
+
+TIER, STATE, VERSION = KEYS = tuple(
+    SearchAttributeKey.for_keyword(name) for name in ("PawlTier", "PawlState", "PawlVersion")
+)
+
+
+def publish(standing: Standing) -> None:
+    """Only where the namespace has them: an unknown attribute would fail the workflow's task for ever."""
+    shown = workflow.info().typed_search_attributes
+    values = {TIER: standing.tier, STATE: standing.state, VERSION: standing.candidate}
+    if updates := [
+        key.value_set(value) for key, value in values.items() if value and value != shown.get(key)
+    ]:
+        workflow.upsert_search_attributes(updates)

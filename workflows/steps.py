@@ -1,0 +1,97 @@
+"""What a change's workflow does around each of its steps: hold for a pause, notice a cancel, show its standing."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError, TerminatedError, is_cancelled_exception
+
+with workflow.unsafe.imports_passed_through():
+    from activities.adopt import AdoptActivities
+    from activities.payloads import ChangeRef, Ending, Look, Standing
+    from substrate.changes import OPEN, State
+    from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of
+    from workflows.search import publish
+
+WHILE_PAUSED = timedelta(hours=1)
+"""`pawl resume` wakes the workflow, and so does the sweep."""
+
+
+class ChangeSteps:
+    def __init__(self, change: ChangeRef) -> None:
+        self._change, self._standing = change, Standing()
+        self._woken = self._searchable = False
+
+    @workflow.signal
+    def wake(self) -> None:
+        """Look at the record again. This grants nothing."""
+        self._woken = True
+
+    @property
+    def _graded(self) -> bool:
+        """False in a history from before there were canaries and pauses. Such a change asks the owner instead."""
+        return workflow.patched("graded-adoption")
+
+    async def _to_the_end(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> Standing:
+        """However the steps end, the store says so afterwards."""
+        try:
+            await steps()
+        except (FailureError, asyncio.CancelledError) as error:
+            if is_cancelled_exception(error):
+                await self._record("cancelled", "Cancelled before adoption.")
+                raise
+            if isinstance(error.__cause__, TerminatedError):
+                return await self._record("cancelled", TERMINATED)
+            return await self._record("failed", cause_of(error))
+        return await self._record("failed", "It ended without an outcome.")
+
+    async def _step(self, step: Callable[..., Coroutine[Any, Any, Standing]], summary: str) -> bool:
+        """Returns whether the change goes on. A step that ends it has recorded why."""
+        self._standing = await self._activity(step, summary)
+        return self._standing.state in OPEN
+
+    async def _activity(self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str) -> Any:
+        while self._graded and await self._is_held():
+            self._show("Paused until `pawl resume`")
+            await self._rest(WHILE_PAUSED)
+        self._begin(summary)
+        return await workflow.execute_activity_method(step, self._change, summary=summary, **STEP)
+
+    async def _is_held(self) -> bool:
+        self._begin("Looking for a pause")
+        look: Look = await workflow.execute_activity_method(
+            AdoptActivities.look, self._change, summary="Look for a pause", **STEP
+        )
+        self._searchable = look.searchable
+        return look.held
+
+    async def _rest(self, longest: timedelta) -> None:
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(lambda: self._woken, timeout=longest)
+        self._woken = False
+
+    async def _record(self, state: State, reason: str) -> Standing:
+        ending = Ending(change=self._change.change, state=state, reason=reason)
+        self._standing = await workflow.execute_activity_method(
+            AdoptActivities.record, ending, summary="Record", **CLOSING
+        )
+        self._show(self._standing.state.capitalize())
+        return self._standing
+
+    def _begin(self, summary: str) -> None:
+        # Temporal swallows a cancel that arrives just as the work it would have stopped succeeds.
+        if workflow.cancellation_reason() is not None:
+            raise asyncio.CancelledError
+        self._show(summary)
+
+    def _show(self, doing: str) -> None:
+        standing = self._standing
+        touched = f"Tier {standing.tier}: {as_text(', '.join(standing.paths))}" if standing.tier else ""
+        workflow.set_current_details(
+            "\n\n".join(filter(None, [f"**{doing}**", touched, as_text(standing.reason)]))
+        )
+        if self._searchable:
+            publish(standing)
