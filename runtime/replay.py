@@ -1,7 +1,7 @@
 """Answers recorded from a real model, given again to the same requests."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -39,13 +39,21 @@ class _File(BaseModel):
 
 
 class ReplayProvider:
-    def __init__(self, recording: Path) -> None:
+    def __init__(
+        self,
+        recording: Path,
+        otherwise: Callable[[ModelRequest, int], Awaitable[ModelResponse]] | None = None,
+    ) -> None:
+        """`otherwise` answers the requests that were not recorded."""
+        self._otherwise = otherwise
         self._responses = _File.model_validate_json(recording.read_bytes()).responses
         self._given: Counter[str] = Counter()
 
     async def complete(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
         key = fingerprint(request)
         if key not in self._responses:
+            if self._otherwise:
+                return await self._otherwise(request, max_tokens)
             raise ModelDenied(
                 "The recording has no answer to this request: a replay only knows what the recorded run asked. "
                 "To run live, set ANTHROPIC_API_KEY or use `pawl demo --model local`."

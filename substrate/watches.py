@@ -60,6 +60,7 @@ class Watch(BaseModel, frozen=True):
     since: int = Field(description="The number of the last turn that was served before it opened.")
     doubts_since: int = Field(default=0, description="Turns up to this one have had their recheck.")
     share: float = Field(description="The chance that a turn or a conversation is given `version`.")
+    carried: float = Field(default=1, description="The accept evidence of the version's earlier watches.")
     lease_until: AwareDatetime | None = None
     reading: Reading = Reading()
     outcome: Outcome | None = None
@@ -67,7 +68,7 @@ class Watch(BaseModel, frozen=True):
 
     @property
     def deadline(self) -> datetime:
-        days = self.terms.probation_days if self.kind == "probation" else self.terms.days
+        days = self.terms.days if self.kind == "canary" else self.terms.probation_days
         return self.opened_at + timedelta(days=days)
 
     def is_leased(self, now: datetime) -> bool:
@@ -80,6 +81,11 @@ class Watches:
 
     def open(self, kind: Kind, change: str, version: str, control: str, terms: CanarySettings) -> Watch:
         with self._db.transaction():
+            splits = [
+                each for each in self.of(change) if each.version == version and each.kind != "probation"
+            ]
+            # One bet goes on through the canary and every recheck, so that they share one chance of error.
+            carried = splits[-1].reading.accept_evidence if splits else 1
             watch = Watch(
                 id=new_id(),
                 kind=kind,
@@ -90,6 +96,8 @@ class Watches:
                 opened_at=datetime.now(UTC),
                 since=self._db.value(select(func.max(served.c.number))) or 0,
                 share=opening_share(kind, terms),
+                carried=carried,
+                reading=Reading(accept_evidence=carried),
             )
             self._db.execute(insert(watches).values(id=watch.id, change=change, **_columns(watch)))
         return watch

@@ -34,6 +34,7 @@ class ProviderSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fal
     context_tokens: PositiveInt = 200_000
     silence_seconds: PositiveFloat = 120
     replay: FilePath | None = None
+    reuse: FilePath | None = None
 
     @field_validator("base_url")
     @classmethod

@@ -59,7 +59,8 @@ def _provider(settings: Settings) -> Provider:
     if provider.replay:
         return ReplayProvider(provider.replay)
     key = None if settings.needs_key else provider.api_key or "no-key-needed"
-    return AnthropicProvider(settings.model, provider.base_url, key, provider.silence_seconds)
+    live = AnthropicProvider(settings.model, provider.base_url, key, provider.silence_seconds)
+    return ReplayProvider(provider.reuse, live.complete) if provider.reuse else live
 
 
 def make_worker(

@@ -5,11 +5,11 @@ import math
 import statistics
 
 from benchmarks.canary.lives import Life, World, live
-from benchmarks.canary.users import User, Version
+from benchmarks.canary.users import EQUAL, User, Version
 
 RATER, USUAL, THUMBS_ONLY = User(), User(rates=0.05, reacts=0.4), User(rates=0.05)
 MOODY = User(moods=0.7)
-EQUAL, WORSE = Version(), Version(accept_rate=0.5)
+WORSE = Version(accept_rate=0.5)
 FLAKY = Version(fault_rate=0.05)
 
 WORLDS = [

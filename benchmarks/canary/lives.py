@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from benchmarks.canary.users import MESSAGES_A_DAY, User, Version
+from benchmarks.canary.users import EQUAL, MESSAGES_A_DAY, User, Version
 from evals.canary.decision import PAST_TURNS, decide
 from substrate.traffic import Served
 from substrate.watches import CanarySettings, Kind, Watch, opening_share
@@ -21,7 +21,7 @@ class World:
     user: User
     unit: Literal["turn", "conversation"] = "turn"
     has_canary: bool = True
-    incumbent: Version = Version()
+    incumbent: Version = EQUAL
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class _Traffic:
         self.world, self.rng, self.messages = world, rng, world.user.messages(rng)
         self.terms = CanarySettings(unit=world.unit)
         self.turns: list[Served] = []
+        self.past: dict[str, list[Served]] = {}
+        self.evidence = 1.0
 
     @property
     def now(self) -> datetime:
@@ -48,7 +50,10 @@ class _Traffic:
     def open(self, kind: Kind) -> Watch:
         named = {"id": f"{kind} {len(self.turns)}", "change": "", "version": NEW, "control": OLD}
         timed = {"opened_at": self.now, "since": len(self.turns), "share": opening_share(kind, self.terms)}
-        return Watch.model_validate({**named, **timed, "kind": kind, "terms": self.terms})
+        self.past[named["id"]] = [turn for turn in self.turns if turn.version == OLD][-PAST_TURNS:]
+        return Watch.model_validate(
+            {**named, **timed, "kind": kind, "terms": self.terms, "carried": self.evidence}
+        )
 
     def serve(self, incumbent: str, split: Watch | None) -> None:
         (conversation, mood), version, share = next(self.messages), incumbent, None
@@ -80,8 +85,9 @@ class _Traffic:
         )
 
     def review(self, watch: Watch) -> tuple[Watch, str | None]:
-        past = [turn for turn in self.turns[: watch.since] if turn.version == OLD][-PAST_TURNS:]
-        decision = decide(watch, self.turns[watch.since :], past, [], self.now)
+        decision = decide(watch, self.turns[watch.since :], self.past[watch.id], [], self.now)
+        if watch.kind != "probation":
+            self.evidence = decision.reading.accept_evidence
         return watch.model_copy(update={"share": decision.share, "outcome": decision.outcome}), decision.doubt
 
     def split(self, kind: Kind) -> Watch:

@@ -19,6 +19,9 @@ class Version:
     cost: float = 1
 
 
+EQUAL = Version()
+
+
 @dataclass(frozen=True)
 class User:
     rates: float = 1

@@ -14,6 +14,8 @@ MAX_TURNS = 2000
 PAST_TURNS = 200
 TURNS_TO_STEP_UP = 2
 FEWEST_CONVERSATIONS = 3
+CLEARS_A_DOUBT = 0.4
+"""A canary passes unless the evidence leans against it. A recheck has to see the evidence fall by this factor."""
 CALM = 0.5
 """A version does not pass while its fault alarm stands higher than this."""
 
@@ -41,7 +43,7 @@ def decide(
     reading = Reading(
         version=_arm(own),
         control=_arm(past if on_probation else control),
-        accept_evidence=tripwires.accept_evidence(drawn),
+        accept_evidence=watch.carried * tripwires.accept_evidence(drawn),
         cost_evidence=tripwires.cost_evidence(drawn, terms.cost_ceiling),
     )
     sound = sum(turn.fault is None for turn in own)
@@ -56,15 +58,16 @@ def decide(
         if doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling):
             return replace(going, doubt=doubt)
         # A version that was built on this one carries the change, so its turns count towards the term.
-        carried = len(ended) - len(control)
-        if carried >= terms.probation_turns or (now >= watch.deadline and carried >= terms.min_turns):
-            return replace(going, outcome="passed", why=f"It held through {carried} live turns.")
+        term = len(ended) - len(control)
+        if term >= terms.probation_turns or (now >= watch.deadline and term >= terms.min_turns):
+            return replace(going, outcome="passed", why=f"It held through {term} live turns.")
         return going
 
     enough = len(own) >= terms.min_turns
     if by_conversation:
         enough = enough and sum(unit.watched for unit in drawn) >= FEWEST_CONVERSATIONS
-    if enough and alarm < CALM and max(reading.accept_evidence, reading.cost_evidence) <= 1:
+    clear = 1 if watch.kind == "canary" else CLEARS_A_DOUBT * watch.carried
+    if enough and alarm < CALM and reading.accept_evidence <= clear and reading.cost_evidence <= 1:
         return replace(going, outcome="passed", why=f"It served {len(own)} live turns and tripped nothing.")
     if now >= watch.deadline or len(turns) >= MAX_TURNS:
         lack = "leaned against it without settling the matter" if enough else "were too few to tell"

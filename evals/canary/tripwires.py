@@ -64,7 +64,7 @@ def cost_evidence(drawn: Sequence[Unit], ceiling: float) -> float:
     """An e-value that the watched version typically costs more than `ceiling` times the control."""
 
     def cost(unit: Unit) -> float:
-        return statistics.fmean(turn.effort for turn in unit.turns) / (ceiling if unit.watched else 1)
+        return sum(turn.effort for turn in unit.turns) / len(unit.turns) / (ceiling if unit.watched else 1)
 
     if not (usual := [cost(unit) for unit in drawn if not unit.watched]):
         return 1

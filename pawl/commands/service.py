@@ -28,10 +28,12 @@ SETTINGS_TEMPLATE = """\
 def demo(
     model: Annotated[str | None, typer.Option(help="A model's name, `local`, or `replay`.")] = None,
     max_usd: Annotated[float, typer.Option(min=0, help="The most that the demo may spend.")] = 2.0,
-    record: Annotated[Path | None, typer.Option(help="Save this run's responses as a replay.")] = None,
+    record: Annotated[
+        Path | None, typer.Option(help="Save this run's responses as a replay, or add to one.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Watch the agent fail, write itself a tool, prove the gain and adopt it, in a throw-away home."""
+    """Watch the agent fail, write itself a tool, prove the gain and adopt it; then a canary that is rolled back."""
     from pawl.demo.stage import run_demo
 
     run_demo(model, max_usd, record, as_json)

@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from pawl.console import result, tell
 from pawl.demo.recording import SHIPPED, Recording
 from pawl.demo.story import Story
@@ -24,11 +26,12 @@ from workers import lifecycle
 from workers.doctor import model_problem
 from workers.settings import Settings, load_settings
 
-LOCAL_DURATION = "On two cores the demo takes about 30 minutes."
+LOCAL_DURATION = "On two cores the demo takes about 45 minutes."
 GATE = {"starter": False, "auditor": "off"}
 """Both would multiply the demo's time and cost."""
 POLICY = {"withheld_tools": ["request_rollback", "guardian_action"]}
 """The story has no use for them, and a small model on a CPU pays dearly for each line of its prompt."""
+CANARY = {"first_share": 0.25}
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."
 
 
@@ -36,23 +39,30 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
     settings, replay = _choose(model, max_usd)
     if record and (replay or not record.parent.is_dir() or record.is_dir()):
         raise BadInput("--record needs a live model, and the name of a file in a directory that exists.")
-    seed = replay.case_seed if replay else secrets.token_hex(8)
+    earlier = replay
+    if record and record.exists():
+        earlier = _extendable(record, settings)
+        settings = settings.model_copy(
+            update={"provider": settings.provider.model_copy(update={"reuse": record})}
+        )
+    seed = earlier.case_seed if earlier else secrets.token_hex(8)
     home = Home(Path(tempfile.mkdtemp(prefix="pawl-demo-")).resolve())
     for signum in (signal.SIGTERM, signal.SIGHUP):  # So that these clean up as Ctrl-C does.
         signal.signal(signum, signal.default_int_handler)
     try:
-        store = Store.create(home, split_key=replay.split_key if replay else None)
+        store = Store.create(home, split_key=earlier.split_key if earlier else None)
         services = lifecycle.up(home, settings, tell, detach=False)
         tell(f"Temporal UI: {services.temporal_ui}")
         began = time.monotonic()
         outcome = asyncio.run(_tell_story(store, seed))
         seconds, cost_usd = time.monotonic() - began, store.spend.under_usd("")
         if record:
-            _save(record, store, settings, seed, seconds)
+            _save(record, store, settings, seed, seconds + (earlier.seconds if earlier else 0))
         footer = (
             f"This was a replay of {replay.model}. {HOW_TO_RUN_LIVE}"
             if replay
             else f"It ran live on {services.model} for {seconds / 60:.1f} minutes and cost ${cost_usd:.2f}."
+            + (f" Answers that {record} already held were used again." if earlier else "")
         )
         facts = {"replay": bool(replay), "model": services.model, "seconds": seconds, "cost_usd": cost_usd}
         result(as_json, {**facts, **outcome, "note": footer}, f"\n{outcome['summary']}\n{footer}")
@@ -73,7 +83,12 @@ async def _tell_story(store: Store, seed: str) -> dict[str, Any]:
 def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | None]:
     """Of the owner's settings, only those that say how to reach a model, a sandbox and the Temporal CLI apply."""
     own = load_settings(Home.from_environment(), {"model": model} if model else {})
-    chosen: dict[str, Any] = {"sandbox": own.sandbox, "policy": POLICY, "temporal": {"cli": own.temporal.cli}}
+    chosen: dict[str, Any] = {
+        "sandbox": own.sandbox,
+        "policy": POLICY,
+        "canary": CANARY,
+        "temporal": {"cli": own.temporal.cli},
+    }
     if own.model == "replay" or (own.needs_key and "model" not in own.model_fields_set):
         replay = Recording.model_validate_json(SHIPPED.read_bytes())
         tell(
@@ -97,6 +112,15 @@ def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | No
         spend=spend,
         gate={**GATE, "parallel": own.gate.parallel},
     ), None
+
+
+def _extendable(path: Path, settings: Settings) -> Recording:
+    with contextlib.suppress(ValidationError):
+        if (recording := Recording.model_validate_json(path.read_bytes())).model == (
+            settings.local_model or settings.model
+        ):
+            return recording
+    raise BadInput(f"{path} is not a recording of this model, so it cannot be added to. Name another file.")
 
 
 def _save(path: Path, store: Store, settings: Settings, seed: str, seconds: float) -> None:

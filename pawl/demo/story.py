@@ -9,6 +9,7 @@ from evals.answers import commits_to
 from evals.cases import Case
 from evals.catalogue import Selection
 from pawl.console import shorten, show_diff, table, tell
+from pawl.demo.canary import canary_act
 from pawl.demo.cases import draw
 from pawl.operations import Agent
 from pawl.reports import counter, evidence_rows, narrator
@@ -34,7 +35,7 @@ class Story:
     async def run(self) -> dict[str, Any]:
         """The figures, and in `summary` what they come to."""
         store, seed_version = self.agent.store, self.agent.store.incumbent()
-        self.outcome = {"adopted": None, "changes": [], "request": None, "fresh": None}
+        self.outcome = {"adopted": None, "changes": [], "request": None, "fresh": None, "canary": None}
 
         _heading("1. An everyday request")
         if (request := await self._find_a_failure()) is None:
@@ -64,9 +65,13 @@ class Story:
             await self._score("After", store.incumbent()),
         )
         self.outcome["fresh"] = {"cases": FRESH_CASES, "before": before, "after": after}
+
+        _heading("6. A change that passes the gate, and fails in real use")
+        self.outcome["canary"] = canary = await canary_act(self.agent, SUITE)
         return self._end(
             f"The agent wrote {', '.join(adopted.paths)} and proved it better. On fresh cases it went from {before} "
             f"to {after} of {FRESH_CASES}, and the first request {'now succeeds' if right else 'still fails'}."
+            + (" A flawed edit was rolled back in its canary." if canary["state"] == "rolled_back" else "")
         )
 
     async def _find_a_failure(self) -> Case | None:

@@ -14,6 +14,8 @@ def test_with_no_model_the_demo_replays_a_real_run_and_says_so(pawl):
     assert (outcome["request"]["before"]["passed"], outcome["request"]["after"]["passed"]) == (False, True)
     assert {change["state"] == "adopted" for change in outcome["changes"]} == {True, False}
     assert outcome["fresh"]["after"] > outcome["fresh"]["before"]
+    assert (outcome["canary"]["state"], outcome["canary"]["verdict"]) == ("rolled_back", "better")
+    assert "the incumbent took it over" in done.stderr
     assert not pawl.home.exists()
 
 
