@@ -1,3 +1,4 @@
+import itertools
 import os
 import socket
 import subprocess
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from sandbox.select import open_sandbox
+from substrate import traffic
 from substrate.home import Home
 from substrate.store import Store
 from tests.support.bench import Gate
@@ -39,6 +41,12 @@ def model():
     server = ModelServer()
     yield server
     server.close()
+
+
+@pytest.fixture
+def draws(monkeypatch):
+    """`draws(a, b)` makes the draws of this process fall a, b, a, b and so on."""
+    return lambda *values: monkeypatch.setattr(traffic, "chance", itertools.cycle(values).__next__)
 
 
 @pytest.fixture(scope="session")

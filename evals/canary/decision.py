@@ -14,7 +14,7 @@ MAX_TURNS = 2000
 PAST_TURNS = 200
 TURNS_TO_STEP_UP = 2
 FEWEST_CONVERSATIONS = 3
-CLEARS_A_DOUBT = 0.4
+CLEARS_A_DOUBT = 0.25
 """A canary passes unless the evidence leans against it. A recheck has to see the evidence fall by this factor."""
 CALM = 0.5
 """A version does not pass while its fault alarm stands higher than this."""
@@ -69,8 +69,10 @@ def decide(
     clear = 1 if watch.kind == "canary" else CLEARS_A_DOUBT * watch.carried
     if enough and alarm < CALM and reading.accept_evidence <= clear and reading.cost_evidence <= 1:
         return replace(going, outcome="passed", why=f"It served {len(own)} live turns and tripped nothing.")
-    if now >= watch.deadline or len(turns) >= MAX_TURNS:
-        lack = "leaned against it without settling the matter" if enough else "were too few to tell"
+    # No owner is asked at the end of a recheck, so it outlasts its deadline while the evidence leans to harm.
+    may_end = watch.kind == "canary" or reading.accept_evidence <= watch.carried
+    if (now >= watch.deadline and may_end) or len(turns) >= MAX_TURNS:
+        lack = "did not settle the matter" if enough else "were too few to tell"
         return replace(going, outcome="short", why=f"Its {len(own)} live turns {lack}.")
     return going
 

@@ -1,25 +1,16 @@
 import shutil
 import subprocess
+from datetime import timedelta
 
 import pytest
 
 from substrate import adoption, exports, rollback
 from substrate.errors import BadInput
+from substrate.events import PauseSet
 from substrate.trees import changed_paths, read_directory
 from substrate.verify import verify
+from tests.support.live import adopted, in_canary, latest_watch, proved, told
 from tests.support.samples import edit, submit
-
-
-def proved(store, name, tier="low", verdict="better"):
-    """A change as the gate leaves it."""
-    base = store.incumbent()
-    candidate = store.versions.commit({**store.versions.tree(base), f"tools/{name}.py": ""}, base, name)
-    change = store.changes.request("owner", name, [])
-    return store.changes.advance(change.id, base=base, candidate=candidate, tier=tier, verdict=verdict)
-
-
-def adopted(store, name):
-    return adoption.adopt(store, proved(store, name).id)
 
 
 def states(store):
@@ -60,10 +51,52 @@ def test_an_approval_needs_the_owners_token_and_holds_for_one_candidate(store):
     assert not adoption.is_approved(store.changes.advance(change.id, candidate=proved(store, "b").candidate))
 
 
+def test_an_approval_of_another_hash_is_refused(store):
+    change, other = proved(store, "a", "high"), proved(store, "b")
+    with pytest.raises(BadInput, match="Nothing was approved"):
+        adoption.approve(store, change.id, store.home.read_owner_token(), other.candidate[:12])
+    adoption.approve(store, change.id, store.home.read_owner_token(), change.candidate[:12])
+    assert adoption.adopt(store, change.id).state == "adopted"
+
+
+def test_an_approval_expires(store, monkeypatch):
+    monkeypatch.setattr(adoption, "APPROVAL_LASTS", timedelta(0))
+    change = adoption.approve(store, proved(store, "a", "high").id, store.home.read_owner_token())
+    assert adoption.adopt(store, change.id).state == "running"
+    assert "expired" in adoption.why_ask(store, change)
+
+
+def test_an_approval_is_used_once(store):
+    change = adoption.approve(store, proved(store, "a", "high").id, store.home.read_owner_token())
+    adoption.adopt(store, change.id)
+    rollback.roll_back(store)
+    assert not adoption.is_approved(adoption.adopt(store, change.id))
+    with pytest.raises(BadInput, match="is rolled_back"):
+        adoption.approve(store, change.id, store.home.read_owner_token())
+    assert store.incumbent() == change.base
+
+
+def test_nothing_is_approved_before_the_gate_or_adopted_in_a_pause(store):
+    with pytest.raises(BadInput, match="passed the gate"):
+        adoption.approve(store, proved(store, "a", verdict=None).id, store.home.read_owner_token())
+    store.controls.order(PauseSet(paused=True))
+    assert adopted(store, "b").state == "running"
+
+
+def test_falling_back_withdraws_all_that_has_not_held_and_nothing_else(store):
+    held = adopted(store, "a")
+    store.watches.update(latest_watch(store, held), outcome="passed")
+    adopted(store, "b"), adopted(store, "c"), in_canary(store, "d")
+    assert [rollback.fall_back(store, "The worker keeps dying.") for _ in range(2)] == [True, False]
+    assert (store.incumbent(), states(store)) == (held.candidate, ["adopted", *["rolled_back"] * 3])
+    assert "keeps dying" in told(store)
+
+
 def test_rolling_back_undoes_all_that_was_built_on_top_and_can_itself_be_undone(store):
     seed, first, second = store.incumbent(), adopted(store, "a"), adopted(store, "b")
     assert rollback.roll_back(store, seed[:8]).undone == [first.id, second.id]
     assert (store.incumbent(), states(store)) == (seed, ["rolled_back", "rolled_back"])
+    assert [change.undone_with for change in store.changes.all()] == [None, first.id]
     rollback.roll_back(store, second.candidate)
     assert states(store) == ["adopted", "adopted"]
     assert rollback.roll_back(store).version == first.candidate

@@ -14,6 +14,7 @@ from substrate.events import Replied
 from substrate.schema import metadata
 from substrate.store import Store
 from substrate.verify import verify
+from tests.support.live import serve
 
 MAIN = "conversation/main"
 
@@ -36,6 +37,18 @@ def test_the_migrations_give_the_schema_that_the_code_uses(store):
     with store.db.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     assert store.db.value(text("SELECT version_num FROM alembic_version")) == REVISION
+
+
+def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
+    for statement in (
+        "DROP TABLE served",
+        "DROP TABLE watches",
+        "UPDATE alembic_version SET version_num = '0001'",
+    ):
+        tamper(talked, statement)
+    store = Store.open(talked.home)
+    assert serve(store, "That is wrong.")[1] == store.incumbent()
+    assert verify(store.db).problems == []
 
 
 def test_a_home_from_a_newer_pawl_is_refused(store):

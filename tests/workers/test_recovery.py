@@ -93,11 +93,11 @@ def test_a_worker_killed_at_each_step_of_a_change_gives_one_adoption(pawl, kill,
     assert len(model.requests) - paid <= 4 * 4, "only calls in flight, at most four at a kill, are sent again"
 
 
-def test_a_change_that_waits_for_approval_outlives_every_process(pawl, kill, store, tmp_path):
+def test_a_canary_outlives_every_process(pawl, kill, store, tmp_path):
     suites.add(store, "products", products())
     pawl("harness", "export", tmp_path / "edit")
     change = pawl("improve", "--from", edit(tmp_path / "edit", NOTE))
-    assert change["state"] == "awaiting_approval"
+    assert change["state"] == "canary"
 
     for name in ("guardian", "worker", "temporal"):
         kill(name)

@@ -147,22 +147,7 @@ async def test_the_agent_starts_a_change_from_a_conversation(rig, model, store):
     assert (change.state, change.origin, change.goal) == ("adopted", "agent", "Learn to multiply.")
 
 
-async def test_a_higher_tier_waits_for_the_owner_and_a_signal_is_no_approval(rig, store):
-    seed = store.incumbent()
-    change = await rig.improve(NOTE)
-    assert (change.state, change.tier) == ("awaiting_approval", "medium")
-    handle = rig.client.get_workflow_handle(change.id)
-
-    await handle.signal("wake")
-    other = await rig.improve({})  # The queue is not held up, and by now the signal has been acted on.
-
-    assert other.state == "rejected"
-    assert (store.changes.get(change.id).state, store.incumbent()) == ("awaiting_approval", seed)
-    assert "pawl approve" in (await handle.query("__temporal_workflow_metadata")).current_details
-    assert (await rig.approve(change.id)).state == "adopted"
-    assert await rig.say("What is 12 times 12?") == "The answer is 144."
-
-
+@pytest.mark.settings(policy={"propose_only": True})
 async def test_a_stale_base_is_rebased_tested_again_and_approved_again(rig, store):
     waiting = await rig.improve(NOTE)
     meanwhile = await rig.approve((await rig.improve(USELESS)).id)
@@ -238,13 +223,6 @@ async def test_a_trial_that_meets_the_spend_cap_pauses_and_resumes_on_the_same_e
         False,
         1,
     )
-
-
-async def test_a_terminated_change_is_marked(rig, store):
-    change = await rig.improve(NOTE)
-    await rig.client.get_workflow_handle(change.id).terminate()
-    await rig.control.sweep()
-    assert store.changes.get(change.id).state == "cancelled"
 
 
 async def test_a_stored_request_whose_signal_was_lost_is_picked_up(rig, store):

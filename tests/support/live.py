@@ -1,0 +1,61 @@
+"""Live traffic at the level of the store: the real draws, measures and tripwires, with no harness to run."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+
+from evals.canary.review import review
+from substrate import adoption
+from substrate.events import Replied
+from substrate.turns import conversation_stream
+from substrate.watches import CanarySettings
+
+CANDIDATE, CONTROL = 0.0, 0.99
+"""Draws that fall to the watched version, and to the other."""
+_numbers = itertools.count()
+
+
+def proved(store, name, tier="low", verdict="better"):
+    """A change as the gate leaves it."""
+    base = store.incumbent()
+    candidate = store.versions.commit({**store.versions.tree(base), f"tools/{name}.py": ""}, base, name)
+    change = store.changes.request("owner", name, [])
+    return store.changes.advance(
+        change.id, base=base, candidate=candidate, tier=tier, verdict=verdict, paths=[f"tools/{name}.py"]
+    )
+
+
+def adopted(store, name, tier="low"):
+    return adoption.adopt(store, proved(store, name, tier).id)
+
+
+def in_canary(store, name="a", **terms):
+    change = store.changes.advance(proved(store, name, "medium").id, state="canary")
+    watch = store.watches.open("canary", change.id, change.candidate, change.base, CanarySettings(**terms))
+    store.watches.update(watch, lease_until=datetime.now(UTC) + timedelta(hours=1))
+    return change
+
+
+def serve(store, text=None, conversation="main", events=lambda turn: (), rating=None):
+    """Returns the turn and the version that it was given."""
+    stream, turn = (
+        conversation_stream(conversation),
+        store.turns.receive(conversation, text or f"Hi {next(_numbers)}"),
+    )
+    with store.db.transaction():
+        store.turns.start_live(stream, turn)
+        version = store.turns.version(stream, turn)
+        for event in events(turn):
+            store.record.append(stream, event)
+        store.turns.end(stream, Replied(turn=turn, text="Here."))
+        if rating:
+            store.turns.rate(turn, rating(version), None)
+        review(store)
+    return turn, version
+
+
+def told(store):
+    return " ".join(event.payload.text for event in store.notices.latest(99))
+
+
+def latest_watch(store, change):
+    return store.watches.of(change.id)[-1]
