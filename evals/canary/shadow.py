@@ -122,9 +122,9 @@ async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -
 async def _clone(runtime: Runtime, source: Path, stream: str) -> None:
     """In a sandbox, as a workspace may hold links to anywhere. Past the limits, the copy is partial."""
     await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
-    mounts = (Mount(source, "/harness"), Mount(runtime.store.workspaces.scratch(stream), "/workspace", True))
+    mounts = (Mount(source, "/source"), Mount(runtime.store.workspaces.scratch(stream), "/workspace", True))
     limits = runtime.ceilings.limits(runtime.ceilings.shell_seconds)
-    await run(runtime.sandbox, Command(("cp", "-a", "/harness/.", "/workspace"), mounts, limits=limits))
+    await run(runtime.sandbox, Command(("cp", "-a", "/source/.", "/workspace"), mounts, limits=limits))
 
 
 async def _answer(runtime: Runtime, stream: str, fork: Event, shares_with: str | None) -> Answer:
