@@ -21,12 +21,23 @@ class Control(Protocol):
     async def enqueue_change(self, change_id: str) -> None: ...
 
 
+class Guardian(Protocol):
+    """What `guardian_action` can see. What it asks for goes through the record."""
+
+    def processes(self) -> dict[str, bool] | None:
+        """Whether each supervised process is ready. None if no guardian is running."""
+
+    def check(self, version: str) -> str | None:
+        """What keeps the version from being whole and building, in words that the agent may read."""
+
+
 @dataclass(frozen=True)
 class Runtime:
     store: Store
     sandbox: Sandbox
     model: Model
     ceilings: Ceilings
+    guardian: Guardian
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
 

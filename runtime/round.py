@@ -49,14 +49,14 @@ async def run_turn(runtime: Runtime, scope: Scope, turn: str) -> Ending:
     return ending
 
 
-def _on_loop_path(path: str) -> bool:
+def on_loop_path(path: str) -> bool:
     """The loop never sees a low-tier file, so no such file can change how it runs."""
     return not path.startswith(("tools/", "tests/"))
 
 
 async def _run_loop(broker: Broker) -> Ending | None:
     runtime, ceilings = broker.runtime, broker.runtime.ceilings
-    source = runtime.store.versions.checkout(broker.version, "loop", _on_loop_path)
+    source = runtime.store.versions.checkout(broker.version, "loop", on_loop_path)
     limits = ceilings.limits(ceilings.turn_seconds + ceilings.loop_seconds, LOOP_OUTPUT_BYTES)
     command = Command((*guest("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),), limits=limits)
     async with runtime.sandbox.start(command) as process:

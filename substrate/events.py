@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from substrate.messages import ModelResponse
 
 Scope = Literal["live", "shadow", "practice", "sealed"]
+Disruption = Literal["restart_services", "restart_all", "stop_services"]
 
 
 class MessageReceived(BaseModel, frozen=True):
@@ -180,6 +181,29 @@ class NoticesSeen(BaseModel, frozen=True):
     kind: Literal["notices_seen"] = "notices_seen"
 
 
+class GuardianAsked(BaseModel, frozen=True):
+    kind: Literal["guardian_asked"] = "guardian_asked"
+    action: Disruption
+    conversation: str
+    turn: str
+
+
+class GuardianActed(BaseModel, frozen=True):
+    """The marker that settles the request with the same action and turn."""
+
+    kind: Literal["guardian_acted"] = "guardian_acted"
+    action: Disruption
+    turn: str
+    done: Disruption | None = Field(
+        description="The strongest of the requests due together. None: withdrawn."
+    )
+
+
+class GuardianNoted(BaseModel, frozen=True):
+    kind: Literal["guardian_noted"] = "guardian_noted"
+    text: str
+
+
 class StreamAnchored(BaseModel, frozen=True):
     kind: Literal["stream_anchored"] = "stream_anchored"
     anchored_stream: str
@@ -212,6 +236,9 @@ Payload = Annotated[
     | RolledBack
     | OwnerTold
     | NoticesSeen
+    | GuardianAsked
+    | GuardianActed
+    | GuardianNoted
     | StreamAnchored,
     Field(discriminator="kind"),
 ]

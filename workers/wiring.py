@@ -18,6 +18,8 @@ from runtime.replay import ReplayProvider
 from sandbox.protocol import Sandbox
 from substrate.store import Store
 from workers.control import TemporalControl
+from workers.drain import HoldNewTurns
+from workers.oversight import Oversight
 from workers.settings import Settings
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
@@ -45,7 +47,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         ledger=store.spend,
         daily_usd=settings.spend.daily_usd,
     )
-    return Runtime(store, sandbox, model, settings.limits, settings.policy.withheld_tools)
+    return Runtime(store, sandbox, model, settings.limits, Oversight(store), settings.policy.withheld_tools)
 
 
 def _provider(settings: Settings) -> Provider:
@@ -79,7 +81,7 @@ def make_worker(client: Client, control: TemporalControl, settings: Settings, ru
             adopt.adopt,
             adopt.record,
         ],
-        interceptors=[ActivityInterceptor()],
+        interceptors=[ActivityInterceptor(), HoldNewTurns(runtime)],
         graceful_shutdown_timeout=DRAIN,
         max_heartbeat_throttle_interval=HEARTBEAT,
         # How long a workflow's next task waits for the worker that last had it, which may be dead.

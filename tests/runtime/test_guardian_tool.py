@@ -1,0 +1,117 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from runtime import guardian_tool
+from runtime.context import Site
+from substrate import supervision
+from substrate.events import Replied
+from substrate.supervision import MAX_REQUESTS_AN_HOUR, Supervision
+from substrate.turns import conversation_stream
+from workers.oversight import Oversight
+
+MAIN = conversation_stream("main")
+
+
+class WithGuardian(Oversight):
+    def processes(self):
+        return {"temporal": True, "model": True, "worker": True}
+
+
+@pytest.fixture
+def site(runtime, store):
+    """Each call gives the site of a new live turn."""
+
+    def site(message_id=None, guardian=WithGuardian):
+        turn = store.turns.receive("main", "Hello.", message_id)
+        seen = replace(runtime, guardian=guardian(store))
+        return Site(seen, store.incumbent(), store.home.workspace, MAIN, turn)
+
+    return site
+
+
+def act(site, action):
+    return guardian_tool.live_tool().run(site, {"action": action})
+
+
+def pending(store):
+    return [request.action for request in Supervision(store).pending()]
+
+
+@pytest.mark.parametrize("action", [*guardian_tool.ACTIONS, "status; reboot"])
+async def test_an_episode_gets_the_answer_of_a_new_agent_and_has_no_effect(site, store, action):
+    here = site()
+    tested = await guardian_tool.episode_tool().run(here, {"action": action})
+    assert Supervision(store).latest(1) == []
+    assert tested == await act(here, action)
+    assert tested.is_error == (action not in guardian_tool.ACTIONS)
+
+
+@pytest.mark.parametrize("action", ["restart_adapters", "restart_scheduler"])
+async def test_what_pawl_does_not_have_is_not_restarted(site, store, action):
+    assert "Pawl has no" in (await act(site(), action)).content
+    assert pending(store) == []
+
+
+async def test_with_no_guardian_nothing_is_promised(site, store):
+    assert "No guardian is running" in (await act(site(guardian=Oversight), "restart_all")).content
+    assert pending(store) == []
+
+
+async def test_a_call_that_is_run_again_asks_once(site, store):
+    here = site()
+    assert await act(here, "restart_all") == await act(here, "restart_all")
+    assert pending(store) == ["restart_all"]
+
+
+async def test_a_turn_that_pawl_began_can_look_but_not_restart(site, store):
+    here = site("pawl:anything")
+    assert not (await act(here, "status")).is_error
+    assert (await act(here, "restart_all")).is_error
+    assert pending(store) == []
+
+
+async def test_restarts_are_limited_by_the_hour(site, store, monkeypatch):
+    refused = [(await act(site(), "restart_services")).is_error for _ in range(MAX_REQUESTS_AN_HOUR + 1)]
+    assert refused == [False] * MAX_REQUESTS_AN_HOUR + [True]
+
+    class InAnHour:
+        now = staticmethod(lambda _: datetime.now(UTC) + timedelta(hours=1))
+
+    monkeypatch.setattr(supervision, "datetime", InAnHour)
+    assert not (await act(site(), "restart_services")).is_error
+
+
+async def test_start_services_withdraws_a_stop(site, store):
+    here = site()
+    await act(here, "stop_services")
+    assert "pending: stop_services" in (await act(here, "status")).content
+    assert "withdrawn" in (await act(here, "start_services")).content
+    assert (await act(here, "stop_services")).is_error
+    store.turns.end(MAIN, Replied(turn=here.turn, text="Never mind."))
+    assert Supervision(store).due() == []
+
+
+async def test_logs_are_the_guardians_own_words_and_nothing_that_a_process_printed(site, store):
+    store.home.logs.mkdir()
+    for name in ("worker", "guardian"):
+        (store.home.logs / f"{name}.log").write_text("Traceback: the text of a sealed case")
+    here = site()
+    await act(here, "restart_all")
+    [line] = (await act(here, "logs")).content.splitlines()
+    assert line.endswith("UTC  You asked for restart_all.")
+
+
+@pytest.mark.parametrize("view", ["all", "loop"])
+async def test_build_finds_a_checkout_that_was_changed(site, store, view):
+    assert not (await act(site(), "build")).is_error
+    checkout = store.versions.checkout(store.incumbent(), view)
+    (checkout / "agent.py").unlink()
+    (checkout / "context.py").write_text("")
+    assert "stored version: agent.py, context.py." in (await act(site(), "build")).content
+
+
+def test_build_finds_a_version_that_fails_the_static_checks(store):
+    broken = store.versions.commit({"agent.py": "undefined()\n"}, store.incumbent(), "Broken")
+    assert "agent.py: line 1" in Oversight(store).check(broken)
