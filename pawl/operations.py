@@ -15,6 +15,7 @@ from substrate.changes import Change, Claim
 from substrate.errors import NotReady
 from substrate.record import new_id
 from substrate.store import Store
+from substrate.supervision import Supervision
 from substrate.turns import Ending, check_text, conversation_stream
 from workers.control import TemporalControl, connect
 from workers.lifecycle import running
@@ -33,7 +34,8 @@ class Agent:
     @classmethod
     async def connect(cls, store: Store) -> "Agent":
         if (services := running(store.home)) is None:
-            raise NotReady("Pawl is not running, so nothing was sent. Start it with `pawl up --detach`.")
+            why = "The agent stopped Pawl" if Supervision(store).stopped_by_agent() else "Pawl is not running"
+            raise NotReady(f"{why}, so nothing was sent. Start it with `pawl up --detach`.")
         deadline = time.monotonic() + GRACE_SECONDS
         while True:
             try:

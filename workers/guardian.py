@@ -5,29 +5,32 @@ travel by pipe so that the key is never on disk, and so that a restart does not 
 """
 
 import contextlib
-import fcntl
-import os
+import logging
 import secrets
 import signal
-import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
 from pydantic import BaseModel
 
 from substrate.encoding import digest
 from substrate.home import Home
-from workers.processes import ProcessId, Service, Services, free_ports, is_ready
+from substrate.store import Store
+from workers import crashes
+from workers.handover import must_stand_aside, take_home
+from workers.processes import ProcessId, Service, Services, free_ports
+from workers.restarts import Restarts, settle_at_start
 from workers.settings import Settings
+from workers.supervised import Supervised, python_module
+
+log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
-LONGEST_BACKOFF_SECONDS = 30
-MAX_LOG_BYTES = 10_000_000
+RETRY_SECONDS = 30
 
 
 class Charge(BaseModel, frozen=True):
@@ -41,63 +44,7 @@ def settings_digest(settings: Settings) -> str:
     return digest(settings.model_dump_json().encode())
 
 
-def python_module(name: str) -> list[str]:
-    # -P keeps the current directory off the import path: it may well have a `workers` or `runtime` of its own.
-    return [sys.executable, "-P", "-m", name]
-
-
-def spawn(
-    home: Home, name: str, argv: list[str], stdin: str, environment: dict[str, str]
-) -> subprocess.Popen[bytes]:
-    """Start a process that logs to `logs/NAME.log`, out of reach of the terminal's Ctrl-C and of any model key."""
-    log = home.logs / f"{name}.log"
-    if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
-        log.replace(log.with_suffix(".log.1"))
-    inherited = {
-        key: value for key, value in os.environ.items() if not key.startswith(("ANTHROPIC_", "PAWL_"))
-    }
-    with log.open("ab") as output:
-        child = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            env={**inherited, "PAWL_HOME": str(home.path), **environment},
-            start_new_session=True,
-        )
-    assert child.stdin is not None
-    with contextlib.suppress(BrokenPipeError), child.stdin:
-        child.stdin.write(stdin.encode())
-    return child
-
-
-@dataclass
-class _Supervised:
-    name: str
-    argv: list[str]
-    service: Service
-    stdin: str = ""
-    environment: dict[str, str] = field(default_factory=dict)
-    _child: subprocess.Popen[bytes] | None = None
-    _was_ready: bool = False
-    _not_before: float = 0
-
-    def tend(self, home: Home) -> bool:
-        """Start it if it is not running. Returns whether it is ready."""
-        if self._child and self._child.poll() is not None:
-            self.service.failures = 0 if self._was_ready else self.service.failures + 1
-            backoff = min(0.25 * 2 ** min(self.service.failures, 10), LONGEST_BACKOFF_SECONDS)
-            self._child, self._was_ready, self._not_before = None, False, time.monotonic() + backoff
-        if self._child is None and time.monotonic() >= self._not_before:
-            self._child = spawn(home, self.name, self.argv, self.stdin, self.environment)
-            with contextlib.suppress(psutil.Error):
-                self.service.process = ProcessId.of(self._child.pid)
-        if not self._was_ready and is_ready(home, self.service):
-            self._was_ready, self.service.failures = True, 0
-        return self._was_ready
-
-
-def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, list[_Supervised]]:
+def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, list[Supervised]]:
     settings, children = charge.settings, []
     last_ports = (
         [urlsplit(url).port for url in (f"//{last.temporal_address}", last.temporal_ui or "")] if last else []
@@ -111,64 +58,103 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
         argv += [f"--namespace={settings.temporal.namespace}"]
         # By default the dev server looks for new tasks ten times a second, which adds 100 ms to each round.
         argv += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
-        children.append(_Supervised("temporal", argv, Service(port=port)))
+        children.append(Supervised("temporal", argv, Service(port=port)))
     if settings.local_model and not settings.provider.replay:
         key = secrets.token_urlsafe(24)
         argv = [*python_module("runtime.local"), f"--model={settings.local_model}", f"--port={model_port}"]
         argv += [f"--context-tokens={settings.provider.context_tokens}"]
         children.append(
-            _Supervised("model", argv, Service(port=model_port), environment={"PAWL_LOCAL_KEY": key})
+            Supervised("model", argv, Service(port=model_port), environment={"PAWL_LOCAL_KEY": key})
         )
         provider = settings.provider.model_copy(
             update={"base_url": f"http://{LOOPBACK}:{model_port}", "api_key": key}
         )
         settings = settings.model_copy(update={"provider": provider})
     argv = [*python_module("workers.worker"), address]
-    children.append(_Supervised("worker", argv, Service(), stdin=settings.model_dump_json()))
+    children.append(Supervised("worker", argv, Service(), stdin=settings.model_dump_json()))
     services = Services(
-        guardian=ProcessId.of(os.getpid()),
+        guardian=ProcessId.own(),
         settings_digest=settings_digest(charge.settings),
         model=settings.local_model or settings.model,
         temporal_address=address,
         temporal_namespace=settings.temporal.namespace,
         temporal_ui=ui,
         by_name={child.name: child.service for child in children},
+        stands_aside=True,
     )
     return services, children
 
 
-def guard(home: Home, charge: Charge, stop: threading.Event) -> None:
+def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
+    """Supervise for as long as `goes_on`. Returns False if the agent had Pawl stopped before that."""
+    home = store.home
     if last := Services.read(home):
         last.stop_children()  # Those of a guardian that was killed.
+    with _outlasting_errors():
+        settle_at_start(store)
     services, children = _plan(home, charge, last)
-    published = None
+    restarts, restarts_from, published = Restarts(store, children), 0.0, None
     try:
-        while not stop.is_set() and (charge.owner is None or charge.owner.alive):
+        while goes_on():
+            for child in children:
+                with _outlasting_errors():
+                    if (death := child.reap()) and crashes.respond(store, death):
+                        child.forgive()
+            if time.monotonic() >= restarts_from:
+                # A restart whose marker cannot be written is still due, and must not be repeated without pause.
+                restarts_from = time.monotonic() + RETRY_SECONDS
+                with _outlasting_errors():
+                    if restarts.advance() == "stop_services":
+                        return False
+                    restarts_from = 0
             # Each starts only when those before it are ready.
             ready = all(child.tend(home) for child in children)
-            if services != published:
-                with contextlib.suppress(OSError):  # A full disk is no reason to stop supervising.
-                    services.write(home)
-                    published = services.model_copy(deep=True)
-            stop.wait(0.25 if ready else 0.05)
+            if services != published and _publish(home, services):
+                published = services.model_copy(deep=True)
+            time.sleep(0.25 if ready else 0.05)
     finally:
-        services.stop_children()
+        for child in reversed(children):
+            child.stop()
+        _publish(home, services)
+    return True
+
+
+def _publish(home: Home, services: Services) -> bool:
+    try:
+        services.write(home)
+    except OSError:  # A full disk is no reason to stop supervising.
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _outlasting_errors() -> Iterator[None]:
+    """Nor is a record that cannot be read or written."""
+    try:
+        yield
+    except Exception:
+        log.exception("The guardian could not use the record, and goes on supervising.")
 
 
 def main() -> None:
-    home, charge, stop = (
-        Home.from_environment(),
-        Charge.model_validate_json(sys.stdin.read()),
-        threading.Event(),
-    )
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    charge, stop = Charge.model_validate_json(sys.stdin.read()), threading.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signum, lambda *_: stop.set())
-    with (home.run / "guardian.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return  # Another `pawl up` got there first.
-        guard(home, charge, stop)
+    home, me = Home.from_environment(), ProcessId.own()
+    store = Store.open(home)
+
+    def wanted() -> bool:
+        return not stop.is_set() and (charge.owner is None or charge.owner.alive)
+
+    while wanted():
+        with take_home(home) as taken:
+            if not taken:
+                return  # Another `pawl up` got there first.
+            if not guard(store, charge, lambda: wanted() and not must_stand_aside(home, me)):
+                return
+        while wanted() and must_stand_aside(home, me):
+            time.sleep(0.05)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,25 @@
 """`up` and `down`."""
 
-import os
+import contextlib
 import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from runtime.local import catalog
 from substrate.errors import NotReady
 from substrate.home import Home
-from workers.guardian import Charge, python_module, settings_digest, spawn
-from workers.processes import STOP_SECONDS, ProcessId, Services, is_ready
+from substrate.store import Store
+from substrate.supervision import Supervision
+from workers.guardian import Charge, settings_digest
+from workers.handover import set_aside
+from workers.processes import GUARDIAN_STOP_SECONDS, ProcessId, Services, is_ready
 from workers.programs import ensure_temporal
 from workers.settings import Settings
+from workers.supervised import python_module, spawn
 
 START_SECONDS = 120
 """For all but the embedded model, whose first start includes its download."""
@@ -24,6 +30,8 @@ Announce = Callable[[str], None]
 
 def up(home: Home, settings: Settings, announce: Announce, *, detach: bool) -> Services:
     """Start whatever is not running and return when all is ready. Unless detached, it ends with this process."""
+    if _is_stopping(home):
+        down(home)  # Or the agent's stop would undo this start a moment later.
     services = Services.read(home)
     if services and services.guardian.alive and services.settings_digest == settings_digest(settings):
         return _wait_until_ready(home, announce, lambda: services.guardian.alive)
@@ -37,13 +45,49 @@ def up(home: Home, settings: Settings, announce: Announce, *, detach: bool) -> S
         check_local_extra()
         if not catalog.is_prepared(settings.local_model):
             announce(catalog.preparation_notice(settings.local_model))
-    if services and services.guardian.alive:
-        announce("The settings have changed, so Pawl restarts.")
-        down(home)
+    charge = Charge(settings=settings, temporal_cli=cli, owner=None if detach else ProcessId.own())
+    if not (services and services.guardian.alive):
+        return _start(home, charge, announce)
 
+    announce("The settings have changed, so Pawl restarts.")
+    if not services.stands_aside:
+        down(home)
+        return _start(home, charge, announce)
+    try:
+        with set_aside(home, services.guardian):
+            return _start(home, charge, announce)
+    except NotReady as error:
+        with contextlib.suppress(NotReady):
+            _wait_until_ready(home, announce, lambda: services.guardian.alive)
+            error = NotReady(f"{error} Pawl is running again, with the settings that it had before.")
+        raise error from None
+
+
+def attend(home: Home, guardian: ProcessId) -> None:
+    """Wait for the end of a guardian that this process started. Raises `NotReady` unless it stopped in order."""
+    try:
+        status = psutil.Process(guardian.pid).wait()
+    except psutil.NoSuchProcess:
+        status = None
+    if status:
+        if (services := Services.read(home)) and services.guardian == guardian:
+            services.stop_children()
+        raise NotReady(
+            f"The guardian died, so Pawl has stopped. Run `pawl up`. Its log is {home.logs / 'guardian.log'}."
+        )
+
+
+def _is_stopping(home: Home) -> bool:
+    store = Store.open(home)
+    with contextlib.closing(store.db):
+        supervision = Supervision(store)
+        due = any(request.action == "stop_services" for request in supervision.due())
+        return due or supervision.stopped_by_agent()
+
+
+def _start(home: Home, charge: Charge, announce: Announce) -> Services:
     for folder in (home.run, home.logs):
         folder.mkdir(mode=0o700, exist_ok=True)
-    charge = Charge(settings=settings, temporal_cli=cli, owner=None if detach else ProcessId.of(os.getpid()))
     guardian = spawn(home, "guardian", python_module("workers.guardian"), charge.model_dump_json(), {})
     try:
         # It ends with status 0 if another guardian has just taken the home.
@@ -60,7 +104,7 @@ def down(home: Home) -> bool:
         return False
     processes = [services.guardian, *(service.process for service in services.by_name.values())]
     was_running = any(process and process.alive for process in processes)
-    services.guardian.stop(patience=3 * STOP_SECONDS)
+    services.guardian.stop(patience=GUARDIAN_STOP_SECONDS)
     (Services.read(home) or services).stop_children()
     return was_running
 

@@ -1,6 +1,7 @@
 """Which of Pawl's processes are running, as the guardian publishes it in `run/services.json`."""
 
 import contextlib
+import os
 import socket
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from substrate.home import Home
 
 STOP_SECONDS = 25
+GUARDIAN_STOP_SECONDS = 3 * STOP_SECONDS
+"""It has up to three processes to stop."""
 
 
 class ProcessId(BaseModel, frozen=True):
@@ -22,6 +25,10 @@ class ProcessId(BaseModel, frozen=True):
     @classmethod
     def of(cls, pid: int) -> "ProcessId":
         return cls(pid=pid, started=_started(psutil.Process(pid)))
+
+    @classmethod
+    def own(cls) -> "ProcessId":
+        return cls.of(os.getpid())
 
     @property
     def alive(self) -> bool:
@@ -62,6 +69,8 @@ class Services(BaseModel):
     temporal_ui: str | None
     by_name: dict[str, Service]
     """In the order in which they start."""
+    stands_aside: bool = False
+    """Whether the guardian knows `workers.handover`. One that was started before an upgrade may not."""
 
     @classmethod
     def read(cls, home: Home) -> "Services | None":

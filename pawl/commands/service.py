@@ -1,6 +1,7 @@
 """Setting Pawl up, starting and stopping it, and the demo."""
 
-import time
+import signal
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -75,10 +76,13 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Start whatever is not running: Temporal with its UI, the worker, and the embedded model if chosen."""
+    from substrate.supervision import Supervision
     from workers import lifecycle
     from workers.doctor import model_problem
     from workers.settings import load_settings
 
+    if not detach:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # As a service manager asks for a stop.
     store = open_store(check_settings=False)
     settings, before = load_settings(store.home), lifecycle.running(store.home)
     services = lifecycle.up(store.home, settings, tell, detach=detach)
@@ -88,11 +92,12 @@ def up(
     if not detach and not (before and before.guardian == services.guardian):
         tell("Press Ctrl-C to stop.")
         try:
-            while services.guardian.alive:
-                time.sleep(0.5)
-        except KeyboardInterrupt:
+            lifecycle.attend(store.home, services.guardian)
+        except (KeyboardInterrupt, SystemExit):
             lifecycle.down(store.home)
             raise
+        if Supervision(store).stopped_by_agent():
+            tell("The agent stopped Pawl. Start it again with `pawl up`.")
 
 
 @app.command(epilog="Example: pawl down")
@@ -129,6 +134,7 @@ def doctor(as_json: Json = False) -> None:
 
 def _report_status(store: "Store", as_json: bool) -> None:
     from substrate.changes import OPEN
+    from substrate.supervision import Supervision
     from workers.lifecycle import running
 
     services = running(store.home)
@@ -136,6 +142,7 @@ def _report_status(store: "Store", as_json: bool) -> None:
         "home": str(store.home.path),
         "version": store.incumbent(),
         "running": services is not None,
+        "stopped_by_agent": Supervision(store).stopped_by_agent(),
         "model": services and services.model,
         "temporal_address": services and services.temporal_address,
         "temporal_ui": services and services.temporal_ui,
@@ -149,6 +156,7 @@ def _report_status(store: "Store", as_json: bool) -> None:
         "Home": facts["home"],
         "Version": facts["version"][:12],
         "Running": "yes" if services else "no; start it with `pawl up --detach`",
+        "Stopped by": facts["stopped_by_agent"] and "the agent, with `guardian_action`",
         "Model": facts["model"],
         "Temporal": facts["temporal_address"],
         "Temporal UI": facts["temporal_ui"],

@@ -1,0 +1,40 @@
+"""What the guardian does about a death, besides starting the process again."""
+
+import logging
+
+from substrate import adoption
+from substrate.store import Store
+from substrate.supervision import Supervision
+from workers.supervised import Death
+
+log = logging.getLogger(__name__)
+
+CRASH_LOOP = 5
+"""Deaths in a row. More than a person would cause by trying `kill` a few times."""
+
+
+def respond(store: Store, death: Death) -> bool:
+    """Returns whether the harness has fallen back to its last good version."""
+    how = (
+        f"was killed by signal {-death.status}" if death.status < 0 else f"exited with status {death.status}"
+    )
+    wait = f"in {death.backoff_seconds:g} s" if death.backoff_seconds else "at once"
+    line = f"The {death.name} process {how}. Deaths in a row: {death.in_a_row}. It starts again {wait}."
+    log.warning(line)
+    supervision = Supervision(store)
+    if death.in_a_row <= CRASH_LOOP:  # An endless loop must not fill the record.
+        supervision.note(line)
+    if death.in_a_row % CRASH_LOOP:
+        return False
+
+    why = f"the {death.name} process died {death.in_a_row} times in a row, each time soon after it started."
+    if death.name == "worker" and adoption.fall_back(store, why):
+        supervision.note("That is a crash loop, so the harness fell back to its last good version.")
+        return True
+    if death.in_a_row == CRASH_LOOP:
+        supervision.note("That is a crash loop, and the owner was told. Later deaths in it are not listed.")
+        store.notices.tell(
+            f"Pawl is in a crash loop that no rollback can mend: {why} The guardian keeps starting it. "
+            f"The cause should be at the end of {store.home.logs / f'{death.name}.log'}."
+        )
+    return False
