@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, unit
 from pawl.console import result, table, tell
 
 if TYPE_CHECKING:
     from substrate.store import Store
 
 app = typer.Typer()
+app.add_typer(unit.app, name="service")
 
 SETTINGS_TEMPLATE = """\
 # Pawl's settings. Each is also a variable, PAWL_<SECTION>__<KEY>. After a change, run `pawl up`.
