@@ -10,6 +10,7 @@ from substrate.changes import OPEN
 from substrate.events import OwnerTold
 from substrate.policy import Tier
 from substrate.store import Store
+from substrate.supervision import Supervision
 from substrate.watches import Watch
 from workers.lifecycle import running
 
@@ -29,6 +30,7 @@ def report_status(store: Store, as_json: bool) -> None:
         "home": str(store.home.path),
         "version": store.incumbent(),
         "running": services is not None,
+        "stopped_by_agent": Supervision(store).stopped_by_agent(),
         "model": services and services.model,
         "temporal_address": services and services.temporal_address,
         "temporal_ui": services and services.temporal_ui,
@@ -50,6 +52,7 @@ def report_status(store: Store, as_json: bool) -> None:
         "Home": facts["home"],
         "Version": facts["version"][:12],
         "Running": "yes" if services else "no; start it with `pawl up --detach`",
+        "Stopped by": facts["stopped_by_agent"] and "the agent, with `guardian_action`",
         "Model": facts["model"],
         "Temporal": facts["temporal_address"],
         "Temporal UI": facts["temporal_ui"],

@@ -79,13 +79,15 @@ def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commi
     from gitdb import IStream, LooseObjectDB
 
     if not directory.exists():
-        Repo.init(directory, bare=True, initial_branch="main", object_format="sha1").close()
+        Repo.init(
+            directory, bare=True, initial_branch="main", object_format="sha1", expand_vars=False
+        ).close()
     objects = LooseObjectDB(str(directory / "objects"))
 
     def store(kind: str, content: bytes) -> bytes:
         return bytes(objects.store(IStream(kind.encode(), len(content), BytesIO(content))).binsha)
 
-    with Repo(directory) as repository:
+    with Repo(directory, expand_vars=False) as repository:
         mirrored = {ref.path for ref in Reference.iter_items(repository, "refs/versions")}
         missing = [version for version in versions if f"refs/versions/{version}" not in mirrored]
         for version in missing:

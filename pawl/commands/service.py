@@ -1,16 +1,18 @@
 """Setting Pawl up, starting and stopping it, and the demo."""
 
-import time
+import signal
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, unit
 from pawl.console import result, tell
 
 app = typer.Typer()
+app.add_typer(unit.app, name="service")
 
 SETTINGS_TEMPLATE = """\
 # Pawl's settings. Each is also a variable, PAWL_<SECTION>__<KEY>. After a change, run `pawl up`.
@@ -75,10 +77,13 @@ def up(
 ) -> None:
     """Start whatever is not running: Temporal with its UI, the worker, and the embedded model if chosen."""
     from pawl.status import report_status
+    from substrate.supervision import Supervision
     from workers import lifecycle
     from workers.doctor import model_problem
     from workers.settings import load_settings
 
+    if not detach:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # As a service manager asks for a stop.
     store = open_store(check_settings=False)
     settings, before = load_settings(store.home), lifecycle.running(store.home)
     services = lifecycle.up(store.home, settings, tell, detach=detach)
@@ -88,11 +93,12 @@ def up(
     if not detach and not (before and before.guardian == services.guardian):
         tell("Press Ctrl-C to stop.")
         try:
-            while services.guardian.alive:
-                time.sleep(0.5)
-        except KeyboardInterrupt:
+            lifecycle.attend(store.home, services.guardian)
+        except (KeyboardInterrupt, SystemExit):
             lifecycle.down(store.home)
             raise
+        if Supervision(store).stopped_by_agent():
+            tell("The agent stopped Pawl. Start it again with `pawl up`.")
 
 
 @app.command(epilog="Example: pawl down")
