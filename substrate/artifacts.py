@@ -35,6 +35,10 @@ class Artifacts:
         query = select(artifact_versions.c.digest).where(artifact_versions.c.name == name)
         return [row.digest for row in self._db.rows(query.order_by(artifact_versions.c.version))]
 
+    def names(self, prefix: str) -> list[str]:
+        name = artifact_versions.c.name
+        return [row.name for row in self._db.rows(select(name).where(name.startswith(prefix)).distinct())]
+
     def newest(self, name: str) -> bytes | None:
         known = self.versions(name)
         return self.get(known[-1]) if known else None

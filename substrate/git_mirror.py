@@ -13,6 +13,7 @@ from io import BytesIO
 from pathlib import Path
 
 from sandbox.files import remove_tree
+from substrate.repository import Branch, Repository
 from substrate.trees import Tree
 
 log = logging.getLogger(__name__)
@@ -54,14 +55,22 @@ def _tree_id(tree: Tree, store: Store) -> bytes:
     return store("tree", b"".join(entries[name] for name in sorted(entries)))
 
 
-def mirror(directory: Path, versions: Sequence[str], load: Callable[[str], Commit], incumbent: str) -> None:
+def mirror(
+    directory: Path,
+    versions: Sequence[str],
+    load: Callable[[str], Commit],
+    incumbent: str,
+    branches: Callable[[], Sequence[Branch]],
+) -> None:
     """Give every version a ref under `refs/versions/`, and point `main` at the incumbent.
 
+    Only a mirror that is made anew is given the `branches`, so one that the owner deleted stays deleted.
     Nothing depends on the mirror, so a failure is logged and never stops an adoption or a rollback.
     """
     try:
         with directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            is_new = not directory.exists()
             try:
                 _write(directory, versions, load, incumbent)
             except ImportError:
@@ -69,6 +78,9 @@ def mirror(directory: Path, versions: Sequence[str], load: Callable[[str], Commi
             except Exception:
                 remove_tree(directory)
                 _write(directory, versions, load, incumbent)
+                is_new = True
+            for branch in branches() if is_new else ():
+                Repository(directory).put_branch(branch)
     except Exception as error:
         log.warning("The git mirror at %s is out of date: %s", directory, str(error).partition("\n")[0])
 

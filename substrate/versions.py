@@ -18,8 +18,11 @@ from substrate.encoding import canonical
 from substrate.errors import BadInput
 from substrate.git_mirror import Commit, commit_id, mirror
 from substrate.home import Home
+from substrate.repository import Branch
 from substrate.schema import versions
 from substrate.trees import Tree, write_directory
+
+_BRANCHES = "branch/"
 
 
 def load_tree(content: bytes) -> dict[str, str]:
@@ -100,7 +103,19 @@ class Versions:
     def sync_git(self, incumbent: str) -> None:
         """Bring the mirror up to date, making it anew if it is missing or damaged."""
         stored = [row.id for row in self._db.rows(select(versions.c.id))]
-        mirror(self._home.repository, stored, self._commit, incumbent)
+        mirror(self._home.repository, stored, self._commit, incumbent, self._branches)
+
+    def keep_branch(self, branch: Branch) -> None:
+        """Remember an exported branch, so that a mirror that is made anew has it too."""
+        self._artifacts.put(canonical(branch.model_dump()), name=_BRANCHES + branch.name)
+
+    def branch(self, name: str) -> Branch | None:
+        stored = self._artifacts.newest(_BRANCHES + name)
+        return Branch.model_validate_json(stored) if stored else None
+
+    def _branches(self) -> list[Branch]:
+        kept = (self.branch(name.removeprefix(_BRANCHES)) for name in self._artifacts.names(_BRANCHES))
+        return [branch for branch in kept if branch]
 
     def _commit(self, version: str) -> Commit:
         row = self._row(version)
