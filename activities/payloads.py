@@ -23,6 +23,10 @@ class ChangeRef(BaseModel, frozen=True):
     change: str
 
 
+class QueuedChange(ChangeRef, frozen=True):
+    own_source: bool = False
+
+
 class Standing(BaseModel, frozen=True):
     """Where a change stands after a step. The store holds the rest."""
 

@@ -113,7 +113,8 @@ class ProposeActivities:
         assert change.base is not None
         store = self.runtime.store
         failed = [(suites.load(store, episode.case)[0], episode) for episode in failures]
-        tried = [other for other in store.changes.all() if other.state not in OPEN and other.proposal]
+        ended = [other for other in store.changes.all() if other.state not in OPEN]
+        tried = [other for other in ended if other.proposal and not other.own_source]
         return {
             "goal": change.goal or DEFAULT_GOAL,
             "claim": change.claim,

@@ -154,6 +154,11 @@ def knowable(store: Store, *, by_owner: bool) -> list[Case]:
     return [Case.model_validate_json(row.body) for row in store.db.rows(query)]
 
 
+def every_case(store: Store) -> list[Case]:
+    """Those drawn from generators too."""
+    return [Case.model_validate_json(row.body) for row in store.db.rows(select(cases.c.body))]
+
+
 def rotate(store: Store, most_uses: int) -> None:
     """Every verdict leaks a little about the cases behind it, so worn ones become practice, for good."""
     worn = (

@@ -33,6 +33,13 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         ("Temporal", link),
         ("Next", _next_step(change)),
     ]
+    if staged := change.own_source:
+        instead = {
+            "Claim": f"a change to Pawl's own source that passes {staged.command or 'its verification'}",
+            "Candidate": staged.commit and f"{staged.commit[:12]}, built on {staged.base[:12]}",
+            "Next": change.state == "inconclusive" and f"`pawl export {change.id}`, and review the branch",
+        }
+        facts = [(name, instead.get(name, value)) for name, value in facts]
     failure = {"error": change.reason} if change.state == "failed" else {}
     text = table((name, value) for name, value in facts if value)
     result(as_json, {**certificate, "certificate": change.certificate, "temporal_url": link, **failure}, text)

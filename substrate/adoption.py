@@ -27,6 +27,8 @@ def approve(store: Store, change_id: str, owner_token: str) -> Change:
     with store.db.transaction():
         store.check_owner(owner_token)
         change = store.changes.get(change_id)
+        if change.own_source:
+            raise BadInput(f"Pawl never adopts a change to its own source. Use `pawl export {change.id}`.")
         if change.state not in ("awaiting_approval", "inconclusive") or change.candidate is None:
             raise BadInput(
                 f"{change.id} is {change.state}. Only a change that awaits approval or is inconclusive can be approved."

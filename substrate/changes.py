@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 from sqlalchemy import func, insert, select, update
 
 from substrate.artifacts import Artifacts
@@ -69,6 +69,14 @@ class Evidence(BaseModel, frozen=True):
     notes: list[str] = []
 
 
+class Staged(BaseModel, frozen=True):
+    """Where a change to Pawl's own source stands in the staging clone."""
+
+    base: str
+    commit: str | None = None
+    command: str | None = Field(default=None, description="What it was verified with.")
+
+
 class Change(BaseModel, frozen=True):
     id: str
     number: int
@@ -95,6 +103,14 @@ class Change(BaseModel, frozen=True):
     verdict: Verdict | None = Field(default=None, description="`better` means that the claim was proved.")
     evidence: Evidence | None = None
     certificate: str | None = None
+    own_source: Staged | None = None
+
+    @model_validator(mode="after")
+    def _own_source_is_never_a_version(self) -> "Change":
+        """Only a candidate can be adopted, so this holds whichever workflow is started on the change."""
+        if self.own_source and (self.base or self.candidate):
+            raise BadInput(f"{self.id} changes Pawl's own source, not the harness. Start it again.")
+        return self
 
 
 class Changes:

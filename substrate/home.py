@@ -33,6 +33,11 @@ class Home:
         return self.path / "harness.git"
 
     @property
+    def staging(self) -> Path:
+        """The staging clone of Pawl's own source."""
+        return self.path / "source.git"
+
+    @property
     def workspace(self) -> Path:
         """A link to the live workspace."""
         return self.path / "workspace"

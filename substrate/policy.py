@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
+from substrate.own_source.policy import OwnSourcePolicy
 from substrate.trees import Tree, changed_paths
 
 Tier = Literal["low", "medium", "high", "denied"]
@@ -31,6 +32,11 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
     withheld_tools: tuple[
         Literal["shell", "list_changes", "request_change", "request_rollback", "guardian_action"], ...
     ] = ()
+    own_source: OwnSourcePolicy | None = None
+
+    def opens_source(self, path: str) -> bool:
+        """Whether a proposal may touch this path in Pawl's own source."""
+        return self.own_source is not None and any(_matches(each, path) for each in self.own_source.paths)
 
     def tiers(self, old: Tree, new: Tree) -> dict[str, Tier]:
         """The tier of each path that differs."""

@@ -20,8 +20,8 @@ MAX_FILE_BYTES = 256_000
 MAX_TREE_BYTES = 2_000_000
 
 # Left behind by Python, linters and file browsers; nobody means them as an edit.
-_LITTER = {"__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".DS_Store", "Thumbs.db"}
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+LITTER = {"__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".DS_Store", "Thumbs.db"}
+PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 class Snapshot(BaseModel, frozen=True):
@@ -44,7 +44,7 @@ def read_directory(directory: Path) -> Snapshot:
                 raise BadInput(
                     f"A harness holds at most {MAX_ENTRIES:,} entries. Remove what it does not need."
                 )
-            if not _PLAIN_NAME.fullmatch(entry.name):
+            if not PLAIN_NAME.fullmatch(entry.name):
                 refused[ascii(path)[1:-1]] = "a hidden or oddly named entry"
             elif stat.S_ISDIR(info.st_mode):
                 if path.count("/") >= MAX_DEPTH:
@@ -66,11 +66,11 @@ def read_directory(directory: Path) -> Snapshot:
 def _walk(directory: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     with os.scandir(directory) as entries:
         for entry in entries:
-            if entry.name in _LITTER:
+            if entry.name in LITTER:
                 continue
             yield prefix + entry.name, entry
             enter = entry.is_dir(follow_symlinks=False) and prefix.count("/") < MAX_DEPTH
-            if enter and _PLAIN_NAME.fullmatch(entry.name):
+            if enter and PLAIN_NAME.fullmatch(entry.name):
                 yield from _walk(Path(entry.path), f"{prefix}{entry.name}/")
 
 

@@ -14,7 +14,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.payloads import ChangeRef, RunRef, TurnRef
+from activities.payloads import QueuedChange, RunRef, TurnRef
 from substrate.changes import OPEN, Change
 from substrate.errors import NotReady
 from substrate.store import Store
@@ -65,9 +65,13 @@ class TemporalControl:
                 task_queue=self.task_queue,
                 static_summary="The queue of changes: one runs at a time",
                 start_signal="enqueue" if change_id else None,
-                start_signal_args=[ChangeRef(change=change_id)] if change_id else [],
+                start_signal_args=[self._queued(change_id)] if change_id else [],
                 rpc_timeout=RPC_TIMEOUT,
             )
+
+    def _queued(self, change_id: str) -> QueuedChange:
+        own_source = self._store.changes.get(change_id).own_source is not None
+        return QueuedChange(change=change_id, own_source=own_source)
 
     async def wake_change(self, change_id: str) -> None:
         with _left_to_sweep():

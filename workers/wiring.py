@@ -8,6 +8,7 @@ from temporalio.worker import Worker
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
+from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
@@ -22,12 +23,14 @@ from workers.settings import Settings
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
+from workflows.own_source import OwnSourceWorkflow
 from workflows.runs import EvaluationWorkflow, TrialWorkflow
 
 WORKFLOWS = [
     ConversationWorkflow,
     ChangeQueueWorkflow,
     ImprovementWorkflow,
+    OwnSourceWorkflow,
     TrialWorkflow,
     EvaluationWorkflow,
 ]
@@ -60,6 +63,7 @@ def make_worker(client: Client, control: TemporalControl, settings: Settings, ru
     turn = TurnActivities(runtime, control)
     propose = ProposeActivities(runtime, settings.policy, settings.gate)
     build = BuildActivities(runtime, settings.policy)
+    own_source = OwnSourceActivities(runtime, settings.policy)
     trial = TrialActivities(runtime, settings.gate)
     adopt = AdoptActivities(runtime.store)
     return Worker(
@@ -72,6 +76,9 @@ def make_worker(client: Client, control: TemporalControl, settings: Settings, ru
             propose.plan_baseline,
             propose.propose,
             build.build,
+            own_source.propose_source,
+            own_source.commit_source,
+            own_source.verify_source,
             trial.plan_trial,
             trial.run_trial_batch,
             trial.run_evaluation_batch,

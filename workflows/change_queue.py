@@ -6,13 +6,14 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 with workflow.unsafe.imports_passed_through():
-    from activities.payloads import ChangeRef
+    from activities.payloads import ChangeRef, QueuedChange
 
 from workflows.improvement import ImprovementWorkflow
+from workflows.own_source import OwnSourceWorkflow
 
 
 class QueueState(BaseModel):
-    waiting: list[ChangeRef] = []
+    waiting: list[QueuedChange] = []
     """The first is the one that is running."""
 
 
@@ -33,7 +34,7 @@ class ChangeQueueWorkflow:
         workflow.continue_as_new(QueueState(waiting=self._waiting))
 
     @workflow.signal
-    def enqueue(self, change: ChangeRef) -> None:
+    def enqueue(self, change: QueuedChange) -> None:
         if change not in self._waiting:
             self._waiting.append(change)
             self._show()
@@ -43,16 +44,17 @@ class ChangeQueueWorkflow:
         """The change now waits for a person, so the next may start."""
         self._released.add(change.change)
 
-    async def _run_change(self, change: ChangeRef) -> None:
+    async def _run_change(self, change: QueuedChange) -> None:
+        subject = "Pawl's own source" if change.own_source else "the harness"
         try:
             child = await workflow.start_child_workflow(
-                ImprovementWorkflow.run,
-                change,
+                OwnSourceWorkflow.run if change.own_source else ImprovementWorkflow.run,
+                ChangeRef(change=change.change),
                 id=change.change,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 # A change that waits for approval has to outlive this run's continue-as-new.
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-                static_summary=f"A change to the harness: `pawl show {change.change}`",
+                static_summary=f"A change to {subject}: `pawl show {change.change}`",
             )
         except WorkflowAlreadyStartedError:
             return

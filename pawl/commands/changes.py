@@ -32,12 +32,26 @@ def improve(
     source: Annotated[
         Path | None, typer.Option("--from", help="Submit this edited export as the proposal.")
     ] = None,
+    own_source: Annotated[
+        bool, typer.Option("--own-source", help="Change Pawl's own source. It only ever ends as a branch.")
+    ] = False,
     no_wait: NoWait = False,
     as_json: Json = False,
 ) -> None:
     """Propose a change, build it, test it, and adopt it if it proves better."""
     from pawl.operations import Agent
     from pawl.reports import narrator
+
+    if own_source:
+        from pawl.own_source import improve_own_source
+
+        if suite or tag or claim != "better":
+            raise typer.BadParameter("--own-source runs no cases. Leave out --suite, --tag and --claim.")
+        store = open_store()
+        _report_outcome(
+            store, asyncio.run(improve_own_source(store, goal, source, wait=not no_wait)), as_json
+        )
+        return
 
     catalogue = open_catalogue()
     store, tags = catalogue.store, tag or []

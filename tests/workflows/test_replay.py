@@ -5,8 +5,6 @@ Never edit or remove a saved history. To add a set, run this file with PAWL_TEST
 
 import json
 import os
-import re
-from pathlib import Path
 
 import pytest
 from temporalio.client import WorkflowHistory
@@ -15,11 +13,11 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from substrate import adoption
+from tests.support.histories import FOLDER, save_histories
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, NOTE, USELESS, products, until
 from workers.wiring import WORKFLOWS
 
-FOLDER = Path(__file__).with_name("histories")
 SAVED = sorted(FOLDER.glob("*/*.json"))
 
 
@@ -63,15 +61,4 @@ async def test_save_histories(rig, model, store):
     await rig.control.cancel(cancelled)
     await rig.outcome(cancelled)
     await rig.say("Are you there?")
-
-    folder = FOLDER / os.environ["PAWL_TEST_SAVE_HISTORIES"]
-    folder.mkdir(parents=True)
-    runs = [run async for run in rig.client.list_workflows(f"TaskQueue = '{rig.control.task_queue}'")]
-    for number, run in enumerate(reversed(runs)):
-        history = await rig.client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
-        text = json.dumps({"id": run.id, **history.to_json_dict()}, separators=(",", ":"))
-        # These name the machine that made the history, and play no part in a replay.
-        text = re.sub(
-            r'"(stackTrace|identity|name)":"(?:(?<=Trace":")|\d+@)(?:[^"\\]|\\.)*"', r'"\1":""', text
-        )
-        (folder / f"{run.workflow_type}-{number:02}.json").write_text(text + "\n")
+    await save_histories(rig)

@@ -1,0 +1,23 @@
+"""`pawl improve --own-source`."""
+
+from pathlib import Path
+
+from pawl.console import tell
+from pawl.operations import Agent
+from pawl.reports import narrator
+from substrate.changes import Change
+from substrate.own_source import proposals
+from substrate.store import Store
+from workers.settings import load_settings
+
+
+async def improve_own_source(store: Store, goal: str, source: Path | None, *, wait: bool) -> Change:
+    policy = load_settings(store.home).policy
+    proposals.terms(policy)  # A closed source is the first thing to tell, whether Pawl runs or not.
+    agent = await Agent.connect(store)
+    change = proposals.request(store, policy, goal, source)
+    await agent.control.enqueue_change(change.id)
+    if not wait:
+        return change
+    tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
+    return await agent.wait_for_change(change.id, narrator())

@@ -1,0 +1,22 @@
+"""Saving a rig's workflow histories, for `tests/workflows/test_replay.py` to replay."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+FOLDER = Path(__file__).parent.parent / "workflows" / "histories"
+
+
+async def save_histories(rig):
+    folder = FOLDER / os.environ["PAWL_TEST_SAVE_HISTORIES"]
+    folder.mkdir(parents=True)
+    runs = [run async for run in rig.client.list_workflows(f"TaskQueue = '{rig.control.task_queue}'")]
+    for number, run in enumerate(reversed(runs)):
+        history = await rig.client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        text = json.dumps({"id": run.id, **history.to_json_dict()}, separators=(",", ":"))
+        # These name the machine that made the history, and play no part in a replay.
+        text = re.sub(
+            r'"(stackTrace|identity|name)":"(?:(?<=Trace":")|\d+@)(?:[^"\\]|\\.)*"', r'"\1":""', text
+        )
+        (folder / f"{run.workflow_type}-{number:02}.json").write_text(text + "\n")
