@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from pawl.commands import changes, gate, service, suites, talk, versions
+from pawl.commands import changes, export, gate, service, suites, talk, versions
 from pawl.console import tell
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (service, talk, suites, changes, gate, versions):
+for group in (service, talk, suites, changes, export, gate, versions):
     app.add_typer(group.app)
 
 

@@ -110,6 +110,15 @@ class ChangeApproved(BaseModel, frozen=True):
     candidate: str
 
 
+class ChangeExported(BaseModel, frozen=True):
+    kind: Literal["change_exported"] = "change_exported"
+    branch: str
+    commit: str
+    description: str = Field(description="An artifact: the text that went with the branch.")
+    remote: str | None = Field(description="None unless the remote holds the commit.")
+    pull_request: str | None
+
+
 class CertificateIssued(BaseModel, frozen=True):
     kind: Literal["certificate_issued"] = "certificate_issued"
     state: str
@@ -200,6 +209,7 @@ Payload = Annotated[
     | ChangeRequested
     | ChangeAdvanced
     | ChangeApproved
+    | ChangeExported
     | CertificateIssued
     | RunPlanned
     | TrialCharged

@@ -21,6 +21,7 @@ from substrate.errors import BadInput
 from substrate.home import Home
 from substrate.policy import Policy
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
+from workers.export_settings import ExportSettings
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
 LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
@@ -81,6 +82,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     model: str = Field(default="claude-sonnet-5-6", min_length=1)
     provider: ProviderSettings = ProviderSettings()
     spend: SpendSettings = SpendSettings()
+    # Only `pawl export` reads it, so its token is never handed to the guardian or a worker.
+    export: ExportSettings = Field(default=ExportSettings(), exclude=True)
     gate: GateSettings = GateSettings()
     limits: Ceilings = Ceilings()
     policy: Policy = Policy()

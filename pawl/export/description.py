@@ -1,0 +1,81 @@
+"""A change's certificate for third parties, in Markdown that also reads as plain text.
+
+Every fact is named here, one by one, so that nothing a certificate gains later can leave with it. The
+evidence's notes stay out: they may hold a model's words about sealed cases.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from evals.cases import Case
+from evals.spiking import quotes_cases
+from pawl.console import inert, shorten, table
+from substrate.changes import Change, Claim, Evidence
+from substrate.encoding import excerpt
+
+MAX_SECTION_CHARS = 6000
+"""All sections together stay well under the 65,536 characters of a pull request."""
+WITHHELD = "[Withheld: it quotes a case.]"
+
+_CLAIMS: dict[Claim, str] = {
+    "better": "it scores higher on sealed cases",
+    "cheaper": "it costs less, and scores at most 5 points lower",
+    "requested": "the owner asked for it, and it scores at most 10 points lower",
+}
+
+
+def title(change: Change) -> str:
+    """A title cannot be fenced, so it holds only the id and paths, whose characters the build restricts."""
+    return shorten(f"Pawl {change.id}: {', '.join(change.paths)}", 120)
+
+
+def describe(change: Change, base: str, commit: str, cost_usd: float, cases: Sequence[Case]) -> str:
+    staged = change.own_source
+    facts = {
+        "State": change.state,
+        "Claim": "it passes the check below; no gain was measured" if staged else _CLAIMS[change.claim],
+        "Verdict": "verified" if staged else _verdict(change),
+        "Tier": change.tier,
+        "Cost": f"${cost_usd:.2f}",
+        "Commit": commit,
+        "Built on": base,
+        "Certificate": change.certificate and f"sha256:{change.certificate}",
+    }
+    sections = {
+        "Goal": change.goal,
+        "Reason": change.reason,
+        "Check": staged and staged.command,
+        "Evidence": change.evidence and table(_evidence(change.evidence)),
+        "Files": "\n".join(change.paths),
+    }
+    parts = [
+        f"# Certificate of {change.id}",
+        "\n".join(f"- {name}: {value}" for name, value in facts.items() if value),
+    ]
+    for heading, text in sections.items():
+        if text:
+            parts += [f"## {heading}", _fenced(WITHHELD if quotes_cases({}, {"": text}, cases) else text)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _verdict(change: Change) -> str:
+    return "proved" if change.verdict == "better" else f"not proved ({change.verdict or 'no verdict'})"
+
+
+def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    tallies = {"Practice": evidence.practice, "Sealed": evidence.sealed, "Anchor": evidence.anchor}
+    tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
+    for name, tally in tallies.items():
+        if tally and tally.cases:
+            scores = f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after"
+            yield name, f"{scores}, on {tally.cases} cases ({tally.wins} won, {tally.losses} lost)"
+    if evidence.threshold:
+        yield "E-value", f"{evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"
+    if evidence.cost_ratio is not None:
+        yield "Tokens", f"{evidence.cost_ratio:.2f} times the incumbent's"
+
+
+def _fenced(text: str) -> str:
+    """In a code block nothing is a mention, a link or an image. Backticks that could end it are spaced out."""
+    safe = re.sub(r"``(?=`)", "`` ", excerpt(inert(text.strip()), MAX_SECTION_CHARS))
+    return f"```text\n{safe}\n```"
