@@ -27,7 +27,7 @@ def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, versi
         turn=failure.turn,
         round=round_ + 1,
         version=version,
-        reason=failure.reason,
+        failure=failure,
         notice=notice if made else "",
     )
 

@@ -51,6 +51,8 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
 
 
 def _check_approvable(store: Store, change: Change) -> None:
+    if change.own_source:
+        raise BadInput(f"Pawl never adopts a change to its own source. Use `pawl export {change.id}`.")
     proved = change.state in OPEN and change.verdict == "better"
     if change.candidate is None or not (proved or change.state == "inconclusive"):
         raise BadInput(

@@ -1,5 +1,7 @@
 """The facts that the record holds. A new field needs a default, so that old records still load."""
 
+import builtins
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
@@ -26,17 +28,6 @@ class TurnStarted(BaseModel, frozen=True):
     incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
     share: float | None = Field(default=None, description="The chance that the watched version had.")
     fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
-
-
-class TurnHandedOver(BaseModel, frozen=True):
-    """A version under watch failed the turn, so the fallback starts it anew, with this round."""
-
-    kind: Literal["turn_handed_over"] = "turn_handed_over"
-    turn: str
-    round: int
-    version: str
-    reason: str
-    notice: str = Field(description="Tells the fallback which tool calls have been made. Empty if none.")
 
 
 class HarnessChanged(BaseModel, frozen=True):
@@ -102,6 +93,27 @@ class TurnFailed(BaseModel, frozen=True):
     def is_fault(self) -> bool:
         return self.cause not in ("outage", "stopped")
 
+    @property
+    def summary(self) -> str:
+        """With none of the harness's or the server's words, which may quote a private conversation."""
+        if self.cause == "request":
+            return "The model's server refused its request."
+        if self.cause == "harness":
+            error = re.search(r"\b(\w+Error)\b", self.reason)
+            return f"It crashed{f' with a {error[1]}' if error and hasattr(builtins, error[1]) else ''}."
+        return self.reason
+
+
+class TurnHandedOver(BaseModel, frozen=True):
+    """A version under watch failed the turn, so the fallback starts it anew, with this round."""
+
+    kind: Literal["turn_handed_over"] = "turn_handed_over"
+    turn: str
+    round: int
+    version: str
+    failure: TurnFailed
+    notice: str = Field(description="Tells the fallback which tool calls have been made. Empty if none.")
+
 
 class FeedbackGiven(BaseModel, frozen=True):
     kind: Literal["feedback_given"] = "feedback_given"
@@ -145,6 +157,15 @@ class AutonomySet(BaseModel, frozen=True):
     tier: str
     needs: Literal["approval", "canary", "gate"]
     after_rollback_of: str | None = Field(default=None, description="None if the owner set it.")
+
+
+class ChangeExported(BaseModel, frozen=True):
+    kind: Literal["change_exported"] = "change_exported"
+    branch: str
+    commit: str
+    description: str = Field(description="An artifact: the text that went with the branch.")
+    remote: str | None = Field(description="None unless the remote holds the commit.")
+    pull_request: str | None
 
 
 class CertificateIssued(BaseModel, frozen=True):
@@ -264,6 +285,7 @@ Payload = Annotated[
     | RollbackRequested
     | PauseSet
     | AutonomySet
+    | ChangeExported
     | CertificateIssued
     | RunPlanned
     | TrialCharged

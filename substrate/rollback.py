@@ -53,8 +53,11 @@ def roll_back(store: Store, version: str | None = None, reason: str = BY_THE_OWN
     return Rollback(target, replaced, undone)
 
 
-def withdraw(store: Store, change_id: str, why: str) -> None:
-    """Pawl's own rollback, of a change that is adopted or in its canary. The owner is told."""
+def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> None:
+    """Pawl's own rollback, of a change that is adopted or in its canary. The owner is told.
+
+    `why` becomes the change's reason, which reaches Temporal and pull requests. `in_private` is for the owner.
+    """
     with store.db.transaction():
         change = store.changes.get(change_id)
         if change.state == "canary":
@@ -64,7 +67,9 @@ def withdraw(store: Store, change_id: str, why: str) -> None:
             done = roll_back(store, change.base, f"Adopted, then rolled back. {why}")
             others = f" {', '.join(done.undone[1:])} went with it." if done.undone[1:] else ""
             remedy = f"{others} `pawl rollback {done.replaced[:12]}` brings it back."
-        store.notices.tell(f"{change.id} ({', '.join(change.paths)}) was rolled back. {why}{remedy}")
+        store.notices.tell(
+            f"{change.id} ({', '.join(change.paths)}) was rolled back. {why}{in_private}{remedy}"
+        )
 
 
 def on_request(store: Store, change: Change, reason: str) -> bool:
@@ -73,7 +78,7 @@ def on_request(store: Store, change: Change, reason: str) -> bool:
     Any text that the agent reads could be behind the request. So it may only take back the newest change
     that Pawl made by itself and that has yet to hold.
     """
-    why = f"The agent asked for it{f', saying: {reason!r}' if reason else ''}."
+    why, said = "The agent asked for it.", f" It said: {reason!r}." if reason else ""
     with store.db.transaction():
         asked_before = store.record.latest(change.id, ["rollback_requested"], limit=1)
         store.record.append(change.id, RollbackRequested(reason=reason))
@@ -81,12 +86,12 @@ def on_request(store: Store, change: Change, reason: str) -> bool:
         on_probation = change.id in (watch.change for watch in store.watches.running("probation"))
         newest = change.candidate == store.incumbent()
         if change.state == "canary" or (on_probation and newest and not change.approved):
-            withdraw(store, change.id, why)
+            withdraw(store, change.id, why, said)
             return True
         if not asked_before:
             assert change.base is not None
             store.notices.tell(
-                f"Should {change.id} ({', '.join(change.paths)}) be undone? {why} `pawl rollback "
+                f"Should {change.id} ({', '.join(change.paths)}) be undone? {why}{said} `pawl rollback "
                 f"{change.base[:12]}` undoes it{'' if newest else ', and all that was built on it'}."
             )
     return False

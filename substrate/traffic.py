@@ -70,11 +70,11 @@ class Traffic:
         handover = next((event for event in events if isinstance(event, TurnHandedOver)), None)
         own = events[: events.index(handover)] if handover else events
         failure = events[-1] if isinstance(events[-1], TurnFailed) else None
-        crash = failure.reason if failure and failure.is_fault else None
+        crash = failure.summary if failure and failure.is_fault else None
         self.note(
             turn,
             ended=True,
-            fault=handover.reason if handover else crash,
+            fault=handover.failure.summary if handover else crash,
             own_fault=handover is not None and crash is None,
             tools={event.name: not event.is_error for event in own if isinstance(event, ToolFinished)},
             effort=sum(event.response.usage.effort for event in own if isinstance(event, ModelCalled)),

@@ -10,6 +10,7 @@ from activities.build import BuildActivities
 from activities.canary import CanaryActivities
 from activities.fixed_point import FixedPointActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
+from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
@@ -27,12 +28,14 @@ from workflows.canary import CanaryWorkflow, ProbationWorkflow
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
+from workflows.own_source import OwnSourceWorkflow
 from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
 
 WORKFLOWS = [
     ConversationWorkflow,
     ChangeQueueWorkflow,
     ImprovementWorkflow,
+    OwnSourceWorkflow,
     TrialWorkflow,
     EvaluationWorkflow,
     ShadowWorkflow,
@@ -76,6 +79,7 @@ def make_worker(
     turn = TurnActivities(runtime, control)
     propose = ProposeActivities(runtime, settings.policy, settings.gate)
     build = BuildActivities(runtime, settings.policy)
+    own_source = OwnSourceActivities(runtime, settings.policy)
     trial = TrialActivities(runtime, settings.gate)
     fixed_point = FixedPointActivities(runtime, settings.policy)
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
@@ -90,6 +94,9 @@ def make_worker(
             propose.plan_baseline,
             propose.propose,
             build.build,
+            own_source.propose_source,
+            own_source.commit_source,
+            own_source.verify_source,
             trial.plan_trial,
             trial.run_trial_batch,
             trial.run_evaluation_batch,

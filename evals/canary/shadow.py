@@ -80,14 +80,12 @@ async def run_shadow(runtime: Runtime, run_id: str, parallel: int, deadline: flo
         compared += await together(_compare(runtime, run_id, plan, turn) for turn in wave)
         if not was_done and time.monotonic() > deadline:
             raise Unfinished(f"{len(compared)} of {len(plan.turns)} turns run")
-    crashes = [each.candidate for each in compared if each.candidate.failed and not each.incumbent.failed]
+    crashes = sum(each.candidate.failed and not each.incumbent.failed for each in compared)
     with store.db.transaction():
         shadow = Shadow(turns=compared, doubt=_doubt(compared, plan.cost_ceiling))
         store.changes.advance(plan.change, shadow=shadow, paused=False)
-        if len(crashes) >= CRASHES_TO_REJECT:
-            reason = (
-                f"In shadow it failed {len(crashes)} real turns that the incumbent answers. {crashes[0].text}"
-            )
+        if crashes >= CRASHES_TO_REJECT:
+            reason = f"In shadow it failed {crashes} real turns that the incumbent answers."
             store.changes.conclude(plan.change, "rejected", reason)
 
 

@@ -125,7 +125,7 @@ async def test_a_candidate_that_fails_live_is_covered_for_and_gone_within_three_
     change = store.changes.get(change.id)
     assert (change.state, store.incumbent()) == ("rolled_back", change.base)
     assert why in change.reason
-    assert why in told(store)
+    assert (why in told(store), "diary" in change.reason) == (True, False)
     assert (store.home.workspace / "diary").read_text() == "once\n"
     assert (kinds(store, MAIN).count("replied"), kinds(store, MAIN).count("turn_failed")) == (2, 0)
     assert (await rig.client.get_workflow_handle(change.id).result())["state"] == "rolled_back"

@@ -168,7 +168,7 @@ async def test_the_agent_undoes_its_newest_change_and_has_to_ask_about_the_rest(
     assert "Only the owner" in await rig.say("call request_rollback {}")
 
     assert store.incumbent() == approved.candidate
-    assert "It is slow." in store.changes.get(own.id).reason
+    assert ("It is slow." in told(store), "slow" in store.changes.get(own.id).reason) == (True, False)
     assert told(store).count(f"`pawl rollback {approved.base[:12]}` undoes it") == 1
 
 

@@ -1,0 +1,29 @@
+"""One change to Pawl's own source, from request to branch. It has no step that adopts."""
+
+from temporalio import workflow
+
+with workflow.unsafe.imports_passed_through():
+    from activities.own_source import OwnSourceActivities
+    from activities.payloads import ChangeRef, Standing
+
+from workflows.steps import ChangeSteps
+
+
+@workflow.defn
+class OwnSourceWorkflow(ChangeSteps):
+    @workflow.init
+    def __init__(self, change: ChangeRef) -> None:
+        super().__init__(change)
+
+    @workflow.run
+    async def run(self, change: ChangeRef) -> Standing:
+        return await self._to_the_end(self._steps)
+
+    async def _steps(self) -> None:
+        for step, summary in (
+            (OwnSourceActivities.propose_source, "Propose"),
+            (OwnSourceActivities.commit_source, "Commit in the staging clone"),
+            (OwnSourceActivities.verify_source, "Verify in the sandbox"),
+        ):
+            if not await self._step(step, summary):
+                return
