@@ -49,6 +49,16 @@ def draws(monkeypatch):
     return lambda *values: monkeypatch.setattr(traffic, "chance", itertools.cycle(values).__next__)
 
 
+@pytest.fixture
+def open_gate(monkeypatch):
+    """Every trial is won without an episode. For tests of the steps after it, which it makes twice as quick."""
+
+    async def win(runtime, settings, run, deadline):
+        runtime.store.changes.advance(run.partition("/")[0], verdict="better", paused=False)
+
+    monkeypatch.setattr("activities.trial.run_trial", win)
+
+
 @pytest.fixture(scope="session")
 def real_sandbox():
     return open_sandbox()

@@ -14,7 +14,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from activities.payloads import QueuedChange, RunRef, TurnRef
+from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
 from substrate.changes import OPEN, Change
 from substrate.controls import PAUSED
 from substrate.errors import NotReady

@@ -8,6 +8,7 @@ from substrate import adoption
 from substrate.events import Replied
 from substrate.turns import conversation_stream
 from substrate.watches import CanarySettings
+from tests.support.samples import tool
 
 CANDIDATE, CONTROL = 0.0, 0.99
 """Draws that fall to the watched version, and to the other."""
@@ -17,7 +18,8 @@ _numbers = itertools.count()
 def proved(store, name, tier="low", verdict="better"):
     """A change as the gate leaves it."""
     base = store.incumbent()
-    candidate = store.versions.commit({**store.versions.tree(base), f"tools/{name}.py": ""}, base, name)
+    files = {**store.versions.tree(base), f"tools/{name}.py": tool(name, "return a")}
+    candidate = store.versions.commit(files, base, name)
     change = store.changes.request("owner", name, [])
     return store.changes.advance(
         change.id, base=base, candidate=candidate, tier=tier, verdict=verdict, paths=[f"tools/{name}.py"]

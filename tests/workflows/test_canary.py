@@ -112,7 +112,7 @@ async def test_a_sound_change_goes_through_shadow_canary_and_probation_with_no_o
     ("does", "why"), [("raise KeyError('diary')", "KeyError"), ("return", "limits.rounds")]
 )
 async def test_a_candidate_that_fails_live_is_covered_for_and_gone_within_three_turns(
-    rig, store, draws, does, why
+    rig, open_gate, store, draws, does, why
 ):
     change = await rig.improve(loop_that(does))
     draws(CANDIDATE)
@@ -132,7 +132,7 @@ async def test_a_candidate_that_fails_live_is_covered_for_and_gone_within_three_
 
 
 @pytest.mark.settings(policy={"paths": {"agent.py": "medium"}})
-async def test_a_candidate_that_crashes_in_shadow_never_meets_a_user(rig, store):
+async def test_a_candidate_that_crashes_in_shadow_never_meets_a_user(rig, open_gate, store):
     for greeting in ("Hello.", "Goodbye."):
         await rig.say(greeting)
     change = await rig.improve(loop_that("raise KeyError('diary')"))
@@ -140,7 +140,9 @@ async def test_a_candidate_that_crashes_in_shadow_never_meets_a_user(rig, store)
     assert "In shadow it failed 2 real turns" in change.reason
 
 
-async def test_thumbs_down_roll_a_canary_back_and_a_second_canary_then_has_its_turn(rig, store, draws):
+async def test_thumbs_down_roll_a_canary_back_and_a_second_canary_then_has_its_turn(
+    rig, open_gate, store, draws
+):
     first = await rig.improve(NOTE)
     second = await rig.improve({"prompts/notes/other.md": "Multiply carefully!\n"})
     assert (second.state, store.watches.of(second.id)) == ("canary", [])
@@ -158,7 +160,7 @@ async def test_thumbs_down_roll_a_canary_back_and_a_second_canary_then_has_its_t
 
 
 @pytest.mark.settings(canary={"days": 1e-9})
-async def test_a_canary_that_ends_short_shows_the_shadow_and_asks(rig, store):
+async def test_a_canary_that_ends_short_shows_the_shadow_and_asks(rig, open_gate, store):
     await rig.say("What is 12 times 12?")
     change = await state_of(store, await rig.improve(NOTE), "awaiting_approval")
     assert "0 live turns were too few to tell" in change.reason
@@ -183,7 +185,7 @@ async def test_a_canary_whose_base_goes_stale_is_rebased_and_tested_again(rig, s
 
 
 @pytest.mark.settings(canary={"lease_seconds": 1})
-async def test_after_a_terminate_the_lease_lapses_and_the_change_is_marked(rig, store, draws):
+async def test_after_a_terminate_the_lease_lapses_and_the_change_is_marked(rig, open_gate, store, draws):
     change = await rig.improve(NOTE)
     draws(CANDIDATE)
     first_lease = latest_watch(store, change).lease_until
@@ -197,7 +199,9 @@ async def test_after_a_terminate_the_lease_lapses_and_the_change_is_marked(rig, 
     assert (store.changes.get(change.id).state, store.watches.running()) == ("cancelled", [])
 
 
-async def test_a_low_tier_tool_that_fails_in_real_use_is_rolled_back_on_probation(rig, model, store):
+async def test_a_low_tier_tool_that_fails_in_real_use_is_rolled_back_on_probation(
+    rig, open_gate, model, store
+):
     seed, fragile = store.incumbent(), tool("multiply", "return a * b + 0 // (a > 99)")
     change = await rig.improve({"tools/multiply.py": fragile})
     await listed(rig, "WorkflowType = 'ProbationWorkflow'")

@@ -8,11 +8,12 @@ from activities.fixed_point import FixedPointActivities
 from activities.payloads import ChangeRef
 from evals import suites
 from evals.canary.review import review
+from substrate import adoption
 from substrate.events import PauseSet
 from substrate.store import SEED
-from tests.support.live import CANDIDATE, told
+from tests.support.live import CANDIDATE, adopted, proved, told
 from tests.support.model_server import Answer, Hold, text, tool_call
-from tests.support.samples import GOOD, NOTE, USELESS, kinds, products, until
+from tests.support.samples import GOOD, NOTE, kinds, products, until
 
 PROMPT = {"prompts/system.md": (SEED / "prompts/system.md").read_text() + "Multiply carefully.\n"}
 
@@ -30,10 +31,13 @@ def repair(request):
     return None
 
 
+@pytest.mark.settings(canary={"lease_seconds": 3})
 @pytest.mark.parametrize(
     "step", ["propose", "build", "shadow", "canary", "canary's own workflow", "approval"]
 )
-async def test_a_cancel_in_temporal_leaves_the_incumbent_at_every_step(rig, model, store, draws, step):
+async def test_a_cancel_in_temporal_leaves_the_incumbent_at_every_step(
+    rig, open_gate, model, store, draws, step
+):
     """The trial's step is in test_improvement.py."""
     seed = store.incumbent()
     draws(CANDIDATE)
@@ -83,7 +87,7 @@ async def test_a_pause_holds_every_change_and_resume_lets_them_go_on(rig, model,
 
 
 @pytest.mark.settings(policy={"propose_only": True})
-async def test_propose_only_asks_about_every_tier_and_nothing_that_the_agent_does_approves(rig, store, draws):
+async def test_propose_only_asks_about_every_tier_and_the_agent_cannot_approve(rig, open_gate, store, draws):
     seed = store.incumbent()
     draws(CANDIDATE)
     low, medium = await rig.improve(GOOD), await rig.improve(NOTE)
@@ -105,7 +109,7 @@ async def test_propose_only_asks_about_every_tier_and_nothing_that_the_agent_doe
 
 @pytest.mark.settings(canary={"min_turns": 1})
 async def test_a_high_tier_change_repairs_a_defect_passes_its_canary_and_still_needs_the_owner(
-    rig, model, store, draws
+    rig, open_gate, model, store, draws
 ):
     model.script = repair
     change = await rig.improve(PROMPT)
@@ -160,8 +164,8 @@ async def test_a_model_that_cannot_repair_anything_is_not_held_against_the_candi
 
 async def test_the_agent_undoes_its_newest_change_and_has_to_ask_about_the_rest(rig, store):
     assert "nothing to undo" in await rig.say("call request_rollback {}")
-    approved = await rig.approve((await rig.improve(USELESS)).id)
-    own = await rig.improve(GOOD)
+    first = adoption.approve(store, proved(store, "halve").id, store.home.read_owner_token())
+    approved, own = adoption.adopt(store, first.id), adopted(store, "double")
 
     assert "Only the owner" in await rig.say(f'call request_rollback {{"id": "{approved.id}"}}')
     assert f"{own.id} is undone" in await rig.say('call request_rollback {"reason": "It is slow."}')

@@ -13,6 +13,7 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from substrate import rollback
+from substrate.events import PauseSet
 from tests.support.histories import FOLDER, save_histories
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, NOTE, USELESS, products, until
@@ -52,9 +53,19 @@ async def test_save_histories(rig, model, store):
     model.proposals = [GOOD["tools/multiply.py"]]
     await rig.propose()
     rollback.roll_back(store)
+    store.controls.order(PauseSet(paused=True))
+    held = await rig.submit({})
+    await until(lambda: store.changes.get(held).paused)
+    store.controls.order(PauseSet(paused=False))
+    await rig.control.sweep()
     waiting = await rig.improve(NOTE)
     await rig.approve((await rig.improve(USELESS)).id)
-    assert (await rig.approve(waiting.id)).state == "awaiting_approval"
+    await until(lambda: len(store.watches.of(waiting.id)) == 2)
+    assert (await rig.approve(waiting.id)).state == "adopted"
+    rollback.roll_back(store)
+    high = await rig.improve(GOOD | {"prompts/system.md": "Be brief."})
+    assert (await rig.approve(high.id)).state == "adopted"
+    rollback.roll_back(store)
     model.script = hold = Hold(lambda request: True)
     cancelled = await rig.submit(GOOD)
     await until(hold.reached.is_set)
