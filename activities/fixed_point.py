@@ -46,7 +46,7 @@ class Reach(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Defect:
-    """Drawn once the candidate is frozen, so that it cannot carry the repair with it."""
+    """Drawn with a secret key, so that a candidate cannot carry the repair with it."""
 
     fee: int
     rate: int
@@ -99,7 +99,7 @@ class FixedPointActivities:
         ours, theirs = Reach.CRASHED, Reach.CRASHED
         for attempt in range(ATTEMPTS):
             run = f"{change.id}/fixed-point-{change.candidate[:12]}/{attempt}"
-            number = keyed_number(store.split_key, run)
+            number = keyed_number(store.split_key, f"defect {change.number} {attempt}")
             defect = Defect(fee=3 + number % 40, rate=3 + number // 40 % 15)
             ours = max(ours, await self._repair(f"{run}/candidate", change.candidate, defect, None))
             if ours == Reach.REPAIRED_IT:
