@@ -1,6 +1,7 @@
 """The fixed command line, as a script would use it."""
 
 import json
+import re
 import socket
 import sqlite3
 import urllib.request
@@ -12,6 +13,7 @@ import pytest
 from evals import suites
 from substrate.home import Home
 from tests.support.command_line import CommandLine
+from tests.support.live import CANDIDATE, in_canary, serve
 from tests.support.model_server import Hold
 from tests.support.samples import GOOD, NOTE, edit, products, wait_until, write_suite
 from workers import lifecycle
@@ -79,22 +81,51 @@ def test_rollback_needs_no_working_harness_no_model_and_no_valid_settings(pawl, 
     )
 
 
-def test_the_owner_rejects_and_cancels(pawl, store, model, tmp_path):
+def test_the_owner_rejects_stops_pauses_and_cancels(pawl, store, model, tmp_path):
     suites.add(store, "products", products())
     seed = store.incumbent()
     pawl("up", "--detach")
+    pawl("say", "What is 12 times 12?")
     pawl("harness", "export", tmp_path / "edit")
-    waiting = pawl("improve", "--from", edit(tmp_path / "edit", NOTE))
+    shown = pawl.run("improve", "--from", edit(tmp_path / "edit", NOTE)).stdout
+    assert re.search(r"The answer is 145\. +\| The answer is 144\.", shown)
+    [waiting], canary = pawl("changes"), pawl("status")["canary"]
+    assert (canary["change"], canary["share"], canary["turns"]) == (waiting["id"], 0.1, 0)
     assert pawl("reject", waiting["id"])["state"] == "rejected"
     assert "is rejected" in pawl.error("approve", waiting["id"])
 
     model.script = hold = Hold(lambda request: True)
-    running = pawl("improve", "--from", tmp_path / "edit", "--no-wait")
+    turn = pawl("say", "Take your time.", "--no-wait")["turn"]
+    wait_until(hold.reached.is_set)
+    assert pawl("stop")["turn"] == turn
+
+    model.script = hold = Hold(lambda request: True)
+    pawl("pause")
+    running = pawl("improve", "--from", tmp_path / "edit")
+    assert (running["paused"], running["candidate"]) == (True, None)
+    pawl("resume")
     wait_until(hold.reached.is_set)
     assert pawl("cancel", running["id"])["state"] == "cancelled"
 
     assert pawl("improve", "Anything.")["state"] == "rejected", "the queue goes on"
     assert store.incumbent() == seed
+
+
+def test_a_rating_rolls_a_canary_back_with_pawl_down_and_the_owner_is_told(pawl, store, draws):
+    change = in_canary(store)
+    draws(CANDIDATE)
+    *rated, last = (serve(store)[0] for _ in range(5))
+    for turn in rated:
+        store.turns.rate(turn, "down", None)
+    assert f"{change.id} (tools/a.py) was rolled back" in pawl.run("feedback", last, "down").stderr
+    assert pawl("autonomy", "medium", "gate")["medium"]["needs"] == "gate"
+    status = pawl("status")
+    assert (status["canary"], len(status["notices"]), status["autonomy"]["medium"]["needs"]) == (
+        None,
+        1,
+        "gate",
+    )
+    assert len(pawl("versions")) == 1, "a candidate that was never adopted cannot be rolled back to"
 
 
 def test_a_missing_key_and_a_dead_server_are_explained_and_up_takes_the_remedy(pawl, store):

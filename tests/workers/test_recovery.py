@@ -6,7 +6,9 @@ import signal
 
 import pytest
 
+from benchmarks.canary import churn
 from evals import lifetime, suites
+from substrate.home import Home
 from substrate.record import ROOT
 from substrate.turns import conversation_stream
 from substrate.verify import verify
@@ -112,3 +114,10 @@ def test_the_guardian_restarts_temporal(pawl, kill, store):
     kill("temporal")
     assert pawl("say", "Still there?")["reply"] == "You said: Still there?"
     assert all(is_ready(store.home, service) for service in Services.read(store.home).by_name.values())
+
+
+def test_adoptions_and_rollbacks_under_traffic_lose_nothing(tmp_path):
+    counts = churn.run(Home(tmp_path / "home"), moves=5)
+    assert counts["rollbacks"] == 5 and counts["messages"] >= churn.CONVERSATIONS
+    faults = ("lost", "answered twice", "served by two versions", "breaks in the record")
+    assert [counts[name] for name in faults] == [0] * 4
