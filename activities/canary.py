@@ -82,7 +82,7 @@ class CanaryActivities:
                 if watch.outcome is None and watch.kind == "probation":
                     store.watches.update(watch, terms=self.terms)
             for watch in reversed(store.watches.of(ref.change)):
-                review_watch(store, ref.change, watch.id)
+                review_watch(store, watch.id)
             watched = any(watch.outcome is None for watch in store.watches.of(ref.change))
             return Standing.of(store.changes.get(ref.change), on_probation=watched)
 
@@ -96,6 +96,10 @@ class CanaryActivities:
         store = self.runtime.store
         with store.db.transaction():
             if (change := store.changes.get(change_id)).state != "canary":
+                return None
+            if self.policy.propose_only:  # It was set while the canary ran.
+                store.watches.end_all_of(change.id, "Pawl was set to propose only.")
+                store.changes.advance(change.id, state="running")
                 return None
             assert change.base and change.candidate
             running = store.watches.running("canary")
@@ -115,7 +119,7 @@ class CanaryActivities:
             terms = self.terms.model_copy(update={"unit": watch.terms.unit})
             lease_until = datetime.now(UTC) + timedelta(seconds=terms.lease_seconds)
             store.watches.update(watch, terms=terms, lease_until=lease_until)
-            watch = review_watch(store, change.id, watch.id)
+            watch = review_watch(store, watch.id)
             return None if watch.outcome else watch
 
 

@@ -1,15 +1,15 @@
-"""Knowing an edit that was rolled back when it comes again, whatever its comments, layout or company."""
+"""Knowing an edit that was rolled back when it comes again, whatever its comments and layout."""
 
 import ast
+import contextlib
 import difflib
-import re
 
 from substrate.changes import Change
 from substrate.store import Store
 from substrate.trees import Tree, changed_paths
 
 Edit = tuple[str, tuple[str, ...], tuple[str, ...]]
-"""The folder of a file, and the words that were taken out of it and put in. A new name is no new edit."""
+"""The folder of a file, and the lines that were taken out of it and put in. A new name is no new edit."""
 
 
 def rolled_back_before(store: Store, old: Tree, new: Tree) -> Change | None:
@@ -30,19 +30,14 @@ def _edits(old: Tree, new: Tree) -> set[Edit]:
         for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
             if tag != "equal":
                 edits.add(
-                    (path.rpartition("/")[0], _words(before[start:end]), _words(after[new_start:new_end]))
+                    (path.rpartition("/")[0], tuple(before[start:end]), tuple(after[new_start:new_end]))
                 )
     return edits
 
 
 def _lines(path: str, text: str) -> list[str]:
+    """Python in its normal form, where indentation and case still tell. Of prose, each word is a line."""
     if path.endswith(".py"):
-        try:
-            text = ast.unparse(ast.parse(text))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return text.splitlines()
-    return [line for line in text.splitlines() if line.strip()]
-
-
-def _words(lines: list[str]) -> tuple[str, ...]:
-    return tuple(re.findall(r"\w+|\S", " ".join(lines).casefold()))
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            return ast.unparse(ast.parse(text)).splitlines()
+    return text.casefold().split()

@@ -130,6 +130,7 @@ class Broker:
             content=shown,
             is_error=output.is_error,
             broke_limit=output.broke_limit,
+            ran=output.ran,
             full_output=whole,
             seconds=time.monotonic() - began,
         )
@@ -144,12 +145,14 @@ class Broker:
     async def _run_tool(self, tool: Tool | None, call: CallTool) -> ToolOutput:
         if tool is None:
             return ToolOutput(
-                f"There is no tool {call.name!r}. There are: {', '.join(self._tools)}.", is_error=True
+                f"There is no tool {call.name!r}. There are: {', '.join(self._tools)}.",
+                is_error=True,
+                ran=False,
             )
         try:
             arguments = tool.signature.bind(call.input)
         except InvalidArguments as error:
-            return ToolOutput(str(error), is_error=True)
+            return ToolOutput(str(error), is_error=True, ran=False)
         site = Site(self.runtime, self.version, self.scope.workspace, self.scope.stream, self.turn)
         return await tool.run(site, arguments)
 

@@ -102,7 +102,7 @@ async def _undo(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     store, wanted = site.runtime.store, arguments.get("id")
     with store.db.transaction():
         live = [each for each in store.changes.all("adopted") if each.candidate == store.incumbent()]
-        newest = [*live, *store.changes.all("canary")]
+        newest = [*(store.changes.get(watch.change) for watch in store.watches.running("canary")), *live]
         found = [each for each in store.changes.all() if each.id == wanted] if wanted else newest[:1]
         if not found:
             return _unknown(wanted) if wanted else NOTHING_TO_UNDO

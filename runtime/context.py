@@ -48,6 +48,7 @@ class ToolOutput:
     content: str
     is_error: bool = False
     broke_limit: bool = False
+    ran: bool = True
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, versi
     """The failed attempt is kept out of the history: it may be the very thing that broke the turn."""
     made = dict.fromkeys(
         f"{call.name} {excerpt(json.dumps(call.input, ensure_ascii=False), 500)}"
-        for call in events
-        if isinstance(call, ToolStarted)
+        for call, _ in _effects(events)
     )
     notice = (
         "A first attempt at this request broke off after making the calls below. They have had their effect. "
@@ -34,16 +33,20 @@ def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, versi
 
 def inherited_result(events: Sequence[Payload], call: ToolStarted) -> ToolOutput | None:
     """What the failed attempt got for this call, matched by occurrence. `events` end with the call itself."""
-    theirs: list[ToolOutput] = []
-    ours, handed_over, pending = 0, False, False
+    at = next(index for index, event in enumerate(events) if isinstance(event, TurnHandedOver))
+    theirs, ours = (
+        [output for made, output in _effects(part) if (made.name, made.input) == (call.name, call.input)]
+        for part in (events[:at], events[at:])
+    )
+    return theirs[len(ours) - 1] if len(ours) <= len(theirs) else None
+
+
+def _effects(events: Sequence[Payload]) -> list[tuple[ToolStarted, ToolOutput]]:
+    """Each call that reached a tool, with its result. A result directly follows its call, if it has one."""
+    found: list[tuple[ToolStarted, ToolOutput]] = []
     for event in events:
-        if isinstance(event, TurnHandedOver):
-            handed_over, pending = True, False
-        elif isinstance(event, ToolStarted):
-            same = (event.name, event.input) == (call.name, call.input)
-            ours += same and handed_over
-            if pending := same and not handed_over:
-                theirs.append(ToolOutput(INTERRUPTED, is_error=True))
-        elif isinstance(event, ToolFinished) and pending:
-            theirs[-1], pending = ToolOutput(event.content, event.is_error), False
-    return theirs[ours - 1] if ours <= len(theirs) else None
+        if isinstance(event, ToolStarted):
+            found.append((event, ToolOutput(INTERRUPTED, is_error=True)))
+        elif isinstance(event, ToolFinished) and found:
+            found[-1] = (found[-1][0], ToolOutput(event.content, event.is_error, ran=event.ran))
+    return [(call, output) for call, output in found if output.ran]

@@ -37,8 +37,7 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
         store.record.append(change.id, ChangeApproved(**dict(approval)))
         store.record.anchor(change.id)
         if recheck:
-            store.watches.update(recheck, outcome="ended", why="The owner chose to keep it.")
-            rollback.drop_doubts(store, change.id)
+            _keep(store, change)
         elif change.state == "inconclusive":
             _swap(store, change, "Adopted as unproven, on the owner's approval.", by_owner=True)
         else:
@@ -48,6 +47,17 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
             )
     store.sync_git()
     return store.changes.get(change_id)
+
+
+def _keep(store: Store, change: Change) -> None:
+    """End its recheck, and let no other start. Crashes are still watched for."""
+    store.changes.conclude(change.id, "adopted", change.reason, only_from=("adopted",), approved=True)
+    for watch in store.watches.running():
+        if watch.change == change.id:
+            ending = (
+                {"outcome": "ended", "why": "The owner chose to keep it."} if watch.kind == "recheck" else {}
+            )
+            store.watches.update(watch, kept=True, **ending)
 
 
 def _check_approvable(store: Store, change: Change) -> None:
@@ -85,7 +95,9 @@ def why_ask(store: Store, change: Change, *, propose_only: bool = False) -> str 
     assert change.tier is not None
     if is_approved(change):
         return None
-    reasons = ["Its approval expired unused."] if change.approval else []
+    if change.approval:
+        return "Its approval expired unused."
+    reasons = []
     if propose_only:
         reasons.append("Pawl is set to propose only.")
     elif needs_canary(store, change):

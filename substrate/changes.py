@@ -113,7 +113,7 @@ class Change(BaseModel, frozen=True):
     fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
     shadow: Shadow | None = None
     approval: Approval | None = Field(default=None, description="Until an adoption or a rebase uses it up.")
-    approved: bool = Field(default=False, description="It was adopted on the owner's approval.")
+    approved: bool = Field(default=False, description="It was adopted, or kept, on the owner's approval.")
     undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")
     certificate: str | None = None
     own_source: Staged | None = None
@@ -210,7 +210,8 @@ class Changes:
             if change.state not in only_from:
                 return change
             outcome = {"state": state, "reason": reason, "paused": False, **fields}
-            self._watches.end_all_of(change.id, reason)
+            if state != change.state:
+                self._watches.end_all_of(change.id, reason)
             certificate = self.certificate(change.model_copy(update=outcome))
             artifact = self._artifacts.put(canonical(certificate), name=f"certificate/{change.id}")
             change = self._update(change, {**outcome, "certificate": artifact})

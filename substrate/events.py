@@ -25,6 +25,7 @@ class TurnStarted(BaseModel, frozen=True):
     turn: str
     version: str
     text: str
+    from_pawl: bool = Field(default=False, description="It answers a message of Pawl's, and not the user's.")
     incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
     share: float | None = Field(default=None, description="The chance that the watched version had.")
     fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
@@ -71,6 +72,9 @@ class ToolFinished(BaseModel, frozen=True):
     content: str
     is_error: bool = False
     broke_limit: bool = Field(default=False, description="The harness's own tool was killed for a limit.")
+    ran: bool = Field(
+        default=True, description="False if there is no such tool, or it takes other arguments."
+    )
     full_output: str | None = Field(default=None, description="An artifact, where `content` is an excerpt.")
     seconds: float = 0
 

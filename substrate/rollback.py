@@ -1,11 +1,12 @@
 """Undoing changes. None of it needs a harness, a model or Temporal."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from sqlalchemy import update
 
 from substrate import autonomy
-from substrate.changes import Change
+from substrate.changes import OPEN, Change
 from substrate.errors import BadInput
 from substrate.events import RollbackRequested, RolledBack
 from substrate.record import ROOT
@@ -49,18 +50,21 @@ def roll_back(store: Store, version: str | None = None, reason: str = BY_THE_OWN
             why = "Restored by the owner after a rollback."
             changes.conclude(change.id, "adopted", why, only_from=("rolled_back",), undone_with=None)
         end_stale_splits(store)
+        # The harm may lie in what is left, so turns of the undone versions must not count towards its term.
+        for watch in store.watches.running("probation"):
+            store.watches.update(watch, opened_at=datetime.now(UTC), since=store.traffic.last_number())
     store.sync_git()
     return Rollback(target, replaced, undone)
 
 
 def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> None:
-    """Pawl's own rollback, of a change that is adopted or in its canary. The owner is told.
+    """Pawl's own rollback, of a change that is adopted or has had live turns. The owner is told.
 
     `why` becomes the change's reason, which reaches Temporal and pull requests. `in_private` is for the owner.
     """
     with store.db.transaction():
         change = store.changes.get(change_id)
-        if change.state == "canary":
+        if change.state in OPEN:
             store.changes.conclude(change.id, "rolled_back", f"Rolled back in its canary. {why}")
             remedy = ""
         else:
@@ -121,12 +125,6 @@ def end_stale_splits(store: Store) -> None:
             store.watches.update(watch, outcome="ended", why=why)
     for change in store.changes.all("canary"):
         store.changes.advance(change.id, state="running", reason=f"{why} It is rebased and tested again.")
-
-
-def drop_doubts(store: Store, change_id: str) -> None:
-    """The turns so far have been answered for, and start no further recheck."""
-    for watch in store.watches.of(change_id):
-        store.watches.update(watch, doubts_since=store.traffic.last_number())
 
 
 def _target(store: Store, incumbent: str, version: str | None) -> str:

@@ -45,11 +45,11 @@ class Traffic:
     def __init__(self, database: Database, watches: Watches, controls: Controls) -> None:
         self._db, self._watches, self._controls = database, watches, controls
 
-    def assign(self, conversation: str, turn: str, incumbent: str) -> Served:
-        """Draw the turn's version. Call it in the transaction that starts the turn."""
+    def assign(self, conversation: str, turn: str, incumbent: str, *, draw: bool) -> Served:
+        """Choose the turn's version. Call it in the transaction that starts the turn."""
         running = self._watches.running()
         version, share = incumbent, None
-        if split := self._split(running, incumbent):
+        if split := self._split(running, incumbent) if draw else None:
             first = self._first_draw(split, conversation) if split.terms.unit == "conversation" else None
             drawn = split.version if chance() < split.share else split.control
             version, share = (first.version, first.share) if first else (drawn, split.share)
@@ -85,9 +85,12 @@ class Traffic:
 
     def note(self, turn: str, **fields: Any) -> None:
         with self._db.transaction():
-            for row in self._rows(served.c.turn == turn):
+            if row := self.of(turn):
                 body = row.model_copy(update=fields).model_dump_json()
                 self._db.execute(update(served).where(served.c.turn == turn).values(body=body))
+
+    def of(self, turn: str) -> Served | None:
+        return next(iter(self._rows(served.c.turn == turn)), None)
 
     def last_number(self) -> int:
         return int(self._db.value(select(func.max(served.c.number))) or 0)

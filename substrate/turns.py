@@ -78,20 +78,22 @@ class Turns:
             if self.started(stream, turn):
                 return
             incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self._message(turn)
-            latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=2))
+            latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=3))
             earlier = [each for each in latest if isinstance(each, TurnStarted)]
-            served = self._traffic.assign(stream, turn, incumbent)
+            from_pawl = message.message_id.startswith(FROM_PAWL)
+            served = self._traffic.assign(stream, turn, incumbent, draw=not from_pawl)
             started = TurnStarted(
                 turn=turn,
                 text=message.text,
+                from_pawl=from_pawl,
                 incumbent=incumbent if served.watch else None,
                 **served.model_dump(include={"version", "share", "fallback"}),
             )
             self._record.append(stream, started, key=f"{turn}:start")
             if earlier:
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
-                if not message.message_id.startswith(FROM_PAWL):
-                    self._note_reaction(received, message.text, earlier)
+            if not from_pawl and (users := [each for each in earlier if not each.from_pawl]):
+                self._note_reaction(received, message.text, users)
 
     def _mark_change(self, stream: str, turn: str, previous: str, version: str) -> None:
         """A draw is not marked: the version would know that it is watched, and get a different prompt."""

@@ -59,6 +59,7 @@ class Watch(BaseModel, frozen=True):
     opened_at: AwareDatetime
     since: int = Field(description="The number of the last turn that was served before it opened.")
     doubts_since: int = Field(default=0, description="Turns up to this one have had their recheck.")
+    kept: bool = Field(default=False, description="The owner has overruled a doubt, and hears of no other.")
     share: float = Field(description="The chance that a turn or a conversation is given `version`.")
     carried: float = Field(default=1, description="The accept evidence of the version's earlier watches.")
     lease_until: AwareDatetime | None = None
@@ -68,8 +69,9 @@ class Watch(BaseModel, frozen=True):
 
     @property
     def deadline(self) -> datetime:
-        days = self.terms.days if self.kind == "canary" else self.terms.probation_days
-        return self.opened_at + timedelta(days=days)
+        terms = self.terms
+        days = {"canary": terms.days, "probation": terms.probation_days, "recheck": 2 * terms.probation_days}
+        return self.opened_at + timedelta(days=days[self.kind])
 
     def is_leased(self, now: datetime) -> bool:
         return self.lease_until is not None and now < self.lease_until
@@ -107,6 +109,10 @@ class Watches:
         if (updated := watch.model_copy(update=fields)) != watch:
             self._db.execute(update(watches).where(watches.c.id == watch.id).values(**_columns(updated)))
         return updated
+
+    def get(self, watch_id: str) -> Watch:
+        [watch] = self._where(watches.c.id == watch_id)
+        return watch
 
     def running(self, kind: Kind | None = None) -> list[Watch]:
         """Oldest first."""

@@ -31,6 +31,7 @@ CONVERSATION, QUEUE, EVALUATION, PROBATION = (
     "ProbationWorkflow",
 )
 """By name, because importing the workflows would import all that a worker needs."""
+WAITING = ("ImprovementWorkflow", "OwnSourceWorkflow", PROBATION)
 
 
 async def connect(address: str, namespace: str) -> Client:
@@ -47,7 +48,6 @@ class TemporalControl:
         self._client, self._store = client, store
         # With the agent's id in every name, several agents can share one Temporal namespace.
         self.task_queue = f"pawl-{store.agent_id}"
-        self._on_probation: set[str] = set()
 
     async def deliver_turn(self, conversation: str, turn: str) -> None:
         with _left_to_sweep():
@@ -115,17 +115,25 @@ class TemporalControl:
         for change in self._store.changes.all(*OPEN):
             with _left_to_sweep():
                 await self._sweep_change(change)
-        await self._sweep_probations()
+        with _left_to_sweep():
+            await self._sweep_workflows()
 
-    async def _sweep_probations(self) -> None:
-        was, self._on_probation = (
-            self._on_probation,
-            {watch.change for watch in self._store.watches.running("probation")},
+    async def _sweep_workflows(self) -> None:
+        """Wake those that wait for something that has ended, and start the probations that have none."""
+        query = (
+            f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running' AND WorkflowType IN {WAITING}"
         )
-        for change_id in was - self._on_probation:
-            await self._wake(part_of(change_id, "probation"))
-        for change_id in self._on_probation:
-            with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+        running = {run.id async for run in self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
+        probations = {
+            part_of(watch.change, "probation"): watch.change
+            for watch in self._store.watches.running("probation")
+        }
+        for workflow_id in (
+            running - probations.keys() - {change.id for change in self._store.changes.all(*OPEN)}
+        ):
+            await self._wake(workflow_id)
+        for change_id in (change for workflow_id, change in probations.items() if workflow_id not in running):
+            with contextlib.suppress(WorkflowAlreadyStartedError):
                 await self._client.start_workflow(
                     PROBATION,
                     ChangeRef(change=change_id),

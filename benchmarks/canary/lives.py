@@ -85,7 +85,7 @@ class _Traffic:
         )
 
     def review(self, watch: Watch) -> tuple[Watch, str | None]:
-        decision = decide(watch, self.turns[watch.since :], self.past[watch.id], [], self.now)
+        decision = decide(watch, self.turns[watch.since :], self.past[watch.id], ["tool"], self.now)
         if watch.kind != "probation":
             self.evidence = decision.reading.accept_evidence
         return watch.model_copy(update={"share": decision.share, "outcome": decision.outcome}), decision.doubt

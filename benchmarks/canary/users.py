@@ -8,6 +8,8 @@ from typing import Any
 
 MESSAGES_A_DAY = 15
 TURNS_A_CONVERSATION = 5
+TOOL_USE, TOOL_ERRORS = 0.3, 0.1
+"""The share of turns that use a tool which the change touched, and of those that leave it in error."""
 MISREAD = 0.02
 """How often the next message after an accepted reply looks like a complaint."""
 
@@ -48,6 +50,7 @@ class User:
         return {
             "rating": ("up" if accepted else "down") if rng.random() < self.rates else None,
             "reaction": "retry" if reacted else None,
+            "tools": {"tool": rng.random() > TOOL_ERRORS} if rng.random() < TOOL_USE else {},
             "effort": round(version.cost * rng.lognormvariate(8, 0.8)),
             "fault": "It crashed." if rng.random() < version.fault_rate else None,
         }

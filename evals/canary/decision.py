@@ -55,7 +55,7 @@ def decide(
         return replace(going, outcome="tripped", why=why)
     if on_probation:
         undoubted = [turn for turn in own if turn.number > watch.doubts_since]
-        if doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling):
+        if not watch.kept and (doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling)):
             return replace(going, doubt=doubt)
         # A version that was built on this one carries the change, so its turns count towards the term.
         term = len(ended) - len(control)
@@ -69,9 +69,13 @@ def decide(
     clear = 1 if watch.kind == "canary" else CLEARS_A_DOUBT * watch.carried
     if enough and alarm < CALM and reading.accept_evidence <= clear and reading.cost_evidence <= 1:
         return replace(going, outcome="passed", why=f"It served {len(own)} live turns and tripped nothing.")
-    # No owner is asked at the end of a recheck, so it outlasts its deadline while the evidence leans to harm.
-    may_end = watch.kind == "canary" or reading.accept_evidence <= watch.carried
-    if (now >= watch.deadline and may_end) or len(turns) >= MAX_TURNS:
+    # No owner is asked at the end of a recheck, so it has twice the time while the evidence leans to harm.
+    halfway = watch.kind == "recheck" and now - watch.opened_at >= watch.deadline - now
+    if (
+        now >= watch.deadline
+        or len(turns) >= MAX_TURNS
+        or (halfway and reading.accept_evidence <= watch.carried)
+    ):
         lack = "did not settle the matter" if enough else "were too few to tell"
         return replace(going, outcome="short", why=f"Its {len(own)} live turns {lack}.")
     return going
@@ -85,7 +89,7 @@ def _tripped(
         faults = [turn.fault for turn in own if turn.own_fault]
         return f"It failed {len(faults)} of its {len(own)} live turns. {faults[-1]}"
     if name := tripwires.failing_tool(own, changed_tools):
-        return f"Its tool {name} ended in an error in {tripwires.TOOL_FAILURES_IN_A_ROW} live turns in a row."
+        return f"Its tool {name} ended in an error in each of the last live turns that used it."
     if reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
         return (
             f"Its replies were rejected more often: {ours.rejected} of {ours.turns}, against "

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from evals.canary.decision import MAX_TURNS, PAST_TURNS, Decision, decide
 from runtime.signatures import tool_name
 from substrate import rollback
+from substrate.changes import OPEN
 from substrate.store import Store
 from substrate.trees import changed_paths
 from substrate.watches import Watch
@@ -15,13 +16,29 @@ def review(store: Store) -> None:
     with store.db.transaction():
         for watch in store.watches.running():
             if watch.kind != "probation" or watch.version == store.incumbent():
-                review_watch(store, watch.change, watch.id)
+                review_watch(store, watch.id)
 
 
-def review_watch(store: Store, change_id: str, watch_id: str) -> Watch:
+def review_rating(store: Store, turn: str) -> None:
+    """A rating counts even if the turn's canary has ended, for as long as the change has yet to hold."""
+    with store.db.transaction():
+        row = store.traffic.of(turn)
+        if row and row.watch and (watch := store.watches.get(row.watch)).outcome:
+            decision, change = _decide(store, watch), store.changes.get(watch.change)
+            store.watches.update(watch, reading=decision.reading)
+            watched = any(
+                each.change == change.id and not each.kept for each in store.watches.running("probation")
+            )
+            undecided = change.candidate == watch.version and (watched or change.state in OPEN)
+            if undecided and decision.outcome == "tripped":
+                rollback.withdraw(store, change.id, decision.why)
+        review(store)
+
+
+def review_watch(store: Store, watch_id: str) -> Watch:
     with store.db.transaction():
         # Read afresh: acting on one watch can end others.
-        watch = next(each for each in store.watches.of(change_id) if each.id == watch_id)
+        watch = store.watches.get(watch_id)
         if watch.outcome:
             return watch
         decision = _decide(store, watch)
@@ -71,10 +88,11 @@ def _on_probation(store: Store, watch: Watch, decision: Decision) -> Watch:
         )
     elif decision.doubt:
         store.watches.update(watch, doubts_since=store.traffic.last_number())
-        return review_watch(store, watch.change, watch.id)  # The version on top of it answers for both.
+        return review_watch(store, watch.id)  # The version on top of it answers for both.
     return _store(store, watch, decision)
 
 
 def _end_recheck(store: Store, recheck: Watch) -> None:
-    rollback.drop_doubts(store, recheck.change)
+    for watch in store.watches.of(recheck.change):
+        store.watches.update(watch, doubts_since=store.traffic.last_number())
     store.notices.tell(f"{recheck.change} answers every turn again, and stays on probation. {recheck.why}")

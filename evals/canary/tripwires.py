@@ -22,8 +22,13 @@ EXTRA_FAULT_RATE = 0.25
 """The share of otherwise sound turns whose crashing the fault alarm is tuned to notice."""
 FAULT_ALARM = 7.5
 """In log-likelihood: three crashes in a row, at the usual rate."""
-FAULTS_FROM_THE_START = 3
-TOOL_FAILURES_IN_A_ROW = 3
+MOST_FAULTS_EXCUSED = 0.1
+"""However often the control fails."""
+EARLY_TURNS = 20
+"""Among a version's first turns, three crashes in a row are too many whatever the control does."""
+
+# A sound tool reports errors too, as for a missing file. One that has worked is given more rope.
+TOOL_FAILURES_FROM_THE_START, TOOL_FAILURES_IN_A_ROW = 3, 6
 
 DOUBT = 8
 """How much likelier the turns of a probation must be under harm than under the past, to earn a recheck."""
@@ -86,10 +91,10 @@ def _wealth(bets: Iterable[tuple[Unit, float]]) -> float:
 
 def fault_alarm(own: Sequence[Served], control: Sequence[Served]) -> float:
     """A CUSUM of the version's own crashes and ceilings, as a share of the level that trips it."""
-    if len(own) >= FAULTS_FROM_THE_START and all(turn.own_fault for turn in own):
+    if "xxx" in "".join("x" if turn.own_fault else "." for turn in own[:EARLY_TURNS]):
         return 1
     seen = sum(turn.fault is not None for turn in control)
-    usual = min(max(USUAL_FAULT_RATE, (seen + math.sqrt(seen)) / max(1, len(control))), 0.5)
+    usual = min(max(USUAL_FAULT_RATE, (seen + math.sqrt(seen)) / max(1, len(control))), MOST_FAULTS_EXCUSED)
     up, down = math.log1p(EXTRA_FAULT_RATE * (1 - usual) / usual), math.log1p(-EXTRA_FAULT_RATE)
     level = up  # A version that has yet to answer anything starts one crash down.
     for turn in own:
@@ -102,7 +107,7 @@ def failing_tool(own: Sequence[Served], changed: Iterable[str]) -> str | None:
     """A changed tool that is left in error by each of the last turns that use it. The loop survives those."""
     for name in changed:
         worked = [turn.tools[name] for turn in own if name in turn.tools]
-        if worked[-TOOL_FAILURES_IN_A_ROW:] == [False] * TOOL_FAILURES_IN_A_ROW:
+        if len(worked) >= TOOL_FAILURES_FROM_THE_START and not any(worked[-TOOL_FAILURES_IN_A_ROW:]):
             return name
     return None
 

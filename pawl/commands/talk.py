@@ -104,12 +104,12 @@ def feedback(
     as_json: Json = False,
 ) -> None:
     """Rate a turn. A version whose turns are rated worse than its predecessor's is rolled back."""
-    from evals.canary.review import review
+    from evals.canary.review import review_rating
     from pawl.status import tell_news
 
     store = open_store(check_settings=False)
     event = store.turns.rate(turn, rating, correction)
-    review(store)
+    review_rating(store, turn)
     tell_news(store)
     result(as_json, {"id": event.id, "turn": turn, "rating": rating}, "Recorded.")
 

@@ -95,7 +95,6 @@ async def test_a_sound_change_goes_through_shadow_canary_and_probation_with_no_o
     assert (change.approved, store.incumbent()) == (False, change.candidate)
 
     await listed(rig, "WorkflowType = 'ProbationWorkflow' AND PawlState = 'adopted'")
-    await rig.control.sweep()
     for greeting in ("Hello.", "Goodbye."):
         await rig.say(greeting)
     await rig.control.sweep()
@@ -205,7 +204,6 @@ async def test_a_low_tier_tool_that_fails_in_real_use_is_rolled_back_on_probatio
     seed, fragile = store.incumbent(), tool("multiply", "return a * b + 0 // (a > 99)")
     change = await rig.improve({"tools/multiply.py": fragile})
     await listed(rig, "WorkflowType = 'ProbationWorkflow'")
-    await rig.control.sweep()
 
     for number in range(3):
         assert "ZeroDivisionError" in await rig.say(f"What is {number} times 7?")

@@ -1,5 +1,6 @@
 """The owner's hand on a change, and the checks of the high tier, on a real Temporal server."""
 
+import asyncio
 import re
 
 import pytest
@@ -11,7 +12,7 @@ from evals.canary.review import review
 from substrate import adoption
 from substrate.events import PauseSet
 from substrate.store import SEED
-from tests.support.live import CANDIDATE, adopted, proved, told
+from tests.support.live import CANDIDATE, adopted, in_canary, proved, told
 from tests.support.model_server import Answer, Hold, text, tool_call
 from tests.support.samples import GOOD, NOTE, kinds, products, until
 
@@ -84,6 +85,19 @@ async def test_a_pause_holds_every_change_and_resume_lets_them_go_on(rig, model,
     store.controls.order(PauseSet(paused=False))
     await rig.control.sweep()
     assert (await rig.outcome(change_id)).state == "adopted"
+
+
+async def test_a_change_that_was_closed_behind_temporals_back_does_not_hold_up_the_queue(rig, store):
+    store.controls.order(PauseSet(paused=True))
+    first, second = await rig.submit(GOOD), await rig.submit({})
+    await until(lambda: store.changes.get(first).paused)
+    store.changes.conclude(first, "cancelled", "Cancelled while Pawl was down.")
+    store.controls.order(PauseSet(paused=False))
+    async with asyncio.timeout(60):
+        while store.changes.get(second).state == "running":
+            await rig.control.sweep()
+            await asyncio.sleep(0.2)
+    assert "changes nothing" in store.changes.get(second).reason
 
 
 @pytest.mark.settings(policy={"propose_only": True})
@@ -168,6 +182,8 @@ async def test_the_agent_undoes_its_newest_change_and_has_to_ask_about_the_rest(
     approved, own = adoption.adopt(store, first.id), adopted(store, "double")
 
     assert "Only the owner" in await rig.say(f'call request_rollback {{"id": "{approved.id}"}}')
+    canary = in_canary(store, "triple")
+    assert f"{canary.id} is undone" in await rig.say("call request_rollback {}")
     assert f"{own.id} is undone" in await rig.say('call request_rollback {"reason": "It is slow."}')
     assert "Only the owner" in await rig.say("call request_rollback {}")
 

@@ -41,7 +41,8 @@ def test_whatever_the_user_does_an_equal_version_has_a_mean_evidence_of_one(conv
         ("." * 50 + "xxx", "", True),
         (("." * 30 + "x") * 9, "", False),
         ("." * 50 + "xxx", "....x" * 9, False),
-        ("xxx", ".x" * 9, True),
+        ("..xxx", ".x" * 9, True),
+        ("." * 50 + "x" * 7, ".x" * 9, True),
     ],
 )
 def test_crashes_are_held_against_those_of_the_control(own, control, trips):
@@ -70,6 +71,14 @@ def test_crashes_are_held_against_those_of_the_control(own, control, trips):
 )
 def test_a_message_is_read_as_a_complaint_only_if_it_opens_with_one(message, expected):
     assert reaction(message, ["Book a table for two.", "Hello."]) == expected
+
+
+@pytest.mark.parametrize(
+    ("uses", "trips"), [("xx", False), ("xxx", True), (".xxxxx", False), (".xxxxxx", True)]
+)
+def test_a_tool_that_has_worked_is_allowed_more_errors(uses, trips):
+    own = [turn(tools={"a": mark == "."}) for mark in uses]
+    assert bool(tripwires.failing_tool(own, ["a"])) == trips
 
 
 def test_a_habit_is_no_retry():

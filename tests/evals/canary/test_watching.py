@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evals.canary.review import review, review_watch
+from evals.canary.review import review, review_rating, review_watch
 from substrate import adoption, rollback
 from substrate.events import ModelCalled, PauseSet, ToolFinished
 from substrate.messages import ModelResponse, Usage
@@ -175,7 +175,43 @@ def test_the_owner_can_end_a_recheck(store, draws):
     for _ in range(3):
         serve(store, rating=down_for(change))
     adoption.approve(store, change.id, store.home.read_owner_token())
-    assert [serve(store)[1] for _ in range(2)] == [change.candidate] * 2
+    assert [serve(store, rating=down_for(change))[1] for _ in range(6)] == [change.candidate] * 6
+    assert not rollback.on_request(store, store.changes.get(change.id), "")
+    assert latest_watch(store, change).outcome == "ended"
+    assert [watch.change for watch in store.watches.running("probation")] == [change.id]
+
+
+def test_a_recheck_that_never_settles_ends_all_the_same(store, draws):
+    change = adopted(store, "a")
+    draws(CANDIDATE)
+    for _ in range(4):
+        serve(store, rating=down_for(change))
+    for outcome in (None, "short"):
+        age(store, latest_watch(store, change), days=15)
+        review(store)
+        assert latest_watch(store, change).outcome == outcome
+
+
+def test_ratings_that_come_after_the_canary_still_count(store, draws):
+    change = in_canary(store, min_turns=6)
+    draws(CANDIDATE)
+    turns = [serve(store)[0] for _ in range(6)]
+    assert adoption.adopt(store, change.id).state == "adopted"
+    for turn in turns:
+        store.turns.rate(turn, "down", None)
+        review_rating(store, turn)
+    assert store.incumbent() == change.base
+
+
+def test_a_turn_of_pawls_own_is_not_drawn_and_does_not_take_the_blame(store, draws):
+    change = in_canary(store)
+    draws(CANDIDATE)
+    serve(store)
+    store.turns.receive("main", "You were restarted.", "pawl:1")
+    woken = store.turns.stop("main")
+    serve(store, "That's wrong.")
+    assert store.turns.version("conversation/main", woken) == change.base
+    assert store.traffic.since(0, 9)[0].reaction == "correction"
 
 
 def test_a_changed_tool_that_keeps_failing_is_rolled_back_and_another_tool_is_not_its_fault(store):
@@ -193,6 +229,9 @@ def test_a_changed_tool_that_keeps_failing_is_rolled_back_and_another_tool_is_no
 def test_harm_is_traced_through_a_change_that_was_built_on_it(store, draws):
     seed, harmful, innocent = store.incumbent(), adopted(store, "a"), adopted(store, "b")
     draws(*A_QUARTER)
+    age(store, latest_watch(store, harmful), days=15)
+    for _ in range(15):
+        serve(store)
     for change in (innocent, harmful):
         until_closed(store, change, rating=lambda version: "up" if version == seed else "down")
     assert store.incumbent() == seed
@@ -201,7 +240,7 @@ def test_harm_is_traced_through_a_change_that_was_built_on_it(store, draws):
 def test_a_probation_ends_only_with_both_time_and_turns(store):
     change = adopted(store, "a")
     age(store, watch := latest_watch(store, change), days=14)
-    assert review_watch(store, change.id, watch.id).outcome is None
+    assert review_watch(store, watch.id).outcome is None
     for _ in range(15):
         serve(store)
     assert (latest_watch(store, change).outcome, rollback.last_good(store)) == ("passed", change.candidate)
