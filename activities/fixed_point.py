@@ -125,6 +125,8 @@ class FixedPointActivities:
             {**store.versions.tree(version), PATH: defect.source},
             store.workspaces.scratch(stream),
         )
+        # A version of its own, so that the proposer finds the tool among its tools, as it would a real one.
+        version = store.versions.commit(planted, version, "Plant a defect, for the fixed-point check")
         if not store.turns.started(stream, TURN):
             remove_tree(copy)
             write_directory(planted, copy)
