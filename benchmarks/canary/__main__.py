@@ -65,7 +65,7 @@ def row(world: World, lives: list[Life]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lives", type=int, default=1000, help="For each world.")
+    parser.add_argument("--lives", type=int, default=500, help="For each world.")
     lives = range(parser.parse_args().lives)
     print(f"| {' | '.join(COLUMNS)} |\n|{'---|' * len(COLUMNS)}")
     for world in WORLDS:

@@ -26,7 +26,7 @@ from workers import lifecycle
 from workers.doctor import model_problem
 from workers.settings import Settings, load_settings
 
-LOCAL_DURATION = "On two cores the demo takes about 45 minutes."
+LOCAL_DURATION = "On two cores the demo takes about 50 minutes."
 GATE = {"starter": False, "auditor": "off"}
 """Both would multiply the demo's time and cost."""
 POLICY = {"withheld_tools": ["request_rollback", "guardian_action"]}
