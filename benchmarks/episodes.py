@@ -1,22 +1,27 @@
 """What an episode costs beyond its model: `python -m benchmarks.episodes`.
 
-A one-round episode on the seed harness, with a model that answers at once, against a sandbox that starts
-Python and exits. The two take turns, so that both meet the same load.
+A one-round episode on the seed harness, with a model that answers at once, against two sandboxes that start
+Python and exit: Pawl's own, and bubblewrap with no limits and no supervisor. The three take turns, so that all
+meet the same load.
 """
 
 import asyncio
 import dataclasses
 import statistics
+import subprocess
 import tempfile
 import time
-from collections.abc import Awaitable
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
 from evals import evaluations, plans, suites
 from evals.cases import Case
 from evals.episodes import run_episode
 from runtime.context import PYTHON
+from sandbox.bubblewrap import find_bwrap
 from sandbox.protocol import Command, run
+from sandbox.rootfs import root_options
 from substrate.home import Home
 from substrate.messages import ModelRequest, ModelResponse, Text
 from substrate.spend import FREE
@@ -27,6 +32,7 @@ from workers.wiring import make_runtime
 EPISODES = 100
 LATENCY_SECONDS = 1.0
 SLOW_EPISODES = 16
+NOTHING = (*PYTHON, "-c", "")
 
 
 @dataclasses.dataclass
@@ -44,6 +50,11 @@ async def timed(work: Awaitable[object]) -> float:
     return time.perf_counter() - began
 
 
+async def call(argv: Sequence[str]) -> None:
+    """It blocks, as a thread's hand-over would be counted against the baseline."""
+    subprocess.run(argv, check=True, env={})
+
+
 async def measure(home: Home) -> None:
     settings, store, model = Settings(), Store.create(home), StandIn()
     runtime = make_runtime(settings, store, settings.sandbox.open())
@@ -53,15 +64,19 @@ async def measure(home: Home) -> None:
     drawn = [Case(input=f"Question {number}?", target="42") for number in range(EPISODES)]
     cases, version = [member.case for member in suites.enrol(store, "benchmark", drawn)], store.incumbent()
 
-    bare, whole = [], []
+    bwrap = find_bwrap() if runtime.sandbox.environment.startswith("bubblewrap") else None
+    bare = bwrap and (bwrap, "--unshare-all", *root_options(), "--proc", "/proc", "--dev", "/dev", *NOTHING)
+    starts, whole = defaultdict[str, list[float]](list), []
     for case in cases:
-        bare.append(await timed(run(runtime.sandbox, Command((*PYTHON, "-c", "")))))
+        if bare:
+            starts["bare bubblewrap"].append(await timed(call(bare)))
+        starts["Pawl's empty sandbox"].append(await timed(run(runtime.sandbox, Command(NOTHING))))
         whole.append(await timed(run_episode(runtime, "instant", case, version)))
-    start, episode = statistics.median(bare), statistics.median(whole)
-    print(f"{runtime.sandbox.environment}, medians of {EPISODES}")
-    print(
-        f"sandbox start {start * 1000:.0f} ms, episode {episode * 1000:.0f} ms: {episode / start:.2f} times"
-    )
+    episode = statistics.median(whole)
+    print(f"{runtime.sandbox.environment}, medians of {EPISODES}: an episode takes {episode * 1000:.1f} ms")
+    for name, times in starts.items():
+        start = statistics.median(times)
+        print(f"{episode / start:.2f} times the {start * 1000:.1f} ms of {name}")
 
     model.seconds, seconds = LATENCY_SECONDS, {}
     for parallel in (1, 4):
