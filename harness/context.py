@@ -1,9 +1,8 @@
 """From the record to the messages that the model sees."""
 
-from collections.abc import Iterator
-
-TYPE_CHECKING = False  # `typing` is slow to import, and every round would pay for it.
+TYPE_CHECKING = False  # These are slow to import, and every round would pay for them.
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 Entry = dict[str, "Any"]
@@ -33,7 +32,7 @@ def recall(turn: "Any") -> tuple[list[list[Entry]], list[Entry]]:
     return earlier, current
 
 
-def _turns_newest_first(turn: "Any") -> Iterator[list[Entry]]:
+def _turns_newest_first(turn: "Any") -> "Iterator[list[Entry]]":
     entries: list[Entry] = []
     before = None
     while True:
@@ -58,7 +57,7 @@ def messages(earlier: list[list[Entry]], current: list[Entry]) -> list[dict[str,
     return merged
 
 
-def _parts(entries: list[Entry]) -> Iterator[tuple[str, dict[str, "Any"]]]:
+def _parts(entries: list[Entry]) -> "Iterator[tuple[str, dict[str, Any]]]":
     """Each block with its role. Every tool call is followed by a result, even if its turn was cut short."""
     for index, entry in enumerate(entries):
         kind = entry["kind"]

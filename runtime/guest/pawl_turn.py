@@ -3,10 +3,6 @@
 This runs beside untrusted code, so it enforces nothing: it only speaks the broker's protocol.
 """
 
-from __future__ import annotations
-
-import importlib
-import json
 import os
 import sys
 
@@ -19,6 +15,36 @@ PROTOCOL = 1
 
 class BrokerError(Exception):
     """The broker, or the model's server, refused this call. The round may go on."""
+
+
+class _Json:
+    """`json.dumps` and `json.loads` from their C core. Importing `json` takes as long as starting Python."""
+
+    # What the core's scanner reads from a `JSONDecoder`.
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+    @staticmethod
+    def dumps(value: object) -> str:
+        try:
+            core = __import__("_json")
+            encode = core.make_encoder(
+                {}, None, core.encode_basestring_ascii, None, ": ", ", ", False, False, True
+            )
+            return "".join(encode(value, 0))
+        except Exception:  # The core is private, so it may differ. If the value is at fault, `json` says how.
+            import json
+
+            return json.dumps(value)
+
+    @classmethod
+    def loads(cls, text: str) -> "Any":
+        try:
+            return __import__("_json").make_scanner(cls)(text, 0)[0]
+        except Exception:
+            import json
+
+            return json.loads(text)
 
 
 class Turn:
@@ -35,26 +61,26 @@ class Turn:
         hello = self._call("hello", protocol=PROTOCOL)
         self.round, self.context_tokens = hello["round"], hello["context_tokens"]
 
-    def history(self, before: int | None = None, limit: int = 100) -> Any:
+    def history(self, before: int | None = None, limit: int = 100) -> "Any":
         """One page of the conversation as it stood when this round began: `entries` and `before`."""
         return self._call("history", before=before, limit=limit)
 
-    def tools(self) -> Any:
+    def tools(self) -> "Any":
         """Each tool's `name`, `description` and `input_schema`: built-in ones first, then by name."""
         return self._call("tools")
 
     def model(
         self,
-        messages: list[Any],
+        messages: list["Any"],
         system: str = "",
-        tools: list[Any] | None = None,
+        tools: list["Any"] | None = None,
         max_tokens: int | None = None,
-    ) -> Any:
+    ) -> "Any":
         """Call the model. Returns `content`, `stop` and `stop_detail`."""
         request = {"messages": messages, "system": system, "tools": tools or [], "max_tokens": max_tokens}
         return self._call("model", request=request)
 
-    def tool(self, name: str, arguments: dict[str, Any], call_id: str = "") -> Any:
+    def tool(self, name: str, arguments: dict[str, "Any"], call_id: str = "") -> "Any":
         """Run a tool. Returns `content` and `is_error`."""
         return self._call("tool", name=name, input=arguments, call_id=call_id)
 
@@ -62,13 +88,13 @@ class Turn:
         """Answer and end the turn. Nothing after this call runs."""
         self._call("reply", text=text)
 
-    def _call(self, op: str, **arguments: Any) -> Any:
-        self._output.write(json.dumps({"op": op, **arguments}) + "\n")
+    def _call(self, op: str, **arguments: "Any") -> "Any":
+        self._output.write(_Json.dumps({"op": op, **arguments}) + "\n")
         self._output.flush()
         line = self._input.readline()
         if not line:
             os._exit(0)
-        answer = json.loads(line)
+        answer = _Json.loads(line)
         if "error" in answer:
             raise BrokerError(answer["error"])
         return answer["result"]
@@ -78,7 +104,8 @@ def main(entry: str) -> None:
     turn = Turn()
     sys.modules["pawl_turn"] = sys.modules[__name__]
     sys.path.append("/harness")
-    importlib.import_module(entry).step(turn)
+    __import__(entry)
+    sys.modules[entry].step(turn)
     turn._call("end")
 
 
