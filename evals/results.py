@@ -49,25 +49,24 @@ def conditions(runtime: Runtime) -> str:
 def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Episode:
     """The first result stands. `uses_case` counts towards a sealed case's use limit."""
     store = runtime.store
-    with store.db.transaction():
+    with store.db.transaction() as connection:
         if store.record.find(episode.stream, "score"):
             return finished(store, run)[episode.case, episode.version]
         store.record.append(
             episode.stream, EpisodeScored(case=episode.case, score=episode.score), key="score"
         )
         store.record.anchor(episode.stream)
-        store.db.execute(
-            insert(episodes).values(
-                run=run,
-                case_id=episode.case,
-                version=episode.version,
-                # A refused request may be the account's doing. Kept as a failure, it would flatter later candidates.
-                conditions=None if episode.refused else conditions(runtime),
-                uses_case=uses_case,
-                finished_at=time.time(),
-                body=episode.model_dump_json(),
-            )
-        )
+        row = {
+            "run": run,
+            "case_id": episode.case,
+            "version": episode.version,
+            # A refused request may be the account's doing. Kept as a failure, it would flatter later candidates.
+            "conditions": None if episode.refused else conditions(runtime),
+            "uses_case": uses_case,
+            "finished_at": time.time(),
+            "body": episode.model_dump_json(),
+        }
+        connection.execute(insert(episodes), row)
     return episode
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +50,13 @@ class Database:
             finally:
                 self._open.connection = None
 
-    def rows(self, query: Executable) -> Sequence[Row[Any]]:
-        with self.transaction(write=False) as connection:
-            return connection.execute(query).all()
+    def rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
+        with self._reader() as connection:
+            return connection.execute(query, parameters).all()
 
-    def row(self, query: Executable) -> Row[Any] | None:
-        with self.transaction(write=False) as connection:
-            return connection.execute(query).first()
+    def row(self, query: Executable, **parameters: object) -> Row[Any] | None:
+        with self._reader() as connection:
+            return connection.execute(query, parameters).first()
 
     def value(self, query: Executable) -> Any:
         row = self.row(query)
@@ -69,6 +69,11 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _reader(self) -> AbstractContextManager[Connection]:
+        """For one query, which sees one state of the database without a transaction around it."""
+        joined = getattr(self._open, "connection", None)
+        return nullcontext(joined) if joined else self._engine.connect()
 
     def _migrate(self) -> None:
         with self.transaction(write=False) as connection:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Row, insert, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, insert, select, update
 from uuid_utils import uuid7
 
 from substrate.database import Database
@@ -16,8 +16,22 @@ from substrate.schema import events, payloads, streams
 
 ROOT = "root"
 _PAYLOAD: TypeAdapter[Payload] = TypeAdapter(Payload)
-_EVENTS = select(events, payloads.c.body).join(payloads)
 _PAGE = 1000
+
+# Building a statement takes longer than running it, and every round runs these many times.
+_EVENTS = select(events, payloads.c.body).join(payloads)
+_IN_STREAM = _EVENTS.where(events.c.stream == bindparam("stream"))
+_FIND = _IN_STREAM.where(events.c.key == bindparam("key"))
+_READ = _IN_STREAM.where(events.c.seq > bindparam("after")).order_by(events.c.seq)
+_LATEST = (
+    _IN_STREAM.where(events.c.kind.in_(bindparam("kinds")), events.c.seq < bindparam("before"))
+    .order_by(events.c.seq.desc())
+    .limit(bindparam("limit"))
+)
+_HEAD = select(streams).where(streams.c.id == bindparam("stream"))
+_MOVE_HEAD = update(streams).where(streams.c.id == bindparam("stream"))
+_ADD_STREAM, _ADD_EVENT, _ADD_PAYLOAD = insert(streams), insert(events), insert(payloads)
+_PAST_THE_END = 2**63 - 1
 
 
 def new_id() -> str:
@@ -40,14 +54,11 @@ class Record:
 
     def open_stream(self, stream: str, scope: Scope, forked_from: str | None = None) -> None:
         """Create `stream` unless it exists. `forked_from` is the id of an event in another stream."""
-        with self._db.transaction():
+        with self._db.transaction() as connection:
             if self._head(stream) is None:
                 start = genesis(stream, scope, forked_from)
-                self._db.execute(
-                    insert(streams).values(
-                        id=stream, scope=scope, forked_from=forked_from, head_seq=0, head_hash=start
-                    )
-                )
+                row = {"id": stream, "scope": scope, "forked_from": forked_from}
+                connection.execute(_ADD_STREAM, {**row, "head_seq": 0, "head_hash": start})
 
     def append(self, stream: str, payload: Payload, key: str | None = None) -> Event:
         """Add an event. If the stream already has one under `key`, return that and add nothing."""
@@ -67,12 +78,10 @@ class Record:
                 "payload_digest": digest(salt + body),
             }
             row["hash"] = link(head.head_hash, row)
-            connection.execute(insert(events), row)
-            connection.execute(insert(payloads), {"event": row["id"], "salt": salt, "body": body})
+            connection.execute(_ADD_EVENT, row)
+            connection.execute(_ADD_PAYLOAD, {"event": row["id"], "salt": salt, "body": body})
             connection.execute(
-                update(streams)
-                .where(streams.c.id == stream)
-                .values(head_seq=row["seq"], head_hash=row["hash"])
+                _MOVE_HEAD, {"stream": stream, "head_seq": row["seq"], "head_hash": row["hash"]}
             )
         return Event(id=row["id"], stream=stream, seq=row["seq"], at=row["at"], payload=payload)
 
@@ -91,20 +100,18 @@ class Record:
         return _event(row) if row else None
 
     def find(self, stream: str, key: str) -> Event | None:
-        row = self._db.row(_EVENTS.where(events.c.stream == stream, events.c.key == key))
+        row = self._db.row(_FIND, stream=stream, key=key)
         return _event(row) if row else None
 
     def read(self, stream: str, after: int = 0) -> list[Event]:
         """Oldest first."""
-        query = _EVENTS.where(events.c.stream == stream, events.c.seq > after).order_by(events.c.seq)
-        return [_event(row) for row in self._db.rows(query)]
+        return [_event(row) for row in self._db.rows(_READ, stream=stream, after=after)]
 
     def latest(self, stream: str, kinds: Sequence[str], limit: int, before: int | None = None) -> list[Event]:
         """Newest first."""
-        query = _EVENTS.where(events.c.stream == stream, events.c.kind.in_(kinds))
-        if before is not None:
-            query = query.where(events.c.seq < before)
-        return [_event(row) for row in self._db.rows(query.order_by(events.c.seq.desc()).limit(limit))]
+        before = _PAST_THE_END if before is None else before
+        rows = self._db.rows(_LATEST, stream=stream, kinds=kinds, before=before, limit=limit)
+        return [_event(row) for row in rows]
 
     def scan(self, scopes: Sequence[Scope]) -> Iterator[Event]:
         """Every event of every stream in `scopes`, in order of time."""
@@ -119,7 +126,7 @@ class Record:
             last = page[-1].id
 
     def _head(self, stream: str) -> Row[Any] | None:
-        return self._db.row(select(streams).where(streams.c.id == stream))
+        return self._db.row(_HEAD, stream=stream)
 
 
 def _event(row: Row[Any]) -> Event:
