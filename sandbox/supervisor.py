@@ -44,6 +44,7 @@ class _Run:
         self._command = prepared(command)
         self._limits = command.limits
         self._exceeded: Limit | None = None
+        self._writable = {mount.source for mount in self._command.mounts if mount.writable}
         self._allowed_bytes = self._mounted_bytes() + self._limits.disk_mb * MB
 
     def complete(
@@ -52,16 +53,13 @@ class _Run:
         with self._launch(self._command, self._allowed_bytes) as box:
             if stop.is_set():
                 return _KILLED, None
-            deadline = time.monotonic() + self._limits.seconds
-            checks: list[Check] = [
-                lambda: "time" if time.monotonic() > deadline else None,
-                self._growth,
-                *box.checks(),
-            ]
+            checks: list[Check] = [*([self._growth] if self._writable else []), *box.checks()]
             ended = threading.Event()
 
-            def kill_on_stop() -> None:
-                stop.wait()
+            def kill_when_due() -> None:
+                if not stop.wait(min(self._limits.seconds, threading.TIMEOUT_MAX)):
+                    self._exceeded = self._exceeded or "time"
+                    stop.set()
                 if not ended.is_set():
                     box.kill()
 
@@ -69,7 +67,7 @@ class _Run:
             with ThreadPoolExecutor(len(checks) + 1) as threads:
                 try:
                     guards = [threads.submit(self._watch, stop, check) for check in checks]
-                    guards.append(threads.submit(kill_on_stop))
+                    guards.append(threads.submit(kill_when_due))
                     box.write(b"\n")
                     on_start(box)
                     self._relay(box, stop, emit)
@@ -110,7 +108,7 @@ class _Run:
         return "disk" if self._mounted_bytes() > self._allowed_bytes else None
 
     def _mounted_bytes(self) -> int:
-        return sum(map(tree_bytes, {mount.source for mount in self._command.mounts if mount.writable}))
+        return sum(map(tree_bytes, self._writable))
 
 
 class _Process:
