@@ -3,6 +3,8 @@
 It is the same bet as for `better`, on the difference plus the margin, held to a fixed threshold.
 """
 
+import sys
+
 from evals.gate.evidence import MAX_STAKE, Evidence
 
 THRESHOLD = 20
@@ -39,3 +41,11 @@ class MarginTest:
         self._lead += shifted
         self._squares += shifted**2
         self.curve.append(self.evidence.value)
+
+
+def ties_to_prove(margin: float) -> int:
+    """How many cases prove a `margin` above 0, if the two sides tie on every one."""
+    test = MarginTest(margin, sys.maxsize)
+    while not (test.proved or test.failed):
+        test.add(0)
+    return len(test.curve)

@@ -4,7 +4,7 @@ They are tested at 5% each time, outside the ledger. The anchor is what stops sm
 """
 
 from evals.cases import keyed_number
-from evals.gate.margin import THRESHOLD, MarginTest
+from evals.gate.margin import THRESHOLD, MarginTest, ties_to_prove
 from evals.trial.bench import Bench, Finding, Pair, scored, tally
 from substrate.changes import PROVED
 
@@ -45,7 +45,7 @@ async def prove_within_margin(bench: Bench) -> Finding:
         return Finding("better", f"{PROVED[plan.claim]}.")
     if any(scored(pairs).clearly_worse for pairs in seen.values()):
         return Finding("worse", "It did worse on sealed cases than the incumbent or the anchor.")
-    fewest = 68 if plan.claim == "cheaper" else 37
+    fewest = ties_to_prove(margin)
     bench.learn(
         f"Where the two tie on every case, this claim takes about {fewest} sealed cases; there are {len(order)}."
     )

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from evals.gate.margin import MarginTest
+from evals.gate.margin import MarginTest, ties_to_prove
 
 
 def run(differences, margin):
@@ -26,6 +26,7 @@ def test_the_evidence_has_mean_at_most_one_for_a_candidate_right_at_the_margin(m
 @pytest.mark.parametrize(("margin", "cases"), [(0.05, 68), (0.1, 37)])
 def test_how_many_ties_prove_a_margin(margin, cases):
     assert (run([0] * (cases - 1), margin).proved, run([0] * cases, margin).proved) == (False, True)
+    assert ties_to_prove(margin) == cases
 
 
 def test_a_candidate_far_past_the_margin_is_given_up_early():
