@@ -81,9 +81,7 @@ class Catalogue:
         """The cases of these suites that have one of the tags. Generated ones depend on `draw`."""
         members = []
         for suite in names:
-            members += [
-                each for each in suites.members(self.store, suite) if not tags or set(tags) & set(each.tags)
-            ]
+            members += [each for each in suites.members(self.store, suite) if each.matches(tags)]
             if drawn := await self._generate(suite, tags, draw):
                 members += suites.enrol(self.store, suite, drawn)
         return Selection(sorted(members, key=lambda member: member.case))

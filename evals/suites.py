@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, func, insert, or_, select, union, update
+from sqlalchemy import bindparam, delete, func, insert, or_, select, union, update
 
 from evals.cases import Case
 from substrate.errors import BadInput
@@ -15,6 +15,7 @@ from substrate.store import Store
 
 STARTER = "starter"
 _CHUNK = 500
+_CASE = select(cases).where(cases.c.id == bindparam("case_id"))
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Member:
     facts: str
     sealed: bool
     gives_evidence: bool
+
+    def matches(self, tags: Sequence[str]) -> bool:
+        """It has one of the tags, or none is asked for."""
+        return not tags or not set(tags).isdisjoint(self.tags)
 
 
 def add(store: Store, name: str, new: Sequence[Case]) -> int:
@@ -140,7 +145,7 @@ def generators(store: Store, suite: str) -> dict[str, str]:
 
 def load(store: Store, case_id: str) -> tuple[Case, bool]:
     """The case, and whether it is sealed."""
-    row = store.db.row(select(cases).where(cases.c.id == case_id))
+    row = store.db.row(_CASE, case_id=case_id)
     assert row is not None, f"{case_id} is not a stored case"
     return Case.model_validate_json(row.body), row.sealed
 

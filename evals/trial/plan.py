@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from evals import lifetime, plans, results, suites
 from evals.cases import keyed_number
-from evals.catalogue import Catalogue
+from evals.catalogue import Catalogue, Selection
 from evals.gate import History
 from evals.results import Episode
 from evals.settings import GateSettings
@@ -43,13 +43,17 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
     # Secret, and new for each attempt, so that neither the cases nor their order can be known or chosen.
     draw = f"trial {change.number} {ledger.trials} {digest(store.changes.diff(change).encode())}"
     named = catalogue.resolve(change.suites, change.tags)
-    practice = (await catalogue.select(named, change.tags)).practice[: settings.practice_cases]
+    everything = (await catalogue.select(catalogue.names())).members
+    if change.tags:  # Generators then draw cases for those tags, which `everything` does not hold.
+        standing = await catalogue.select(named, change.tags)
+    else:
+        standing = Selection([member for member in everything if member.suite in named])
+    practice = standing.practice[: settings.practice_cases]
     sealed = (await catalogue.select(named, change.tags, draw)).sealed
 
-    everything = (await catalogue.select(catalogue.names())).members
     claimed, others = {*practice, *sealed}, dict[str, list[str]]()
     for member in everything:
-        in_claim = member.suite in named and (not change.tags or bool(set(change.tags) & set(member.tags)))
+        in_claim = member.suite in named and member.matches(change.tags)
         tested = member.case in claimed or (in_claim and member.gives_evidence)
         # A proof over several suites can end before it has met a small one, so each is checked on its own too.
         if not member.must_pass and (not tested or len(named) > 1):
