@@ -16,7 +16,7 @@ SMALL_SET = 100
 async def prove_better(bench: Bench) -> Finding:
     plan = bench.plan
     ledger, gate = _open(bench)
-    needed = threshold(ledger.alpha, plan.trials + 1, plan.better)
+    needed = threshold(ledger.alpha, plan.trials + 1, plan.better, plan.thorough)
     if fault := await _drive(bench, gate, "screen"):
         return fault
     screen = gate.report()

@@ -35,7 +35,7 @@ def plan(suite: Suites = None, tag: Tags = None, as_json: Json = False) -> None:
     score = mean(episode.score for episode in seen) if seen else 0.5
     ledger = lifetime.current(store, settings.thorough)
     needed, expected = (
-        threshold(ledger.alpha, ledger.trials + 1, ledger.better),
+        threshold(ledger.alpha, ledger.trials + 1, ledger.better, ledger.thorough),
         forecast(ledger, practice, sealed, score),
     )
     usd = mean(episode.cost_usd for episode in seen) if seen else None

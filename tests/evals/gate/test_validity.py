@@ -71,6 +71,11 @@ def test_a_life_spends_at_most_alpha_however_thorough_is_switched(alpha, switche
     assert sum(1 / threshold(alpha, t, 0, thorough) for t, thorough in enumerate(life, 1)) <= alpha
 
 
+def test_thorough_asks_for_more_evidence_until_the_first_proof():
+    assert threshold(0.1, 9, 0, thorough=True) > threshold(0.1, 9, 0)
+    assert threshold(0.1, 9, 1, thorough=True) == threshold(0.1, 9, 1)
+
+
 def test_each_better_verdict_earns_budget():
     assert threshold(0.1, 9, 3) == pytest.approx(threshold(0.1, 9, 0) / 4)
 
