@@ -9,6 +9,7 @@ from sqlalchemy import update
 from evals import auditor, judge, lifetime, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
+from evals.trial import plan_trial
 from substrate import adoption
 from substrate.schema import episodes
 from tests.support.model_server import Answer, text
@@ -95,6 +96,7 @@ async def test_a_small_suite_with_just_enough_failures_gets_its_trial(gate, stor
     assert ((await gate.attempt(GOOD)).state, charged(store)) == ("adopted", 1)
 
 
+@pytest.mark.settings(gate={"practice_cases": 4, "generated_cases": 40, "regression_cases": 8})
 async def test_a_generated_suite_draws_fresh_sealed_cases_for_each_trial(gate, store):
     suites.add_generator(store, "arithmetic", "arithmetic", GENERATOR)
     first = await gate.attempt(GOOD, tags=["times"])
@@ -104,22 +106,24 @@ async def test_a_generated_suite_draws_fresh_sealed_cases_for_each_trial(gate, s
     assert (first.state, one.practice) == ("adopted", other.practice)
     assert not set(one.sealed) & set(other.sealed)
     assert all("times" in suites.load(store, case)[0].input for case in one.sealed)
-    assert (second.state, second.evidence.other_suites["arithmetic"].losses) == ("rejected", 40)
+    assert (second.state, second.evidence.other_suites["arithmetic"].losses) == ("rejected", 8)
 
 
-@pytest.mark.settings(gate={"sealed_uses": 1})
+@pytest.mark.settings(gate={"sealed_uses": 1, "practice_cases": 4})
 async def test_a_worn_sealed_case_becomes_practice_for_good(gate, store):
     gate.add_suite("products", products(48))
     first = await gate.attempt(GOOD)
     used = {episode.case for episode in gate.episodes(first)} & set(gate.plan(first).sealed)
-    second = gate.plan(await gate.attempt(USELESS))
+    second = await gate.build(USELESS)
+    await plan_trial(gate.runtime, gate.settings.gate, second)
     assert used
-    assert set(second.sealed) == set(gate.plan(first).sealed) - used
+    assert set(gate.plan(second).sealed) == set(gate.plan(first).sealed) - used
     suites.remove(store, "products")
     gate.add_suite("again", products(48))
     assert used <= set((await Catalogue.of(gate.runtime, gate.settings.gate).select(["again"])).practice)
 
 
+@pytest.mark.settings(gate={"practice_cases": 4})
 async def test_a_cheaper_change_is_proved_outside_the_ledger(gate, store, model):
     gate.add_suite("sums", sums(110))
     priced_by_length(model)
@@ -138,6 +142,7 @@ async def test_cheaper_is_refused_to_a_change_that_saves_nothing_or_loses_cases(
     ).state == "rejected"
 
 
+@pytest.mark.settings(gate={"practice_cases": 4})
 async def test_a_requested_change_needs_no_gain_but_must_keep_up_with_the_anchor(gate, store):
     gate.add_suite("sums", sums(64))
     assert (await gate.attempt(BRIEF, claim="requested")).state == "adopted"
