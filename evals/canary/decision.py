@@ -76,6 +76,8 @@ def decide(
         or len(turns) >= MAX_TURNS
         or (halfway and reading.accept_evidence <= watch.carried)
     ):
+        if own and all(turn.own_fault for turn in own):
+            return replace(going, outcome="tripped", why=_failures(own))
         lack = "did not settle the matter" if enough else "were too few to tell"
         return replace(going, outcome="short", why=f"Its {len(own)} live turns {lack}.")
     return going
@@ -86,8 +88,7 @@ def _tripped(
 ) -> str | None:
     ours, theirs = reading.version, reading.control
     if alarm >= 1:
-        faults = [turn.fault for turn in own if turn.own_fault]
-        return f"It failed {len(faults)} of its {len(own)} live turns. {faults[-1]}"
+        return _failures(own)
     if name := tripwires.failing_tool(own, changed_tools):
         return f"Its tool {name} ended in an error in each of the last live turns that used it."
     if reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
@@ -101,6 +102,11 @@ def _tripped(
             f"typically {ours.median_tokens:,.0f} weighted tokens against {theirs.median_tokens:,.0f}."
         )
     return None
+
+
+def _failures(own: Sequence[Served]) -> str:
+    faults = [turn.fault for turn in own if turn.own_fault]
+    return f"It failed {len(faults)} of its {len(own)} live turns. {faults[-1]}"
 
 
 def _arm(turns: Sequence[Served]) -> Arm:

@@ -69,7 +69,8 @@ def test_rollback_needs_no_working_harness_no_model_and_no_valid_settings(pawl, 
     )
     change = pawl("improve", "--from", edit(tmp_path / "edit", {"agent.py": broken}))
     assert pawl("approve", change["id"])["proven"] is False
-    assert "KeyError: 'oops'" in pawl.error("say", "Hello.")
+    assert pawl("say", "Hello.")["version"] == seed, "on probation, the version before covers for it"
+    assert "KeyError: 'oops'" in pawl.run("log", "--json").stdout
 
     store.home.settings.write_text("not [toml")
     assert pawl("rollback", ANTHROPIC_BASE_URL="")["version"] == seed

@@ -143,6 +143,15 @@ def test_a_canary_that_runs_out_of_time_asks(store):
     assert adoption.adopt(store, change.id).state == "running"
 
 
+def test_the_owner_is_not_asked_about_a_canary_that_failed_the_only_turn_it_had(store, draws):
+    change = in_canary(store)
+    draws(CANDIDATE)
+    store.traffic.note(serve(store)[0], fault="It crashed.", own_fault=True)
+    age(store, latest_watch(store, change), days=7)
+    review(store)
+    assert store.changes.get(change.id).state == "rolled_back"
+
+
 def test_an_adopted_version_answers_every_turn_until_a_doubt_and_falls_only_to_a_fair_test(store, draws):
     seed, change = store.incumbent(), adopted(store, "a")
     draws(*reversed(A_QUARTER))
