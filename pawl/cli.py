@@ -12,6 +12,7 @@ from pawl.commands import changes, controls, export, gate, service, suites, talk
 from pawl.console import tell
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
+from workers.launch import collect_less
 
 app = typer.Typer(
     help="A personal agent that rewrites its own harness, and proves each change is better before adopting it.",
@@ -26,6 +27,7 @@ for group in (service, talk, suites, changes, controls, export, gate, versions):
 
 
 def main() -> None:
+    collect_less()
     # Bytes that are not text, as from a terminal in another encoding, cannot be stored or sent on.
     arguments = [os.fsencode(argument).decode(errors="replace") for argument in sys.argv[1:]]
     for stream in (sys.stdin, sys.stdout, sys.stderr):

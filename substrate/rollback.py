@@ -107,7 +107,6 @@ def fall_back(store: Store, why: str) -> bool:
         unheld = store.watches.running("canary") + store.watches.running("probation")[:1]
         for watch in unheld:
             withdraw(store, watch.change, why)
-    store.sync_git()
     return bool(unheld)
 
 

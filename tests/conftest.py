@@ -16,10 +16,12 @@ from tests.support.model_server import ModelServer
 from tests.support.rig import running_rig
 from tests.support.samples import SPLIT_KEY, wait_until
 from workers import lifecycle
+from workers.launch import collect_less
 from workers.processes import free_ports
 from workers.programs import ensure_temporal
 from workers.settings import load_settings
 
+collect_less()
 hypothesis_settings.register_profile("pawl", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis_settings.load_profile("pawl")
 

@@ -22,7 +22,7 @@ MAX_LOG_BYTES = 10_000_000
 
 def python_module(name: str) -> list[str]:
     # -P keeps the current directory off the import path: it may well have a `workers` or `runtime` of its own.
-    return [sys.executable, "-P", "-m", name]
+    return [sys.executable, "-P", "-m", "workers.launch", name]
 
 
 def spawn(

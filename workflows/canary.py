@@ -1,7 +1,5 @@
 """A version on live traffic: its canary before the adoption, and its probation after."""
 
-import asyncio
-import contextlib
 from datetime import timedelta
 
 from temporalio import workflow
@@ -13,37 +11,24 @@ with workflow.unsafe.imports_passed_through():
     from workflows.options import STEP, as_text
     from workflows.search import publish
 
+from workflows.waking import Wakeable, heed_cancel
+
 NEXT_IN_LINE = timedelta(seconds=15)
 PROBATION_LOOK = timedelta(minutes=15)
 
 
-class _Wakeable:
-    def __init__(self) -> None:
-        self._woken = False
-
-    @workflow.signal
-    def wake(self) -> None:
-        """Look at the record again. This grants nothing."""
-        self._woken = True
-
-    async def _rest(self, longest: timedelta) -> None:
-        with contextlib.suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._woken, timeout=longest)
-        self._woken = False
-
-    def _goes_on(self) -> bool:
-        if workflow.cancellation_reason() is not None:  # It arrived just as an activity succeeded.
-            raise asyncio.CancelledError
-        return not workflow.info().is_continue_as_new_suggested()
+def _goes_on() -> bool:
+    heed_cancel()
+    return not workflow.info().is_continue_as_new_suggested()
 
 
 @workflow.defn
-class CanaryWorkflow(_Wakeable):
-    """The candidate has a share of traffic for as long as this renews its lease, and not a moment by right."""
+class CanaryWorkflow(Wakeable):
+    """The candidate has a share of traffic only for as long as this renews its lease."""
 
     @workflow.run
     async def run(self, change: ChangeRef) -> None:
-        while self._goes_on():
+        while _goes_on():
             progress = await workflow.execute_activity_method(
                 CanaryActivities.hold_canary, change, summary="Hold the lease", **STEP
             )
@@ -56,13 +41,13 @@ class CanaryWorkflow(_Wakeable):
 
 
 @workflow.defn
-class ProbationWorkflow(_Wakeable):
+class ProbationWorkflow(Wakeable):
     """Ends a probation when its term is up. The tripwires are in the store, and do not depend on this."""
 
     @workflow.run
     async def run(self, change: ChangeRef) -> None:
         look = await workflow.execute_activity_method(AdoptActivities.look, change, summary="Look", **STEP)
-        while self._goes_on():
+        while _goes_on():
             standing = await workflow.execute_activity_method(
                 CanaryActivities.review_probation, change, summary="Review", **STEP
             )

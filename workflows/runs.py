@@ -1,6 +1,5 @@
 """Workflows that run episodes in batches. The results go to the database, so the history stays small."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from datetime import timedelta
 from typing import Any
@@ -13,6 +12,8 @@ with workflow.unsafe.imports_passed_through():
     from activities.trial import TrialActivities
     from workflows.options import STEP
 
+from workflows.waking import heed_cancel
+
 PAUSE = timedelta(seconds=15)
 """A look at the spend cap costs nothing, and a cap that is raised should be noticed soon."""
 
@@ -23,8 +24,7 @@ async def _in_batches(batch: Callable[[Any, RunRef], Coroutine[Any, Any, Progres
         workflow.set_current_details(progress.summary)
         if progress.done:
             return
-        if workflow.cancellation_reason() is not None:  # It arrived just as the batch succeeded.
-            raise asyncio.CancelledError
+        heed_cancel()
         if progress.paused:
             await workflow.sleep(PAUSE, summary="Wait for the spend cap, or for `pawl resume`")
     workflow.continue_as_new(run)

@@ -1,7 +1,6 @@
 """What a change's workflow does around each of its steps: hold for a pause, notice a cancel, show its standing."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Coroutine
 from datetime import timedelta
 from typing import Any
@@ -16,19 +15,16 @@ with workflow.unsafe.imports_passed_through():
     from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of
     from workflows.search import publish
 
+from workflows.waking import Wakeable, heed_cancel
+
 WHILE_PAUSED = timedelta(hours=1)
 """`pawl resume` wakes the workflow, and so does the sweep."""
 
 
-class ChangeSteps:
+class ChangeSteps(Wakeable):
     def __init__(self, change: ChangeRef) -> None:
-        self._change, self._standing = change, Standing()
-        self._woken = self._searchable = False
-
-    @workflow.signal
-    def wake(self) -> None:
-        """Look at the record again. This grants nothing."""
-        self._woken = True
+        super().__init__()
+        self._change, self._standing, self._searchable = change, Standing(), False
 
     @property
     def _graded(self) -> bool:
@@ -68,11 +64,6 @@ class ChangeSteps:
         self._searchable = look.searchable
         return look.held
 
-    async def _rest(self, longest: timedelta) -> None:
-        with contextlib.suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._woken, timeout=longest)
-        self._woken = False
-
     async def _record(self, state: State, reason: str) -> Standing:
         ending = Ending(change=self._change.change, state=state, reason=reason)
         self._standing = await workflow.execute_activity_method(
@@ -82,9 +73,7 @@ class ChangeSteps:
         return self._standing
 
     def _begin(self, summary: str) -> None:
-        # Temporal swallows a cancel that arrives just as the work it would have stopped succeeds.
-        if workflow.cancellation_reason() is not None:
-            raise asyncio.CancelledError
+        heed_cancel()
         self._show(summary)
 
     def _show(self, doing: str) -> None:
