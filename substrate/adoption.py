@@ -14,6 +14,7 @@ from substrate.store import Store
 from substrate.watches import CanarySettings
 
 APPROVAL_LASTS = timedelta(hours=24)
+SHORTEST_HASH = 7
 
 
 def approve(store: Store, change_id: str, owner_token: str, candidate: str | None = None) -> Change:
@@ -28,9 +29,11 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
         if recheck is None:
             _check_approvable(store, change)
         assert change.candidate is not None
-        if candidate is not None and store.versions.resolve(candidate) != change.candidate:
+        if candidate is not None and not (
+            len(candidate) >= SHORTEST_HASH and change.candidate.startswith(candidate)
+        ):
             raise BadInput(
-                f"The candidate of {change.id} is {change.candidate[:12]}, not {candidate}. Nothing was "
+                f"The candidate of {change.id} is {change.candidate[:12]}, not {candidate!r}. Nothing was "
                 f"approved. Read it with `pawl show {change.id}`."
             )
         approval = Approval(candidate=change.candidate, expires_at=datetime.now(UTC) + APPROVAL_LASTS)

@@ -1,6 +1,6 @@
 """The guardian: one process for each home, which keeps Temporal, the embedded model and the worker running.
 
-`pawl up` starts it as `python -m workers.guardian`, with a `Charge` as JSON on standard input. Settings
+`pawl up` starts it with a `Charge` as JSON on standard input. Settings
 travel by pipe so that the key is never on disk, and so that a restart does not pick up a half-edited file.
 """
 

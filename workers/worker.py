@@ -1,4 +1,4 @@
-"""The worker process: `python -m workers.worker`, with its settings as JSON on standard input."""
+"""The worker process: the guardian starts it, with its settings as JSON on standard input."""
 
 import asyncio
 import contextlib
