@@ -51,6 +51,8 @@ def episode_tools() -> list[Tool]:
 
 def _summary(change: Change) -> str:
     """Built from these fields alone, so that sealed figures, cost and timing cannot reach the agent."""
+    if change.own_source:  # Its reason may quote Pawl's source, with the graders and the generators.
+        return f"{change.id} [{change.state}] A change to Pawl itself, which is not yours to read."
     paths = f" ({', '.join(change.paths)})" if change.paths else ""
     return f"{change.id} [{change.state}] {excerpt(change.goal, 300)}{paths}: {excerpt(change.reason, 600)}"
 

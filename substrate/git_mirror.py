@@ -7,12 +7,12 @@ hook, filter or attribute ever runs, and a commit's hash is known without a repo
 import fcntl
 import hashlib
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
-from sandbox.files import remove_tree
 from substrate.repository import Branch, Repository
 from substrate.trees import Tree
 
@@ -75,8 +75,10 @@ def mirror(
                 _write(directory, versions, load, incumbent)
             except ImportError:
                 raise
-            except Exception:
-                remove_tree(directory)
+            except Exception as error:
+                # Not removed: the owner may have commits of their own in it.
+                aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
+                log.warning("The git mirror is made anew, and the old one is at %s: %s", aside, error)
                 _write(directory, versions, load, incumbent)
                 is_new = True
             for branch in branches() if is_new else ():

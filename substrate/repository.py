@@ -44,7 +44,7 @@ class Repository:
         if done.returncode:
             raise NotReady(
                 f"git {arguments[0]} failed in {self.directory}: {_said(done)} "
-                "Remove that folder, which Pawl makes anew, and try again."
+                "Move that folder away, as Pawl makes it anew, and try again."
             )
         return done.stdout
 

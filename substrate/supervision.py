@@ -14,6 +14,7 @@ from substrate.events import (
     GuardianNoted,
     MessageReceived,
     Payload,
+    TurnFailed,
 )
 from substrate.store import Store
 from substrate.turns import FROM_PAWL, conversation_stream
@@ -58,12 +59,18 @@ class Supervision:
         return None
 
     def pending(self) -> list[GuardianAsked]:
-        """Oldest first."""
+        """Oldest first. A request falls with its turn if the user stops that."""
         events = self.store.record.latest(STREAM, ["guardian_asked", "guardian_acted"], _WINDOW)
         payloads = [event.payload for event in reversed(events)]
         settled = {(each.turn, each.action) for each in payloads if isinstance(each, GuardianActed)}
         asked = (each for each in payloads if isinstance(each, GuardianAsked))
-        return [each for each in asked if (each.turn, each.action) not in settled]
+        return [
+            each for each in asked if (each.turn, each.action) not in settled and not self._was_stopped(each)
+        ]
+
+    def _was_stopped(self, request: GuardianAsked) -> bool:
+        ending = self.store.turns.ending(conversation_stream(request.conversation), request.turn)
+        return isinstance(ending, TurnFailed) and ending.cause == "stopped"
 
     def due(self) -> list[GuardianAsked]:
         """The pending requests whose turns have ended."""

@@ -2,9 +2,12 @@
 
 import logging
 
+from runtime.handover import hand_over
 from substrate import rollback
+from substrate.events import ModelCalled, ToolStarted, TurnFailed, TurnStarted
 from substrate.store import Store
 from substrate.supervision import Supervision
+from substrate.turns import conversation_stream
 from workers.supervised import Death
 
 log = logging.getLogger(__name__)
@@ -28,7 +31,8 @@ def respond(store: Store, death: Death) -> bool:
         return False
 
     why = f"the {death.name} process died {death.in_a_row} times in a row, each time soon after it started."
-    if death.name == "worker" and rollback.fall_back(store, why.capitalize()):
+    if death.name == "worker" and death.has_worked and rollback.fall_back(store, why.capitalize()):
+        _hand_over_open_turns(store)
         supervision.note("That is a crash loop, so the harness fell back to its last good version.")
         return True
     if death.in_a_row == CRASH_LOOP:
@@ -38,3 +42,17 @@ def respond(store: Store, death: Death) -> bool:
             f"The cause should be at the end of {store.home.logs / f'{death.name}.log'}."
         )
     return False
+
+
+def _hand_over_open_turns(store: Store) -> None:
+    """One of them may be what kills the worker, and a turn stays on the version that it began with."""
+    for conversation, turn in store.turns.unanswered():
+        stream = conversation_stream(conversation)
+        started = store.turns.started(stream, turn)
+        if started and isinstance(started.payload, TurnStarted) and started.payload.fallback:
+            events = [event.payload for event in store.record.read(stream, after=started.seq)]
+            last = max(
+                (event.round for event in events if isinstance(event, ModelCalled | ToolStarted)), default=0
+            )
+            failure = TurnFailed(turn=turn, cause="harness", reason="The worker kept dying.")
+            store.turns.hand_over(stream, hand_over(events, failure, last, store.incumbent()))

@@ -18,7 +18,7 @@ from workers.guardian import Charge, settings_digest
 from workers.processes import GUARDIAN_STOP_SECONDS, ProcessId, Services, is_ready
 from workers.programs import ensure_temporal
 from workers.settings import Settings
-from workers.succession import set_aside
+from workers.succession import set_aside, standing_aside
 from workers.supervised import python_module, spawn
 
 START_SECONDS = 120
@@ -104,7 +104,9 @@ def down(home: Home) -> bool:
         return False
     processes = [services.guardian, *(service.process for service in services.by_name.values())]
     was_running = any(process and process.alive for process in processes)
-    services.guardian.stop(patience=GUARDIAN_STOP_SECONDS)
+    # One that has made way for new settings would take over again.
+    for guardian in filter(None, (standing_aside(home), services.guardian)):
+        guardian.stop(patience=GUARDIAN_STOP_SECONDS)
     (Services.read(home) or services).stop_children()
     return was_running
 

@@ -34,12 +34,18 @@ def take_home(home: Home) -> Iterator[bool]:
         yield taken
 
 
-def must_stand_aside(home: Home, guardian: ProcessId) -> bool:
+def standing_aside(home: Home) -> ProcessId | None:
+    """The guardian that has been asked to make way, if any."""
     try:
         request = _Request.model_validate_json(_path(home).read_bytes())
     except (OSError, ValidationError):
-        return False
-    return request.guardian.pid == guardian.pid and request.asker.alive
+        return None
+    return request.guardian if request.asker.alive else None
+
+
+def must_stand_aside(home: Home, guardian: ProcessId) -> bool:
+    asked = standing_aside(home)
+    return asked is not None and asked.pid == guardian.pid
 
 
 @contextlib.contextmanager

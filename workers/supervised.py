@@ -1,6 +1,7 @@
 """One process under the guardian: starting it, noticing its death, and how long to wait before the next start."""
 
 import contextlib
+import logging
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import psutil
 
 from substrate.home import Home
 from workers.processes import ProcessId, Service, is_ready
+
+log = logging.getLogger(__name__)
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30
@@ -29,13 +32,14 @@ def spawn(
     home: Home, name: str, argv: list[str], stdin: str, environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a process that logs to `logs/NAME.log`, out of reach of the terminal's Ctrl-C and of any model key."""
-    log = home.logs / f"{name}.log"
-    if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
-        log.replace(log.with_suffix(".log.1"))
+    home.logs.mkdir(mode=0o700, exist_ok=True)
+    path = home.logs / f"{name}.log"
+    if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+        path.replace(path.with_suffix(".log.1"))
     inherited = {
         key: value for key, value in os.environ.items() if not key.startswith(("ANTHROPIC_", "PAWL_"))
     }
-    with log.open("ab") as output:
+    with path.open("ab") as output:
         child = subprocess.Popen(
             argv,
             stdin=subprocess.PIPE,
@@ -56,6 +60,8 @@ class Death:
     status: int
     """As `Popen.returncode` gives it."""
     in_a_row: int
+    has_worked: bool = True
+    """It has been ready since its last clean start, so it may have run the harness."""
 
     @property
     def backoff_seconds(self) -> float:
@@ -74,6 +80,7 @@ class Supervised:
     clock: Callable[[], float] = time.monotonic
     _child: subprocess.Popen[bytes] | None = None
     _ready_since: float | None = None
+    _has_worked: bool = False
     _deaths: int = 0
     _not_before: float = 0
 
@@ -86,23 +93,29 @@ class Supervised:
         elif self.clock() - self._ready_since >= STEADY_SECONDS:
             self._deaths = 0
         self._deaths += 1
-        death = Death(self.name, status, self._deaths)
+        death = Death(self.name, status, self._deaths, self._has_worked)
         self._child, self._ready_since, self._not_before = None, None, self.clock() + death.backoff_seconds
         return death
 
     def tend(self, home: Home) -> bool:
         """Start it if it is not running and its backoff is over. Returns whether it is ready."""
         if self._child is None and self.clock() >= self._not_before:
-            self._child = spawn(home, self.name, self.argv, self.stdin, self.environment)
+            try:
+                self._child = spawn(home, self.name, self.argv, self.stdin, self.environment)
+            except OSError as error:
+                log.warning("The %s process cannot be started, and is tried again: %s", self.name, error)
+                self.service.failures += 1
+                self._not_before = self.clock() + min(self.service.failures, LONGEST_BACKOFF_SECONDS)
+                return False
             with contextlib.suppress(psutil.Error):
                 self.service.process = ProcessId.of(self._child.pid)
         if self._ready_since is None and is_ready(home, self.service):
-            self._ready_since, self.service.failures = self.clock(), 0
+            self._ready_since, self._has_worked, self.service.failures = self.clock(), True, 0
         return self._ready_since is not None
 
     def forgive(self) -> None:
         """The cause of its deaths is thought to be gone, so it starts at once."""
-        self._deaths, self._not_before = 0, 0
+        self._deaths, self._not_before, self._has_worked = 0, 0, False
 
     def stop(self) -> None:
         """This is no death: the next `tend` starts it at once, with a clean slate."""

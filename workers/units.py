@@ -14,7 +14,6 @@ from substrate.encoding import digest
 from substrate.errors import BadInput
 from substrate.home import Home
 from workers.processes import GUARDIAN_STOP_SECONDS
-from workers.supervised import python_module
 
 CARRIED = ("PATH", "DOCKER_HOST", "XDG_CACHE_HOME")
 """How Pawl finds its programs, which a service manager does not know. A list, so that no secret is copied."""
@@ -37,7 +36,7 @@ class Unit:
 
 
 def unit_for(home: Home, platform: str = sys.platform) -> Unit:
-    argv = [*python_module("pawl"), "up"]
+    argv = [sys.executable, "-P", "-m", "pawl", "up"]
     carried = {name: value for name in CARRIED if (value := os.environ.get(name))}
     environment = {"PAWL_HOME": str(home.path), **carried}
     for what, value in {"The path of Python": argv[0], **environment}.items():

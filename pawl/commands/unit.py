@@ -46,6 +46,8 @@ def install(
     with _changing(unit.path):
         home.logs.mkdir(mode=0o700, exist_ok=True)  # launchd opens its log before Pawl runs.
         unit.path.parent.mkdir(parents=True, exist_ok=True)
+        if unit.path.exists() and unit.path.read_bytes() != unit.text.encode():
+            tell(f"The unit that was there differs, and is kept as {unit.path.replace(f'{unit.path}.bak')}.")
         unit.path.write_text(unit.text, encoding="utf-8")
         unit.path.chmod(0o644)  # launchd refuses a file that others can write.
     result(
@@ -83,7 +85,9 @@ def _settings_in_environment() -> list[str]:
     return sorted(
         name
         for name, value in os.environ.items()
-        if value and name.startswith(("PAWL_", "ANTHROPIC_BASE_URL")) and name != "PAWL_HOME"
+        if value
+        and name.startswith(("PAWL_", "ANTHROPIC_BASE_URL"))
+        and not name.startswith(("PAWL_HOME", "PAWL_EXPORT__"))
     )
 
 

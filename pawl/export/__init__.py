@@ -1,5 +1,7 @@
 """`pawl export`: a change as a git branch with its certificate, and as a pull request."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from evals import suites
@@ -14,6 +16,7 @@ from substrate.events import ChangeExported
 from substrate.own_source import proposals
 from substrate.repository import Branch, Repository, branch_name
 from substrate.store import Store
+from substrate.trees import Tree
 from workers.export_settings import Destination
 from workers.settings import Settings
 
@@ -44,19 +47,28 @@ def export_change(store: Store, settings: Settings, change_id: str, *, local: bo
     export = Export(change.id, branch.name, str(repository.directory), commit, base, description)
     section = "export.own_source" if change.own_source else "export"
     destination = settings.export.own_source if change.own_source else settings.export
-    origin, edited = store.changes.proposal(change)
     try:
         if local:
             pass
         elif destination.remote is None:
             export.notes.append(f"Nothing was pushed, as `{section}.remote` is not set.")
-        elif quotes_cases(origin, edited.files, cases):
-            export.notes.append("Nothing was pushed, as its files hold the text or the answers of cases.")
+        elif any(quotes_cases(old, new, cases) for old, new in _edits_sent(store, change)):
+            export.notes.append("Nothing was pushed, as its files or their history quote cases.")
         else:
             _publish(export, title(change), Remote(repository, destination.remote, section), destination)
     finally:  # A push stays on the record even if the pull request then fails.
         _record(store, export)
     return export
+
+
+def _edits_sent(store: Store, change: Change) -> Iterator[tuple[Tree, Tree]]:
+    """A push takes the earlier versions along, and a case may have been added since they were scanned."""
+    if change.candidate is None:
+        origin, edited = store.changes.proposal(change)
+        yield origin, edited.files
+        return
+    for version, parent in itertools.pairwise(store.versions.lineage(change.candidate)):
+        yield store.versions.tree(parent), store.versions.tree(version)
 
 
 def _commits(store: Store, settings: Settings, change: Change) -> tuple[Repository, str, str]:

@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 from evals import suites
 from pawl.export import export_change
 from sandbox.files import remove_tree
+from substrate import adoption
 from substrate.changes import Evidence, Tally
 from substrate.errors import BadInput, NotReady
 from substrate.trees import Snapshot
@@ -126,6 +127,15 @@ def test_files_that_quote_a_case_are_not_pushed(store, forge):
     sealed = min(questions(store, "products", sealed=True))
     done = export(store, proved(store, files={"prompts/notes/a.md": sealed}), **forge.settings)
     assert heads(forge.remote) == {} and "cases" in done.notes[0]
+
+
+def test_nor_is_a_change_that_was_built_on_such_files(store, forge):
+    earlier = proved(store, files={"prompts/notes/a.md": products()[0].input})
+    adoption.approve(store, earlier.id, store.home.read_owner_token())
+    assert adoption.adopt(store, earlier.id).state == "adopted"
+    suites.add(store, "products", products())
+    done = export(store, proved(store), **forge.settings)
+    assert heads(forge.remote) == {} and "history" in done.notes[0]
 
 
 def test_local_pushes_nothing(store, forge):

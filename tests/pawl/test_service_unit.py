@@ -30,6 +30,10 @@ def test_install_writes_a_unit_without_the_key_and_uninstall_removes_it(pawl, st
     assert path.is_relative_to(user) and path.read_text() == printed.stdout
     assert any(installed["name"] in command for command in installed["commands"])
 
+    path.write_text("Edited by the owner.")
+    pawl("service", "install")
+    assert Path(f"{path}.bak").read_text() == "Edited by the owner."
+
     assert pawl("service", "uninstall")["removed"]
     assert not path.exists()
 

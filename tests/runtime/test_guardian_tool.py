@@ -115,3 +115,9 @@ async def test_build_finds_a_checkout_that_was_changed(site, store, view):
 def test_build_finds_a_version_that_fails_the_static_checks(store):
     broken = store.versions.commit({"agent.py": "undefined()\n"}, store.incumbent(), "Broken")
     assert "agent.py: line 1" in Oversight(store).check(broken)
+
+
+async def test_a_request_falls_with_a_turn_that_the_user_stops(site, store):
+    await act(site(), "stop_services")
+    store.turns.stop("main")
+    assert (pending(store), Supervision(store).due()) == ([], [])

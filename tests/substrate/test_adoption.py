@@ -120,6 +120,17 @@ def test_the_git_repository_is_rebuilt_with_the_same_hashes(store, lost):
     git(store, "fsck", "--strict")
 
 
+def test_a_damaged_git_repository_is_moved_aside_with_whatever_the_owner_kept_in_it(store):
+    git(store, "branch", "mine")
+    (store.home.repository / "refs/heads/main.lock").touch()
+    change = adopted(store, "a")
+    [aside] = store.home.path.glob("harness.git.damaged-*")
+    assert ((aside / "refs/heads/mine").exists(), git(store, "rev-parse", "main").strip()) == (
+        True,
+        change.candidate,
+    )
+
+
 def test_an_export_never_overwrites(store, tmp_path):
     edit(tmp_path / "mine", {"notes.txt": "Mine."})
     with pytest.raises(BadInput, match="not empty"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 
@@ -11,6 +12,7 @@ from substrate.errors import NotReady
 from substrate.events import Replied
 from substrate.supervision import Supervision
 from substrate.turns import conversation_stream
+from tests.support.live import adopted
 from tests.support.samples import wait_until
 from workers import crashes, lifecycle
 from workers.processes import ProcessId, Service, ready_marker
@@ -144,3 +146,26 @@ def test_the_next_guardian_settles_what_a_dead_one_left_and_wakes_the_agent_once
 def test_pawl_up_in_the_foreground_fails_only_if_its_guardian_died(store, script, outcome):
     with subprocess.Popen(["sh", "-c", script]) as guardian, outcome:
         lifecycle.attend(store.home, ProcessId.of(guardian.pid))
+
+
+def test_a_worker_that_never_got_ready_is_not_held_against_the_harness(store):
+    change = adopted(store, "a")
+    assert not crashes.respond(store, Death("worker", 1, crashes.CRASH_LOOP, has_worked=False))
+    assert store.incumbent() == change.candidate
+
+
+def test_a_turn_that_is_open_in_a_crash_loop_goes_to_the_last_good_version(store):
+    change, turn = adopted(store, "a"), store.turns.receive("main", "Hello.")
+    store.turns.start_live(conversation_stream("main"), turn)
+    assert crashes.respond(store, Death("worker", -9, crashes.CRASH_LOOP))
+    assert store.turns.version(conversation_stream("main"), turn) == change.base
+
+
+def test_a_program_that_cannot_be_started_is_tried_again(store, clock, tmp_path):
+    child = Supervised("worker", [str(tmp_path / "late"), "600"], Service(), clock=clock)
+    assert (child.tend(store.home), child.service.process) == (False, None)
+    (tmp_path / "late").symlink_to(shutil.which("sleep"))
+    clock.now += 1
+    child.tend(store.home)
+    assert child.service.process.alive
+    child.stop()
