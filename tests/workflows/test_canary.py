@@ -14,7 +14,7 @@ from pawl.live_reports import side_by_side
 from substrate.store import SEED
 from substrate.verify import verify
 from tests.support.live import CANDIDATE, CONTROL, latest_watch, told
-from tests.support.model_server import text
+from tests.support.model_server import Answer, text, tool_call
 from tests.support.samples import GOOD, NOTE, USELESS, kinds, products, tool, until
 
 MAIN = "conversation/main"
@@ -58,7 +58,6 @@ async def test_a_sound_change_goes_through_shadow_canary_and_probation_with_no_o
     rig, model, store, draws
 ):
     await rig.say(APPEND)
-    await rig.say('call request_rollback {"reason": "In shadow this does nothing."}')
     await rig.say("What is 12 times 12?")
     live_before = kinds(store, MAIN)
 
@@ -73,7 +72,7 @@ async def test_a_sound_change_goes_through_shadow_canary_and_probation_with_no_o
     change = await rig.improve(NOTE)
 
     assert (change.state, store.incumbent()) == ("canary", change.base)
-    appended, _, asked = change.shadow.turns
+    appended, asked = change.shadow.turns
     assert appended.incumbent.text == appended.candidate.text == "once\nonce", (
         "each has a copy of the workspace"
     )
@@ -137,6 +136,41 @@ async def test_a_candidate_that_crashes_in_shadow_never_meets_a_user(rig, open_g
     change = await rig.improve(loop_that("raise KeyError('diary')"))
     assert (change.state, change.verdict, store.watches.of(change.id)) == ("rejected", "better", [])
     assert "In shadow it failed 2 real turns" in change.reason
+
+
+@pytest.mark.settings(canary={"min_turns": 1})
+@pytest.mark.parametrize(
+    ("verdict", "tokens", "doubt"),
+    [
+        ("by content", 100, "preferred the incumbent's reply 5 times out of 5"),
+        ("A", 100, None),
+        ("A", 900, "tokens"),
+    ],
+)
+async def test_a_shadow_turn_has_no_effect_and_a_doubt_sends_the_change_to_the_owner(
+    rig, open_gate, model, store, draws, verdict, tokens, doubt
+):
+    for number in range(5):
+        await rig.say(f"Hello {number}.", conversation=f"c{number}")
+
+    def script(request):
+        if request.system == JUDGE:
+            return text("A" if verdict == "A" or "You said" in json.loads(request.question)["A"] else "B")
+        if "Multiply carefully" in request.system and request.question != "Live." and request.result is None:
+            return Answer(
+                tool_call("request_change", goal="More.").content, "tool_use", usage={"input_tokens": tokens}
+            )
+        return None
+
+    model.script = script
+    change = await rig.improve(NOTE)
+    assert change.shadow.turns[0].candidate.text.startswith("Queued as")
+    assert [each.id for each in store.changes.all()] == [change.id]
+
+    draws(CANDIDATE)
+    await rig.say("Live.")
+    change = await state_of(store, change, "awaiting_approval" if doubt else "adopted")
+    assert (doubt or "Proved") in change.reason
 
 
 async def test_thumbs_down_roll_a_canary_back_and_a_second_canary_then_has_its_turn(

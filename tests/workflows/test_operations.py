@@ -5,14 +5,17 @@ import re
 
 import pytest
 
+from activities.adopt import AdoptActivities
+from activities.canary import CanaryActivities
 from activities.fixed_point import FixedPointActivities
 from activities.payloads import ChangeRef
 from evals import suites
 from evals.canary.review import review
 from substrate import adoption
 from substrate.events import PauseSet
+from substrate.policy import Policy
 from substrate.store import SEED
-from tests.support.live import CANDIDATE, adopted, in_canary, proved, told
+from tests.support.live import CANDIDATE, adopted, in_canary, proved, serve, told
 from tests.support.model_server import Answer, Hold, text, tool_call
 from tests.support.samples import GOOD, NOTE, kinds, products, until
 
@@ -164,6 +167,15 @@ async def test_a_candidate_that_can_no_longer_improve_itself_is_rejected_before_
     change = await rig.improve(GOOD | {"improver/propose.py": source.replace(sound, flawed)})
     assert (change.state, change.evidence) == ("rejected", None)
     assert cause in change.reason
+
+
+async def test_setting_propose_only_ends_a_canary_that_is_running(gate, store, draws):
+    change = in_canary(store)
+    ref, policy = ChangeRef(change=change.id), Policy(propose_only=True)
+    draws(CANDIDATE)
+    assert (await CanaryActivities(gate.runtime, policy, gate.settings.canary, 1).hold_canary(ref)).done
+    assert (await AdoptActivities(store, policy).check_approval(ref)).state == "awaiting_approval"
+    assert serve(store)[1] == change.base
 
 
 async def test_a_model_that_cannot_repair_anything_is_not_held_against_the_candidate(gate):

@@ -102,6 +102,8 @@ async def test_the_models_edit_ends_as_a_branch_and_nothing_else(
 async def test_what_fails_or_is_denied_gets_no_branch(rig, improve, store, settings):
     failed = await improve(BROKEN)
     assert failed.state == "rejected" and failed.reason.endswith("AssertionError: add is broken")
+    listed = await rig.say("call list_changes {}")
+    assert (failed.id in listed, "broken" in listed) == (True, False)
     with pytest.raises(BadInput, match="only a verified change"):
         export_change(store, settings, failed.id)
 
