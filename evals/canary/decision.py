@@ -91,12 +91,14 @@ def _tripped(
         return _failures(own)
     if name := tripwires.failing_tool(own, changed_tools):
         return f"Its tool {name} ended in an error in each of the last live turns that used it."
-    if reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
+    # A long run of draws for the control is evidence of a kind, and no ground to accuse a version.
+    if own and reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
         return (
             f"Its replies were rejected more often: {ours.rejected} of {ours.turns}, against "
             f"{theirs.rejected} of {theirs.turns} for the version before it over the same period."
         )
-    if reading.cost_evidence >= tripwires.COST_THRESHOLD:
+    is_dear = ours.median_tokens > watch.terms.cost_ceiling * theirs.median_tokens
+    if is_dear and reading.cost_evidence >= tripwires.COST_THRESHOLD:
         return (
             f"Its turns cost more than {watch.terms.cost_ceiling:g} times those of the version before it: "
             f"typically {ours.median_tokens:,.0f} weighted tokens against {theirs.median_tokens:,.0f}."

@@ -218,13 +218,16 @@ async def test_a_canary_whose_base_goes_stale_is_rebased_and_tested_again(rig, s
 
 
 @pytest.mark.settings(canary={"lease_seconds": 1})
-async def test_after_a_terminate_the_lease_lapses_and_the_change_is_marked(rig, open_gate, store, draws):
+@pytest.mark.parametrize("prefix", ["", "canary-of-"])
+async def test_after_a_terminate_the_lease_lapses_and_the_change_is_marked(
+    rig, open_gate, store, draws, prefix
+):
     change = await rig.improve(NOTE)
     draws(CANDIDATE)
     first_lease = latest_watch(store, change).lease_until
     await until(lambda: latest_watch(store, change).lease_until > first_lease)
 
-    await rig.client.get_workflow_handle(change.id).terminate()
+    await rig.client.get_workflow_handle(prefix + change.id).terminate()
 
     await until(lambda: not latest_watch(store, change).is_leased(datetime.now(UTC)))
     assert await rig.say("What is 12 times 12?") == "The answer is 145."

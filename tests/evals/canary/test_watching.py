@@ -135,6 +135,12 @@ def test_a_costly_candidate_is_rolled_back(store, draws):
     assert "cost more than 3 times" in until_closed(store, change, events=call).reason
 
 
+def test_a_candidate_that_is_never_drawn_is_not_accused(store, draws):
+    change = in_canary(store, first_share=0.25)
+    draws(CONTROL)
+    assert until_closed(store, change, 40, rating=down_for(change)).state == "canary"
+
+
 def test_a_canary_that_runs_out_of_time_asks(store):
     change = in_canary(store)
     age(store, latest_watch(store, change), days=7)
