@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from activities.payloads import ChangeRef, Standing
-from activities.source_editor import TURN, edit_source
+from activities.source_editor import edit_source
 from activities.source_sandbox import SourceSandbox
 from evals import suites
+from evals.episodes import TURN
 from evals.spiking import quotes_cases
 from runtime.context import Runtime
 from substrate.changes import OPEN, Change

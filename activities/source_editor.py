@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from activities.source_sandbox import SourceSandbox
+from evals.episodes import TURN
 from runtime.broker import Broker, Used
 from runtime.ceilings import CeilingReached
 from runtime.context import Runtime, Scope, Site, Tool, ToolOutput
@@ -17,7 +18,6 @@ from substrate.events import Replied, TurnFailed
 from substrate.messages import Block, Message, ModelRequest, ModelResponse, Text, ToolResult, ToolUse
 from substrate.turns import Ending
 
-TURN = "turn"
 SYSTEM = """You change the source code of Pawl, a Python program, to meet its owner's goal. A person will review it.
 
 Your working directory holds a copy of the source, with no git history and no network. Read AGENTS.md first, if \
@@ -65,9 +65,8 @@ async def edit_source(sandbox: SourceSandbox, stream: str, goal: str, check: Che
 
 
 async def _converse(runtime: Runtime, scope: Scope, version: str, system: str, goal: str) -> Ending:
-    used, messages = Used(), [Message(role="user", content=[Text(text=goal)])]
-    for event in runtime.store.record.read(scope.stream):
-        used.add(event.payload)
+    messages = [Message(role="user", content=[Text(text=goal)])]
+    used = Used.by(event.payload for event in runtime.store.record.read(scope.stream))
     for round_ in range(runtime.ceilings.rounds):
         broker = Broker(runtime, scope, version, TURN, round_, used)
         request = ModelRequest(

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -30,6 +31,13 @@ class Used:
     effort: int = 0
     usd: float = 0
     seconds: float = 0
+
+    @classmethod
+    def by(cls, payloads: Iterable[Payload]) -> "Used":
+        used = cls()
+        for payload in payloads:
+            used.add(payload)
+        return used
 
     def add(self, payload: Payload) -> None:
         if isinstance(payload, ModelCalled):

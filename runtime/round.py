@@ -32,13 +32,12 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
     assert started is not None and isinstance(started.payload, TurnStarted), f"{turn} was not started"
     events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
     handover = next((event for event in events if isinstance(event, TurnHandedOver)), None)
-    version, first_round, used = started.payload.version, 0, Used()
+    version, first_round = started.payload.version, 0
     if handover:
         version, first_round, events = handover.version, handover.round, events[events.index(handover) :]
     if round_ < first_round:  # A retry of the round that handed the turn over.
         return None
-    for event in events:
-        used.add(event)
+    used = Used.by(events)
     try:
         if round_ - first_round >= runtime.ceilings.rounds:
             raise CeilingReached("rounds", runtime.ceilings.rounds)

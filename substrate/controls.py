@@ -2,7 +2,6 @@
 
 from typing import Literal, get_args
 
-from substrate.database import Database
 from substrate.events import AutonomySet, PauseSet
 from substrate.policy import Tier
 from substrate.record import Record
@@ -17,8 +16,8 @@ DEFAULT_NEEDS: dict[Tier, Needs] = {"low": "gate", "medium": "canary", "high": "
 
 
 class Controls:
-    def __init__(self, database: Database, record: Record) -> None:
-        self._db, self._record = database, record
+    def __init__(self, record: Record) -> None:
+        self._record = record
 
     def paused(self) -> bool:
         last = self._record.latest(STREAM, ["pause_set"], limit=1)
@@ -31,7 +30,4 @@ class Controls:
         return DEFAULT_NEEDS[tier]
 
     def order(self, order: PauseSet | AutonomySet) -> None:
-        with self._db.transaction():
-            self._record.open_stream(STREAM, "live")
-            self._record.append(STREAM, order)
-            self._record.anchor(STREAM)
+        self._record.publish(STREAM, order)

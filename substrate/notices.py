@@ -12,10 +12,7 @@ class Notices:
         self._db, self._record = database, record
 
     def tell(self, text: str) -> None:
-        with self._db.transaction():
-            self._record.open_stream(STREAM, "live")
-            self._record.append(STREAM, OwnerTold(text=text))
-            self._record.anchor(STREAM)
+        self._record.publish(STREAM, OwnerTold(text=text))
 
     def latest(self, limit: int) -> list[Event]:
         """Oldest first, whether seen or not."""

@@ -85,6 +85,13 @@ class Record:
             )
         return Event(id=row["id"], stream=stream, seq=row["seq"], at=row["at"], payload=payload)
 
+    def publish(self, stream: str, payload: Payload, key: str | None = None) -> None:
+        """Add an event to a live stream, which need not exist yet, and anchor it."""
+        with self._db.transaction():
+            self.open_stream(stream, "live")
+            self.append(stream, payload, key)
+            self.anchor(stream)
+
     def anchor(self, stream: str) -> None:
         """Write the stream's head into the root, so that cutting the stream short shows."""
         with self._db.transaction():

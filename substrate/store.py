@@ -39,7 +39,7 @@ class Store:
         self.versions = Versions(self.db, self.artifacts, home)
         self.spend = SpendLedger(self.db)
         self.notices = Notices(self.db, self.record)
-        self.controls = Controls(self.db, self.record)
+        self.controls = Controls(self.record)
         self.watches = Watches(self.db)
         self.traffic = Traffic(self.db, self.watches, self.controls)
         self.turns = Turns(self.db, self.record, self.versions, self.traffic)

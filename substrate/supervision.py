@@ -12,8 +12,6 @@ from substrate.events import (
     GuardianActed,
     GuardianAsked,
     GuardianNoted,
-    MessageReceived,
-    Payload,
     TurnFailed,
 )
 from substrate.store import Store
@@ -47,7 +45,7 @@ class Supervision:
                 withdrawn = store.record.find(STREAM, f"{key}:acted")
                 return f"This turn's {action} was withdrawn. Ask in a later turn." if withdrawn else None
             conversation = next((name for name, each in store.turns.unanswered() if each == turn), None)
-            if conversation is None or self._is_from_pawl(turn):
+            if conversation is None or store.turns.is_from_pawl(turn):
                 return "Only a turn that answers the user can restart or stop Pawl. Wait until the user asks."
             recent = store.record.latest(STREAM, ["guardian_asked"], MAX_REQUESTS_AN_HOUR)
             if len(recent) == MAX_REQUESTS_AN_HOUR and datetime.now(UTC) - recent[-1].at < timedelta(hours=1):
@@ -55,7 +53,9 @@ class Supervision:
                     f"You have asked for {MAX_REQUESTS_AN_HOUR} restarts or stops within an hour, which is the "
                     "limit. Wait, or ask your owner to run `pawl down` and `pawl up`."
                 )
-            self._append(GuardianAsked(action=action, conversation=conversation, turn=turn), key)
+            self.store.record.publish(
+                STREAM, GuardianAsked(action=action, conversation=conversation, turn=turn), key
+            )
         return None
 
     def pending(self) -> list[GuardianAsked]:
@@ -106,7 +106,7 @@ class Supervision:
         return any(isinstance(each, GuardianActed) and each.done == "stop_services" for each in last)
 
     def note(self, text: str) -> None:
-        self._append(GuardianNoted(text=text))
+        self.store.record.publish(STREAM, GuardianNoted(text=text))
 
     def latest(self, limit: int) -> list[Event]:
         """Oldest first."""
@@ -114,18 +114,6 @@ class Supervision:
             STREAM, ["guardian_asked", "guardian_acted", "guardian_noted"], limit
         )[::-1]
 
-    def _is_from_pawl(self, turn: str) -> bool:
-        event = self.store.record.get(turn)
-        assert event is not None and isinstance(event.payload, MessageReceived), f"{turn} is not a turn"
-        return event.payload.message_id.startswith(FROM_PAWL)
-
     def _settle(self, request: GuardianAsked, done: Disruption | None) -> None:
         acted = GuardianActed(action=request.action, turn=request.turn, done=done)
-        self._append(acted, f"{request.turn}:{request.action}:acted")
-
-    def _append(self, payload: Payload, key: str | None = None) -> None:
-        record = self.store.record
-        with self.store.db.transaction():
-            record.open_stream(STREAM, "live")
-            record.append(STREAM, payload, key)
-            record.anchor(STREAM)
+        self.store.record.publish(STREAM, acted, f"{request.turn}:{request.action}:acted")

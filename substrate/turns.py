@@ -169,6 +169,9 @@ class Turns:
             self._record.anchor(stream)
         return event
 
+    def is_from_pawl(self, turn: str) -> bool:
+        return self._message(turn)[1].message_id.startswith(FROM_PAWL)
+
     def _message(self, turn: str) -> tuple[Event, MessageReceived]:
         event = self._record.get(turn)
         if event is None or not isinstance(event.payload, MessageReceived):

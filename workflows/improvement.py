@@ -28,10 +28,6 @@ RECHECK = timedelta(days=1)
 
 @workflow.defn
 class ImprovementWorkflow(ChangeSteps):
-    @workflow.init
-    def __init__(self, change: ChangeRef) -> None:
-        super().__init__(change)
-
     @workflow.run
     async def run(self, change: ChangeRef) -> Standing:
         return await self._to_the_end(self._steps)

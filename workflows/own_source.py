@@ -11,10 +11,6 @@ from workflows.steps import ChangeSteps
 
 @workflow.defn
 class OwnSourceWorkflow(ChangeSteps):
-    @workflow.init
-    def __init__(self, change: ChangeRef) -> None:
-        super().__init__(change)
-
     @workflow.run
     async def run(self, change: ChangeRef) -> Standing:
         return await self._to_the_end(self._steps)

@@ -22,6 +22,7 @@ WHILE_PAUSED = timedelta(hours=1)
 
 
 class ChangeSteps(Wakeable):
+    @workflow.init
     def __init__(self, change: ChangeRef) -> None:
         super().__init__()
         self._change, self._standing, self._searchable = change, Standing(), False

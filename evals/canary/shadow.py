@@ -1,6 +1,7 @@
 """Shadow: recent real turns are answered again by both versions, on forks, with no effect on anything live."""
 
 import asyncio
+import itertools
 import json
 import math
 import re
@@ -24,10 +25,9 @@ from sandbox.files import remove_tree
 from sandbox.protocol import Command, Mount, run
 from substrate.changes import Change
 from substrate.encoding import excerpt
-from substrate.events import Event, MessageReceived, Replied, TurnStarted
+from substrate.events import Event, Replied, TurnStarted
 from substrate.shadows import Answer, Comparison, Shadow
 from substrate.store import Store
-from substrate.turns import FROM_PAWL
 from substrate.watches import CanarySettings
 
 CRASHES_TO_REJECT = 2
@@ -52,8 +52,8 @@ class ShadowPlan(BaseModel, frozen=True):
 def plan_shadow(store: Store, change: Change, terms: CanarySettings) -> str | None:
     """The run, or None if there are no turns to run again."""
     assert change.base and change.candidate
-    turns = [turn for turn in store.traffic.newest_turns(LOOKED_AT) if _is_usable(store, turn)]
-    if not (turns := turns[: terms.shadow_turns][::-1]):
+    usable = (turn for turn in store.traffic.newest_turns(LOOKED_AT) if _is_usable(store, turn))
+    if not (turns := list(itertools.islice(usable, terms.shadow_turns))[::-1]):
         return None
     run_id = f"{change.id}/shadow-{change.candidate[:12]}"
     plan = ShadowPlan(
@@ -91,9 +91,9 @@ async def run_shadow(runtime: Runtime, run_id: str, parallel: int, deadline: flo
 
 def _is_usable(store: Store, turn: str) -> bool:
     message = store.record.get(turn)
-    assert message is not None and isinstance(message.payload, MessageReceived)
+    assert message is not None
     replied = isinstance(store.turns.ending(message.stream, turn), Replied)
-    return replied and not message.payload.message_id.startswith(FROM_PAWL)
+    return replied and not store.turns.is_from_pawl(turn)
 
 
 async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -> Comparison:
@@ -128,10 +128,9 @@ async def _clone(runtime: Runtime, source: Path, stream: str) -> None:
 async def _answer(runtime: Runtime, stream: str, fork: Event, shares_with: str | None) -> Answer:
     workspace = runtime.store.workspaces.scratch(stream)
     scope = Scope(stream, workspace, episode_builtins(), shares_with=shares_with, forked_at=fork)
-    ending, used = await run_turn(runtime, scope, TURN), Used()
+    ending = await run_turn(runtime, scope, TURN)
     await asyncio.to_thread(remove_tree, workspace)
-    for event in runtime.store.record.read(stream):
-        used.add(event.payload)
+    used = Used.by(event.payload for event in runtime.store.record.read(stream))
     return Answer(
         text=excerpt(ending.text if isinstance(ending, Replied) else ending.reason, MAX_REPLY_CHARS),
         failed=not isinstance(ending, Replied),
