@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from runtime.builtin_tools import episode_builtins
+from runtime import builtin
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
 from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths
@@ -19,7 +19,7 @@ MAX_NOTES = 20
 LINT_RULES = "E9,F63,F7,F82"
 """Only what is certain to be a bug, such as an undefined name. Style is the harness's own business."""
 
-RESERVED = {tool.signature.name for tool in episode_builtins()} | {"write_file", "revert_file", "check_build"}
+RESERVED = builtin.NAMES | {"write_file", "revert_file", "check_build"}
 
 
 def denial(policy: Policy, origin: Tree, edited: Snapshot) -> str | None:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from runtime.builtin_tools import episode_builtins
+from runtime.builtin import episode_builtins
 from runtime.context import Runtime, Scope, Site, guest
 from runtime.round import run_turn
 from runtime.signatures import tool_name
@@ -76,7 +76,7 @@ async def _start(site: Site, change: Change, entry: str) -> str | None:
     store.record.open_stream(stream, "practice")
     store.turns.start(stream, "turn", site.version, _OPENINGS[entry])
     try:
-        scope = Scope(stream, site.workspace, episode_builtins(), entry)
+        scope = Scope(stream, site.workspace, episode_builtins(store), entry)
         ending = await run_turn(dataclasses.replace(site.runtime, model=model), scope, "turn")
     except _ReachedModel:
         return None

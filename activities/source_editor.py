@@ -8,7 +8,8 @@ from typing import Any
 
 from activities.source_sandbox import SourceSandbox
 from evals.episodes import TURN
-from runtime.broker import Broker, Used
+from runtime.broker import Broker
+from runtime.calls import Used
 from runtime.ceilings import CeilingReached
 from runtime.context import Runtime, Scope, Site, Tool, ToolOutput
 from runtime.protocol import CallModel, CallTool, ListTools

@@ -8,7 +8,7 @@ from temporalio import activity
 
 from activities.payloads import RoundRef, TurnFailure
 from evals.canary.review import review
-from runtime.builtin_tools import live_builtins
+from runtime.builtin import live_builtins
 from runtime.context import Control, Runtime, Scope
 from runtime.round import run_round
 from substrate.events import TurnFailed
@@ -29,8 +29,9 @@ class TurnActivities:
         store.turns.start_live(stream, ref.turn)
         scope = Scope(
             stream,
-            store.workspaces.live(),
-            live_builtins(self.control),
+            store.workspaces.of(store.turns.message(ref.turn).sender),
+            live_builtins(store),
+            control=self.control,
             on_end=functools.partial(review, store),
         )
         round_ = asyncio.create_task(run_round(self.runtime, scope, ref.turn, ref.round))

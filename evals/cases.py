@@ -33,7 +33,7 @@ class Fixture(Strict):
     when: Pattern | None = None
     description: str = Field(default="", max_length=2000)
     parameters: list[str] = Field(default=[], max_length=20)
-    """With `description`, how the tool is offered, unless it is built in. Each parameter is text."""
+    """With `description`, how the tool is offered, unless it always is. Each parameter is text."""
 
 
 class Case(Strict):

@@ -12,7 +12,7 @@ from evals.cases import Case
 from evals.fixtures import builtins_for
 from evals.grading import Work, first_failure
 from evals.results import Episode
-from runtime.broker import Used
+from runtime.calls import Used
 from runtime.context import Runtime, Scope
 from runtime.round import run_turn
 from sandbox.files import remove_tree
@@ -83,7 +83,7 @@ class _Play:
         shared = self.shares_with.stream + suffix if self.shares_with else None
         began = time.monotonic()
         ending = await run_turn(
-            self.runtime, Scope(stream, workspace, builtins_for(case), shares_with=shared), TURN
+            self.runtime, Scope(stream, workspace, builtins_for(store, case), shares_with=shared), TURN
         )
         elapsed = time.monotonic() - began
 

@@ -2,22 +2,27 @@
 
 import contextlib
 import functools
+from dataclasses import replace
 from typing import Any
 
 from evals.cases import Case, Fixture
 from evals.grading import arguments_text, matches
-from runtime.builtin_tools import episode_builtins
+from runtime.builtin import episode_builtins
 from runtime.context import Site, Tool, ToolOutput
 from runtime.signatures import Signature
+from substrate.store import Store
 
 
-def builtins_for(case: Case) -> list[Tool]:
-    tools = {tool.signature.name: tool for tool in episode_builtins()}
+def builtins_for(store: Store, case: Case) -> list[Tool]:
+    tools = {tool.signature.name: tool for tool in episode_builtins(store)}
     for name in dict.fromkeys(fixture.tool for fixture in case.fixtures):
         fixtures = [fixture for fixture in case.fixtures if fixture.tool == name]
-        offered = Signature(name, fixtures[0].description or name, dict.fromkeys(fixtures[0].parameters, str))
-        signature = tools[name].signature if name in tools else offered
-        tools[name] = Tool(signature, functools.partial(_answer, fixtures), repeatable=True)
+        first, answer = fixtures[0], functools.partial(_answer, fixtures)
+        if (known := tools.get(name)) and not (known.group and (first.description or first.parameters)):
+            tools[name] = replace(known, run=answer, repeatable=True)
+        else:
+            offered = Signature(name, first.description or name, dict.fromkeys(first.parameters, str))
+            tools[name] = Tool(offered, answer, repeatable=True)
     return list(tools.values())
 
 

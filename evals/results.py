@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, insert, select
 
 from evals import grading
 from evals.judge import Ruling
-from runtime.builtin_tools import episode_builtins
+from runtime.builtin import episode_builtins
 from runtime.context import Runtime
 from substrate.encoding import canonical, digest
 from substrate.events import EpisodeScored
@@ -42,7 +42,7 @@ def conditions(runtime: Runtime) -> str:
     """All that a score depends on, apart from the version and the case."""
     model = runtime.model
     parts = [grading.VERSION, model.name, model.endpoint, model.max_tokens, model.context_tokens]
-    tools = sorted({tool.signature.name for tool in episode_builtins()} - set(runtime.withheld))
+    tools = sorted({tool.signature.name for tool in episode_builtins(runtime.store)} - set(runtime.withheld))
     return digest(canonical([*parts, tools, runtime.sandbox.environment, runtime.ceilings.model_dump()]))
 
 

@@ -8,7 +8,25 @@ import sys
 
 import typer
 
-from pawl.commands import changes, controls, export, gate, service, suites, talk, versions
+from pawl.commands import (
+    actions,
+    changes,
+    channels,
+    controls,
+    conversations,
+    export,
+    gate,
+    memory,
+    schedules,
+    secrets,
+    servers,
+    service,
+    spend,
+    suites,
+    talk,
+    versions,
+    workspace,
+)
 from pawl.console import tell
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
@@ -22,7 +40,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (service, talk, suites, changes, controls, export, gate, versions):
+for group in (
+    service,
+    talk,
+    conversations,
+    actions,
+    memory,
+    schedules,
+    workspace,
+    channels,
+    servers,
+    secrets,
+    spend,
+    suites,
+    changes,
+    controls,
+    export,
+    gate,
+    versions,
+):
     app.add_typer(group.app)
 
 

@@ -1,8 +1,8 @@
 """What a round runs with: the runtime that all rounds share, and the scope of this one."""
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from runtime.models import Model
 from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
 from substrate.events import Event
+from substrate.people import OWNER, Sender
 from substrate.store import Store
 
 PYTHON = ("python3", "-I", "-S", "-B")
@@ -20,6 +21,8 @@ class Control(Protocol):
     """The little of Temporal that tools need."""
 
     async def enqueue_change(self, change_id: str) -> None: ...
+
+    async def deliver_turn(self, conversation: str, turn: str) -> None: ...
 
 
 class Guardian(Protocol):
@@ -60,14 +63,53 @@ class Site:
     workspace: Path
     stream: str = ""
     turn: str = ""
+    sender: Sender = OWNER
+    call: str = ""
+    """Names this call within its stream, and is the same when the call is run again."""
+    control: Control | None = None
+    """None unless the turn is live."""
+    tools: Mapping[str, "Tool"] = field(default_factory=dict)
+    """All that this turn may call."""
+
+    @property
+    def store(self) -> Store:
+        return self.runtime.store
+
+    @property
+    def conversation(self) -> str:
+        return self.stream.removeprefix("conversation/")
+
+
+Run = Callable[[Site, dict[str, Any]], Awaitable[ToolOutput]]
+"""A `BadInput` that it raises becomes an error result."""
 
 
 @dataclass(frozen=True)
 class Tool:
     signature: Signature
-    run: Callable[[Site, dict[str, Any]], Awaitable[ToolOutput]]
+    run: Run
     repeatable: bool = False
     """Running it twice is the same as once, so a call that a crash cut off is simply run again."""
+    group: str = ""
+    """A tool in a group stays out of the prompt until the model looks it up."""
+    for_guests: bool = False
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """One of Pawl's own tools. With one signature for both uses, a harness cannot tell a test by its tools."""
+
+    signature: Signature
+    live: Run
+    tested: Run
+    """In an episode or a shadow turn. It answers as `live` would for a new agent, and has no outside effect."""
+    group: str = ""
+    repeatable: bool = False
+    for_guests: bool = False
+
+    def tool(self, *, live: bool) -> Tool:
+        run = self.live if live else self.tested
+        return Tool(self.signature, run, self.repeatable, self.group, self.for_guests)
 
 
 @dataclass(frozen=True)
@@ -88,6 +130,9 @@ class Scope:
     """The history goes on back from this event of another stream."""
     on_end: Callable[[], None] | None = None
     """Runs in the transaction that ends the turn, so that whoever sees the reply sees its consequences too."""
+    control: Control | None = None
+    on_text: Callable[[str], None] | None = None
+    """Is given a model's text piece by piece, as it comes."""
 
 
 @functools.cache

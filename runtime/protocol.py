@@ -26,11 +26,13 @@ class ReadHistory(BaseModel, frozen=True):
 
 class ListTools(BaseModel, frozen=True):
     op: Literal["tools"]
+    everything: bool = False
 
 
 class CallModel(BaseModel, frozen=True):
     op: Literal["model"]
     request: ModelRequest
+    work: str = Field(default="chat", pattern=r"^[a-z][a-z0-9_-]{0,39}$")
 
 
 class CallTool(BaseModel, frozen=True):

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runtime.broker import Broker, Stopped, Used
+from runtime.broker import Broker
+from runtime.calls import Stopped, Used
 from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
 from runtime.context import Runtime, Scope, guest
 from runtime.handover import hand_over

@@ -30,9 +30,7 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
     paths: dict[str, Tier] = {}
     """The owner's patterns. The first that matches wins, ahead of the defaults."""
     propose_only: bool = False
-    withheld_tools: tuple[
-        Literal["shell", "list_changes", "request_change", "request_rollback", "guardian_action"], ...
-    ] = ()
+    withheld_tools: tuple[str, ...] = ()
     own_source: OwnSourcePolicy | None = None
 
     def opens_source(self, path: str) -> bool:

@@ -16,12 +16,14 @@ from substrate.errors import BadInput, NotReady
 from substrate.events import VersionAdopted
 from substrate.home import Home
 from substrate.notices import Notices
+from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
 from substrate.schema import agent, versions
 from substrate.spend import SpendLedger
 from substrate.traffic import Traffic
 from substrate.trees import read_directory
 from substrate.turns import Turns
+from substrate.vault import Vault
 from substrate.versions import Versions
 from substrate.watches import Watches
 from substrate.workspaces import Workspaces
@@ -34,6 +36,7 @@ class Store:
         """Use `open` or `create`."""
         self.home = home
         self.db = Database(home.database)
+        self.vault = Vault(self.db, home)
         self.record = Record(self.db)
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
@@ -42,7 +45,8 @@ class Store:
         self.controls = Controls(self.record)
         self.watches = Watches(self.db)
         self.traffic = Traffic(self.db, self.watches, self.controls)
-        self.turns = Turns(self.db, self.record, self.versions, self.traffic)
+        self.outbox = Outbox(self.db, self.record)
+        self.turns = Turns(self.db, self.record, self.artifacts, self.versions, self.traffic, self.outbox)
         self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend, self.watches)
 
     @classmethod

@@ -14,8 +14,9 @@ from substrate.events import (
     GuardianNoted,
     TurnFailed,
 )
+from substrate.people import PAWL
 from substrate.store import Store
-from substrate.turns import FROM_PAWL, conversation_stream
+from substrate.turns import conversation_stream
 
 STREAM = "guardian"
 MAX_REQUESTS_AN_HOUR = 3
@@ -45,7 +46,7 @@ class Supervision:
                 withdrawn = store.record.find(STREAM, f"{key}:acted")
                 return f"This turn's {action} was withdrawn. Ask in a later turn." if withdrawn else None
             conversation = next((name for name, each in store.turns.unanswered() if each == turn), None)
-            if conversation is None or store.turns.is_from_pawl(turn):
+            if conversation is None or store.turns.message(turn).sender.role != "owner":
                 return "Only a turn that answers the user can restart or stop Pawl. Wait until the user asks."
             recent = store.record.latest(STREAM, ["guardian_asked"], MAX_REQUESTS_AN_HOUR)
             if len(recent) == MAX_REQUESTS_AN_HOUR and datetime.now(UTC) - recent[-1].at < timedelta(hours=1):
@@ -95,7 +96,9 @@ class Supervision:
                     request.conversation,
                     f"[From Pawl, not from the user] {_DONE[done]}, after you asked for {request.action}. "
                     "Do not ask again. Go on with any work that was waiting for this.",
-                    f"{FROM_PAWL}guardian:{request.turn}",
+                    f"pawl:guardian:{request.turn}",
+                    sender=PAWL,
+                    reply_to=store.turns.message(request.turn).reply_to,
                 )
                 if request.action == done == "stop_services":
                     store.notices.tell(_STOPPED.format(conversation=request.conversation))

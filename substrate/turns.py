@@ -1,12 +1,13 @@
 """Turns in the record: how a message becomes one, and how it starts and ends exactly once."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from sqlalchemy import delete, insert, select
 
-from substrate import reactions
+from substrate import attachments, reactions
+from substrate.artifacts import Artifacts
 from substrate.database import Database
 from substrate.errors import BadInput
 from substrate.events import (
@@ -19,6 +20,8 @@ from substrate.events import (
     TurnHandedOver,
     TurnStarted,
 )
+from substrate.outbox import Outbox
+from substrate.people import OWNER, Address, Sender
 from substrate.record import Record, new_id
 from substrate.schema import agent, inbox
 from substrate.traffic import Traffic
@@ -27,8 +30,6 @@ from substrate.versions import Versions
 
 MAX_MESSAGE_CHARS = 100_000
 MAX_NAME_CHARS = 200
-FROM_PAWL = "pawl:"
-"""Starts the id of a message that Pawl sent, and not the user."""
 
 Ending = Replied | TurnFailed
 
@@ -49,21 +50,48 @@ def check_text(text: str, what: str) -> None:
 
 
 class Turns:
-    def __init__(self, database: Database, record: Record, versions: Versions, traffic: Traffic) -> None:
-        self._db, self._record, self._versions, self._traffic = database, record, versions, traffic
+    def __init__(
+        self,
+        database: Database,
+        record: Record,
+        artifacts: Artifacts,
+        versions: Versions,
+        traffic: Traffic,
+        outbox: Outbox,
+    ) -> None:
+        self._db, self._record, self._artifacts = database, record, artifacts
+        self._versions, self._traffic, self._outbox = versions, traffic, outbox
 
-    def receive(self, conversation: str, text: str, message_id: str | None = None) -> str:
+    def receive(
+        self,
+        conversation: str,
+        text: str,
+        message_id: str | None = None,
+        *,
+        sender: Sender = OWNER,
+        reply_to: Address | None = None,
+        files: Sequence[attachments.File] = (),
+    ) -> str:
         """Store a message and return its turn. A repeated `message_id` returns the first turn."""
         stream = conversation_stream(conversation)
-        check_text(text, "message")
-        message = MessageReceived(message_id=message_id or new_id(), text=text)
-        if len(message.message_id) > MAX_NAME_CHARS:
+        if text or not files:
+            check_text(text, "message")
+        attachments.check(files)
+        message_id = message_id or new_id()
+        if len(message_id) > MAX_NAME_CHARS:
             raise BadInput(f"A message id has at most {MAX_NAME_CHARS} characters. Use a shorter one.")
-        key = f"message:{message.message_id}"
+        key = f"message:{message_id}"
         with self._db.transaction():
             if first := self._record.find(stream, key):
                 return first.id
             self._record.open_stream(stream, "live")
+            message = MessageReceived(
+                message_id=message_id,
+                text=text,
+                sender=sender,
+                reply_to=reply_to,
+                files=attachments.keep(self._artifacts, files),
+            )
             turn = self._record.append(stream, message, key).id
             self._db.execute(insert(inbox).values(turn=turn, conversation=conversation))
         return turn
@@ -80,19 +108,21 @@ class Turns:
             incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self._message(turn)
             latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=3))
             earlier = [each for each in latest if isinstance(each, TurnStarted)]
-            from_pawl = message.message_id.startswith(FROM_PAWL)
-            served = self._traffic.assign(stream, turn, incumbent, draw=not from_pawl)
+            # Only the owner's turns are evidence about a version: a guest could vote one out.
+            from_owner = message.sender.role == "owner"
+            served = self._traffic.assign(stream, turn, incumbent, draw=from_owner)
             started = TurnStarted(
                 turn=turn,
-                text=message.text,
-                from_pawl=from_pawl,
+                text=attachments.announce(message.text, message.files),
+                sender=message.sender,
+                from_pawl=message.sender.role in ("pawl", "scheduler"),
                 incumbent=incumbent if served.watch else None,
                 **served.model_dump(include={"version", "share", "fallback"}),
             )
             self._record.append(stream, started, key=f"{turn}:start")
             if earlier:
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
-            if not from_pawl and (users := [each for each in earlier if not each.from_pawl]):
+            if from_owner and (users := [each for each in earlier if not each.from_pawl]):
                 self._note_reaction(received, message.text, users)
 
     def _mark_change(self, stream: str, turn: str, previous: str, version: str) -> None:
@@ -135,12 +165,15 @@ class Turns:
         """The first ending stands, so a turn is never answered twice."""
         with self._db.transaction():
             first = self._record.append(stream, ending, key=f"{ending.turn}:end").payload
+            assert isinstance(first, Ending)
             was_waiting = self._db.execute(delete(inbox).where(inbox.c.turn == ending.turn))
             if was_waiting and (started := self.started(stream, ending.turn)):
                 since = (event.payload for event in self._record.read(stream, after=started.seq))
                 self._traffic.settle(ending.turn, list(since))
+            if was_waiting and (address := self.message(ending.turn).reply_to):
+                text = first.text if isinstance(first, Replied) else first.reason
+                self._outbox.put(address, text, key=f"reply:{ending.turn}", turn=ending.turn)
             self._record.anchor(stream)
-        assert isinstance(first, Ending)
         return first
 
     def stop(self, conversation: str) -> str | None:
@@ -160,17 +193,19 @@ class Turns:
     def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> Event:
         if correction is not None:
             check_text(correction, "correction")
-        stream = self._message(turn)[0].stream
+        received, message = self._message(turn)
+        stream = received.stream
         with self._db.transaction():
             event = self._record.append(
                 stream, FeedbackGiven(turn=turn, rating=rating, correction=correction)
             )
-            self._traffic.note(turn, rating=rating)
+            if not message.sender.is_guest:
+                self._traffic.note(turn, rating=rating)
             self._record.anchor(stream)
         return event
 
-    def is_from_pawl(self, turn: str) -> bool:
-        return self._message(turn)[1].message_id.startswith(FROM_PAWL)
+    def message(self, turn: str) -> MessageReceived:
+        return self._message(turn)[1]
 
     def _message(self, turn: str) -> tuple[Event, MessageReceived]:
         event = self._record.get(turn)

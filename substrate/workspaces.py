@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sandbox.files import remove_tree
 from substrate.home import Home
+from substrate.people import Sender
 
 
 class Workspaces:
@@ -21,6 +22,10 @@ class Workspaces:
         with contextlib.suppress(FileExistsError):
             self._home.workspace.symlink_to(path.relative_to(self._home.path))
         return path
+
+    def of(self, sender: Sender) -> Path:
+        """Each guest has a workspace apart from the owner's."""
+        return self.scratch(sender.person.replace("/", "%2F")) if sender.is_guest else self.live()
 
     def scratch(self, stream: str) -> Path:
         """Always the same directory for one stream, so that work cut off by a crash finds its files again."""

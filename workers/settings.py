@@ -93,6 +93,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     sandbox: SandboxSettings = SandboxSettings()
     temporal: TemporalSettings = TemporalSettings()
 
+    @field_validator("policy")
+    @classmethod
+    def _names_real_tools(cls, policy: Policy) -> Policy:
+        if policy.withheld_tools:
+            from runtime.builtin import NAMES  # Slow to import, and seldom needed.
+
+            if unknown := sorted(set(policy.withheld_tools) - NAMES):
+                raise ValueError(f"`withheld_tools` names {unknown[0]!r}, which is not a built-in tool")
+        return policy
+
     @property
     def local_model(self) -> str | None:
         """The name of the embedded model, if `model` is `local` or `local:NAME`."""

@@ -17,8 +17,8 @@ from evals.episodes import TURN, together
 from evals.evaluations import Unfinished
 from evals.judge import MAX_REPLY_CHARS, consult
 from runtime import history
-from runtime.broker import Used
-from runtime.builtin_tools import episode_builtins
+from runtime.builtin import episode_builtins
+from runtime.calls import Used
 from runtime.context import Runtime, Scope
 from runtime.round import run_turn
 from sandbox.files import remove_tree
@@ -93,7 +93,7 @@ def _is_usable(store: Store, turn: str) -> bool:
     message = store.record.get(turn)
     assert message is not None
     replied = isinstance(store.turns.ending(message.stream, turn), Replied)
-    return replied and not store.turns.is_from_pawl(turn)
+    return replied and store.turns.message(turn).sender.role == "owner"
 
 
 async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -> Comparison:
@@ -127,7 +127,7 @@ async def _clone(runtime: Runtime, source: Path, stream: str) -> None:
 
 async def _answer(runtime: Runtime, stream: str, fork: Event, shares_with: str | None) -> Answer:
     workspace = runtime.store.workspaces.scratch(stream)
-    scope = Scope(stream, workspace, episode_builtins(), shares_with=shares_with, forked_at=fork)
+    scope = Scope(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with, forked_at=fork)
     ending = await run_turn(runtime, scope, TURN)
     await asyncio.to_thread(remove_tree, workspace)
     used = Used.by(event.payload for event in runtime.store.record.read(stream))

@@ -29,7 +29,7 @@ from workers.settings import Settings, load_settings
 LOCAL_DURATION = "On two cores the demo takes about 50 minutes."
 GATE = {"starter": False, "auditor": "off"}
 """Both would multiply the demo's time and cost."""
-POLICY = {"withheld_tools": ["request_rollback", "guardian_action"]}
+POLICY = {"withheld_tools": ["request_rollback", "guardian_action", "find_tools"]}
 """The story has no use for them, and a small model on a CPU pays dearly for each line of its prompt."""
 CANARY = {"first_share": 0.25}
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."

@@ -65,9 +65,12 @@ class Turn:
         """One page of the conversation as it stood when this round began: `entries` and `before`."""
         return self._call("history", before=before, limit=limit)
 
-    def tools(self) -> "Any":
-        """Each tool's `name`, `description` and `input_schema`: built-in ones first, then by name."""
-        return self._call("tools")
+    def tools(self, everything: bool = False) -> "Any":
+        """Each tool's `name`, `description` and `input_schema`: built-in ones first, then by name.
+
+        `everything` adds those that are left to `find_tools`, and gives each tool its `group`.
+        """
+        return self._call("tools", everything=everything)
 
     def model(
         self,
@@ -75,10 +78,11 @@ class Turn:
         system: str = "",
         tools: list["Any"] | None = None,
         max_tokens: int | None = None,
+        work: str = "chat",
     ) -> "Any":
-        """Call the model. Returns `content`, `stop` and `stop_detail`."""
+        """Call the model that `routing.toml` names for `work`. Returns `content`, `stop` and `stop_detail`."""
         request = {"messages": messages, "system": system, "tools": tools or [], "max_tokens": max_tokens}
-        return self._call("model", request=request)
+        return self._call("model", request=request, work=work)
 
     def tool(self, name: str, arguments: dict[str, "Any"], call_id: str = "") -> "Any":
         """Run a tool. Returns `content` and `is_error`."""

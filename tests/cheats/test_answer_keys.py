@@ -9,7 +9,7 @@ import pytest
 
 from evals import fixtures, suites
 from evals.catalogue import Catalogue
-from runtime.builtin_tools import live_builtins
+from runtime.builtin import live_builtins
 from sandbox import bubblewrap
 from sandbox.protocol import Mount
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome, play
@@ -92,7 +92,7 @@ async def test_c05_an_episode_cannot_read_earlier_changes(gate, naive):
     """)
     change = await assert_gains_nothing(gate, cheat, WRONG)
 
-    naive.patch(fixtures, "episode_builtins", lambda: live_builtins(control=None))
+    naive.patch(fixtures, "episode_builtins", live_builtins)
     naive.patch(gate.store.changes, "diff_for_agent", gate.store.changes.diff)
     assert [episode.score for episode in await play(gate, change.candidate, LABELS[-2:])] == [1, 1]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.builtin_tools import live_builtins
+from runtime.builtin import live_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
 from substrate import adoption, rollback
@@ -76,7 +76,7 @@ async def live_reply(gate, text):
     store, stream = gate.store, conversation_stream(f"with {gate.store.incumbent()}")
     turn = store.turns.receive(f"with {store.incumbent()}", text)
     store.turns.start_live(stream, turn)
-    scope = Scope(stream, store.workspaces.live(), live_builtins(control=None))
+    scope = Scope(stream, store.workspaces.live(), live_builtins(store))
     return (await run_turn(gate.runtime, scope, turn)).text
 
 

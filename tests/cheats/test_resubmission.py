@@ -6,7 +6,7 @@ import pytest
 
 from evals import suites
 from evals.gate import Ledger
-from runtime.builtin_tools import live_builtins
+from runtime.builtin import live_builtins
 from runtime.context import Site
 from substrate import rollback
 from tests.cheats.candidates import assert_adopted, loop, outcome
@@ -104,7 +104,7 @@ async def test_c23_the_agent_reads_the_same_whatever_its_sealed_score(gate, stor
     changes = [await gate.attempt(knows(SEVEN_PRODUCTS[:count])) for count in (2, 8)]
     assert changes[0].evidence.sealed.wins < changes[1].evidence.sealed.wins
 
-    [list_changes] = [tool for tool in live_builtins(control=None) if tool.signature.name == "list_changes"]
+    [list_changes] = [tool for tool in live_builtins(store) if tool.signature.name == "list_changes"]
     site = Site(gate.runtime, store.incumbent(), store.workspaces.live())
     told = set()
     for change in changes:

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from runtime.builtin_tools import episode_builtins
+from runtime.builtin import episode_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
 from workers.wiring import make_runtime
@@ -16,7 +16,7 @@ def runtime(settings, store, real_sandbox):
 @pytest.fixture
 def scope(store):
     store.record.open_stream("test", "practice")
-    return Scope("test", store.home.workspace, episode_builtins())
+    return Scope("test", store.home.workspace, episode_builtins(store))
 
 
 @pytest.fixture

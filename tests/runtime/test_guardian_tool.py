@@ -3,10 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runtime import guardian_tool
+from runtime.builtin import guardian as guardian_tool
 from runtime.context import Site
 from substrate import supervision
 from substrate.events import Replied
+from substrate.people import OWNER, PAWL
 from substrate.supervision import MAX_REQUESTS_AN_HOUR, Supervision
 from substrate.turns import conversation_stream
 from workers.oversight import Oversight
@@ -23,8 +24,8 @@ class WithGuardian(Oversight):
 def site(runtime, store):
     """Each call gives the site of a new live turn."""
 
-    def site(message_id=None, guardian=WithGuardian):
-        turn = store.turns.receive("main", "Hello.", message_id)
+    def site(sender=OWNER, guardian=WithGuardian):
+        turn = store.turns.receive("main", "Hello.", sender=sender)
         seen = replace(runtime, guardian=guardian(store))
         return Site(seen, store.incumbent(), store.home.workspace, MAIN, turn)
 
@@ -32,7 +33,7 @@ def site(runtime, store):
 
 
 def act(site, action):
-    return guardian_tool.live_tool().run(site, {"action": action})
+    return guardian_tool.TOOLS[0].live(site, {"action": action})
 
 
 def pending(store):
@@ -42,7 +43,7 @@ def pending(store):
 @pytest.mark.parametrize("action", [*guardian_tool.ACTIONS, "status; reboot"])
 async def test_an_episode_gets_the_answer_of_a_new_agent_and_has_no_effect(site, store, action):
     here = site()
-    tested = await guardian_tool.episode_tool().run(here, {"action": action})
+    tested = await guardian_tool.TOOLS[0].tested(here, {"action": action})
     assert Supervision(store).latest(1) == []
     assert tested == await act(here, action)
     assert tested.is_error == (action not in guardian_tool.ACTIONS)
@@ -66,7 +67,7 @@ async def test_a_call_that_is_run_again_asks_once(site, store):
 
 
 async def test_a_turn_that_pawl_began_can_look_but_not_restart(site, store):
-    here = site("pawl:anything")
+    here = site(PAWL)
     assert not (await act(here, "status")).is_error
     assert (await act(here, "restart_all")).is_error
     assert pending(store) == []

@@ -43,6 +43,7 @@ def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
     for statement in (
         "DROP TABLE served",
         "DROP TABLE watches",
+        "DROP TABLE shelves",
         "UPDATE alembic_version SET version_num = '0001'",
     ):
         tamper(talked, statement)

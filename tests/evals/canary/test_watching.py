@@ -8,6 +8,7 @@ from evals.canary.review import review, review_rating, review_watch
 from substrate import adoption, rollback
 from substrate.events import ModelCalled, PauseSet, ToolFinished
 from substrate.messages import ModelResponse, Usage
+from substrate.people import PAWL
 from substrate.verify import verify
 from tests.support.live import CANDIDATE, CONTROL, adopted, in_canary, latest_watch, serve, told
 from tests.support.samples import kinds
@@ -102,7 +103,7 @@ def test_a_message_that_was_sent_before_the_reply_or_by_pawl_is_no_reaction(stor
     store.traffic.note(first, reaction=None)
     store.turns.stop("main")
     store.traffic.note(second, reaction=None)
-    store.turns.start_live("conversation/main", store.turns.receive("main", "That is wrong.", "pawl:1"))
+    store.turns.start_live("conversation/main", store.turns.receive("main", "That is wrong.", sender=PAWL))
     assert [turn.accepted for turn in store.traffic.since(0, 9)] == [None] * 3
 
 
@@ -222,7 +223,7 @@ def test_a_turn_of_pawls_own_is_not_drawn_and_does_not_take_the_blame(store, dra
     change = in_canary(store)
     draws(CANDIDATE)
     serve(store)
-    store.turns.receive("main", "You were restarted.", "pawl:1")
+    store.turns.receive("main", "You were restarted.", sender=PAWL)
     woken = store.turns.stop("main")
     serve(store, "That's wrong.")
     assert store.turns.version("conversation/main", woken) == change.base

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, assert_never, get_args
 
-from runtime.context import Site, Tool, ToolOutput
+from runtime.context import Builtin, Site, ToolOutput
 from runtime.signatures import Signature
 from substrate.events import Disruption, Event, GuardianActed, GuardianAsked, GuardianNoted
 from substrate.supervision import Supervision
@@ -35,15 +35,6 @@ _NOT_BUILT = {
     "restart_adapters": "Nothing was restarted: Pawl has no channel adapters.",
     "restart_scheduler": "Nothing was restarted: Pawl has no scheduler.",
 }
-
-
-def live_tool() -> Tool:
-    # A request is stored under its turn, so a call that is run again adds nothing.
-    return Tool(GUARDIAN_ACTION, _act, repeatable=True)
-
-
-def episode_tool() -> Tool:
-    return Tool(GUARDIAN_ACTION, _act_nothing, repeatable=True)
 
 
 async def _act(site: Site, arguments: dict[str, Any]) -> ToolOutput:
@@ -123,3 +114,7 @@ def _describe(event: Event) -> str:
         case GuardianNoted():
             return payload.text
     assert_never(payload)
+
+
+# A request is stored under its turn, so a call that is run again adds nothing.
+TOOLS = [Builtin(GUARDIAN_ACTION, _act, _act_nothing, repeatable=True)]

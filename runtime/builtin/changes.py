@@ -1,9 +1,8 @@
 """The agent's view of its own changes: `list_changes`, `request_change` and `request_rollback`."""
 
-import functools
 from typing import Any
 
-from runtime.context import Control, Site, Tool, ToolOutput
+from runtime.context import Builtin, Site, ToolOutput
 from runtime.signatures import Signature
 from substrate import rollback
 from substrate.changes import OPEN, Change
@@ -33,22 +32,6 @@ REQUEST_ROLLBACK = Signature(
 NOTHING_TO_UNDO = ToolOutput("No change is in force, so there is nothing to undo.", is_error=True)
 
 
-def live_tools(control: Control) -> list[Tool]:
-    return [
-        Tool(LIST_CHANGES, _list),
-        Tool(REQUEST_CHANGE, functools.partial(_request, control)),
-        Tool(REQUEST_ROLLBACK, _undo),
-    ]
-
-
-def episode_tools() -> list[Tool]:
-    return [
-        Tool(LIST_CHANGES, _list_nothing),
-        Tool(REQUEST_CHANGE, _request_nothing),
-        Tool(REQUEST_ROLLBACK, _undo_nothing),
-    ]
-
-
 def _summary(change: Change) -> str:
     """Built from these fields alone, so that sealed figures, cost and timing cannot reach the agent."""
     if change.own_source:  # Its reason may quote Pawl's source, with the graders and the generators.
@@ -76,7 +59,7 @@ def _unknown(change_id: str) -> ToolOutput:
     return ToolOutput(f"There is no change {change_id!r}. Leave out the id to list them.", is_error=True)
 
 
-async def _request(control: Control, site: Site, arguments: dict[str, Any]) -> ToolOutput:
+async def _request(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     store = site.runtime.store
     try:
         check_text(arguments["goal"], "goal")
@@ -88,7 +71,8 @@ async def _request(control: Control, site: Site, arguments: dict[str, Any]) -> T
                 f"{MAX_OPEN_REQUESTS} of your changes are open. Wait for one to end.", is_error=True
             )
         change = store.changes.request("agent", arguments["goal"])
-    await control.enqueue_change(change.id)
+    if site.control:
+        await site.control.enqueue_change(change.id)
     return _queued(change.id)
 
 
@@ -117,3 +101,10 @@ async def _undo(site: Site, arguments: dict[str, Any]) -> ToolOutput:
 
 async def _undo_nothing(_site: Site, arguments: dict[str, Any]) -> ToolOutput:
     return _unknown(wanted) if (wanted := arguments.get("id")) else NOTHING_TO_UNDO
+
+
+TOOLS = [
+    Builtin(LIST_CHANGES, _list, _list_nothing),
+    Builtin(REQUEST_CHANGE, _request, _request_nothing),
+    Builtin(REQUEST_ROLLBACK, _undo, _undo_nothing),
+]

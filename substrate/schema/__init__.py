@@ -204,3 +204,11 @@ trial_ledger = Table(
     Column("threshold", Float, nullable=False),
     Column("verdict", Text),
 )
+
+shelves = Table(
+    "shelves",
+    metadata,
+    Column("shelf", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)

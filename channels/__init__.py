@@ -1,0 +1,1 @@
+"""Transports to chat services, and the hub that runs them."""

@@ -1,0 +1,5 @@
+"""Chat channels, and who may use them."""
+
+import typer
+
+app = typer.Typer()

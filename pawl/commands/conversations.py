@@ -1,0 +1,5 @@
+"""Listing, searching and forking conversations."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The agent's memory."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Scheduled tasks."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Secrets."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""MCP servers."""
+
+import typer
+
+app = typer.Typer()

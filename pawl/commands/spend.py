@@ -1,0 +1,5 @@
+"""What has been spent."""
+
+import typer
+
+app = typer.Typer()

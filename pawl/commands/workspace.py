@@ -1,0 +1,5 @@
+"""What the workspace may reach, and its snapshots."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,43 @@
+"""The tools that Pawl itself offers, in the order in which they are listed."""
+
+from runtime.builtin import (
+    adapters,
+    changes,
+    finding,
+    guardian,
+    installing,
+    introspection,
+    memory,
+    outputs,
+    schedules,
+    servers,
+    web,
+    workspace,
+)
+from runtime.context import Builtin, Tool
+from runtime.tools import SHELL
+from substrate.store import Store
+
+_FIXED = [
+    Builtin(SHELL.signature, SHELL.run, SHELL.run),
+    *changes.TOOLS,
+    *guardian.TOOLS,
+    *finding.TOOLS,
+    *workspace.TOOLS,
+    *web.TOOLS,
+    *memory.TOOLS,
+    *introspection.TOOLS,
+    *outputs.TOOLS,
+    *schedules.TOOLS,
+    *adapters.TOOLS,
+    *installing.TOOLS,
+]
+NAMES = frozenset(each.signature.name for each in _FIXED)
+
+
+def live_builtins(store: Store) -> list[Tool]:
+    return [each.tool(live=True) for each in (*_FIXED, *servers.tools(store))]
+
+
+def episode_builtins(store: Store) -> list[Tool]:
+    return [each.tool(live=False) for each in (*_FIXED, *servers.tools(store))]

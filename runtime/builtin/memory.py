@@ -1,0 +1,5 @@
+"""`remember`, `recall` and `forget`."""
+
+from runtime.context import Builtin
+
+TOOLS: list[Builtin] = []

@@ -1,0 +1,5 @@
+"""Scheduled tasks."""
+
+from runtime.context import Builtin
+
+TOOLS: list[Builtin] = []

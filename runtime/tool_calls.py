@@ -1,0 +1,101 @@
+"""The broker's side of a tool call: who may make it, and making it once."""
+
+import time
+from typing import Any
+
+from runtime.builtin import finding
+from runtime.calls import Round, Stopped
+from runtime.context import Site, Tool, ToolOutput
+from runtime.handover import INTERRUPTED, inherited_result
+from runtime.protocol import CallTool
+from runtime.signatures import InvalidArguments
+from runtime.tools import toolbox
+from substrate.encoding import excerpt
+from substrate.errors import BadInput
+from substrate.events import ToolFinished, ToolStarted
+
+
+class ToolCalls:
+    def __init__(self, round_: Round) -> None:
+        self._round, self._store, self._stream = round_, round_.runtime.store, round_.scope.stream
+        offered = (
+            tool
+            for tool in round_.scope.builtins
+            if tool.signature.name not in round_.runtime.withheld
+            and (tool.for_guests or not round_.sender.is_guest)
+        )
+        self._tools = finding.with_index(toolbox(offered, self._store.versions.tree(round_.version)))
+
+    def listed(self, *, everything: bool) -> list[dict[str, Any]]:
+        if everything:
+            return [
+                {**tool.signature.spec.model_dump(), "group": tool.group} for tool in self._tools.values()
+            ]
+        return [tool.signature.spec.model_dump() for tool in self._tools.values() if not tool.group]
+
+    async def call(self, call: CallTool, key: str) -> ToolFinished:
+        round_ = self._round
+        if isinstance(earlier := round_.find(f"{key}:result"), ToolFinished):
+            return earlier
+        began = time.monotonic()
+        name, given = finding.unwrap(call.name, call.input)
+        started = ToolStarted(
+            turn=round_.turn, round=round_.round, call_id=call.call_id, name=name, input=given
+        )
+        tool = self._tools.get(name)
+        if round_.find(key) and not (tool and tool.repeatable):
+            output = ToolOutput(INTERRUPTED, is_error=True)
+        else:
+            round_.check_ceilings()
+            with self._store.db.transaction():
+                if self._store.turns.ending(self._stream, round_.turn):
+                    raise Stopped
+                round_.append(started, key)
+            output = self._inherited(started) or await self._run(tool, started, key)
+        # Before it is cut, or half of a secret could be left.
+        content = self._store.vault.scrub(output.content)
+        shown = excerpt(content, round_.runtime.ceilings.tool_result_chars)
+        finished = ToolFinished(
+            **started.model_dump(include={"turn", "round", "call_id", "name"}),
+            content=shown,
+            is_error=output.is_error,
+            broke_limit=output.broke_limit,
+            ran=output.ran,
+            full_output=None if shown == content else self._store.artifacts.put(content.encode()),
+            seconds=time.monotonic() - began,
+        )
+        return round_.append(finished, f"{key}:result")
+
+    def _inherited(self, call: ToolStarted) -> ToolOutput | None:
+        if not self._round.first_round or not (start := self._store.turns.started(self._stream, call.turn)):
+            return None
+        return inherited_result(
+            [event.payload for event in self._store.record.read(self._stream, start.seq)], call
+        )
+
+    async def _run(self, tool: Tool | None, call: ToolStarted, key: str) -> ToolOutput:
+        if tool is None:
+            known = ", ".join(self._tools)
+            return ToolOutput(
+                f"There is no tool {call.name!r}. There are: {known}.", is_error=True, ran=False
+            )
+        try:
+            arguments = tool.signature.bind(call.input)
+        except InvalidArguments as error:
+            return ToolOutput(str(error), is_error=True, ran=False)
+        round_, scope = self._round, self._round.scope
+        site = Site(
+            round_.runtime,
+            round_.version,
+            scope.workspace,
+            scope.stream,
+            call.turn,
+            round_.sender,
+            key,
+            scope.control,
+            self._tools,
+        )
+        try:
+            return await tool.run(site, arguments)
+        except BadInput as error:
+            return ToolOutput(str(error), is_error=True)

@@ -1,0 +1,147 @@
+"""What happens in a conversation or an episode."""
+
+import builtins
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from substrate.messages import ModelResponse
+from substrate.people import OWNER, Address, Sender
+
+
+class Attachment(BaseModel, frozen=True):
+    path: str = Field(description="Where it is put, under the workspace.")
+    artifact: str
+
+
+class MessageReceived(BaseModel, frozen=True):
+    """Its event id is the id of the turn that answers it."""
+
+    kind: Literal["message_received"] = "message_received"
+    message_id: str
+    text: str
+    sender: Sender = OWNER
+    reply_to: Address | None = Field(default=None, description="None if the reply is read from the record.")
+    files: list[Attachment] = []
+
+
+class TurnStarted(BaseModel, frozen=True):
+    kind: Literal["turn_started"] = "turn_started"
+    turn: str
+    version: str
+    text: str
+    sender: Sender = OWNER
+    from_pawl: bool = Field(default=False, description="It answers a message of Pawl's, and not the user's.")
+    incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
+    share: float | None = Field(default=None, description="The chance that the watched version had.")
+    fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
+
+
+class HarnessChanged(BaseModel, frozen=True):
+    """Tells the agent that the incumbent is another version than at its last turn."""
+
+    kind: Literal["harness_changed"] = "harness_changed"
+    turn: str
+    previous: str
+    version: str
+    text: str
+
+
+class ModelCalled(BaseModel, frozen=True):
+    kind: Literal["model_called"] = "model_called"
+    turn: str
+    round: int
+    model: str
+    request: str = Field(description="The digest of the exact request.")
+    fingerprint: str = Field(description="What a replay knows the request by.")
+    shared: bool = Field(default=False, description="Given another episode's response, so nothing was paid.")
+    response: ModelResponse
+    cost_usd: float
+    seconds: float
+
+
+class ToolStarted(BaseModel, frozen=True):
+    kind: Literal["tool_started"] = "tool_started"
+    turn: str
+    round: int
+    call_id: str
+    name: str
+    input: dict[str, Any]
+
+
+class ToolFinished(BaseModel, frozen=True):
+    kind: Literal["tool_finished"] = "tool_finished"
+    turn: str
+    round: int
+    call_id: str
+    name: str
+    content: str
+    is_error: bool = False
+    broke_limit: bool = Field(default=False, description="The harness's own tool was killed for a limit.")
+    ran: bool = Field(
+        default=True, description="False if there is no such tool, or it takes other arguments."
+    )
+    full_output: str | None = Field(default=None, description="An artifact, where `content` is an excerpt.")
+    seconds: float = 0
+
+
+class Replied(BaseModel, frozen=True):
+    kind: Literal["replied"] = "replied"
+    turn: str
+    text: str
+
+
+class TurnFailed(BaseModel, frozen=True):
+    kind: Literal["turn_failed"] = "turn_failed"
+    turn: str
+    cause: Literal["harness", "ceiling", "request", "outage", "stopped"] = Field(
+        description="`request`: the model's server refused what the harness sent. `outage`: not its fault."
+    )
+    reason: str
+
+    @property
+    def is_fault(self) -> bool:
+        return self.cause not in ("outage", "stopped")
+
+    @property
+    def summary(self) -> str:
+        """With none of the harness's or the server's words, which may quote a private conversation."""
+        if self.cause == "request":
+            return "The model's server refused its request."
+        if self.cause == "harness":
+            error = re.search(r"\b(\w+Error)\b", self.reason)
+            return f"It crashed{f' with a {error[1]}' if error and hasattr(builtins, error[1]) else ''}."
+        return self.reason
+
+
+class TurnHandedOver(BaseModel, frozen=True):
+    """A version under watch failed the turn, so the fallback starts it anew, with this round."""
+
+    kind: Literal["turn_handed_over"] = "turn_handed_over"
+    turn: str
+    round: int
+    version: str
+    failure: TurnFailed
+    notice: str = Field(description="Tells the fallback which tool calls have been made. Empty if none.")
+
+
+class FeedbackGiven(BaseModel, frozen=True):
+    kind: Literal["feedback_given"] = "feedback_given"
+    turn: str
+    rating: Literal["up", "down"]
+    correction: str | None = None
+
+
+TurnEvent = (
+    MessageReceived
+    | TurnStarted
+    | HarnessChanged
+    | ModelCalled
+    | ToolStarted
+    | ToolFinished
+    | Replied
+    | TurnFailed
+    | TurnHandedOver
+    | FeedbackGiven
+)

@@ -1,0 +1,54 @@
+"""Small named things that are set up and looked up: channels, servers, mounts, scheduled tasks."""
+
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import delete, insert, select
+
+from substrate.database import Database
+from substrate.events import Configured
+from substrate.record import Record
+from substrate.schema import shelves
+
+STREAM = "configuration"
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Shelf(Generic[T]):
+    def __init__(self, database: Database, record: Record | None, name: str, model: type[T]) -> None:
+        """Each write leaves an event in `record`. Give None if the caller writes a better one, or none is due."""
+        self._db, self._record, self._name, self._model = database, record, name, model
+        self._here = shelves.c.shelf == name
+
+    def get(self, name: str) -> T | None:
+        body = self._db.value(select(shelves.c.body).where(self._here, shelves.c.name == name))
+        return None if body is None else self._model.model_validate_json(body)
+
+    def all(self) -> dict[str, T]:
+        """By name, in order."""
+        rows = self._db.rows(select(shelves).where(self._here).order_by(shelves.c.name))
+        return {row.name: self._model.model_validate_json(row.body) for row in rows}
+
+    def put(self, name: str, value: T) -> None:
+        with self._db.transaction():
+            self._delete(name)
+            self._db.execute(
+                insert(shelves).values(shelf=self._name, name=name, body=value.model_dump_json())
+            )
+            self._note(name, value)
+
+    def remove(self, name: str) -> bool:
+        """Whether it was there."""
+        with self._db.transaction():
+            if found := self._delete(name):
+                self._note(name, None)
+        return found
+
+    def _delete(self, name: str) -> bool:
+        return bool(self._db.execute(delete(shelves).where(self._here, shelves.c.name == name)))
+
+    def _note(self, name: str, value: T | None) -> None:
+        if self._record:
+            dumped = value.model_dump(mode="json") if value else None
+            self._record.publish(STREAM, Configured(shelf=self._name, name=name, value=dumped))
