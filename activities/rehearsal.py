@@ -29,7 +29,7 @@ class _ReachedModel(Exception):
 
 
 class _NoModel:
-    async def complete(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
+    async def complete(self, request: ModelRequest, max_tokens: int, on_text: object = None) -> ModelResponse:
         raise _ReachedModel
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import anthropic
 from anthropic.types import Message as ApiMessage
 
-from runtime.models import missing_key
+from runtime.models import OnText, missing_key
 from substrate.encoding import excerpt
 from substrate.errors import ModelDenied, ModelError, ModelRejected, ModelUnavailable
 from substrate.messages import (
@@ -61,7 +61,7 @@ class AnthropicProvider:
             timeout=anthropic.Timeout(silence_seconds, connect=10),
         )
 
-    async def complete(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
+    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
         if self._api_key is None:
             raise ModelDenied(f"{missing_key(self._model)} Then run `pawl up`.")
         began = False
@@ -73,6 +73,9 @@ class AnthropicProvider:
                 ) as stream,
             ):
                 began = True
+                async for piece in stream.text_stream:
+                    if on_text and piece:
+                        on_text(piece)
                 return _response(await stream.get_final_message())
         except anthropic.APIStatusError as error:
             raise self._translate(error, began) from None  # The SDK's own text is not scrubbed.

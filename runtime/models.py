@@ -1,21 +1,25 @@
 """The one way to a model: reserve the worst case, call, settle."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from runtime.replay import fingerprint
+from substrate.encoding import canonical, digest
 from substrate.errors import ModelError, SpendRefused
 from substrate.events import ModelCalled
-from substrate.messages import ModelRequest, ModelResponse, Usage
+from substrate.messages import ModelRequest, ModelResponse, ToolUse, Usage
 from substrate.spend import Price, SpendLedger
 
 PROVIDER_PREAMBLE_TOKENS = 1000
 """Room for what a provider adds to a prompt, such as its instructions on tool use."""
 
+OnText = Callable[[str], None] | None
+"""Is given the text of an answer piece by piece, as it comes."""
+
 
 class Provider(Protocol):
-    async def complete(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
+    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
         """One attempt. Raises a `ModelError`."""
 
 
@@ -30,7 +34,9 @@ class Model:
     ledger: SpendLedger
     daily_usd: float
 
-    async def call(self, request: ModelRequest, stream: str, turn: str = "", round_: int = 0) -> ModelCalled:
+    async def call(
+        self, request: ModelRequest, stream: str, turn: str = "", round_: int = 0, on_text: OnText = None
+    ) -> ModelCalled:
         """The event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
         if self.price is None:
             raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
@@ -45,7 +51,7 @@ class Model:
         )
         began = time.monotonic()
         try:
-            response = await self.provider.complete(request, max_tokens)
+            response = await self.provider.complete(request, max_tokens, on_text)
         except ModelError as error:
             if not error.may_be_billed:
                 self.ledger.settle(reservation, 0)
@@ -62,6 +68,17 @@ class Model:
             cost_usd=cost_usd,
             seconds=time.monotonic() - began,
         )
+
+
+def fingerprint(request: ModelRequest) -> str:
+    """Identifies a request, apart from shell output and error wording: those differ between machines."""
+    blocks = [block for message in request.messages for block in message.content]
+    shell_calls = {block.id for block in blocks if isinstance(block, ToolUse) and block.name == "shell"}
+    body = request.model_dump(mode="json")
+    for block in (block for message in body["messages"] for block in message["content"]):
+        if block["type"] == "tool_result" and (block["is_error"] or block["tool_use_id"] in shell_calls):
+            del block["content"], block["is_error"]
+    return digest(canonical(body))[:32]
 
 
 def missing_key(model: str) -> str:

@@ -17,7 +17,7 @@ async def call_model(
     round_: int,
     on_text: Callable[[str], None] | None,
 ) -> ModelCalled:
-    return await runtime.model.call(request, stream, turn, round_)
+    return await runtime.model.call(request, stream, turn, round_, on_text)
 
 
 def context_tokens(runtime: Runtime, version: str) -> int:

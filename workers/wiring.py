@@ -65,7 +65,7 @@ def _provider(settings: Settings) -> Provider:
         return ReplayProvider(provider.replay)
     key = None if settings.needs_key else provider.api_key or "no-key-needed"
     live = AnthropicProvider(settings.model, provider.base_url, key, provider.silence_seconds)
-    return ReplayProvider(provider.reuse, live.complete) if provider.reuse else live
+    return ReplayProvider(provider.reuse, live) if provider.reuse else live
 
 
 def make_worker(

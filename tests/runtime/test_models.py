@@ -110,6 +110,13 @@ async def test_a_failed_call_is_classified_and_stays_charged_if_it_may_be_billed
     assert (len(model.requests), store.spend.today_usd() > 0) == (1, billed)
 
 
+async def test_text_is_handed_over_piece_by_piece(runtime, model):
+    model.answers(Answer([*text("One, ").content, *text("two.").content, *TOUCH], "tool_use"))
+    pieces = []
+    await runtime.model.call(HELLO, "test", on_text=pieces.append)
+    assert pieces == ["One, ", "two."]
+
+
 async def test_retry_after_is_passed_on(runtime, model):
     model.answers(api_error(429, "rate_limit_error", retry_after="17"))
     with pytest.raises(ModelUnavailable) as raised:
