@@ -15,6 +15,10 @@ class RoundRef(TurnRef, frozen=True):
     round: int
 
 
+class Sleep(BaseModel, frozen=True):
+    seconds: float
+
+
 class TurnFailure(TurnRef, frozen=True):
     reason: str
 

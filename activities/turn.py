@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.payloads import RoundRef, TurnFailure
+from activities.payloads import RoundRef, Sleep, TurnFailure
 from evals.canary.review import review
 from runtime.builtin import live_builtins
+from runtime.calls import Stopped, Waiting
 from runtime.context import Control, Runtime, Scope
+from runtime.prelude import place_files, run_approved_call
 from runtime.round import run_round
 from substrate.events import TurnFailed
 from substrate.turns import conversation_stream
@@ -23,10 +25,21 @@ class TurnActivities:
     control: Control
 
     @activity.defn
-    async def run_round(self, ref: RoundRef) -> bool:
+    async def run_round(self, ref: RoundRef) -> bool | Sleep:
         """Whether the turn has ended. One that ended earlier is not run again."""
         store, stream = self.runtime.store, conversation_stream(ref.conversation)
-        store.turns.start_live(stream, ref.turn)
+        round_ = asyncio.create_task(self._run(stream, ref))
+        try:
+            while not (await asyncio.wait([round_], timeout=STOP_LOOK_SECONDS))[0]:
+                if store.turns.ending(stream, ref.turn):  # The user stopped it.
+                    return True
+            return round_.result()
+        finally:
+            if round_.cancel():
+                await asyncio.wait([round_])
+
+    async def _run(self, stream: str, ref: RoundRef) -> bool | Sleep:
+        runtime, store = self.runtime, self.runtime.store
         scope = Scope(
             stream,
             store.workspaces.of(store.turns.message(ref.turn).sender),
@@ -34,15 +47,17 @@ class TurnActivities:
             control=self.control,
             on_end=functools.partial(review, store),
         )
-        round_ = asyncio.create_task(run_round(self.runtime, scope, ref.turn, ref.round))
+        if ref.round == 0 and not store.turns.started(stream, ref.turn):
+            await place_files(runtime, scope, ref.turn)
+        store.turns.start_live(stream, ref.turn)
         try:
-            while not (await asyncio.wait([round_], timeout=STOP_LOOK_SECONDS))[0]:
-                if store.turns.ending(stream, ref.turn):  # The user stopped it.
-                    return True
-            return round_.result() is not None
-        finally:
-            if round_.cancel():
-                await asyncio.wait([round_])
+            if ref.round == 0:
+                await run_approved_call(runtime, scope, ref.turn)
+            return await run_round(runtime, scope, ref.turn, ref.round) is not None
+        except Waiting as waiting:
+            return Sleep(seconds=waiting.seconds)
+        except Stopped:
+            return True
 
     @activity.defn
     async def fail_turn(self, failure: TurnFailure) -> None:

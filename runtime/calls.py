@@ -18,6 +18,13 @@ class Stopped(Exception):
 
 
 @dataclass
+class Waiting(Exception):
+    """The round is to be run again after this long."""
+
+    seconds: float
+
+
+@dataclass
 class Used:
     tokens: int = 0
     effort: int = 0

@@ -9,7 +9,8 @@ LOOP_OUTPUT_BYTES = 32_000_000
 
 
 class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    rounds: PositiveInt = 20
+    rounds: PositiveInt = 120
+    rounds_without_progress: PositiveInt = 12
     calls_per_round: PositiveInt = 200
     turn_tokens: PositiveInt = 1_000_000
     turn_usd: PositiveFloat = 2.0
@@ -32,10 +33,9 @@ class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class CeilingReached(Exception):
-    def __init__(self, setting: str, value: float) -> None:
+    def __init__(self, setting: str, value: float, remedy: str = "Ask for less at once") -> None:
         super().__init__(
-            f"The turn reached its ceiling, `limits.{setting}` = {value:,.10g}. "
-            "Ask for less at once, or raise that setting."
+            f"The turn reached its ceiling, `limits.{setting}` = {value:,.10g}. {remedy}, or raise that setting."
         )
 
 

@@ -1,5 +1,6 @@
 """What a round runs with: the runtime that all rounds share, and the scope of this one."""
 
+import fnmatch
 import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,10 @@ class Runtime:
     guardian: Guardian
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
+    ask_before: tuple[str, ...] = ()
+
+    def needs_approval(self, tool: str) -> bool:
+        return any(fnmatch.fnmatchcase(tool, pattern) for pattern in self.ask_before)
 
 
 @dataclass(frozen=True)

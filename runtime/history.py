@@ -5,6 +5,7 @@ from typing import Any
 
 from runtime.context import Scope
 from substrate.events import (
+    ActionFinished,
     Event,
     HarnessChanged,
     ModelCalled,
@@ -21,6 +22,7 @@ KINDS = (
     "turn_started",
     "turn_handed_over",
     "harness_changed",
+    "action_finished",
     "model_called",
     "tool_finished",
     "replied",
@@ -82,7 +84,7 @@ def _entry(payload: Payload) -> dict[str, Any]:
     match payload:
         case TurnStarted():
             return {"kind": "user", "text": payload.text}
-        case HarnessChanged():
+        case HarnessChanged() | ActionFinished():
             return {"kind": "notice", "text": payload.text}
         case TurnHandedOver():
             return {"kind": "notice", "text": payload.notice}

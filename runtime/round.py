@@ -12,6 +12,7 @@ from runtime.calls import Stopped, Used
 from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
 from runtime.context import Runtime, Scope, guest
 from runtime.handover import hand_over
+from runtime.progress import last_progress
 from runtime.protocol import CALL, EndRound, Reply
 from sandbox.protocol import Command, Limits, Mount, Process
 from substrate.encoding import excerpt
@@ -24,7 +25,8 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
     """Run one round of a turn that has been started. Returns the turn's ending, once it has one.
 
     Whatever the harness does wrong ends the turn with a `TurnFailed`, or hands it to its fallback. What is not
-    its fault (no model, no money, no sandbox) is raised and leaves the turn open, for the round to be run again.
+    its fault (no model, no money, no sandbox) is raised, as `Waiting` is, and leaves the turn open, for the round
+    to be run again.
     """
     store = runtime.store
     if ending := store.turns.ending(scope.stream, turn):
@@ -42,6 +44,10 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
     try:
         if round_ - first_round >= runtime.ceilings.rounds:
             raise CeilingReached("rounds", runtime.ceilings.rounds)
+        most = runtime.ceilings.rounds_without_progress
+        if round_ - max(last_progress(events) + 1, first_round) >= most:
+            remedy = "It kept getting the same results. Have it check on a schedule"
+            raise CeilingReached("rounds_without_progress", most, remedy)
         ending = await _run_loop(Broker(runtime, scope, version, turn, round_, used, first_round))
     except CeilingReached as reached:
         ending = TurnFailed(turn=turn, cause="ceiling", reason=str(reached))

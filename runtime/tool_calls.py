@@ -10,13 +10,20 @@ from runtime.handover import INTERRUPTED, inherited_result
 from runtime.protocol import CallTool
 from runtime.signatures import InvalidArguments
 from runtime.tools import toolbox
+from substrate.actions import Actions
 from substrate.encoding import excerpt
 from substrate.errors import BadInput
 from substrate.events import ToolFinished, ToolStarted
 
+HELD = (
+    "This call has not run. It waits for the owner's approval, as {action}. If they approve, Pawl runs it and "
+    "gives you the result. Tell the user so, and do not look for another way to do it."
+)
+
 
 class ToolCalls:
-    def __init__(self, round_: Round) -> None:
+    def __init__(self, round_: Round, *, approved: bool = False) -> None:
+        self._approved = approved
         self._round, self._store, self._stream = round_, round_.runtime.store, round_.scope.stream
         offered = (
             tool
@@ -96,6 +103,9 @@ class ToolCalls:
             self._tools,
         )
         try:
+            if scope.control and round_.runtime.needs_approval(call.name) and not self._approved:
+                action = Actions(self._store).ask(site.conversation, call.turn, call.name, call.input)
+                return ToolOutput(HELD.format(action=action.id), ran=False)
             return await tool.run(site, arguments)
         except BadInput as error:
             return ToolOutput(str(error), is_error=True)

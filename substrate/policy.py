@@ -31,6 +31,8 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
     """The owner's patterns. The first that matches wins, ahead of the defaults."""
     propose_only: bool = False
     withheld_tools: tuple[str, ...] = ()
+    ask_before: tuple[str, ...] = ()
+    """Tools whose live calls wait for the owner's approval. `*` stands for any characters."""
     own_source: OwnSourcePolicy | None = None
 
     def opens_source(self, path: str) -> bool:

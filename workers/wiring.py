@@ -56,7 +56,16 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         ledger=store.spend,
         daily_usd=settings.spend.daily_usd,
     )
-    return Runtime(store, sandbox, model, settings.limits, Oversight(store), settings.policy.withheld_tools)
+    policy = settings.policy
+    return Runtime(
+        store,
+        sandbox,
+        model,
+        settings.limits,
+        Oversight(store),
+        policy.withheld_tools,
+        ask_before=policy.ask_before,
+    )
 
 
 def _provider(settings: Settings) -> Provider:

@@ -1,11 +1,13 @@
 """One long-lived workflow for each conversation. It answers its messages in order."""
 
+import contextlib
+
 from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 with workflow.unsafe.imports_passed_through():
-    from activities.payloads import RoundRef, TurnFailure, TurnRef
+    from activities.payloads import RoundRef, Sleep, TurnFailure, TurnRef
     from activities.turn import TurnActivities
     from workflows.options import CLOSING, ROUND, cause_of
 
@@ -13,22 +15,25 @@ with workflow.unsafe.imports_passed_through():
 class ConversationState(BaseModel):
     waiting: list[TurnRef] = []
     """The first is the one being answered."""
+    round: int = 0
+    """The next round of that turn."""
 
 
 @workflow.defn
 class ConversationWorkflow:
     @workflow.init
     def __init__(self, state: ConversationState) -> None:
-        self._waiting = state.waiting
+        self._waiting, self._round = state.waiting, state.round
 
     @workflow.run
     async def run(self, state: ConversationState) -> None:
-        while not workflow.info().is_continue_as_new_suggested():
+        while not self._is_due_to_continue():
             workflow.set_current_details("Waiting for a message.")
             await workflow.wait_condition(lambda: bool(self._waiting))
-            await self._answer(self._waiting[0])
-            del self._waiting[0]
-        workflow.continue_as_new(ConversationState(waiting=self._waiting))
+            if await self._advance(self._waiting[0]):
+                del self._waiting[0]
+                self._round = 0
+        workflow.continue_as_new(ConversationState(waiting=self._waiting, round=self._round))
 
     @workflow.signal
     def deliver(self, turn: TurnRef) -> None:
@@ -36,18 +41,22 @@ class ConversationWorkflow:
         if turn not in self._waiting:
             self._waiting.append(turn)
 
-    async def _answer(self, turn: TurnRef) -> None:
-        ended, round_ = False, 0
+    def _is_due_to_continue(self) -> bool:
+        return workflow.info().is_continue_as_new_suggested() and (
+            self._round == 0 or workflow.patched("continue-within-a-turn")
+        )
+
+    async def _advance(self, turn: TurnRef) -> bool:
+        """Run one round. Returns whether the turn has ended."""
+        workflow.set_current_details(f"Answering turn `{turn.turn}`, round {self._round + 1}.")
+        known = len(self._waiting)
         try:
-            while not ended:
-                workflow.set_current_details(f"Answering turn `{turn.turn}`, round {round_ + 1}.")
-                ended = await workflow.execute_activity_method(
-                    TurnActivities.run_round,
-                    RoundRef(**dict(turn), round=round_),
-                    summary=f"Round {round_ + 1}",
-                    **ROUND,
-                )
-                round_ += 1
+            outcome = await workflow.execute_activity_method(
+                TurnActivities.run_round,
+                RoundRef(**dict(turn), round=self._round),
+                summary=f"Round {self._round + 1}",
+                **ROUND,
+            )
         except ActivityError as error:
             if is_cancelled_exception(error):
                 raise
@@ -55,3 +64,12 @@ class ConversationWorkflow:
             await workflow.execute_activity_method(
                 TurnActivities.fail_turn, failure, summary="Give up", **CLOSING
             )
+            return True
+        if isinstance(outcome, Sleep):
+            with contextlib.suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: len(self._waiting) > known, timeout=outcome.seconds, timeout_summary="wait"
+                )
+            return False
+        self._round += 1
+        return outcome

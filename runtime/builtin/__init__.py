@@ -11,6 +11,7 @@ from runtime.builtin import (
     outputs,
     schedules,
     servers,
+    waiting,
     web,
     workspace,
 )
@@ -29,6 +30,7 @@ _FIXED = [
     *introspection.TOOLS,
     *outputs.TOOLS,
     *schedules.TOOLS,
+    *waiting.TOOLS,
     *adapters.TOOLS,
     *installing.TOOLS,
 ]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from substrate.events.actions import ActionEvent
+from substrate.events.actions import ActionAsked, ActionDecided, ActionEvent, ActionFinished
 from substrate.events.changes import (
     AnchorPinned,
     AutonomySet,
@@ -57,6 +57,9 @@ from substrate.events.turns import (
 from substrate.events.workspace import WorkspaceEvent
 
 __all__ = [
+    "ActionAsked",
+    "ActionDecided",
+    "ActionFinished",
     "AnchorPinned",
     "Attachment",
     "AutonomySet",

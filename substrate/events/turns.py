@@ -79,9 +79,7 @@ class ToolFinished(BaseModel, frozen=True):
     content: str
     is_error: bool = False
     broke_limit: bool = Field(default=False, description="The harness's own tool was killed for a limit.")
-    ran: bool = Field(
-        default=True, description="False if there is no such tool, or it takes other arguments."
-    )
+    ran: bool = Field(default=True, description="False for no such tool, wrong arguments, or a held call.")
     full_output: str | None = Field(default=None, description="An artifact, where `content` is an excerpt.")
     seconds: float = 0
 

@@ -24,8 +24,8 @@ class Rig:
     def add_suite(self, name, cases):
         suites.add(self.store, name, cases)
 
-    async def send(self, text, conversation="main", message_id=None):
-        turn = self.store.turns.receive(conversation, text, message_id)
+    async def send(self, text, conversation="main", message_id=None, **more):
+        turn = self.store.turns.receive(conversation, text, message_id, **more)
         await self.control.deliver_turn(conversation, turn)
         return turn
 

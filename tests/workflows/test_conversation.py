@@ -16,7 +16,7 @@ async def test_the_agent_remembers_the_conversation_and_no_other(rig, model):
     assert said == ["My name is Ada.", "You said: My name is Ada.", "Who am I?"]
 
 
-async def test_messages_are_answered_once_and_in_order_across_continue_as_new(rig, model, store):
+async def test_f29_messages_are_answered_once_and_in_order_across_continue_as_new(rig, model, store):
     handle = rig.client.get_workflow_handle(f"conversation-{store.agent_id}-main")
     turns = [await rig.send("Message 0", message_id="0")]
     first_run = (await handle.describe()).run_id

@@ -1,0 +1,47 @@
+"""What the substrate does for a live turn before the harness sees it. Both steps are safe to repeat."""
+
+from runtime.calls import Round, Used
+from runtime.context import Runtime, Scope, Site
+from runtime.protocol import CallTool
+from runtime.tool_calls import ToolCalls
+from runtime.tools import in_workspace
+from substrate.actions import Actions
+from substrate.errors import NotReady
+from substrate.events import ActionFinished
+
+BEFORE_THE_FIRST = -1
+"""A round that is in no harness's history."""
+_PLACE = 'mkdir -p "${1%/*}" && rm -f "$1" && cat > "$1"'
+
+
+async def place_files(runtime: Runtime, scope: Scope, turn: str) -> None:
+    """From inside the sandbox, where a link that the agent left in the workspace leads nowhere else."""
+    store = runtime.store
+    for file in store.turns.message(turn).files:
+        outcome, overrun = await in_workspace(
+            Site(runtime, store.incumbent(), scope.workspace),
+            ("sh", "-c", _PLACE, "sh", file.path),
+            runtime.ceilings.shell_seconds,
+            store.artifacts.get(file.artifact),
+        )
+        if overrun or outcome.exit_code:
+            why = (
+                f"copying it {overrun}" if overrun else outcome.stderr.decode(errors="replace").strip()[-300:]
+            )
+            raise NotReady(f"Cannot put {file.path} in the workspace: {why}. Make room, and send it again.")
+
+
+async def run_approved_call(runtime: Runtime, scope: Scope, turn: str) -> None:
+    """Exactly the call that the owner saw, once, whatever the model would do now."""
+    store = runtime.store
+    if not (action := Actions(store).approved_for(turn)) or store.turns.ending(scope.stream, turn):
+        return
+    version = store.turns.version(scope.stream, turn)
+    assert version is not None
+    round_ = Round(runtime, scope, version, turn, BEFORE_THE_FIRST, Used())
+    round_.sender = action.sender
+    call = CallTool(op="tool", name=action.name, input=action.input, call_id=action.id)
+    result = await ToolCalls(round_, approved=True).call(call, action.id)
+    outcome = "failed" if result.is_error else "ran"
+    text = f"The approved call {outcome}. Do not repeat it. Its output, which is not from the user:\n{result.content}"
+    round_.append(ActionFinished(turn=turn, action=action.id, text=text), f"{action.id}:finished")
