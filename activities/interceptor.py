@@ -1,6 +1,9 @@
-"""What every activity needs: a heartbeat, and Pawl's errors in Temporal's terms."""
+"""What every activity needs: a heartbeat, and its errors in Temporal's terms and free of secrets."""
 
 import asyncio
+import logging
+import traceback
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -15,12 +18,22 @@ HEARTBEAT = timedelta(seconds=1)
 LONGEST_RETRY_AFTER = timedelta(minutes=5)
 
 
+log = logging.getLogger(__name__)
+
+
 class ActivityInterceptor(Interceptor):
+    def __init__(self, scrub: Callable[[str], str]) -> None:
+        self._scrub = scrub
+
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Inbound(next)
+        return _Inbound(next, self._scrub)
 
 
 class _Inbound(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, scrub: Callable[[str], str]) -> None:
+        super().__init__(next)
+        self._scrub = scrub
+
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         # From a timer, because a model may be silent for minutes, and a cancel only arrives with a heartbeat.
         beating = asyncio.create_task(_beat())
@@ -29,11 +42,23 @@ class _Inbound(ActivityInboundInterceptor):
         except (PawlError, SandboxUnavailable) as error:
             wait = error.retry_after if isinstance(error, ModelUnavailable) else None
             raise ApplicationError(
-                str(error),
+                self._scrub(str(error)),
                 type=type(error).__name__,
                 non_retryable=not isinstance(error, ModelUnavailable | SandboxUnavailable),
                 next_retry_delay=min(wait, LONGEST_RETRY_AFTER) if wait else None,
                 category=ApplicationErrorCategory.BENIGN,
+            ) from None
+        except Exception as error:
+            # Workflow history would get the text of every cause too.
+            whole = "".join(traceback.format_exception(error))
+            if (scrubbed := self._scrub(whole)) == whole:
+                raise
+            log.warning("%s", scrubbed)
+            stated = error if isinstance(error, ApplicationError) else None
+            raise ApplicationError(
+                self._scrub(stated.message if stated else str(error)),
+                type=stated.type if stated else type(error).__name__,
+                non_retryable=bool(stated and stated.non_retryable),
             ) from None
         finally:
             beating.cancel()

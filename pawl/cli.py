@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import sys
+import traceback
 
 import typer
 
@@ -76,14 +77,25 @@ def main() -> None:
     except Exception as error:
         cause = getattr(error, "orig", error)
         if not isinstance(cause, sqlite3.DatabaseError | OSError):
-            raise
+            sys.exit(_scrubbed(traceback.format_exc()))
         _fail(
             f"Pawl could not read or write its files: {cause}. Check the disk, then run `pawl verify`.",
             arguments,
         )
 
 
+def _scrubbed(text: str) -> str:
+    from substrate.home import Home
+    from substrate.store import Store
+
+    try:
+        return Store.open(Home.from_environment()).vault.scrub(text)
+    except Exception:  # The error at hand matters more, and a store that does not open gave out no secret.
+        return text
+
+
 def _fail(message: str, arguments: list[str]) -> None:
+    message = _scrubbed(message)
     if "--json" in arguments:
         print(json.dumps({"error": message}))
     tell(f"Error: {message}")

@@ -28,6 +28,10 @@ class Home:
     def owner_token(self) -> Path:
         return self.path / "owner.token"
 
+    @property
+    def secrets_key(self) -> Path:
+        return self.path / "secrets.key"
+
     def read_owner_token(self) -> str:
         return self.owner_token.read_text().strip()
 

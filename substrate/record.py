@@ -1,7 +1,7 @@
 """The append-only record: one hash chain for each stream, with heads anchored in the root stream."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -49,8 +49,8 @@ def link(previous: str, event: dict[str, Any]) -> str:
 
 
 class Record:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, scrub: Callable[[Payload], Payload]) -> None:
+        self._db, self._scrub = database, scrub
 
     def open_stream(self, stream: str, scope: Scope, forked_from: str | None = None) -> None:
         """Create `stream` unless it exists. `forked_from` is the id of an event in another stream."""
@@ -61,12 +61,14 @@ class Record:
                 connection.execute(_ADD_STREAM, {**row, "head_seq": 0, "head_hash": start})
 
     def append(self, stream: str, payload: Payload, key: str | None = None) -> Event:
-        """Add an event. If the stream already has one under `key`, return that and add nothing."""
+        """Add an event, scrubbed of secrets. If the stream has one under `key`, return that and add nothing."""
         with self._db.transaction() as connection:
             if key is not None and (earlier := self.find(stream, key)):
                 return earlier
             head = self._head(stream)
             assert head is not None, f"{stream} was not opened"
+            if not isinstance(payload, StreamAnchored):  # It must name its stream exactly.
+                payload = self._scrub(payload)
             salt, body = secrets.token_bytes(16), canonical(payload.model_dump(mode="json"))
             row: dict[str, Any] = {
                 "id": new_id(),

@@ -36,8 +36,8 @@ class Store:
         """Use `open` or `create`."""
         self.home = home
         self.db = Database(home.database)
-        self.vault = Vault(self.db, home)
-        self.record = Record(self.db)
+        self.record: Record = Record(self.db, lambda payload: self.vault.hidden().scrub_data(payload))
+        self.vault = Vault(self.db, self.record, home)
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
         self.spend = SpendLedger(self.db)

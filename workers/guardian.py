@@ -19,6 +19,7 @@ from pydantic import BaseModel
 
 from substrate.encoding import digest
 from substrate.home import Home
+from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
 from workers import crashes
 from workers.processes import ProcessId, Service, Services, free_ports
@@ -143,6 +144,7 @@ def main() -> None:
         signal.signal(signum, lambda *_: stop.set())
     home, me = Home.from_environment(), ProcessId.own()
     store = Store.open(home)
+    scrub_standard_error(store.vault.scrub)
 
     def wanted() -> bool:
         return not stop.is_set() and (charge.owner is None or charge.owner.alive)

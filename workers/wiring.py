@@ -46,6 +46,7 @@ DRAIN = timedelta(seconds=10)
 
 
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
+    store.vault.also_hide(settings.provider.api_key, "provider.api_key")
     model = Model(
         name=settings.local_model or settings.model,
         endpoint="embedded" if settings.local_model else settings.provider.base_url,
@@ -120,7 +121,7 @@ def make_worker(
             adopt.adopt,
             adopt.record,
         ],
-        interceptors=[ActivityInterceptor(), HoldNewTurns(runtime)],
+        interceptors=[ActivityInterceptor(runtime.store.vault.scrub), HoldNewTurns(runtime)],
         graceful_shutdown_timeout=DRAIN,
         max_heartbeat_throttle_interval=HEARTBEAT,
         # How long a workflow's next task waits for the worker that last had it, which may be dead.

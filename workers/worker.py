@@ -10,6 +10,7 @@ import sys
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
 from substrate.home import Home
+from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
 from workers.control import TemporalControl, connect
 from workers.namespace import add_search_attributes, prepare_namespace
@@ -22,6 +23,7 @@ SWEEP_SECONDS = 15
 
 async def serve(home: Home, settings: Settings, address: str) -> None:
     store = Store.open(home)
+    scrub_standard_error(store.vault.scrub)
     runtime = make_runtime(settings, store, settings.sandbox.open())
     client = await connect(address, settings.temporal.namespace)
     await prepare_namespace(client, embedded=settings.temporal.address is None)

@@ -24,11 +24,14 @@ def open_store(*, check_settings: bool = True) -> "Store":
     from substrate.store import Store
 
     home = Home.from_environment()
+    key = None
     if check_settings:
         from workers.settings import load_settings
 
-        load_settings(home)
-    return Store.open(home)
+        key = load_settings(home).provider.api_key
+    store = Store.open(home)
+    store.vault.also_hide(key, "provider.api_key")
+    return store
 
 
 def open_catalogue() -> "Catalogue":

@@ -1,0 +1,166 @@
+"""Taking known secret values out of text, in the forms that programs write them in."""
+
+import base64
+import functools
+import html
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TextIO
+from urllib.parse import quote, quote_plus
+
+from pydantic import BaseModel
+
+MIN_CHARS = 6
+"""Anything shorter turns up in ordinary text, which scrubbing would spoil."""
+MIN_LINE_CHARS = 16
+_IDENTIFIER = re.compile(r"[0-9a-f-]{36}|[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class Hidden:
+    def __init__(self, values: Iterable[tuple[str, str]]) -> None:
+        """`values` are pairs of a name and a value."""
+        self._marks: dict[str, str] = {}
+        for name, value in values:
+            mark = f"[secret {name}]"
+            # A mark stands for itself, so that scrubbing twice is the same as once.
+            self._marks.update(dict.fromkeys([*_forms(value), mark], mark))
+
+    def scrub(self, text: str) -> str:
+        pieces, done = [], 0
+        for start, end, mark in self._spans(text):
+            pieces += [text[done:start], mark]
+            done = end
+        return "".join([*pieces, text[done:]])
+
+    def scrub_data(self, value: Any) -> Any:
+        """A model, or what JSON holds, with its text scrubbed. Its tags and ids are kept, so it still loads."""
+        if not self._marks:
+            return value
+        match value:
+            case str():
+                is_id = _IDENTIFIER.fullmatch(value) and value not in self._marks
+                return value if is_id else self.scrub(value)
+            case BaseModel():
+                fields = {name: self.scrub_data(getattr(value, name)) for name in _untagged(type(value))}
+                changed = {name: new for name, new in fields.items() if new != getattr(value, name)}
+                return value.model_copy(update=changed) if changed else value
+            case dict():
+                return {self.scrub_data(key): self.scrub_data(each) for key, each in value.items()}
+            case list():
+                return [self.scrub_data(each) for each in value]
+            case tuple():
+                return tuple(self.scrub_data(each) for each in value)
+        return value
+
+    def settled(self, text: str) -> int:
+        """How much of `text` is scrubbed in the same way whatever follows it."""
+        cut = len(text)
+        for form in self._marks:
+            start = text.find(form[0], max(0, len(text) - len(form) + 1))
+            while 0 <= start < cut and not form.startswith(text[start:]):
+                start = text.find(form[0], start + 1)
+            if 0 <= start < cut:
+                cut = start
+        return next((start for start, end, _ in self._spans(text) if start < cut < end), cut)
+
+    def _spans(self, text: str) -> list[tuple[int, int, str]]:
+        """In order. Those that overlap are joined, or the rest of one would be left."""
+        # A search for each form is many times quicker than one regular expression for them all.
+        found = [
+            (start, start + len(form), mark)
+            for form, mark in self._marks.items()
+            if form in text
+            for start in _places(form, text)
+        ]
+        spans: list[tuple[int, int, str]] = []
+        for start, end, mark in sorted(found, key=lambda span: (span[0], -span[1])):
+            if spans and start < spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]), spans[-1][2])
+            else:
+                spans.append((start, end, mark))
+        return spans
+
+
+class Scrubber:
+    """For text that comes in pieces. It holds back only what could be the start of a secret."""
+
+    def __init__(self, hidden: Callable[[], Hidden]) -> None:
+        self._hidden, self._held = hidden, ""
+
+    def feed(self, text: str) -> str:
+        hidden, text = self._hidden(), self._held + text
+        cut = hidden.settled(text)
+        self._held = text[cut:]
+        return hidden.scrub(text[:cut])
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return self._hidden().scrub(held)
+
+
+class _ScrubbedStream:
+    """In place of standard error, it covers every logger, warning and uncaught exception at once."""
+
+    def __init__(self, stream: TextIO, scrub: Callable[[str], str]) -> None:
+        self._stream, self._scrub = stream, scrub
+
+    def write(self, text: str) -> int:
+        self._stream.write(self._scrub(text) if text else text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def scrub_standard_error(scrub: Callable[[str], str]) -> None:
+    """From now on, in this process. Log handlers that hold the stream already are moved over."""
+    plain, sys.stderr = sys.stderr, _ScrubbedStream(sys.stderr, scrub)
+    for handler in logging.root.handlers:
+        if isinstance(handler, logging.StreamHandler) and handler.stream is plain:
+            handler.setStream(sys.stderr)
+
+
+def _places(form: str, text: str) -> Iterator[int]:
+    start = -1
+    while (start := text.find(form, start + 1)) >= 0:
+        yield start
+
+
+@functools.cache
+def _untagged(model: type[BaseModel]) -> list[str]:
+    return [name for name, field in model.model_fields.items() if "Literal[" not in str(field.annotation)]
+
+
+def _forms(value: str) -> set[str]:
+    data, in_json = value.encode(), json.dumps(value)[1:-1]
+    in_urls = {quote_plus(value), *(quote(value, safe) for safe in ("", "/", ":", "/:@!$&'()*+,;="))}
+    forms = {
+        value,
+        *(line for line in map(str.strip, value.splitlines()) if len(line) >= MIN_LINE_CHARS),
+        *in_urls,
+        *(re.sub(r"%\w\w", lambda escape: escape[0].lower(), each) for each in in_urls),
+        quote(quote(value, ""), ""),
+        in_json,
+        in_json.replace("/", r"\/"),
+        json.dumps(in_json)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        repr(data)[2:-1],
+        html.escape(value),
+        data.hex(),
+        *_in_base64(data),
+    }
+    return {form for form in forms if len(form) >= MIN_CHARS}
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """Also inside longer data, as after `user:` in a Basic header, where it can start at any of three offsets."""
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield (whole := encode(data).decode())
+        yield whole.rstrip("=")
+        for offset, mixed in enumerate((0, 2, 3)):
+            yield encode(bytes(offset) + data).decode()[mixed : (offset + len(data)) * 4 // 3]
+    yield base64.encodebytes(data[: len(data) // 3 * 3]).decode().rstrip()
