@@ -24,7 +24,8 @@ _IN_STREAM = _EVENTS.where(events.c.stream == bindparam("stream"))
 _FIND = _IN_STREAM.where(events.c.key == bindparam("key"))
 _READ = _IN_STREAM.where(events.c.seq > bindparam("after")).order_by(events.c.seq)
 _LATEST = (
-    _IN_STREAM.where(events.c.kind.in_(bindparam("kinds")), events.c.seq < bindparam("before"))
+    _IN_STREAM.where(events.c.kind.in_(bindparam("kinds")))
+    .where(events.c.seq < bindparam("before"), events.c.seq > bindparam("after"))
     .order_by(events.c.seq.desc())
     .limit(bindparam("limit"))
 )
@@ -108,6 +109,10 @@ class Record:
         row = self._db.row(_EVENTS.where(events.c.id == event_id))
         return _event(row) if row else None
 
+    def forked_from(self, stream: str) -> Event | None:
+        head = self._head(stream)
+        return self.get(head.forked_from) if head and head.forked_from else None
+
     def find(self, stream: str, key: str) -> Event | None:
         row = self._db.row(_FIND, stream=stream, key=key)
         return _event(row) if row else None
@@ -120,10 +125,12 @@ class Record:
         """Oldest first."""
         return [_event(row) for row in self._db.rows(_READ, stream=stream, after=after)]
 
-    def latest(self, stream: str, kinds: Sequence[str], limit: int, before: int | None = None) -> list[Event]:
+    def latest(
+        self, stream: str, kinds: Sequence[str], limit: int, before: int | None = None, after: int = 0
+    ) -> list[Event]:
         """Newest first."""
         before = _PAST_THE_END if before is None else before
-        rows = self._db.rows(_LATEST, stream=stream, kinds=kinds, before=before, limit=limit)
+        rows = self._db.rows(_LATEST, stream=stream, kinds=kinds, before=before, after=after, limit=limit)
         return [_event(row) for row in rows]
 
     def scan(self, scopes: Sequence[Scope]) -> Iterator[Event]:

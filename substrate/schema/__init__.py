@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     Float,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -58,6 +59,9 @@ events = Table(
     Column("hash", Text, nullable=False),
     UniqueConstraint("stream", "seq"),
     UniqueConstraint("stream", "key"),
+    Index(
+        None, "stream", "kind", "seq"
+    ),  # Finds the latest of a rare kind without a walk through the stream.
 )
 
 # Apart from `events`, and salted, so that content can be erased while the chain still holds.
