@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from activities.batches import AT_THE_CAP
 from activities.payloads import ChangeRef, Ending, Look, Standing
 from substrate import adoption
 from substrate.changes import PROVED
@@ -27,9 +28,13 @@ class AdoptActivities:
             change = changes.get(ref.change)
             if held := change.state == "running" and self.store.controls.paused():
                 changes.advance(change.id, paused=True, reason=PAUSED)
-            elif change.reason == PAUSED:
+            elif change.reason in (PAUSED, AT_THE_CAP):
                 changes.advance(change.id, paused=False, reason="Going on after a pause.")
         return Look(held=held, searchable=self.searchable)
+
+    @activity.defn
+    async def hold_at_cap(self, ref: ChangeRef) -> Standing:
+        return Standing.of(self.store.changes.advance(ref.change, paused=True, reason=AT_THE_CAP))
 
     @activity.defn
     async def check_approval(self, ref: ChangeRef) -> Standing:

@@ -8,7 +8,7 @@ from evals.evaluations import Unfinished
 from runtime.context import Runtime
 from substrate.changes import OPEN
 from substrate.controls import PAUSED
-from substrate.errors import SpendRefused
+from substrate.errors import DailyCapReached
 
 BATCH_SECONDS = 10
 """After this a batch reports back, so that the workflow's page shows how it is going."""
@@ -30,9 +30,9 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
         await work(time.monotonic() + BATCH_SECONDS)
     except Unfinished as unfinished:
         return Progress(done=False, summary=str(unfinished))
-    except SpendRefused:
+    except DailyCapReached:
         # Failing would forfeit the trial's ledger entry. An evaluation has none, and someone waits for it.
-        if ref.change is None or runtime.model.price is None:
+        if ref.change is None:
             raise
         return pause(ref.change, AT_THE_CAP)
     return Progress(done=True, summary="Finished")

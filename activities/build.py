@@ -62,7 +62,7 @@ class BuildActivities:
             )
             await asyncio.to_thread(store.sync_git)
 
-        if problem := await asyncio.to_thread(defect, old, new):
+        if problem := await asyncio.to_thread(defect, old, new, self.runtime.models):
             return problem
         if spiked:
             return "It holds the text or the answers of cases. Fix the class of problem, not the examples."

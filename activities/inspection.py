@@ -5,10 +5,10 @@ import json
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from runtime import builtin
+from runtime import builtin, routes
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
 from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths
@@ -31,12 +31,12 @@ def denial(policy: Policy, origin: Tree, edited: Snapshot) -> str | None:
     return f"Denied without being run: the policy does not let a change touch {listed}. Leave that out."
 
 
-def defect(old: Tree, new: Tree) -> str | None:
+def defect(old: Tree, new: Tree, models: Collection[str] | None = None) -> str | None:
     """The first thing that is wrong with `new`, in words that say how to mend it."""
-    return next(_defects(old, new), None)
+    return next(_defects(old, new, models), None)
 
 
-def _defects(old: Tree, new: Tree) -> Iterator[str]:
+def _defects(old: Tree, new: Tree, models: Collection[str] | None) -> Iterator[str]:
     if not (changed := changed_paths(old, new)):
         yield "It changes nothing: the files are the same as the live version's."
     for folder, most in (("tools/", MAX_TOOLS), ("prompts/notes/", MAX_NOTES)):
@@ -48,6 +48,8 @@ def _defects(old: Tree, new: Tree) -> Iterator[str]:
             _check_file(path, text)
         except InvalidTool as error:
             yield f"{path}: {error}"
+    if routes.PATH in written:
+        yield from routes.defects(new, models)
 
 
 def _check_file(path: str, text: str) -> None:

@@ -45,5 +45,7 @@ async def _check(policy: Policy, site: Site, _arguments: dict[str, Any]) -> Tool
         edited = read_directory(site.workspace)
     except BadInput as error:
         return ToolOutput(str(error), is_error=True)
-    problem = denial(policy, origin, edited) or await asyncio.to_thread(defect, origin, edited.files)
+    problem = denial(policy, origin, edited) or await asyncio.to_thread(
+        defect, origin, edited.files, site.runtime.models
+    )
     return ToolOutput(problem or "The checks pass.", is_error=problem is not None)

@@ -77,7 +77,9 @@ async def _start(site: Site, change: Change, entry: str) -> str | None:
     store.turns.start(stream, "turn", site.version, _OPENINGS[entry])
     try:
         scope = Scope(stream, site.workspace, episode_builtins(store), entry)
-        ending = await run_turn(dataclasses.replace(site.runtime, model=model), scope, "turn")
+        ending = await run_turn(
+            dataclasses.replace(site.runtime, model=model, further_models=()), scope, "turn"
+        )
     except _ReachedModel:
         return None
     return (

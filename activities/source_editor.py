@@ -73,7 +73,8 @@ async def _converse(runtime: Runtime, scope: Scope, version: str, system: str, g
         request = ModelRequest(
             system=system, messages=messages, tools=await broker.serve(ListTools(op="tools"))
         )
-        response = ModelResponse.model_validate(await broker.serve(CallModel(op="model", request=request)))
+        asked = CallModel(op="model", request=request, work="propose")
+        response = ModelResponse.model_validate(await broker.serve(asked))
         calls = [block for block in response.content if isinstance(block, ToolUse)]
         if len(calls) > runtime.ceilings.calls_per_round:
             raise CeilingReached("calls_per_round", runtime.ceilings.calls_per_round)

@@ -40,8 +40,9 @@ class Episode(BaseModel, frozen=True):
 
 def conditions(runtime: Runtime) -> str:
     """All that a score depends on, apart from the version and the case."""
-    model = runtime.model
-    parts = [grading.VERSION, model.name, model.endpoint, model.max_tokens, model.context_tokens]
+    parts: list[object] = [grading.VERSION]
+    for model in runtime.models.values():
+        parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens]
     tools = sorted({tool.signature.name for tool in episode_builtins(runtime.store)} - set(runtime.withheld))
     return digest(canonical([*parts, tools, runtime.sandbox.environment, runtime.ceilings.model_dump()]))
 

@@ -26,7 +26,7 @@ class Broker(Round):
             case Hello():
                 return {
                     "round": self.round - self.first_round,
-                    "context_tokens": routing.context_tokens(self.runtime, self.version),
+                    "context_tokens": routing.context_tokens(self),
                 }
             case ReadHistory():
                 return history.page(
@@ -47,26 +47,26 @@ class Broker(Round):
         if isinstance(earlier := self.find(key), ModelCalled):
             return earlier
         self.check_ceilings()
-        if shared := self._shared(call.request.digest):
+        if shared := self._shared(call):
             # Its tokens, cost and time are charged here too, or sharing would make a candidate look cheap.
             called = shared.model_copy(update={"turn": self.turn, "round": self.round, "shared": True})
         else:
             on_text = self.scope.on_text if call.work == "chat" else None
-            where = (self.scope.stream, self.turn, self.round)
-            called = await routing.call_model(
-                self.runtime, self.version, call.work, call.request, *where, on_text
-            )
+            called = await routing.call_model(self, call.work, call.request, on_text)
         return self.append(called, key)
 
-    def _shared(self, request: str) -> ModelCalled | None:
+    def _shared(self, call: CallModel) -> ModelCalled | None:
         """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""
         if self.scope.shares_with is None:
             return None
+        # The other version may route the same request to another model.
+        wanted = (call.request.digest, routing.route_in(self, call.work)[0].label)
         theirs, ours = (
             [
                 event.payload
                 for event in self.runtime.store.record.read(stream)
-                if isinstance(event.payload, ModelCalled) and event.payload.request == request
+                if isinstance(event.payload, ModelCalled)
+                and (event.payload.request, event.payload.model) == wanted
             ]
             for stream in (self.scope.shares_with, self.scope.stream)
         )

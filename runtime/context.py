@@ -46,6 +46,13 @@ class Runtime:
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
     ask_before: tuple[str, ...] = ()
+    further_models: Sequence[Model] = ()
+    fallbacks: Sequence[str] = ()
+    """The aliases of those that stand in for `model`, where the harness has no route of its own."""
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {model.alias: model for model in (self.model, *self.further_models)}
 
     def needs_approval(self, tool: str) -> bool:
         return any(fnmatch.fnmatchcase(tool, pattern) for pattern in self.ask_before)

@@ -2,20 +2,25 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from runtime.endpoints import MAIN
+from runtime.health import Health
+from runtime.meter import Meter
 from substrate.encoding import canonical, digest
-from substrate.errors import ModelError, SpendRefused
+from substrate.errors import ModelError, ModelRejected, SpendRefused
 from substrate.events import ModelCalled
 from substrate.messages import ModelRequest, ModelResponse, ToolUse, Usage
-from substrate.spend import Price, SpendLedger
+from substrate.spend import Price, Purpose
 
 PROVIDER_PREAMBLE_TOKENS = 1000
 """Room for what a provider adds to a prompt, such as its instructions on tool use."""
 
 OnText = Callable[[str], None] | None
-"""Is given the text of an answer piece by piece, as it comes."""
+"""Is given the text of an answer piece by piece, as it comes, and `DISCARD` if that text is void after all."""
+DISCARD = ""
+"""Voids the pieces of the call in hand. No piece is empty."""
 
 
 class Provider(Protocol):
@@ -31,43 +36,82 @@ class Model:
     price: Price | None
     max_tokens: int
     context_tokens: int
-    ledger: SpendLedger
-    daily_usd: float
+    meter: Meter
+    alias: str = MAIN
+    """The owner's name for it."""
+    health: Health = field(default_factory=Health, compare=False)
+
+    @property
+    def label(self) -> str:
+        """Tells it from the same model on another server."""
+        return self.name if self.alias == MAIN else f"{self.name} ({self.alias})"
 
     async def call(
-        self, request: ModelRequest, stream: str, turn: str = "", round_: int = 0, on_text: OnText = None
+        self,
+        request: ModelRequest,
+        stream: str,
+        turn: str = "",
+        round_: int = 0,
+        on_text: OnText = None,
+        purpose: Purpose = "improvement",
     ) -> ModelCalled:
         """The event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
         if self.price is None:
             raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
+        # A retried round, or a harness in a loop, makes the same request again.
+        asked = f"{stream} {turn} {request.digest}"
+        if reason := self.health.rejection_of(asked):
+            raise ModelRejected(reason)
         max_tokens = min(request.max_tokens or self.max_tokens, self.max_tokens)
         # A token is at least one byte, and writing to the cache is the dearest way to read it.
         worst = Usage(
             cache_write_tokens=len(request.model_dump_json().encode()) + PROVIDER_PREAMBLE_TOKENS,
             output_tokens=max_tokens,
         )
-        reservation = self.ledger.reserve(
-            self.price.cost_usd(worst), cap_usd=self.daily_usd, model=self.name, stream=stream
-        )
-        began = time.monotonic()
-        try:
-            response = await self.provider.complete(request, max_tokens, on_text)
-        except ModelError as error:
-            if not error.may_be_billed:
-                self.ledger.settle(reservation, 0)
-            raise
-        cost_usd = self.price.cost_usd(response.usage)
-        self.ledger.settle(reservation, cost_usd)
+        async with self.meter.hold(self.price.cost_usd(worst), purpose, self.label, stream) as reservation:
+            began = time.monotonic()
+            try:
+                response = await self._stream(request, max_tokens, on_text)
+            except ModelError as error:
+                if not error.may_be_billed:
+                    self.meter.ledger.settle(reservation, 0)
+                if isinstance(error, ModelRejected):
+                    self.health.rejected(asked, str(error))
+                else:
+                    self.health.failed(error)
+                raise
+            self.health.answered()
+            unmetered = response.content and not response.usage.tokens
+            cost_usd = self.price.cost_usd(worst if unmetered else response.usage)
+            self.meter.ledger.settle(reservation, cost_usd)
         return ModelCalled(
             turn=turn,
             round=round_,
-            model=self.name,
+            model=self.label,
             request=request.digest,
             fingerprint=fingerprint(request),
             response=response,
             cost_usd=cost_usd,
             seconds=time.monotonic() - began,
         )
+
+    async def _stream(self, request: ModelRequest, max_tokens: int, on_text: OnText) -> ModelResponse:
+        if on_text is None:
+            return await self.provider.complete(request, max_tokens)
+        void = False
+
+        def hand_over(piece: str) -> None:
+            nonlocal void
+            void = True  # Until the whole answer has come.
+            on_text(piece)
+
+        try:
+            response = await self.provider.complete(request, max_tokens, hand_over)
+            void = void and response.stop == "malformed"
+            return response
+        finally:
+            if void:
+                on_text(DISCARD)
 
 
 def fingerprint(request: ModelRequest) -> str:
@@ -79,12 +123,6 @@ def fingerprint(request: ModelRequest) -> str:
         if block["type"] == "tool_result" and (block["is_error"] or block["tool_use_id"] in shell_calls):
             del block["content"], block["is_error"]
     return digest(canonical(body))[:32]
-
-
-def missing_key(model: str) -> str:
-    return (
-        f"No API key is set for {model}. Set ANTHROPIC_API_KEY, or PAWL_MODEL=local for the embedded model."
-    )
 
 
 def missing_price(model: str) -> str:

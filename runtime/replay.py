@@ -47,6 +47,6 @@ class ReplayProvider:
         self._given[key] += 1
         answer = answers[min(self._given[key], len(answers)) - 1]
         for block in answer.content:
-            if on_text and isinstance(block, Text):
+            if on_text and isinstance(block, Text) and block.text:
                 on_text(block.text)
         return answer

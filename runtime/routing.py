@@ -1,24 +1,74 @@
-"""Which of the owner's models takes a piece of work."""
+"""Which of the owner's models takes a piece of work, whose money pays, and who stands in when it fails."""
 
-from collections.abc import Callable
-
+from runtime import routes
+from runtime.calls import Round
 from runtime.context import Runtime
+from runtime.models import Model, OnText
+from substrate.errors import ModelDenied, ModelError, ModelUnavailable, SpendRefused
 from substrate.events import ModelCalled
 from substrate.messages import ModelRequest
+from substrate.spend import Purpose
+
+Failure = ModelError | SpendRefused
 
 
-async def call_model(
-    runtime: Runtime,
-    version: str,
-    work: str,
-    request: ModelRequest,
-    stream: str,
-    turn: str,
-    round_: int,
-    on_text: Callable[[str], None] | None,
-) -> ModelCalled:
-    return await runtime.model.call(request, stream, turn, round_, on_text)
+async def call_model(round_: Round, work: str, request: ModelRequest, on_text: OnText) -> ModelCalled:
+    """Each model on the route gets one try. Raises `SpendRefused` or a `ModelError`."""
+    stream, purpose = round_.scope.stream, _purpose(round_)
+    first, *others = route_in(round_, work)
+    # Where versions are compared, a stand-in's answer would be scored as the version's own.
+    stand_ins = others if purpose != "improvement" or stream.endswith("/proposal") else []
+    failures: dict[str, Failure] = {}
+    for model in sorted([first, *stand_ins], key=lambda model: model.health.resting):
+        try:
+            called = await model.call(request, stream, round_.turn, round_.round, on_text, purpose)
+        except (ModelError, SpendRefused) as failure:
+            failures[model.label] = failure
+            continue
+        if first.label in failures and not first.health.reported:
+            first.health.reported = True
+            notice = f"{model.label} stands in for {first.label}. {failures[first.label]}"
+            round_.runtime.store.notices.tell(notice)
+        return called
+    raise _summed_up(failures.pop(first.label), failures)
 
 
-def context_tokens(runtime: Runtime, version: str) -> int:
-    return runtime.model.context_tokens
+def route(runtime: Runtime, version: str, work: str) -> list[Model]:
+    """Never empty. A model that the owner has since removed is skipped."""
+    if not runtime.further_models:
+        return [runtime.model]
+    models = runtime.models
+    written = routes.read(runtime.store.versions.tree(version).get(routes.PATH, ""))
+    for names in (written.get(work, []), written.get(routes.DEFAULT, [])):
+        if found := [models[name] for name in dict.fromkeys(names) if name in models]:
+            return found
+    return [runtime.model, *(models[name] for name in runtime.fallbacks if name in models)]
+
+
+def route_in(round_: Round, work: str) -> list[Model]:
+    """A call that names no kind of work is `chat`, unless the proposer makes it."""
+    proposing = work == "chat" and round_.scope.entry != "agent"
+    return route(round_.runtime, round_.version, "propose" if proposing else work)
+
+
+def context_tokens(round_: Round) -> int:
+    return route_in(round_, "chat")[0].context_tokens
+
+
+def _purpose(round_: Round) -> Purpose:
+    """From the record, so that no harness can choose whose money it spends."""
+    if not round_.scope.stream.startswith("conversation/"):
+        return "improvement"
+    return "guests" if round_.sender.is_guest else "chat" if round_.sender.role == "owner" else "scheduled"
+
+
+def _summed_up(first: Failure, others: dict[str, Failure]) -> Failure:
+    """A rejection or a cap is the caller's to act on. Otherwise it is worth another try if any one is."""
+    if not others:
+        return first
+    message = " ".join([str(first), *(f"Nor could {name} answer: {why}" for name, why in others.items())])
+    passing = [each for each in (first, *others.values()) if isinstance(each, ModelUnavailable)]
+    if passing and isinstance(first, ModelUnavailable | ModelDenied):
+        waits = [each.retry_after for each in passing if each.retry_after]
+        return ModelUnavailable(message, retry_after=min(waits) if len(waits) == len(passing) else None)
+    return type(first)(message)

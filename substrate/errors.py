@@ -4,6 +4,7 @@ PawlError
 ├── BadInput            the owner can fix it: a setting, a file, an argument
 ├── NotReady            something that Pawl needs is missing or not running
 ├── SpendRefused        the spend ledger would not reserve a call
+│   └── DailyCapReached     tomorrow it will
 └── ModelError
     ├── ModelUnavailable    worth another try: no connection, overload, a broken stream
     ├── ModelDenied         nothing will work until the owner acts: key, billing, model name
@@ -26,6 +27,10 @@ class NotReady(PawlError):
 
 
 class SpendRefused(PawlError):
+    pass
+
+
+class DailyCapReached(SpendRefused):
     pass
 
 

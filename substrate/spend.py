@@ -1,19 +1,26 @@
 """The spend ledger. A call's worst-case cost is reserved before it is sent."""
 
 import math
-from datetime import UTC, datetime
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Literal, get_args
 
-from pydantic import BaseModel, NonNegativeFloat
+from pydantic import BaseModel, NonNegativeFloat, model_validator
 from sqlalchemy import func, insert, select, update
 
 from substrate.database import Database
-from substrate.errors import SpendRefused
+from substrate.errors import DailyCapReached, SpendRefused
 from substrate.messages import Usage
 from substrate.record import new_id
 from substrate.schema import spend
+from substrate.schema import spend_totals as totals
 
 MICRO = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
+
+Purpose = Literal["chat", "improvement", "scheduled", "guests"]
+PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 
 class Price(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -47,54 +54,131 @@ LISTED_PRICES = {
 
 class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     daily_usd: NonNegativeFloat = 5.0
+    change_usd: NonNegativeFloat = 10.0
+    improvement_share: NonNegativeFloat = 0.5
+    scheduled_share: NonNegativeFloat = 0.2
+    guests_share: NonNegativeFloat = 0.1
     prices: dict[str, Price] = {}
+
+    @model_validator(mode="after")
+    def _shares_fit_the_day(self) -> "SpendSettings":
+        if round(total := sum(self._shares.values()), 9) > 1:
+            listed = ", ".join(f"`{purpose}_share` is {share:g}" for purpose, share in self._shares.items())
+            raise ValueError(f"the shares add up to {total:g}, and may reach 1: {listed}")
+        return self
+
+    def daily_cap(self, purpose: Purpose) -> float:
+        """The owner's chat may use the whole day. What the shares leave, nothing else can."""
+        return self.daily_usd * self._shares.get(purpose, 1)
+
+    @property
+    def _shares(self) -> dict[Purpose, float]:
+        return {
+            "improvement": self.improvement_share,
+            "scheduled": self.scheduled_share,
+            "guests": self.guests_share,
+        }
+
+
+@dataclass(frozen=True)
+class Reservation:
+    id: str
+    micro_usd: int
+    stream: str
+    day: str
+    purpose: Purpose
+    model: str
+
+    @classmethod
+    def of(cls, usd: float, purpose: Purpose, model: str, stream: str) -> "Reservation":
+        return cls(new_id(), _micro(usd), stream, str(today()), purpose, model)
+
+    @property
+    def account(self) -> dict[str, str]:
+        """The key of its running total."""
+        change = self.stream.partition("/")[0] if self.stream.startswith("change-") else ""
+        return {"day": self.day, "purpose": self.purpose, "model": self.model, "change": change}
 
 
 class SpendLedger:
+    """A row for each call, and running totals, so that a reservation never reads the calls before it."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def reserve(self, usd: float, *, cap_usd: float, model: str, stream: str) -> str:
-        """Count `usd` as spent until `settle` says otherwise, so that a crash can never hide a cost."""
+    def reserve(self, wanted: Reservation, caps: SpendSettings) -> None:
+        """Count it as spent until `settle` says otherwise, so that a crash can never hide a cost."""
+        row = {name: getattr(wanted, name) for name in ("id", "day", "stream", "model", "micro_usd")}
         with self._db.transaction():
-            if usd > 0 and (spent := self.today_usd()) + usd > cap_usd:
-                raise SpendRefused(
-                    f"The daily spend cap of ${cap_usd:.2f} is reached: ${spent:.2f} is spent and the next "
-                    f"call could cost ${usd:.2f}. Wait until midnight UTC, or raise `spend.daily_usd` "
-                    "and run `pawl up`."
-                )
-            reservation = new_id()
-            self._db.execute(
-                insert(spend).values(
-                    id=reservation,
-                    day=_today(),
-                    stream=stream,
-                    model=model,
-                    micro_usd=_micro(usd),
-                    settled=False,
-                )
-            )
-        return reservation
+            self.check(wanted, caps)
+            self._db.execute(insert(spend).values(**row, settled=False))
+            self._add(wanted.account, wanted.micro_usd)
 
-    def settle(self, reservation: str, usd: float) -> None:
-        self._db.execute(
-            update(spend).where(spend.c.id == reservation).values(micro_usd=_micro(usd), settled=True)
-        )
+    def check(self, wanted: Reservation, caps: SpendSettings, without: Collection[Reservation] = ()) -> None:
+        """Raises `SpendRefused` if a cap leaves no room, even were those in `without` to cost nothing.
+
+        The agent and guests read the message. What was spent depends on sealed cases, so it is left out.
+        """
+
+        def passes(cap_usd: float, *columns: str) -> bool:
+            key = {column: wanted.account[column] for column in columns}
+            held = sum(other.micro_usd for other in without if key.items() <= other.account.items())
+            return self._total(**key) - held + wanted.micro_usd > _micro(cap_usd)
+
+        def reached(name: str, cap_usd: float, setting: str) -> DailyCapReached:
+            wait = "Wait until midnight UTC, or raise" if wanted.micro_usd <= _micro(cap_usd) else "Raise"
+            return DailyCapReached(
+                f"The {name} of ${cap_usd:.2f} is reached: the next call could cost "
+                f"${wanted.micro_usd / MICRO:.2f}. {wait} `spend.{setting}` and run `pawl up`."
+            )
+
+        if not wanted.micro_usd:
+            return
+        if wanted.account["change"] and passes(caps.change_usd, "change"):
+            raise SpendRefused(
+                f"It reached the spend cap of ${caps.change_usd:.2f} for one change. "
+                "Ask for a smaller change, or raise `spend.change_usd`, run `pawl up` and ask again."
+            )
+        if passes(caps.daily_usd, "day"):
+            raise reached("daily spend cap", caps.daily_usd, "daily_usd")
+        if passes(share_usd := caps.daily_cap(wanted.purpose), "day", "purpose"):
+            raise reached(f"daily spend cap's {wanted.purpose} share", share_usd, f"{wanted.purpose}_share")
+
+    def settle(self, reservation: Reservation, usd: float) -> None:
+        """On the day of the reservation, whenever the call ends."""
+        unsettled = update(spend).where(spend.c.id == reservation.id, ~spend.c.settled)
+        with self._db.transaction():
+            if self._db.execute(unsettled.values(micro_usd=_micro(usd), settled=True)):
+                self._add(reservation.account, _micro(usd) - reservation.micro_usd)
 
     def today_usd(self) -> float:
-        return (
-            int(self._db.value(select(func.sum(spend.c.micro_usd)).where(spend.c.day == _today())) or 0)
-            / MICRO
-        )
+        return self._total(day=str(today())) / MICRO
+
+    def change_usd(self, change: str) -> float:
+        return self._total(change=change) / MICRO
+
+    def by(self, column: Literal["day", "purpose", "model", "change"], since: date) -> dict[str, float]:
+        """Dollars, the dearest first."""
+        key, total = totals.c[column], func.sum(totals.c.micro_usd)
+        query = select(key, total).where(totals.c.day >= str(since)).group_by(key).order_by(total.desc(), key)
+        return {row[0]: row[1] / MICRO for row in self._db.rows(query)}
 
     def under_usd(self, prefix: str) -> float:
         """All that the streams whose id starts with `prefix` have cost."""
         query = select(func.sum(spend.c.micro_usd)).where(spend.c.stream.startswith(prefix, autoescape=True))
         return int(self._db.value(query) or 0) / MICRO
 
+    def _total(self, **key: str) -> int:
+        return int(self._db.value(select(func.sum(totals.c.micro_usd)).filter_by(**key)) or 0)
 
-def _today() -> str:
-    return datetime.now(UTC).date().isoformat()
+    def _add(self, account: dict[str, str], micro_usd: int) -> None:
+        more = update(totals).filter_by(**account).values(micro_usd=totals.c.micro_usd + micro_usd)
+        if not self._db.execute(more):
+            self._db.execute(insert(totals).values(**account, micro_usd=micro_usd))
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
 
 
 def _micro(usd: float) -> int:

@@ -46,6 +46,7 @@ async def connect(address: str, namespace: str) -> Client:
 class TemporalControl:
     def __init__(self, client: Client, store: Store) -> None:
         self._client, self._store = client, store
+        self._seen_paused: set[str] = set()
         # With the agent's id in every name, several agents can share one Temporal namespace.
         self.task_queue = f"pawl-{store.agent_id}"
 
@@ -155,6 +156,9 @@ class TemporalControl:
             self._store.changes.conclude(change.id, "cancelled", TERMINATED)
         elif change.state == "running" and (change.step == "approval" or self._was_resumed(change)):
             await self.wake_change(change.id)
+        elif change.paused and change.id not in self._seen_paused:  # This worker may have a higher spend cap.
+            self._seen_paused.add(change.id)
+            await self._wake(change.id)
 
     def _was_resumed(self, change: Change) -> bool:
         return change.reason == PAUSED and not self._store.controls.paused()

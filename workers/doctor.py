@@ -1,17 +1,20 @@
 """What Pawl needs, whether it is here, and what to do if it is not."""
 
+import functools
 import importlib.metadata
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from runtime.endpoints import MAIN, NO_KEY, Endpoint
 from runtime.local import catalog
-from runtime.models import missing_key, missing_price
+from runtime.models import missing_price
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import NotReady, PawlError
 from substrate.home import Home
 from substrate.store import Store
 from workers.lifecycle import check_local_extra, knock, running
+from workers.model_settings import ServerSettings
 from workers.programs import find_temporal
 from workers.settings import Settings, load_settings
 
@@ -48,7 +51,11 @@ def examine(home: Home) -> Iterator[Finding]:
         "git": _git,
         "sandbox": lambda: settings.sandbox.open().environment,
         "temporal": lambda: _temporal(settings),
-        "model": lambda: _model(settings),
+        "model": lambda: _model(home, settings),
+        **{
+            f"model {alias}": functools.partial(_further_model, home, settings, alias)
+            for alias in settings.models
+        },
     }
     for name, check in checks.items():
         try:
@@ -60,7 +67,7 @@ def examine(home: Home) -> Iterator[Finding]:
 def model_problem(settings: Settings) -> str | None:
     """What is certain to stop every model call, without trying one."""
     if settings.needs_key:
-        return missing_key(settings.model)
+        return settings.provider.endpoint(MAIN, settings.model).missing_key
     if settings.price is None:
         return missing_price(settings.model)
     return None
@@ -98,14 +105,31 @@ def _temporal(settings: Settings) -> str:
     return str(found or "The CLI is not here yet; `pawl up` fetches it from conda-forge.")
 
 
-def _model(settings: Settings) -> str:
+def _model(home: Home, settings: Settings) -> str:
     if problem := model_problem(settings):
         raise NotReady(problem)
     if name := settings.local_model:
         check_local_extra()
         return f"{name} is ready." if catalog.is_prepared(name) else catalog.preparation_notice(name)
+    return _server(home, settings.provider, settings.provider.endpoint(MAIN, settings.model))
+
+
+def _further_model(home: Home, settings: Settings, alias: str) -> str:
+    server = settings.models[alias]
+    endpoint = server.endpoint(alias, server.model)
+    if not (server.key or server.secret):
+        raise NotReady(endpoint.missing_key)
+    if settings.price_of(server.model, free=server.on_loopback) is None:
+        raise NotReady(missing_price(server.model))
+    return _server(home, server, endpoint)
+
+
+def _server(home: Home, server: ServerSettings, endpoint: Endpoint) -> str:
+    if server.secret:
+        Store.open(home).vault.reveal(server.secret, f"provider:{endpoint.alias}")
     # A hosted one may only be reachable through a proxy, and a real call would cost money.
-    if settings.provider.on_loopback:
-        knock(settings.provider.base_url, "The model server", "ANTHROPIC_BASE_URL")
-        return f"{settings.model}; its server answers."
-    return f"{settings.model}; a key is set, and was not tried."
+    if server.on_loopback:
+        knock(server.base_url, "The model server", endpoint.address_setting)
+        return f"{endpoint.model}; its server answers."
+    has_key = server.secret or server.key != NO_KEY
+    return f"{endpoint.model}; {'a key is set, and' if has_key else 'it has no key, and'} was not tried."

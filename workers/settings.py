@@ -1,18 +1,18 @@
 """Settings: defaults, then `pawl.toml`, then the environment."""
 
 import difflib
-import ipaddress
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, FilePath, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from evals.settings import GateSettings
 from runtime.ceilings import Ceilings
+from runtime.endpoints import MAIN
 from runtime.local.catalog import DEFAULT_MODEL as DEFAULT_LOCAL_MODEL
 from sandbox.protocol import DEFAULT_IMAGE, Sandbox
 from sandbox.select import open_sandbox
@@ -23,45 +23,11 @@ from substrate.policy import Policy
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
 from substrate.watches import CanarySettings
 from workers.export_settings import ExportSettings
+from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
 LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
-
-
-class ProviderSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    base_url: str = "https://api.anthropic.com"
-    api_key: str | None = Field(default=None, repr=False)
-    max_tokens: PositiveInt = 8192
-    context_tokens: PositiveInt = 200_000
-    silence_seconds: PositiveFloat = 120
-    replay: FilePath | None = None
-    reuse: FilePath | None = None
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError(
-                "it must be an address such as http://127.0.0.1:8080 (ANTHROPIC_BASE_URL sets it too)"
-            )
-        return url
-
-    @field_validator("api_key")
-    @classmethod
-    def _fits_a_header(cls, key: str | None) -> str | None:
-        key = (key or "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise ValueError("it holds characters that no key has (ANTHROPIC_API_KEY sets it too)")
-        return key or None
-
-    @property
-    def on_loopback(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+LOCAL_SERVER = {"provider": {"protocol": "anthropic", "secret": None}}
 
 
 class TemporalSettings(BaseModel, frozen=True, extra="forbid"):
@@ -83,6 +49,8 @@ class SandboxSettings(BaseModel, frozen=True, extra="forbid"):
 class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
     model: str = Field(default="claude-sonnet-5-6", min_length=1)
     provider: ProviderSettings = ProviderSettings()
+    models: dict[str, ModelSettings] = {}
+    fallbacks: tuple[str, ...] = ()
     spend: SpendSettings = SpendSettings()
     # Only `pawl export` reads it, so its token is never handed to the guardian or a worker.
     export: ExportSettings = Field(default=ExportSettings(), exclude=True)
@@ -109,18 +77,35 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         kind, _, name = self.model.partition(":")
         return (name or DEFAULT_LOCAL_MODEL) if kind == "local" else None
 
+    @field_validator("models")
+    @classmethod
+    def _have_plain_names(cls, models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+        for name in models:
+            if name == MAIN or not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+                raise ValueError(
+                    f"{name!r} cannot name a model: use up to 40 lower-case letters, digits, - and _, other than {MAIN}"
+                )
+        return dict(sorted(models.items()))
+
+    @field_validator("fallbacks")
+    @classmethod
+    def _name_further_models(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if unknown := [name for name in names if name not in info.data.get("models", names)]:
+            raise ValueError(f"there is no [models.{unknown[0]}]")
+        return tuple(dict.fromkeys(names))
+
     @property
     def needs_key(self) -> bool:
         provider = self.provider
-        return not (provider.api_key or provider.on_loopback or provider.replay or self.local_model)
+        return not (provider.key or provider.secret or provider.replay or self.local_model)
 
     @property
     def price(self) -> Price | None:
-        if self.model in self.spend.prices:
-            return self.spend.prices[self.model]
-        if self.provider.on_loopback or self.provider.replay or self.local_model:
-            return FREE
-        return LISTED_PRICES.get(self.model)
+        free = self.provider.on_loopback or bool(self.provider.replay or self.local_model)
+        return self.price_of(self.model, free=free)
+
+    def price_of(self, model: str, *, free: bool) -> Price | None:
+        return self.spend.prices.get(model) or (FREE if free else LISTED_PRICES.get(model))
 
 
 class _Environment(Settings, BaseSettings, frozen=True):
@@ -130,15 +115,19 @@ class _Environment(Settings, BaseSettings, frozen=True):
 def load_settings(home: Home, overrides: dict[str, Any] | None = None) -> Settings:
     """Raises `BadInput` for a setting that is unknown or has a bad value."""
     in_file = _read_file(home.settings)
-    values = _merge(in_file, _read_environment(), overrides or {})
+    above = _merge(_read_environment(), overrides or {})
+    values = _merge(in_file, _read_vendor_variables(_merge(in_file, above).get("provider")), above)
     if str(values.get("model")).partition(":")[0] == "local":
-        values = _merge(LOCAL_DEFAULTS, values)
+        values = _merge(LOCAL_DEFAULTS, values, LOCAL_SERVER)
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
         path = [str(part) for part in fault["loc"]]
-        where = str(home.settings) if _holds(in_file, path) else "PAWL_" + "__".join(path).upper()
+        given = path[:-1] if fault["type"] == "missing" else path
+        where = str(home.settings) if _holds(in_file, given) else "PAWL_" + "__".join(given).upper()
+        if fault["type"] == "missing":
+            raise BadInput(f"The setting `{'.'.join(path)}` ({where}) is missing. Add it.") from None
         if fault["type"] == "extra_forbidden":
             raise _unknown(path, where) from None
         problem = fault["msg"].removeprefix("Value error, ")
@@ -167,15 +156,25 @@ def _read_environment() -> dict[str, Any]:
         if not in_a_section and (len(path) > 1 or difflib.get_close_matches(variable, known, cutoff=0.9)):
             raise _unknown(path, variable)
     try:
-        ours = EnvSettingsSource(
+        return EnvSettingsSource(
             _Environment, env_prefix="PAWL_", env_nested_delimiter="__", env_ignore_empty=True
         )()
     except SettingsError as error:
         raise BadInput(f"A PAWL_ variable is wrong: {error}. Give a table or a list as JSON.") from error
-    standard = {
-        key: value for key in ("base_url", "api_key") if (value := os.environ.get(f"ANTHROPIC_{key.upper()}"))
+
+
+def _read_vendor_variables(provider: Any) -> dict[str, Any]:
+    """Only those of the protocol that the owner chose, so that no vendor is sent another's key."""
+    chosen = provider if isinstance(provider, dict) else {}
+    vendor = "OPENAI" if chosen.get("protocol") == "openai" else "ANTHROPIC"
+    found = {
+        key: value for key in ("base_url", "api_key") if (value := os.environ.get(f"{vendor}_{key.upper()}"))
     }
-    return _merge({"provider": standard}, ours)
+    # Many servers speak this protocol, and the variables belong to the one that they name.
+    theirs = found.get("base_url", VENDORS["openai"]).rstrip("/")
+    if vendor == "OPENAI" and str(chosen.get("base_url", theirs)).rstrip("/") != theirs:
+        return {}
+    return {"provider": found}
 
 
 def _known() -> list[str]:
@@ -188,7 +187,9 @@ def _known() -> list[str]:
 
 def _unknown(path: list[str], where: str) -> BadInput:
     name = ".".join(path)
-    close = difflib.get_close_matches(name, _known(), n=1, cutoff=0.7)
+    in_a_model = path[0] == "models" and len(path) > 2
+    known = [f"models.{path[1]}.{key}" for key in ModelSettings.model_fields] if in_a_model else _known()
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
     remedy = f"Did you mean `{close[0]}`?" if close else "Remove it; docs/settings.md lists the settings."
     return BadInput(f"Unknown setting `{name}` ({where}). {remedy}")
 

@@ -37,7 +37,9 @@ def spawn(
     if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
         path.replace(path.with_suffix(".log.1"))
     inherited = {
-        key: value for key, value in os.environ.items() if not key.startswith(("ANTHROPIC_", "PAWL_"))
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("ANTHROPIC_", "OPENAI_", "PAWL_"))
     }
     with path.open("ab") as output:
         child = subprocess.Popen(

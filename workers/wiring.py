@@ -14,14 +14,12 @@ from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
-from runtime.anthropic_api import AnthropicProvider
 from runtime.context import Runtime
-from runtime.models import Model, Provider
-from runtime.replay import ReplayProvider
 from sandbox.protocol import Sandbox
 from substrate.store import Store
 from workers.control import TemporalControl
 from workers.drain import HoldNewTurns
+from workers.models import make_models
 from workers.oversight import Oversight
 from workers.settings import Settings
 from workflows.canary import CanaryWorkflow, ProbationWorkflow
@@ -47,35 +45,18 @@ DRAIN = timedelta(seconds=10)
 
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
     store.vault.also_hide(settings.provider.api_key, "provider.api_key")
-    model = Model(
-        name=settings.local_model or settings.model,
-        endpoint="embedded" if settings.local_model else settings.provider.base_url,
-        provider=_provider(settings),
-        price=settings.price,
-        max_tokens=settings.provider.max_tokens,
-        context_tokens=settings.provider.context_tokens,
-        ledger=store.spend,
-        daily_usd=settings.spend.daily_usd,
-    )
-    policy = settings.policy
+    main, *further = make_models(settings, store)
     return Runtime(
         store,
         sandbox,
-        model,
+        main,
         settings.limits,
         Oversight(store),
-        policy.withheld_tools,
-        ask_before=policy.ask_before,
+        settings.policy.withheld_tools,
+        ask_before=settings.policy.ask_before,
+        further_models=further,
+        fallbacks=settings.fallbacks,
     )
-
-
-def _provider(settings: Settings) -> Provider:
-    provider = settings.provider
-    if provider.replay:
-        return ReplayProvider(provider.replay)
-    key = None if settings.needs_key else provider.api_key or "no-key-needed"
-    live = AnthropicProvider(settings.model, provider.base_url, key, provider.silence_seconds)
-    return ReplayProvider(provider.reuse, live) if provider.reuse else live
 
 
 def make_worker(
@@ -117,6 +98,7 @@ def make_worker(
             canary.hold_canary,
             canary.review_probation,
             adopt.look,
+            adopt.hold_at_cap,
             adopt.check_approval,
             adopt.adopt,
             adopt.record,

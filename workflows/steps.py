@@ -6,7 +6,13 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError, TerminatedError, is_cancelled_exception
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    TerminatedError,
+    is_cancelled_exception,
+)
 
 with workflow.unsafe.imports_passed_through():
     from activities.adopt import AdoptActivities
@@ -51,11 +57,25 @@ class ChangeSteps(Wakeable):
         return self._standing.state in OPEN
 
     async def _activity(self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str) -> Any:
-        while self._graded and await self._is_held():
-            self._show("Paused until `pawl resume`")
-            await self._rest(WHILE_PAUSED)
-        self._begin(summary)
-        return await workflow.execute_activity_method(step, self._change, summary=summary, **STEP)
+        while True:
+            while self._graded and await self._is_held():
+                self._show("Paused until `pawl resume`")
+                await self._rest(WHILE_PAUSED)
+            self._begin(summary)
+            try:
+                return await workflow.execute_activity_method(step, self._change, summary=summary, **STEP)
+            except ActivityError as error:
+                # No history from before this wait holds an error of this type, so it needs no patch.
+                if not isinstance(error.cause, ApplicationError) or error.cause.type != "DailyCapReached":
+                    raise
+            await self._wait_at_cap()
+
+    async def _wait_at_cap(self) -> None:
+        self._standing = await workflow.execute_activity_method(
+            AdoptActivities.hold_at_cap, self._change, summary="Note the spend cap", **STEP
+        )
+        self._show("Waiting for the spend cap")
+        await self._rest(WHILE_PAUSED)
 
     async def _is_held(self) -> bool:
         self._begin("Looking for a pause")

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from pawl.commands import Json, open_store, unit
+from pawl.commands.spend import describe_caps
 from pawl.console import result, tell
 
 app = typer.Typer()
@@ -20,6 +21,8 @@ SETTINGS_TEMPLATE = """\
 
 # [spend]
 # daily_usd = 5.0
+# change_usd = 10.0
+# improvement_share = 0.5       # of daily_usd; also scheduled_share and guests_share
 
 # [policy]
 # propose_only = true           # ask before adopting anything
@@ -53,7 +56,6 @@ def init(as_json: Json = False) -> None:
     version = Store.create(home).incumbent()
     if not home.settings.exists():
         home.settings.write_text(SETTINGS_TEMPLATE)
-    cap = settings.spend.daily_usd
     result(
         as_json,
         {
@@ -61,10 +63,11 @@ def init(as_json: Json = False) -> None:
             "version": version,
             "created": not existed,
             "model": settings.model,
-            "daily_usd": cap,
+            **settings.spend.model_dump(exclude={"prices"}),
         },
         f"{'There is already' if existed else 'Created'} an agent in {home.path}, at version {version[:12]}.\n"
-        f"Its model is {settings.model}, capped at ${cap:.2f} a day. Start it with `pawl up --detach`.",
+        f"Its model is {settings.model}.\n{describe_caps(settings.spend)}\n"
+        "Start it with `pawl up --detach`.",
     )
 
 

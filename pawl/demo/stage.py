@@ -104,7 +104,13 @@ def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | No
         raise NotReady(problem)
     cap = LOCAL_DURATION if own.local_model else f"It will spend at most ${max_usd:.2f} (--max-usd)."
     tell(f"Running live on {own.local_model or own.model}, in a throw-away home. {cap}")
-    spend = {"daily_usd": max_usd, "prices": own.spend.prices}
+    shares = {"improvement_share": 1, "scheduled_share": 0, "guests_share": 0}
+    spend = {"daily_usd": max_usd, "change_usd": max_usd, **shares, "prices": own.spend.prices}
+    if secret := own.provider.secret:  # The throw-away home has no secrets.
+        key = Store.open(Home.from_environment()).vault.reveal(secret, "provider:main")
+        own = own.model_copy(
+            update={"provider": own.provider.model_copy(update={"api_key": key, "secret": None})}
+        )
     return Settings(
         **chosen,
         model=own.model,

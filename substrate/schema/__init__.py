@@ -158,6 +158,16 @@ spend = Table(
     Column("settled", Boolean, nullable=False),
 )
 
+spend_totals = Table(
+    "spend_totals",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("change", Text, primary_key=True, index=True),  # Empty outside a change.
+    Column("micro_usd", BigInteger, nullable=False),
+)
+
 # A case outlives its suites, so that removing one and adding it again cannot seal a case that was seen.
 cases = Table(
     "cases",

@@ -9,8 +9,10 @@ from hypothesis import settings as property_settings
 from hypothesis import strategies as st
 
 from runtime.anthropic_api import AnthropicProvider
+from runtime.endpoints import Endpoint
 from substrate.errors import ModelDenied, ModelRejected, ModelUnavailable, SpendRefused
 from substrate.messages import Message, ModelRequest, Text
+from substrate.spend import Reservation, SpendSettings
 from tests.support.model_server import Answer, Hold, Raw, api_error, events_of, sse, text, tool_call
 from workers.settings import Settings
 
@@ -137,7 +139,9 @@ async def test_a_dead_server_is_named():
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         with pytest.raises(ModelUnavailable, match=f"Cannot reach the model server at {address}"):
-            await AnthropicProvider("any", f"http://user:password@{address}", "key", 5).complete(HELLO, 5)
+            await AnthropicProvider(Endpoint("any", f"http://user:password@{address}", 5), "key").complete(
+                HELLO, 5
+            )
 
 
 @pytest.mark.settings(provider={"api_key": "sk-the-key"})
@@ -149,7 +153,7 @@ async def test_the_key_is_scrubbed_from_an_error(runtime, model):
 
 async def test_the_sdk_does_not_send_a_key_that_it_finds_by_itself(model, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "sk-ambient")
-    await AnthropicProvider("any", model.url, "given", 5).complete(HELLO, 5)
+    await AnthropicProvider(Endpoint("any", model.url, 5), "given").complete(HELLO, 5)
     assert "sk-ambient" not in str(model.headers[0])
 
 
@@ -177,8 +181,9 @@ def test_an_unknown_model_is_never_free_unless_it_is_on_loopback():
 def test_no_run_of_reservations_passes_the_cap(store, calls):
     cap = store.spend.today_usd() + 0.5
     for worst, share_used in calls:
+        reservation = Reservation.of(worst, "chat", "any", "test")
         try:
-            reservation = store.spend.reserve(worst, cap_usd=cap, model="any", stream="test")
+            store.spend.reserve(reservation, SpendSettings(daily_usd=cap))
         except SpendRefused:
             continue
         assert store.spend.today_usd() <= cap + 1e-6

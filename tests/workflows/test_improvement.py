@@ -10,7 +10,7 @@ from evals import lifetime, suites
 from evals.gate import threshold
 from substrate import rollback
 from substrate.record import ROOT
-from substrate.schema import spend
+from substrate.schema import spend_totals
 from substrate.verify import verify
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, HARMFUL, NOTE, USELESS, kinds, products, questions, sums, tool, until
@@ -205,7 +205,7 @@ PRICED = {"model": "priced", "provider": {"max_tokens": 10}}
 PRICES = {"priced": {"input": 1, "output": 10_000}}  # Ten cents a call, whatever is asked.
 
 
-@pytest.mark.settings(**PRICED, spend={"daily_usd": 2.5, "prices": PRICES}, gate={"parallel": 1})
+@pytest.mark.settings(**PRICED, spend={"daily_usd": 5, "prices": PRICES}, gate={"parallel": 1})
 async def test_a_trial_that_meets_the_spend_cap_pauses_and_resumes_on_the_same_entry(rig, store):
     change_id = await rig.submit(GOOD)
     await until(lambda: store.changes.get(change_id).paused)
@@ -215,7 +215,7 @@ async def test_a_trial_that_meets_the_spend_cap_pauses_and_resumes_on_the_same_e
         1,
     )
 
-    store.db.execute(update(spend).values(day="2000-01-01"))  # Midnight passes.
+    store.db.execute(update(spend_totals).values(day="2000-01-01"))  # Midnight passes.
 
     change = await rig.outcome(change_id)
     assert (change.state, change.paused, lifetime.current(store, thorough=False).trials) == (

@@ -1,0 +1,48 @@
+"""From settings to models."""
+
+from runtime.endpoints import MAIN
+from runtime.meter import Meter
+from runtime.models import Model, Provider
+from runtime.remote import RemoteProvider
+from runtime.replay import ReplayProvider
+from substrate.store import Store
+from workers.settings import Settings
+
+
+def make_models(settings: Settings, store: Store) -> list[Model]:
+    """The main one first."""
+    meter = Meter(store.spend, settings.spend)
+    further = (_further(settings, store, meter, alias) for alias in settings.models)
+    return [_main(settings, store, meter), *further]
+
+
+def _main(settings: Settings, store: Store, meter: Meter) -> Model:
+    server = settings.provider
+    provider: Provider = RemoteProvider(server.endpoint(MAIN, settings.model), store.vault, server.key)
+    if server.replay:
+        provider = ReplayProvider(server.replay)
+    elif server.reuse:
+        provider = ReplayProvider(server.reuse, provider)
+    return Model(
+        name=settings.local_model or settings.model,
+        endpoint="embedded" if settings.local_model else server.base_url,
+        provider=provider,
+        price=settings.price,
+        max_tokens=server.max_tokens,
+        context_tokens=server.context_tokens,
+        meter=meter,
+    )
+
+
+def _further(settings: Settings, store: Store, meter: Meter, alias: str) -> Model:
+    server = settings.models[alias]
+    return Model(
+        name=server.model,
+        endpoint=server.base_url,
+        provider=RemoteProvider(server.endpoint(alias, server.model), store.vault, server.key),
+        price=settings.price_of(server.model, free=server.on_loopback),
+        max_tokens=server.max_tokens,
+        context_tokens=server.context_tokens,
+        meter=meter,
+        alias=alias,
+    )
