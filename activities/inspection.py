@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+from channels.adapters import check_adapter, is_adapter
 from runtime import builtin, routes
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
 from substrate.policy import Policy
@@ -61,6 +62,9 @@ def _check_file(path: str, text: str) -> None:
             tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InvalidTool(f"it is not valid TOML ({error}). Mend it.") from error
+    if is_adapter(path):
+        check_adapter(path, text)
+        _check_imports(parse(text))
     if not path.endswith(".py"):
         return
     module = parse(text)

@@ -45,7 +45,7 @@ class Store:
         self.controls = Controls(self.record)
         self.watches = Watches(self.db)
         self.traffic = Traffic(self.db, self.watches, self.controls)
-        self.outbox = Outbox(self.db, self.record)
+        self.outbox = Outbox(self.db, self.record, self.vault.scrub)
         self.turns = Turns(self.db, self.record, self.artifacts, self.versions, self.traffic, self.outbox)
         self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend, self.watches)
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 
+from channels.hub import running_hub
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
 from substrate.home import Home
@@ -31,7 +32,9 @@ async def serve(home: Home, settings: Settings, address: str) -> None:
     control, stop = TemporalControl(client, store), asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
-    async with make_worker(client, control, settings, runtime, searchable=searchable):
+    worker = make_worker(client, control, settings, runtime, searchable=searchable)
+    # The hub outlasts the worker's drain, so that the last replies still leave.
+    async with running_hub(runtime, control), worker:
         await control.enqueue_change()
         ready_marker(home).write_text(str(os.getpid()))
         while not stop.is_set():

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any, assert_never, get_args
 
+from runtime.builtin import adapters
 from runtime.context import Builtin, Site, ToolOutput
 from runtime.signatures import Signature
 from substrate.events import Disruption, Event, GuardianActed, GuardianAsked, GuardianNoted
@@ -31,17 +32,21 @@ _NO_GUARDIAN = ToolOutput(
     "No guardian is running, so nothing can be started, stopped or restarted. Ask your owner to run `pawl up`.",
     is_error=True,
 )
-_NOT_BUILT = {
-    "restart_adapters": "Nothing was restarted: Pawl has no channel adapters.",
-    "restart_scheduler": "Nothing was restarted: Pawl has no scheduler.",
-}
+_NO_SUCH_ACTION = ToolOutput(f"There is no such action. Give one of: {', '.join(ACTIONS)}.", is_error=True)
+_SYNCED = ToolOutput("The scheduler was given the stored tasks again.")
 
 
 async def _act(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     store, action = site.runtime.store, arguments["action"]
     supervision, processes = Supervision(store), site.runtime.guardian.processes()
-    if action not in ACTIONS or action in _NOT_BUILT:
-        return _nothing_to_do(action)
+    if action not in ACTIONS:
+        return _NO_SUCH_ACTION
+    if action == "restart_adapters":
+        return adapters.restart(site)
+    if action == "restart_scheduler":
+        if site.control:
+            await site.control.sync_schedules()
+        return _SYNCED
     if action == "logs":
         return ToolOutput("\n".join(map(_log_line, supervision.latest(MAX_LOG_LINES))) or _NO_LOG)
     if action == "build":
@@ -68,14 +73,10 @@ async def _act_nothing(site: Site, arguments: dict[str, Any]) -> ToolOutput:
         "build": _BUILDS,
         "logs": ToolOutput(_NO_LOG),
         "start_services": _started(processes, withdrew=False),
+        "restart_adapters": adapters.NOTHING_TO_RESTART,
+        "restart_scheduler": _SYNCED,
     }
-    return answers.get(action) or _nothing_to_do(action)
-
-
-def _nothing_to_do(action: str) -> ToolOutput:
-    if action in _NOT_BUILT:
-        return ToolOutput(_NOT_BUILT[action])
-    return ToolOutput(f"There is no such action. Give one of: {', '.join(ACTIONS)}.", is_error=True)
+    return answers.get(action, _NO_SUCH_ACTION)
 
 
 def _status(processes: dict[str, bool], pending: list[Disruption]) -> ToolOutput:

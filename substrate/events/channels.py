@@ -1,8 +1,56 @@
-"""What happens to a chat channel."""
+"""What happens to a chat channel. The agent may read it all, so none of it holds a message's text."""
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+ArrivalOutcome = Literal[
+    "owner_turn",
+    "guest_turn",
+    "held",
+    "dropped",
+    "refused",
+    "limited",
+    "unfit",
+    "paired",
+    "stopped",
+    "rated",
+    "pressed",
+    "ignored",
+]
+DeliveryOutcome = Literal["sent", "failed", "unconfirmed"]
+
+
+def channel_stream(channel: str) -> str:
+    return f"channel/{channel}"
+
+
+class ChannelStateChanged(BaseModel, frozen=True):
+    kind: Literal["channel_state_changed"] = "channel_state_changed"
+    state: Literal["connected", "failing", "stopped"]
+    detail: str = ""
+
+
+class ChannelSwitched(BaseModel, frozen=True):
+    """By the agent. What the owner does is in the `configuration` stream."""
+
+    kind: Literal["channel_switched"] = "channel_switched"
+    action: Literal["enable", "disable", "restart"]
+    turn: str
+
+
+class ArrivalHandled(BaseModel, frozen=True):
+    kind: Literal["arrival_handled"] = "arrival_handled"
+    sender: str = Field(description="The service's id for the person.")
+    outcome: ArrivalOutcome
+    turn: str | None = None
+
+
+class AdapterFailed(BaseModel, frozen=True):
+    kind: Literal["adapter_failed"] = "adapter_failed"
+    function: str
+    version: str
+    detail: str
 
 
 class DeliveryQueued(BaseModel, frozen=True):
@@ -10,4 +58,13 @@ class DeliveryQueued(BaseModel, frozen=True):
     delivery: str
 
 
-ChannelEvent = DeliveryQueued
+class DeliveryEnded(BaseModel, frozen=True):
+    kind: Literal["delivery_ended"] = "delivery_ended"
+    delivery: str
+    outcome: DeliveryOutcome
+    detail: str = ""
+
+
+ChannelEvent = (
+    ChannelStateChanged | ChannelSwitched | ArrivalHandled | AdapterFailed | DeliveryQueued | DeliveryEnded
+)

@@ -1,0 +1,18 @@
+"""A library's exception in words that are safe to keep: its text may hold a token, as in a URL."""
+
+from substrate.encoding import excerpt
+from substrate.errors import PawlError
+from substrate.store import Store
+
+MAX_CHARS = 500
+
+
+def describe(store: Store, error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = (
+        str(error) if isinstance(error, PawlError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    )
+    # Before it is cut, or half of a secret could be left.
+    scrubbed = store.vault.scrub(text.encode(errors="replace").decode())
+    return " ".join(excerpt(scrubbed, MAX_CHARS).split())

@@ -1,0 +1,219 @@
+"""What comes in: each arrival is dealt with once, in one transaction, before it is acknowledged."""
+
+import asyncio
+import re
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from channels.admission import Standing, standing
+from channels.buttons import Buttons
+from channels.intake import Intake
+from channels.transport import Message, Press, Reaction, Traits
+from channels.waking import Wake, Waker
+from evals.canary.review import review, review_rating
+from runtime.context import Runtime
+from substrate import attachments
+from substrate.arrivals import Admitted, Arrivals
+from substrate.channels import Channel, Channels
+from substrate.encoding import canonical, digest
+from substrate.errors import BadInput, NotReady
+from substrate.events.channels import ArrivalOutcome
+from substrate.pairing import Pairing
+from substrate.people import Address
+from substrate.shelves import Shelf
+from substrate.turns import check_text
+
+GUEST_MESSAGES_AN_HOUR = 20
+ALL_GUESTS_AN_HOUR = 100
+STRANGERS_ANSWERED_A_DAY = 20
+_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+
+_PAIR = re.compile(r"^(?:subject: *)?/?(?:pair|start) +([a-z0-9]{4}-[a-z0-9]{4})\s*$", re.I | re.M | re.A)
+_STOP = re.compile(r"(/?)stop(?:@\w+)?[.!]*", re.I)
+_STRANGER = "This agent is private. If its owner gave you a code, send: pair CODE"
+
+
+class _Cursor(BaseModel):
+    value: str
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    outcome: ArrivalOutcome
+    answer: str | None = None
+    turn: str | None = None
+    held: Admitted | None = None
+    then: Wake | None = None
+    noteworthy: bool = True
+    """False for what anyone can repeat at will, which must not fill the record."""
+
+
+class Reception:
+    """The `Inbox` of one transport."""
+
+    def __init__(self, runtime: Runtime, control: Waker, name: str, traits: Traits) -> None:
+        self._store, self._control, self._name, self._traits = runtime.store, control, name, traits
+        self._channels, self._arrivals = Channels(self._store), Arrivals(self._store.db, name)
+        self._cursors = Shelf(self._store.db, None, "channel_cursor", _Cursor)
+        self._intake, self._account = Intake(runtime, control, name), ""
+        self._follow_ups: asyncio.Queue[Wake] = asyncio.Queue()
+        self._follow_ups.put_nowait(self._intake.release_held)
+        self.connected = asyncio.Event()
+
+    def ready(self, account: str) -> None:
+        self._account = account
+        self.connected.set()
+
+    def cursor(self) -> str | None:
+        saved = self._cursors.get(f"{self._name}/{self._account}")
+        return saved.value if saved else None
+
+    def save_cursor(self, cursor: str) -> None:
+        if cursor != self.cursor():
+            self._cursors.put(f"{self._name}/{self._account}", _Cursor(value=cursor))
+
+    def accept(self, incoming: Message | Reaction | Press) -> None:
+        store, incoming = self._store, _storable(incoming)
+        with store.db.transaction():
+            if (channel := self._channels.find(self._name)) is None or channel.disabled_by:
+                raise NotReady(f"The channel {self._name} is not enabled.")
+            if self._arrivals.seen(self._account, incoming.id):
+                return
+            verdict = self._judge(channel, incoming)
+            self._arrivals.add(self._account, incoming.id, incoming.sender, verdict.outcome, verdict.held)
+            if verdict.noteworthy and not verdict.held:
+                self._intake.note(incoming.sender, verdict.outcome, verdict.turn)
+            if verdict.answer:
+                store.outbox.put(
+                    self._address(incoming), verdict.answer, f"answer:{self._id(incoming)}", private=False
+                )
+        if verdict.then:
+            self._follow_ups.put_nowait(verdict.then)
+
+    async def follow_up(self) -> None:
+        """Until cancelled, do what `accept` could not wait for."""
+        while True:
+            await (await self._follow_ups.get())()
+
+    def _judge(self, channel: Channel, incoming: Message | Reaction | Press) -> _Verdict:
+        who = standing(channel, self._traits, incoming)
+        if isinstance(incoming, Message):
+            if paired := self._pair(incoming):
+                return paired
+            return self._message(channel, incoming, who) if who else self._refuse(incoming)
+        if who and isinstance(incoming, Reaction) and (turn := self._rate(incoming, who)):
+            return _Verdict("rated", turn=turn)
+        if who and isinstance(incoming, Press) and who.sender.has_authority:
+            answer, then = Buttons(self._store).press(incoming.data, self._control)
+            return _Verdict("pressed", answer, then=then)
+        return _Verdict("ignored", noteworthy=False)
+
+    def _pair(self, message: Message) -> _Verdict | None:
+        if not (found := _PAIR.search(message.text[:1000])):
+            return None
+        chat = message.chat if message.private else None
+        role = Pairing(self._store, self._name).redeem(found[1], message.sender, chat)
+        if role is None:
+            return None
+        return _Verdict("paired", f"Paired: you are {'the owner' if role == 'owner' else 'a guest'} here.")
+
+    def _refuse(self, message: Message) -> _Verdict:
+        lately = self._arrivals.senders(_DAY, "refused")
+        first = message.sender not in lately and len(lately) < STRANGERS_ANSWERED_A_DAY
+        # Where a name can be forged, the answer would go to someone who never wrote.
+        answered = first and message.private and self._traits.authenticates
+        return _Verdict("refused", _STRANGER if answered else None, noteworthy=first)
+
+    def _message(self, channel: Channel, message: Message, who: Standing) -> _Verdict:
+        if (
+            message.private
+            and (member := channel.members.get(message.sender))
+            and member.chat != message.chat
+        ):
+            found = member.model_copy(update={"chat": message.chat})
+            self._channels.update(self._name, members={**channel.members, message.sender: found})
+        stop = _STOP.fullmatch(message.text.strip())
+        if stop and (stopped := self._stop(who.conversation)):
+            return stopped
+        if not who.is_owner and (limited := self._limit(channel, message)):
+            return limited
+        if stop and stop[1]:
+            return _Verdict("unfit", "No turn is being answered.")
+        if problem := _problem(message):
+            return _Verdict("unfit", problem)
+        admitted = self._admit(message, who)
+        if self._intake.must_hold():
+            return _Verdict("held", held=admitted, then=self._intake.release_held)
+        turn = self._intake.receive(admitted, admitted.text)
+        wake = partial(self._control.deliver_turn, who.conversation, turn)
+        return _Verdict(admitted.outcome, turn=turn, then=wake)
+
+    def _stop(self, conversation: str) -> _Verdict | None:
+        """The turn's ending goes to its sender as any other does, and so tells them."""
+        if turn := self._store.turns.stop(conversation):
+            review(self._store)
+            told = self._store.turns.message(turn).reply_to is not None
+            return _Verdict("stopped", None if told else "Stopped.", turn)
+        return _Verdict("stopped", "Stopped.") if self._intake.drop_held(conversation) else None
+
+    def _limit(self, channel: Channel, message: Message) -> _Verdict | None:
+        lately = self._arrivals.senders(_HOUR, "guest_turn", "held", "dropped", "unfit")
+        members = channel.members
+        by_guests = sum(
+            count for id, count in lately.items() if id not in members or members[id].role == "guest"
+        )
+        if lately.get(message.sender, 0) < GUEST_MESSAGES_AN_HOUR and by_guests < ALL_GUESTS_AN_HOUR:
+            return None
+        limited = self._arrivals.senders(_HOUR, "limited")
+        first = message.sender not in limited and len(limited) < ALL_GUESTS_AN_HOUR
+        answer = "That is too many messages for now, so it was not read. Try again in an hour."
+        return _Verdict("limited", answer if first and self._traits.authenticates else None, noteworthy=first)
+
+    def _rate(self, reaction: Reaction, who: Standing) -> str | None:
+        store = self._store
+        turn = store.outbox.turn_of(self._name, reaction.chat, reaction.message)
+        if turn is None or store.turns.message(turn).sender.person != who.sender.person:
+            return None
+        store.turns.rate(turn, reaction.rating, None)
+        review_rating(store, turn)
+        return turn
+
+    def _admit(self, message: Message, who: Standing) -> Admitted:
+        return Admitted(
+            id=self._id(message),
+            conversation=who.conversation,
+            sender=who.sender,
+            sender_id=message.sender,
+            sender_name=message.sender_name,
+            private=message.private,
+            reply_to=self._address(message),
+            text=self._store.vault.scrub(message.text),
+            files=[(file.name, self._store.artifacts.put(file.content)) for file in message.files],
+        )
+
+    def _id(self, incoming: Message | Reaction | Press) -> str:
+        return digest(canonical([self._name, self._account, incoming.id]))[:32]
+
+    def _address(self, incoming: Message | Reaction | Press) -> Address:
+        return Address(channel=self._name, to=incoming.chat, thread=incoming.thread)
+
+
+def _problem(message: Message) -> str | None:
+    try:
+        if message.text or not message.files:
+            check_text(message.text, "message")
+        attachments.check(message.files)
+    except BadInput as error:
+        return message.problem or str(error)
+    return message.problem
+
+
+def _storable(incoming: Message | Reaction | Press) -> Message | Reaction | Press:
+    """JSON can carry half of a surrogate pair. The database would refuse it at every redelivery."""
+    texts = ((name, value) for name, value in vars(incoming).items() if isinstance(value, str))
+    mended: dict[str, Any] = {name: text.encode(errors="replace").decode() for name, text in texts}
+    return replace(incoming, **mended)
