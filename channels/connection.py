@@ -31,7 +31,7 @@ class Connection:
     def __init__(self, runtime: Runtime, control: Waker, channel: Channel) -> None:
         self._runtime, self._store, self._control, self._channel = runtime, runtime.store, control, channel
         self._channels = Channels(runtime.store)
-        self._secrets: dict[str, str] | None = None
+        self._secrets: dict[str, str] = {}
         self._courier: Courier | None = None
         self.kind: kinds.Kind | None = None
         self.task = asyncio.create_task(self._keep_up())
@@ -40,14 +40,17 @@ class Connection:
         """Whether it runs with what the channel has now. Who may write is read at each message."""
         if channel.run != self._channel.run:
             return False
-        try:
-            return self.kind is None or kinds.read_secrets(self._store, self.kind, channel) == self._secrets
-        except BadInput:
-            return self._secrets is None
+        return (
+            self.kind is None or kinds.stored_secrets(self._store, self.kind, channel.name) == self._secrets
+        )
 
     def look(self) -> None:
         if self._courier:
             self._courier.look()
+
+    async def flush(self) -> None:
+        if self._courier:
+            await self._courier.flush()
 
     def stop(self) -> None:
         if not self.task.cancelling():
@@ -80,7 +83,8 @@ class Connection:
         channel = self._channel
         # Some of the libraries take a second to import.
         kind = self.kind = await asyncio.to_thread(kinds.load, channel.kind)
-        self._secrets = kinds.read_secrets(self._store, kind, channel)
+        self._secrets = kinds.stored_secrets(self._store, kind, channel.name)
+        kinds.check_secrets(kind, channel.name, self._secrets)
         transport = kind.connect(kinds.read_options(kind, channel.options), self._secrets)
         reception = Reception(self._runtime, self._control, channel.name, kind.TRAITS)
         courier = Courier(self._runtime, channel.name, kind.TRAITS, transport)

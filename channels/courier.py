@@ -5,11 +5,10 @@ Each chat has a task of its own: its messages keep their order, and hold up no o
 
 import asyncio
 import itertools
-import logging
 import time
 
 from channels.adapters import Adapter
-from channels.failures import describe
+from channels.failures import describe, surviving
 from channels.splitting import split
 from channels.transport import Button, NotSent, Outgoing, Refused, Traits, Transport
 from runtime.context import Runtime
@@ -17,8 +16,6 @@ from substrate.channels import Channels
 from substrate.encoding import canonical, digest
 from substrate.events.channels import DeliveryOutcome
 from substrate.outbox import Delivery, Part, State
-
-log = logging.getLogger(__name__)
 
 SEND_SECONDS = 90
 FIRST_PAUSE_SECONDS = 1.0
@@ -35,11 +32,8 @@ _CUT_OFF = "Pawl stopped, or lost the connection, while it was sending."
 
 class Courier:
     def __init__(self, runtime: Runtime, channel: str, traits: Traits, transport: Transport) -> None:
-        self._store, self._outbox, self._adapter = (
-            runtime.store,
-            runtime.store.outbox,
-            Adapter(runtime, channel),
-        )
+        self._store, self._outbox = runtime.store, runtime.store.outbox
+        self._adapter = Adapter(runtime, channel)
         self._channel, self._traits, self._transport = channel, traits, transport
         self._chats: dict[str, asyncio.Task[None]] = {}
         self._sending: set[str] = set()
@@ -48,6 +42,12 @@ class Courier:
     def look(self) -> None:
         for chat in self._outbox.waiting(self._channel).keys() - self._chats.keys():
             self._chats[chat] = asyncio.create_task(self._serve(chat))
+
+    async def flush(self) -> None:
+        """Give what is waiting a moment to leave."""
+        self.look()
+        if self._chats:
+            await asyncio.wait(self._chats.values(), timeout=CLOSE_SECONDS)
 
     async def close(self) -> None:
         """A send that is under way gets a moment to end: cut off, it would be in doubt."""
@@ -62,10 +62,9 @@ class Courier:
 
     async def _serve(self, chat: str) -> None:
         try:
-            while not self._closing and (delivery := self._outbox.next(self._channel, chat)):
-                await self._deliver(delivery)
-        except Exception as error:  # The hub's next look tries again.
-            log.warning("Channel %s could not deliver: %s", self._channel, describe(self._store, error))
+            with surviving(self._store):
+                while not self._closing and (delivery := self._outbox.next(self._channel, chat)):
+                    await self._deliver(delivery)
         finally:
             del self._chats[chat]
 

@@ -1,5 +1,6 @@
 """The kinds of channel. A kind's module, and its library, is imported only when a channel needs it."""
 
+import contextlib
 import importlib
 from collections.abc import Mapping
 from typing import Any, Protocol, cast
@@ -7,7 +8,6 @@ from typing import Any, Protocol, cast
 from pydantic import BaseModel, ValidationError
 
 from channels.transport import Traits, Transport
-from substrate.channels import Channel, secret_name
 from substrate.errors import BadInput
 from substrate.store import Store
 
@@ -39,6 +39,23 @@ def read_options(kind: Kind, given: Mapping[str, Any]) -> BaseModel:
         raise BadInput(f"{problems}. Give each option as --set KEY=VALUE. This kind has: {known}.") from None
 
 
-def read_secrets(store: Store, kind: Kind, channel: Channel) -> dict[str, str]:
-    binding = f"channel:{channel.name}"
-    return {each: store.vault.reveal(secret_name(channel.name, each), binding) for each in kind.SECRETS}
+def stored_secrets(store: Store, kind: Kind, channel: str) -> dict[str, str]:
+    found = {}
+    for each in (*kind.SECRETS, *getattr(kind, "OPTIONAL_SECRETS", ())):
+        with contextlib.suppress(BadInput):
+            found[each] = store.vault.reveal(secret_name(channel, each), binding(channel))
+    return found
+
+
+def check_secrets(kind: Kind, channel: str, secrets: Mapping[str, str]) -> None:
+    if missing := [secret_name(channel, each) for each in kind.SECRETS if each not in secrets]:
+        commands = " and ".join(f"`pawl secret set {name} --for {binding(channel)}`" for name in missing)
+        raise BadInput(f"The channel {channel} lacks a secret. Run {commands}.")
+
+
+def secret_name(channel: str, secret: str) -> str:
+    return f"{channel}_{secret}"
+
+
+def binding(channel: str) -> str:
+    return f"channel:{channel}"

@@ -49,7 +49,7 @@ class _Verdict:
     held: Admitted | None = None
     then: Wake | None = None
     noteworthy: bool = True
-    """False for what anyone can repeat at will, which must not fill the record."""
+    """False for what anyone can repeat at will, which must not fill the disk. It has no effect."""
 
 
 class Reception:
@@ -84,8 +84,10 @@ class Reception:
             if self._arrivals.seen(self._account, incoming.id):
                 return
             verdict = self._judge(channel, incoming)
+            if not verdict.noteworthy:
+                return
             self._arrivals.add(self._account, incoming.id, incoming.sender, verdict.outcome, verdict.held)
-            if verdict.noteworthy and not verdict.held:
+            if not verdict.held:
                 self._intake.note(incoming.sender, verdict.outcome, verdict.turn)
             if verdict.answer:
                 store.outbox.put(
@@ -129,13 +131,7 @@ class Reception:
         return _Verdict("refused", _STRANGER if answered else None, noteworthy=first)
 
     def _message(self, channel: Channel, message: Message, who: Standing) -> _Verdict:
-        if (
-            message.private
-            and (member := channel.members.get(message.sender))
-            and member.chat != message.chat
-        ):
-            found = member.model_copy(update={"chat": message.chat})
-            self._channels.update(self._name, members={**channel.members, message.sender: found})
+        self._learn_chat(channel, message)
         stop = _STOP.fullmatch(message.text.strip())
         if stop and (stopped := self._stop(who.conversation)):
             return stopped
@@ -143,6 +139,8 @@ class Reception:
             return limited
         if stop and stop[1]:
             return _Verdict("unfit", "No turn is being answered.")
+        # Before it is measured, as a secret's mark can be longer than the secret.
+        message = replace(message, text=self._store.vault.scrub(message.text))
         if problem := _problem(message):
             return _Verdict("unfit", problem)
         admitted = self._admit(message, who)
@@ -151,6 +149,13 @@ class Reception:
         turn = self._intake.receive(admitted, admitted.text)
         wake = partial(self._control.deliver_turn, who.conversation, turn)
         return _Verdict(admitted.outcome, turn=turn, then=wake)
+
+    def _learn_chat(self, channel: Channel, message: Message) -> None:
+        """Where a name can be forged it is learnt once, or a forger could have the owner's replies sent elsewhere."""
+        member = channel.members.get(message.sender)
+        if member and message.private and (member.chat is None or self._traits.authenticates):
+            found = member.model_copy(update={"chat": message.chat})
+            self._channels.update(self._name, members={**channel.members, message.sender: found})
 
     def _stop(self, conversation: str) -> _Verdict | None:
         """The turn's ending goes to its sender as any other does, and so tells them."""
@@ -178,6 +183,9 @@ class Reception:
         turn = store.outbox.turn_of(self._name, reaction.chat, reaction.message)
         if turn is None or store.turns.message(turn).sender.person != who.sender.person:
             return None
+        lately = self._arrivals.senders(_HOUR, "rated").get(reaction.sender, 0)
+        if not who.is_owner and lately >= GUEST_MESSAGES_AN_HOUR:
+            return None
         store.turns.rate(turn, reaction.rating, None)
         review_rating(store, turn)
         return turn
@@ -191,7 +199,7 @@ class Reception:
             sender_name=message.sender_name,
             private=message.private,
             reply_to=self._address(message),
-            text=self._store.vault.scrub(message.text),
+            text=message.text,
             files=[(file.name, self._store.artifacts.put(file.content)) for file in message.files],
         )
 
@@ -215,5 +223,11 @@ def _problem(message: Message) -> str | None:
 def _storable(incoming: Message | Reaction | Press) -> Message | Reaction | Press:
     """JSON can carry half of a surrogate pair. The database would refuse it at every redelivery."""
     texts = ((name, value) for name, value in vars(incoming).items() if isinstance(value, str))
-    mended: dict[str, Any] = {name: text.encode(errors="replace").decode() for name, text in texts}
+    mended: dict[str, Any] = {name: _whole(text) for name, text in texts}
+    if isinstance(incoming, Message):
+        mended["files"] = [attachments.File(_whole(file.name), file.content) for file in incoming.files]
     return replace(incoming, **mended)
+
+
+def _whole(text: str) -> str:
+    return text.encode(errors="replace").decode()

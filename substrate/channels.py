@@ -41,10 +41,6 @@ class Channel(BaseModel, frozen=True):
         return {each.chat: each for each in self.members.values() if each.role == "owner" and each.chat}
 
 
-def secret_name(channel: str, secret: str) -> str:
-    return f"{channel}_{secret}"
-
-
 def unknown(name: str, known: Collection[str]) -> BadInput:
     others = f"There are: {', '.join(known)}." if known else "There are none yet."
     return BadInput(

@@ -49,6 +49,14 @@ def check_text(text: str, what: str) -> None:
         )
 
 
+def _told(ending: Ending, sender: Sender) -> str:
+    """Why a turn failed can name the owner's provider, spending or harness, so a guest is not told."""
+    if isinstance(ending, Replied):
+        return ending.text
+    hidden = sender.is_guest and ending.cause != "stopped"
+    return "The agent could not answer that. Try again later." if hidden else ending.reason
+
+
 class Turns:
     def __init__(
         self,
@@ -170,9 +178,9 @@ class Turns:
             if was_waiting and (started := self.started(stream, ending.turn)):
                 since = (event.payload for event in self._record.read(stream, after=started.seq))
                 self._traffic.settle(ending.turn, list(since))
-            if was_waiting and (address := self.message(ending.turn).reply_to):
-                text = first.text if isinstance(first, Replied) else first.reason
-                self._outbox.put(address, text, key=f"reply:{ending.turn}", turn=ending.turn)
+            if was_waiting and (message := self.message(ending.turn)).reply_to:
+                text = _told(first, message.sender)
+                self._outbox.put(message.reply_to, text, key=f"reply:{ending.turn}", turn=ending.turn)
             self._record.anchor(stream)
         return first
 

@@ -1,15 +1,12 @@
 """Chat channels, and who may use them."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from pawl.commands import Json, open_store
 from pawl.console import result
-
-if TYPE_CHECKING:
-    from substrate.store import Store
 
 app = typer.Typer()
 channel = typer.Typer(
@@ -32,18 +29,19 @@ def add(
 ) -> None:
     """Add a channel, or replace its options. Secrets are asked for, unless `pawl secret set` stored them."""
     from channels import kinds
-    from substrate.channels import Channels, secret_name
+    from substrate.channels import Channels
 
     store, module = open_store(check_settings=False), kinds.load(kind)
     channels, given = Channels(store), _pairs(settings or [])
     channels.check_addable(name, kind)
     options = kinds.read_options(module, given)
-    secrets = {each: _secret(store, name, each) for each in module.SECRETS}
+    stored = kinds.stored_secrets(store, module, name)
+    typed = {each: _ask(name, each) for each in module.SECRETS if each not in stored and sys.stdin.isatty()}
+    kinds.check_secrets(module, name, secrets := {**stored, **typed})
     module.connect(options, secrets)  # It reaches nothing yet, and refuses a secret of the wrong form.
     with store.db.transaction():
-        for each, value in secrets.items():
-            if _stored(store, name, each) != value:
-                store.vault.put(secret_name(name, each), value, [f"channel:{name}"])
+        for each, value in typed.items():
+            store.vault.put(kinds.secret_name(name, each), value, [kinds.binding(name)])
         added = channels.add(name, kind, given)
     then = "" if added.members else f" It answers nobody until you run `pawl channel pair {name}`."
     result(as_json, {"name": name, "kind": kind, "options": given}, f"Added {name}.{then}")
@@ -55,24 +53,8 @@ def _pairs(settings: list[str]) -> dict[str, str]:
     return dict(each.split("=", 1) for each in settings)
 
 
-def _stored(store: "Store", name: str, secret: str) -> str | None:
-    from substrate.channels import secret_name
-    from substrate.errors import BadInput
-
-    try:
-        return store.vault.reveal(secret_name(name, secret), f"channel:{name}")
-    except BadInput:
-        return None
-
-
-def _secret(store: "Store", name: str, secret: str) -> str:
-    from substrate.channels import secret_name
-
-    if sys.stdin.isatty() and _stored(store, name, secret) is None:
-        return str(
-            typer.prompt(f"The {secret.replace('_', ' ')} of {name}", hide_input=True, err=True)
-        ).strip()
-    return store.vault.reveal(secret_name(name, secret), f"channel:{name}")
+def _ask(name: str, secret: str) -> str:
+    return str(typer.prompt(f"The {secret.replace('_', ' ')} of {name}", hide_input=True, err=True)).strip()
 
 
 @channel.command("list", epilog="Example: pawl channel list")
@@ -87,12 +69,12 @@ def list_(as_json: Json = False) -> None:
 def remove(name: Name, yes: Yes = False, as_json: Json = False) -> None:
     """Remove a channel with its pairings and secrets. Its conversations stay in the record."""
     from channels import kinds
-    from substrate.channels import Channels, secret_name
+    from substrate.channels import Channels
     from substrate.errors import BadInput
     from substrate.pairing import Pairing
 
     store = open_store(check_settings=False)
-    secrets = kinds.load(Channels(store).get(name).kind).SECRETS
+    secrets = kinds.stored_secrets(store, kinds.load(Channels(store).get(name).kind), name)
     if not yes:
         if not sys.stdin.isatty():
             raise BadInput(
@@ -103,8 +85,7 @@ def remove(name: Name, yes: Yes = False, as_json: Json = False) -> None:
         Pairing(store, name).withdraw()
         Channels(store).remove(name)
         for each in secrets:
-            if _stored(store, name, each) is not None:
-                store.vault.remove(secret_name(name, each))
+            store.vault.remove(kinds.secret_name(name, each))
     result(as_json, {"name": name, "removed": True}, f"Removed {name}.")
 
 
