@@ -63,6 +63,8 @@ class Pairing:
         return None
 
     def admit(self, sender: str, role: Role, chat: str | None = None) -> None:
+        if not sender.strip():
+            raise BadInput("The sender is empty. Give their id on the service, or pair them with a code.")
         with self._store.db.transaction():
             members = self._channels.get(self._name).members
             chat = chat or (members[sender].chat if sender in members else None)

@@ -1,0 +1,63 @@
+from substrate import adoption
+from substrate.actions import Actions
+from substrate.channels import Channels
+from tests.support.live import adopted, proved
+from tests.support.samples import until
+
+
+def waiting(store, name="a"):
+    return store.changes.advance(proved(store, name, "high").id, state="awaiting_approval")
+
+
+def state(store, change):
+    return store.changes.get(change.id).state
+
+
+async def test_the_owner_approves_a_change_with_one_tap_and_undoes_it_with_another(running, chat, store):
+    change = waiting(store)
+    chat.press(await chat.heard(f"Adopt {change.id}"), "Approve")
+    await until(lambda: running.control.wake_change.await_count)
+    assert adoption.adopt(store, change.id).state == "adopted"
+    chat.press(await chat.heard(f"Adopted {change.id}"), "Undo")
+    assert (state(store, change), store.incumbent()) == ("rolled_back", change.base)
+
+
+async def test_a_question_is_put_once_and_its_first_answer_stands(running, chat, store):
+    change = waiting(store)
+    question = await chat.heard(change.id)
+    await running.restart()
+    chat.press(question, "Reject")
+    chat.press(question, "Approve")
+    await chat.heard("is rejected now")
+    assert (state(store, change), [each for each in chat.sent if each.buttons]) == ("rejected", [question])
+
+
+async def test_a_button_holds_only_for_the_candidate_that_was_shown(chat, store):
+    change = waiting(store)
+    question = await chat.heard(change.id)
+    rebased = store.changes.advance(change.id, candidate=proved(store, "b").candidate)
+    chat.press(question, "Approve")
+    await chat.heard("an earlier candidate")
+    assert state(store, change) == "awaiting_approval"
+    chat.press(await chat.heard(rebased.candidate[:12]), "Approve")
+    assert adoption.is_approved(store.changes.get(change.id))
+
+
+async def test_undo_does_not_take_later_changes_with_it(chat, store):
+    news = await chat.heard(adopted(store, "a").id)
+    later = adopted(store, "b")
+    chat.press(news, "Undo")
+    await chat.heard("Later changes were built on")
+    assert store.incumbent() == later.candidate
+
+
+async def test_only_the_verified_owner_in_private_can_press(running, chat, store):
+    mail = await running.add("mail", authenticates=False)
+    Channels(store).update("chat", open=True)
+    change = waiting(store)
+    question, letter = await chat.heard(change.id), await mail.heard(change.id)
+    chat.press(question, "Approve", sender="bob")
+    chat.press(question, "Approve", group="club")
+    mail.press(question, "Approve")
+    assert state(store, change) == "awaiting_approval"
+    assert not letter.buttons and f"pawl approve {change.id} --candidate" in letter.text
