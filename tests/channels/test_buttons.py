@@ -61,3 +61,16 @@ async def test_only_the_verified_owner_in_private_can_press(running, chat, store
     mail.press(question, "Approve")
     assert state(store, change) == "awaiting_approval"
     assert not letter.buttons and f"pawl approve {change.id} --candidate" in letter.text
+
+
+async def test_a_marked_call_is_decided_once_and_its_turn_is_delivered(running, chat, store):
+    actions, turn = Actions(store), store.turns.receive("main", "Tidy up.")
+    for command, label in [("ls", "Approve"), ("rm notes", "Reject")]:
+        action = actions.ask("main", turn, "shell", {"command": command})
+        question = await chat.heard(action.summary)
+        chat.press(question, label)
+        chat.press(question, "Approve")
+    _, approved, rejected = (turn for _, turn in store.turns.unanswered())
+    assert (actions.approved_for(approved).input, actions.approved_for(rejected)) == ({"command": "ls"}, None)
+    await until(lambda: running.control.deliver_turn.await_count == 2)
+    running.control.deliver_turn.assert_awaited_with("main", rejected)

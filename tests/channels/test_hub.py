@@ -9,7 +9,7 @@ from runtime.builtin import adapters, guardian
 from runtime.context import Site
 from substrate.channels import MAX_SWITCHES_AN_HOUR, Channels
 from substrate.errors import BadInput
-from substrate.people import OWNER, SCHEDULER, Sender
+from substrate.people import OWNER, SCHEDULER, Address, Sender
 from substrate.record import new_id
 from tests.support.chat_service import answer
 from tests.support.live import told
@@ -38,7 +38,7 @@ async def test_f21_a_token_in_an_exceptions_text_reaches_no_log_record_chat_or_t
     chat.fates = [NotSent(url), RuntimeError(url)]
     await call("guardian_action", action="restart_adapters")
     await until(lambda: len(chat.connections) == 4 and chat.inbox)
-    answer(store, chat.say(f"Is it {TOKEN}?"), f"It is {TOKEN}.")
+    store.outbox.put(Address(channel="chat", to="ann"), f"It is {TOKEN}.", "key", chat.say(f"Is it {TOKEN}?"))
     await chat.heard("may not have arrived")
     listed = await call("list_adapter_events", name="chat")
     stored = b"".join(path.read_bytes() for path in store.home.path.glob("pawl.db*")).decode("latin-1")
