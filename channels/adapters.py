@@ -81,7 +81,7 @@ class Adapter:
         except BadInput as error:
             self._note("inbound", error)
             return message.text
-        return result and result.text
+        return result.text if result else None
 
     async def outbound(self, text: str) -> str:
         if not self.defines("outbound"):

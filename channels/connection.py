@@ -84,8 +84,8 @@ class Connection:
         # Some of the libraries take a second to import.
         kind = self.kind = await asyncio.to_thread(kinds.load, channel.kind)
         self._secrets = kinds.stored_secrets(self._store, kind, channel.name)
-        kinds.check_secrets(kind, channel.name, self._secrets)
-        transport = kind.connect(kinds.read_options(kind, channel.options), self._secrets)
+        secrets = kinds.complete_secrets(self._store, kind, channel.name, self._secrets)
+        transport = kind.connect(kinds.read_options(kind, channel.options), secrets)
         reception = Reception(self._runtime, self._control, channel.name, kind.TRAITS)
         courier = Courier(self._runtime, channel.name, kind.TRAITS, transport)
         tasks: list[asyncio.Task[Any]] = [

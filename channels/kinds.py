@@ -43,14 +43,18 @@ def stored_secrets(store: Store, kind: Kind, channel: str) -> dict[str, str]:
     found = {}
     for each in (*kind.SECRETS, *getattr(kind, "OPTIONAL_SECRETS", ())):
         with contextlib.suppress(BadInput):
-            found[each] = store.vault.reveal(secret_name(channel, each), binding(channel))
+            found[each] = _reveal(store, channel, each)
     return found
 
 
-def check_secrets(kind: Kind, channel: str, secrets: Mapping[str, str]) -> None:
-    if missing := [secret_name(channel, each) for each in kind.SECRETS if each not in secrets]:
-        commands = " and ".join(f"`pawl secret set {name} --for {binding(channel)}`" for name in missing)
-        raise BadInput(f"The channel {channel} lacks a secret. Run {commands}.")
+def complete_secrets(store: Store, kind: Kind, channel: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Raises the vault's `BadInput` for one that the kind needs and the vault cannot give."""
+    missing = (each for each in kind.SECRETS if each not in given)
+    return {**given, **{each: _reveal(store, channel, each) for each in missing}}
+
+
+def _reveal(store: Store, channel: str, secret: str) -> str:
+    return store.vault.reveal(secret_name(channel, secret), binding(channel))
 
 
 def secret_name(channel: str, secret: str) -> str:

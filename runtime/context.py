@@ -25,8 +25,6 @@ class Control(Protocol):
 
     async def deliver_turn(self, conversation: str, turn: str) -> None: ...
 
-    async def sync_schedules(self) -> None: ...
-
 
 class Guardian(Protocol):
     """What `guardian_action` can see. What it asks for goes through the record."""

@@ -55,13 +55,13 @@ class Arrivals:
 
     def senders(self, within: timedelta, *outcomes: ArrivalOutcome) -> dict[str, int]:
         """How often each sender has lately met one of `outcomes`. The latest sender comes last."""
-        query = select(arrivals.c.sender, func.count()).where(
+        query = select(arrivals.c.sender, func.count().label("times")).where(
             arrivals.c.channel == self.channel,
             arrivals.c.outcome.in_(outcomes),
             arrivals.c.at > time.time() - within.total_seconds(),
         )
         rows = self.db.rows(query.group_by(arrivals.c.sender).order_by(func.max(arrivals.c.number)))
-        return {row[0]: row[1] for row in rows}
+        return {row.sender: row.times for row in rows}
 
     def held(self, limit: int | None = None) -> dict[int, Admitted]:
         """Those that wait for the channel's adapter, by number, oldest first."""

@@ -84,8 +84,10 @@ class Outbox:
 
     def waiting(self, channel: str) -> dict[str, int]:
         """How many deliveries each chat is waiting for."""
-        query = select(deliveries.c.chat, func.count()).where(deliveries.c.channel == channel, _WAITING)
-        return {row[0]: row[1] for row in self._db.rows(query.group_by(deliveries.c.chat))}
+        query = select(deliveries.c.chat, func.count().label("unsent")).where(
+            deliveries.c.channel == channel, _WAITING
+        )
+        return {row.chat: row.unsent for row in self._db.rows(query.group_by(deliveries.c.chat))}
 
     def next(self, channel: str, chat: str) -> Delivery | None:
         return next(iter(self._find(channel, _WAITING, deliveries.c.chat == chat, limit=1)), None)

@@ -37,7 +37,7 @@ def add(
     options = kinds.read_options(module, given)
     stored = kinds.stored_secrets(store, module, name)
     typed = {each: _ask(name, each) for each in module.SECRETS if each not in stored and sys.stdin.isatty()}
-    kinds.check_secrets(module, name, secrets := {**stored, **typed})
+    secrets = kinds.complete_secrets(store, module, name, {**stored, **typed})
     module.connect(options, secrets)  # It reaches nothing yet, and refuses a secret of the wrong form.
     with store.db.transaction():
         for each, value in typed.items():

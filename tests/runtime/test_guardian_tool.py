@@ -1,6 +1,5 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from unittest.mock import AsyncMock
 
 import pytest
 
@@ -50,10 +49,8 @@ async def test_an_episode_gets_the_answer_of_a_new_agent_and_has_no_effect(site,
     assert tested.is_error == (action not in guardian_tool.ACTIONS)
 
 
-async def test_restart_scheduler_syncs_the_schedules_and_stops_no_process(site, store):
-    control = AsyncMock()
-    await act(replace(site(), control=control), "restart_scheduler")
-    control.sync_schedules.assert_awaited_once()
+async def test_what_pawl_does_not_have_is_not_restarted(site, store):
+    assert "Pawl has no" in (await act(site(), "restart_scheduler")).content
     assert pending(store) == []
 
 

@@ -44,6 +44,7 @@ def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
         "DROP TABLE spend_totals",
         "DROP TABLE served",
         "DROP TABLE watches",
+        *(f"DROP TABLE {table}" for table in ("arrivals", "delivery_parts", "deliveries")),
         "DROP TABLE shelves",
         "UPDATE alembic_version SET version_num = '0001'",
     ):
