@@ -13,6 +13,7 @@ from runtime.calls import Stopped, Waiting
 from runtime.context import Control, Runtime, Scope
 from runtime.prelude import place_files, run_approved_call
 from runtime.round import run_round
+from substrate.drafts import Drafter
 from substrate.events import TurnFailed
 from substrate.turns import conversation_stream
 
@@ -40,12 +41,14 @@ class TurnActivities:
 
     async def _run(self, stream: str, ref: RoundRef) -> bool | Sleep:
         runtime, store = self.runtime, self.runtime.store
+        drafter = Drafter(store, stream, ref.turn)
         scope = Scope(
             stream,
             store.workspaces.of(store.turns.message(ref.turn).sender),
             live_builtins(store),
             control=self.control,
             on_end=functools.partial(review, store),
+            on_text=drafter.add,
         )
         if ref.round == 0 and not store.turns.started(stream, ref.turn):
             await place_files(runtime, scope, ref.turn)
@@ -58,6 +61,8 @@ class TurnActivities:
             return Sleep(seconds=waiting.seconds)
         except Stopped:
             return True
+        finally:
+            drafter.close()
 
     @activity.defn
     async def fail_turn(self, failure: TurnFailure) -> None:

@@ -1,1 +1,1 @@
-"""What people touch: the command line and the demo."""
+"""What people touch: the command line, the Python client and the demo."""

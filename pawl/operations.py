@@ -3,16 +3,21 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from evals import plans, results
+from evals.canary.review import review
 from evals.evaluations import Evaluation
 from evals.results import Episode
 from substrate import exports
-from substrate.changes import Change, Claim
-from substrate.errors import NotReady
+from substrate.actions import Action, Actions
+from substrate.attachments import File
+from substrate.changes import OPEN, Change, Claim, State
+from substrate.errors import BadInput, NotReady
+from substrate.events import TurnFailed
 from substrate.record import new_id
 from substrate.store import Store
 from substrate.supervision import Supervision
@@ -23,6 +28,7 @@ from workers.processes import Services
 
 GRACE_SECONDS = 20
 """How long a wait outlasts Pawl's being down, so that a restart does not end it."""
+_UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,10 @@ class Agent:
                     raise
                 await asyncio.sleep(0.5)
 
-    async def send(self, conversation: str, text: str, message_id: str | None = None) -> str:
-        turn = self.store.turns.receive(conversation, text, message_id)
+    async def send(
+        self, conversation: str, text: str, message_id: str | None = None, files: Sequence[File] = ()
+    ) -> str:
+        turn = self.store.turns.receive(conversation, text, message_id, files=files)
         if self.store.turns.ending(conversation_stream(conversation), turn) is None:
             await self.control.deliver_turn(conversation, turn)
         return turn
@@ -108,8 +116,15 @@ class Agent:
         return [done[case, version] for case in cases]
 
     async def _until(self, condition: Callable[[], bool], every: float = 0.1) -> None:
+        async for _ in self.ticks(every):
+            if condition():
+                return
+
+    async def ticks(self, every: float) -> AsyncIterator[None]:
+        """At once, and then for as long as Pawl runs."""
         checked = seen_running = time.monotonic()
-        while not condition():
+        while True:
+            yield
             await asyncio.sleep(every)
             if time.monotonic() > checked + 1:
                 checked = time.monotonic()
@@ -117,3 +132,34 @@ class Agent:
                     seen_running = checked
                 elif checked > seen_running + GRACE_SECONDS:
                     raise NotReady("Pawl has stopped. The request is kept, and goes on after `pawl up`.")
+
+
+def stop_turn(store: Store, conversation: str) -> str | None:
+    turn = store.turns.stop(conversation)
+    review(store)
+    return turn
+
+
+def explain(failure: TurnFailed) -> str:
+    remedy = " `pawl rollback` restores the version before." if failure.cause == "harness" else ""
+    return f"{failure.reason}{remedy}"
+
+
+def decide_action(store: Store, action_id: str, approve: bool, digest: str | None) -> Action:
+    if approve:
+        store.check_owner(store.home.read_owner_token())
+    return Actions(store).decide(action_id, approve=approve, digest=digest)
+
+
+def close_change(store: Store, change_id: str, state: Literal["rejected", "cancelled"]) -> Change:
+    """The store decides, at once. Temporal is only told so that it stops the work in hand."""
+    only_from = OPEN if state == "cancelled" else _UNDECIDED
+    change = store.changes.conclude(
+        change_id, state, f"{state.capitalize()} by the owner.", only_from=only_from
+    )
+    if change.state != state:
+        remedy = {"adopted": "`pawl rollback` undoes an adoption.", "running": "`pawl cancel` stops it."}
+        raise BadInput(
+            f"{change.id} is {change.state}, so it cannot be {state}. {remedy.get(change.state, '')}".strip()
+        )
+    return change

@@ -7,6 +7,7 @@ from typing import Any
 
 from runtime import history, routing
 from runtime.calls import Round
+from runtime.models import DISCARD
 from runtime.protocol import CallModel, CallTool, Hello, ListTools, ReadHistory
 from runtime.tool_calls import ToolCalls
 from substrate.events import ModelCalled
@@ -52,6 +53,8 @@ class Broker(Round):
             called = shared.model_copy(update={"turn": self.turn, "round": self.round, "shared": True})
         else:
             on_text = self.scope.on_text if call.work == "chat" else None
+            if on_text:
+                on_text(DISCARD)  # The text of the call before is done with.
             called = await routing.call_model(self, call.work, call.request, on_text)
         return self.append(called, key)
 

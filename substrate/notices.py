@@ -20,14 +20,14 @@ class Notices:
 
     def take_unseen(self) -> list[str]:
         """Each notice is returned once, oldest first."""
-        if not self._unseen():  # Nearly always, and then no write lock is needed.
+        if not self.unseen():  # Nearly always, and then no write lock is needed.
             return []
         with self._db.transaction():
-            unseen = self._unseen()
+            unseen = self.unseen()
             self._record.append(STREAM, NoticesSeen())
         return unseen
 
-    def _unseen(self) -> list[str]:
+    def unseen(self) -> list[str]:
         seen = self._record.latest(STREAM, ["notices_seen"], limit=1)
         later = self._record.read(STREAM, after=seen[0].seq if seen else 0)
         return [event.payload.text for event in later if isinstance(event.payload, OwnerTold)]

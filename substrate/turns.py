@@ -113,7 +113,7 @@ class Turns:
         with self._db.transaction():
             if self.started(stream, turn):
                 return
-            incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self._message(turn)
+            incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self.received(turn)
             latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=3))
             earlier = [each for each in latest if isinstance(each, TurnStarted)]
             # Only the owner's turns are evidence about a version: a guest could vote one out.
@@ -201,7 +201,7 @@ class Turns:
     def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> Event:
         if correction is not None:
             check_text(correction, "correction")
-        received, message = self._message(turn)
+        received, message = self.received(turn)
         stream = received.stream
         with self._db.transaction():
             event = self._record.append(
@@ -213,9 +213,9 @@ class Turns:
         return event
 
     def message(self, turn: str) -> MessageReceived:
-        return self._message(turn)[1]
+        return self.received(turn)[1]
 
-    def _message(self, turn: str) -> tuple[Event, MessageReceived]:
+    def received(self, turn: str) -> tuple[Event, MessageReceived]:
         event = self._record.get(turn)
         if event is None or not isinstance(event.payload, MessageReceived):
             raise BadInput(f"There is no turn {turn!r}. `pawl say --json` prints a turn's id.")

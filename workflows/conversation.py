@@ -51,7 +51,7 @@ class ConversationWorkflow:
         workflow.set_current_details(f"Answering turn `{turn.turn}`, round {self._round + 1}.")
         known = len(self._waiting)
         try:
-            outcome = await workflow.execute_activity_method(
+            outcome: bool | Sleep = await workflow.execute_activity_method(
                 TurnActivities.run_round,
                 RoundRef(**dict(turn), round=self._round),
                 summary=f"Round {self._round + 1}",

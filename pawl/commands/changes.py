@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, NoWait, Suites, Tags, open_catalogue, open_store
+from pawl.commands import Json, NoWait, Suites, Tags, actions, open_catalogue, open_store
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
-    from substrate.changes import Change, State
+    from substrate.changes import Change
     from substrate.store import Store
 
 app = typer.Typer()
 
 ChangeId = Annotated[str, typer.Argument(metavar="ID", help="As `pawl changes` lists it.")]
+DecisionId = Annotated[
+    str, typer.Argument(metavar="ID", help="As `pawl changes` or `pawl actions` lists it.")
+]
 
 
 @app.command(epilog="Example: pawl improve --suite dates")
@@ -114,18 +117,20 @@ def show(change_id: ChangeId, as_json: Json = False) -> None:
 
 @app.command(epilog="Example: pawl approve change-3f9a1c2b7d4e")
 def approve(
-    change_id: ChangeId,
+    change_id: DecisionId,
     candidate: Annotated[
         str | None, typer.Option(help="Only if this is still the candidate's hash, as `pawl show` gave it.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Approve a change that has passed the gate, or adopt an inconclusive one as unproven."""
+    """Approve an action or a change that waits for you, or adopt an inconclusive change as unproven."""
     from pawl.operations import Agent
     from pawl.reports import narrator
     from substrate import adoption
     from workers.lifecycle import running
 
+    if actions.decide(change_id, True, candidate, as_json):
+        return
     store = open_store(check_settings=False)
     change = adoption.approve(store, change_id, store.home.read_owner_token(), candidate)
 
@@ -142,34 +147,24 @@ def approve(
 
 
 @app.command(epilog="Example: pawl reject change-3f9a1c2b7d4e")
-def reject(change_id: ChangeId, as_json: Json = False) -> None:
-    """Turn down a change that is in its canary, waits for you, or is inconclusive."""
-    _close(change_id, "rejected", ("canary", "awaiting_approval", "inconclusive"), as_json)
+def reject(change_id: DecisionId, as_json: Json = False) -> None:
+    """Turn down an action, or a change that is in its canary, waits for you, or is inconclusive."""
+    if not actions.decide(change_id, False, None, as_json):
+        _close(change_id, "rejected", as_json)
 
 
 @app.command(epilog="Example: pawl cancel change-3f9a1c2b7d4e")
 def cancel(change_id: ChangeId, as_json: Json = False) -> None:
     """Stop a change at any step before its adoption."""
-    from substrate.changes import OPEN
-
-    _close(change_id, "cancelled", OPEN, as_json)
+    _close(change_id, "cancelled", as_json)
 
 
-def _close(change_id: str, state: "State", only_from: tuple["State", ...], as_json: bool) -> None:
-    """The store decides, at once. Temporal is only told so that it stops the work in hand."""
-    from pawl.operations import Agent
-    from substrate.errors import BadInput
+def _close(change_id: str, state: Literal["rejected", "cancelled"], as_json: bool) -> None:
+    from pawl.operations import Agent, close_change
     from workers.lifecycle import running
 
     store = open_store(check_settings=False)
-    change = store.changes.conclude(
-        change_id, state, f"{state.capitalize()} by the owner.", only_from=only_from
-    )
-    if change.state != state:
-        remedy = {"adopted": "`pawl rollback` undoes an adoption.", "running": "`pawl cancel` stops it."}
-        raise BadInput(
-            f"{change.id} is {change.state}, so it cannot be {state}. {remedy.get(change.state, '')}".strip()
-        )
+    change = close_change(store, change_id, state)
 
     async def tell_temporal() -> None:
         control = (await Agent.connect(store)).control

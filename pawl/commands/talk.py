@@ -1,28 +1,30 @@
 """Talking to the agent, and reading the record."""
 
 import asyncio
-import contextlib
 import json
-import sys
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from pawl.commands import Json, NoWait, open_store
 from pawl.console import result, shorten, tell
 
-if TYPE_CHECKING:
-    from substrate.store import Store
-
 app = typer.Typer()
 
 Conversation = Annotated[str, typer.Option("--conversation", "-c", help="The conversation's name.")]
 
 
-@app.command(epilog='Example: pawl say "How many days until 2030?"')
+@app.command(epilog='Example: git diff | pawl say "Review this." --file notes.md')
 def say(
-    text: str,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]", help="What is piped in is added to it. `-` waits for that."),
+    ] = None,
     conversation: Conversation = "main",
+    files: Annotated[
+        list[Path] | None, typer.Option("--file", "-f", help="Put it in the workspace. May be repeated.")
+    ] = None,
     message_id: Annotated[
         str | None, typer.Option("--id", help="Sending the same id again returns the first turn.")
     ] = None,
@@ -30,70 +32,59 @@ def say(
     as_json: Json = False,
 ) -> None:
     """Send one message and print the reply."""
-    if not asyncio.run(_say(open_store(), conversation, text, message_id, not no_wait, as_json)):
-        raise typer.Exit(1)
-
-
-@app.command(epilog="Example: pawl chat -c travel")
-def chat(conversation: Conversation = "main", as_json: Json = False) -> None:
-    """Talk with the agent, one line a message. Ctrl-C stops a reply, and Ctrl-D leaves."""
-    from substrate.errors import BadInput
-
-    store, on_terminal = open_store(), sys.stdin.isatty() and not as_json
-    if on_terminal:
-        with contextlib.suppress(ImportError):
-            import readline  # noqa: F401  (importing it gives `input` line editing)
-    with contextlib.suppress(EOFError):
-        while True:
-            if text := input("> " if on_terminal else "").strip():
-                try:
-                    asyncio.run(_say(store, conversation, text, None, True, as_json))
-                except BadInput as error:
-                    tell(f"Error: {error}")
-                except KeyboardInterrupt:
-                    tell("Stopped." if _stop(store, conversation) else "")
-
-
-async def _say(
-    store: "Store", conversation: str, text: str, message_id: str | None, wait: bool, as_json: bool
-) -> bool:
-    """Returns False if the turn failed."""
-    from pawl.operations import Agent
+    from pawl.files import compose, read_files
+    from pawl.operations import Agent, explain
     from pawl.status import tell_news
+    from substrate.actions import Actions
     from substrate.turns import conversation_stream
 
-    agent, stream = await Agent.connect(store), conversation_stream(conversation)
-    turn = await agent.send(conversation, text, message_id)
-    ending = await agent.wait_for_turn(conversation, turn) if wait else store.turns.ending(stream, turn)
+    store, stream = open_store(), conversation_stream(conversation)
+    attached, text = read_files(files or []), compose(words or [], has_files=bool(files))
+
+    async def send() -> str:
+        agent = await Agent.connect(store)
+        turn = await agent.send(conversation, text, message_id, attached)
+        if not no_wait:
+            await agent.wait_for_turn(conversation, turn)
+        return turn
+
+    ending = store.turns.ending(stream, turn := asyncio.run(send()))
     tell_news(store)
-    facts: dict[str, Any] = {"turn": turn, "reply": None, "version": store.turns.version(stream, turn)}
+    held = [each for each in Actions(store).pending() if each.conversation == conversation]
+    facts = {
+        "turn": turn,
+        "reply": None,
+        "version": store.turns.version(stream, turn),
+        "actions": [each.id for each in held],
+    }
+    for action in held:
+        tell(f"Waiting for `pawl approve {action.id}` or `pawl reject {action.id}`: {action.summary}")
     if ending is None:
         result(as_json, facts, f"Stored as turn {turn}.")
     elif ending.kind == "replied":
         result(as_json, {**facts, "reply": ending.text}, ending.text)
     else:
-        remedy = " `pawl rollback` restores the version before." if ending.cause == "harness" else ""
-        error = f"{ending.reason}{remedy}"
         if as_json:
-            print(json.dumps({**facts, "error": error}))
-        tell(f"Error: {error} Your message is kept in the conversation.")
-        return False
-    return True
+            print(json.dumps({**facts, "error": explain(ending)}))
+        tell(f"Error: {explain(ending)} Your message is kept in the conversation.")
+        raise typer.Exit(1)
+
+
+@app.command(epilog="Example: pawl chat -c travel")
+def chat(conversation: Conversation = "main", as_json: Json = False) -> None:
+    """Talk with the agent. Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands."""
+    from pawl.chat import run
+
+    asyncio.run(run(open_store(), conversation, as_json))
 
 
 @app.command(epilog="Example: pawl stop -c travel")
 def stop(conversation: Conversation = "main", as_json: Json = False) -> None:
     """End the turn that is being answered, and whatever it is running."""
-    turn = _stop(open_store(check_settings=False), conversation)
+    from pawl.operations import stop_turn
+
+    turn = stop_turn(open_store(check_settings=False), conversation)
     result(as_json, {"turn": turn}, f"Stopped turn {turn}." if turn else "No turn is being answered.")
-
-
-def _stop(store: "Store", conversation: str) -> str | None:
-    from evals.canary.review import review
-
-    turn = store.turns.stop(conversation)
-    review(store)
-    return turn
 
 
 @app.command(epilog='Example: pawl feedback TURN down --correction "It is 731."')

@@ -59,6 +59,19 @@ def events_of(answer):
         yield {"type": "message_stop"}
 
 
+def halting(first, rest, release):
+    """An answer that stops after `first` until `release` is set."""
+    events = list(events_of(text(first)))
+    more = {**events[2], "delta": {"type": "text_delta", "text": rest}}
+
+    def pieces():
+        yield sse(*events[:3])
+        release.wait(120)
+        yield sse(more, *events[3:])
+
+    return Raw(200, pieces())
+
+
 class Request(dict):
     @property
     def system(self):
@@ -149,7 +162,8 @@ class ModelServer:
                     for name, value in raw.headers.items():
                         self.send_header(name.replace("_", "-"), value)
                     self.end_headers()
-                    self.wfile.write(raw.body.encode())
+                    for piece in [raw.body] if isinstance(raw.body, str) else raw.body:
+                        self.wfile.write(piece.encode())
 
             def log_message(self, *_):
                 pass

@@ -1,0 +1,23 @@
+"""`pawl chat`: a full one on a terminal, and one line a message anywhere else."""
+
+import sys
+
+from pawl.chat.session import Session
+from pawl.chat.views import PlainView, TerminalView
+from pawl.operations import Agent
+from substrate.store import Store
+
+
+async def run(store: Store, conversation: str, as_json: bool) -> None:
+    on_terminal = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+    session = Session(await Agent.connect(store), TerminalView() if on_terminal else PlainView(as_json))
+    session.enter(conversation)
+    if on_terminal:
+        from pawl.chat.prompt import converse
+
+        await converse(session)
+        return
+    for line in sys.stdin:
+        if not await session.take(line):
+            return
+        await session.catch_up()

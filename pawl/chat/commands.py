@@ -1,0 +1,116 @@
+"""What a line that starts with a slash does."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pawl.commands.changes import changes
+from pawl.commands.versions import rollback
+from pawl.console import show, table, tell
+from pawl.files import read_files
+from pawl.reports import report_change
+from substrate.errors import BadInput
+
+if TYPE_CHECKING:
+    from pawl.chat.session import Session
+
+
+class Leave(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Command:
+    argument: str
+    about: str
+    run: Callable[["Session", str], Awaitable[None]]
+
+
+async def _rate(rating: Literal["up", "down"], session: "Session", correction: str) -> None:
+    if session.last_turn is None:
+        raise BadInput("There is no reply to rate yet. Say something first.")
+    await session.client.feedback(session.last_turn, rating, correction or None)
+    tell("Recorded.")
+
+
+async def _attach(session: "Session", path: str) -> None:
+    if not path:
+        raise BadInput("Name the file, as in /attach notes.md.")
+    files = [*session.files, Path(path.strip("'\""))]
+    read_files(files)
+    session.files = files
+    tell(f"{files[-1].name} goes with your next message.")
+
+
+async def _stop(session: "Session", _: str) -> None:
+    if not await session.client.stop(session.conversation):
+        tell("No turn is being answered.")
+
+
+async def _conversations(session: "Session", _: str) -> None:
+    names = dict.fromkeys([session.conversation, *await session.client.conversations()])
+    show("\n".join(f"{'*' if name == session.conversation else ' '} {name}" for name in names))
+
+
+async def _switch(session: "Session", name: str) -> None:
+    session.enter(name)
+    tell(f"Now in {name}{'' if session.last_turn else ', a new conversation'}.")
+
+
+async def _fork(session: "Session", name: str) -> None:
+    session.enter(await session.client.fork(session.conversation, name=name or None))
+    tell(f"Now in {session.conversation}, a fork.")
+
+
+async def _changes(_session: "Session", _: str) -> None:
+    changes()
+
+
+async def _show(session: "Session", change_id: str) -> None:
+    report_change(session.store, session.store.changes.get(change_id), as_json=False)
+
+
+async def _decide(approve: bool, session: "Session", wanted: str) -> None:
+    chosen = [each for each in session.offered if wanted in ("", each.id)]
+    if len(chosen) != 1:
+        waiting = ", ".join(each.id for each in session.offered)
+        raise BadInput(f"Name one of these: {waiting}." if waiting else "Nothing waits for your approval.")
+    [approval] = chosen
+    if turn := await (session.client.approve if approve else session.client.reject)(approval):
+        await session.show(turn)
+    else:
+        change = session.store.changes.get(approval.id)
+        tell(f"{change.id} is {change.state}. {change.reason}")
+
+
+async def _undo(_session: "Session", _: str) -> None:
+    rollback()
+
+
+async def _help(_session: "Session", _: str) -> None:
+    show(table((f"/{name} {each.argument}", each.about) for name, each in COMMANDS.items()))
+    show("Alt-Enter starts a new line, Ctrl-C stops a reply, and Ctrl-D leaves.")
+
+
+async def _quit(_session: "Session", _: str) -> None:
+    raise Leave
+
+
+COMMANDS = {
+    "good": Command("", "Rate the last reply up.", partial(_rate, "up")),
+    "bad": Command("[CORRECTION]", "Rate it down.", partial(_rate, "down")),
+    "attach": Command("FILE", "Send a file with the next message.", _attach),
+    "stop": Command("", "End a turn that was started elsewhere.", _stop),
+    "conversations": Command("", "List the conversations.", _conversations),
+    "switch": Command("NAME", "Go to another conversation, or start one.", _switch),
+    "fork": Command("[NAME]", "Go on in a copy of this conversation.", _fork),
+    "changes": Command("", "List the changes to the agent.", _changes),
+    "show": Command("ID", "Read one.", _show),
+    "approve": Command("[ID]", "Approve what waits for you.", partial(_decide, True)),
+    "reject": Command("[ID]", "Turn it down.", partial(_decide, False)),
+    "undo": Command("", "Roll back the newest adoption.", _undo),
+    "help": Command("", "This list.", _help),
+    "quit": Command("", "Leave.", _quit),
+}

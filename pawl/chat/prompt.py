@@ -1,0 +1,72 @@
+"""The line editor. It gives way to news, and comes back with what had been typed."""
+
+import asyncio
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.shortcuts import CompleteStyle
+
+from pawl.chat.commands import COMMANDS
+from pawl.chat.session import Session
+from pawl.console import inert, tell
+
+LOOK_SECONDS = 0.5
+
+
+class _News(Exception):
+    pass
+
+
+async def converse(session: Session) -> None:
+    editor, typed = _editor(session), Document()
+    tell("/help lists the commands. Ctrl-D leaves.")
+
+    async def watch() -> None:
+        await asyncio.sleep(LOOK_SECONDS)
+        while not await session.has_news():
+            await asyncio.sleep(LOOK_SECONDS)
+        if not editor.app.is_done:
+            editor.app.erase_when_done = True
+            editor.app.exit(exception=_News)
+
+    def start_watching() -> None:
+        editor.app.erase_when_done = False
+        editor.app.create_background_task(watch())
+
+    while True:
+        await session.catch_up()
+        label = "" if session.conversation == "main" else inert(session.conversation)
+        try:
+            line = await editor.prompt_async(f"{label}> ", default=typed, pre_run=start_watching)
+        except _News:
+            typed = editor.default_buffer.document
+            if typed.text.startswith("/approve"):  # It was meant for what had been shown until now.
+                typed = Document()
+            continue
+        except KeyboardInterrupt:
+            line = ""
+        except EOFError:
+            return
+        typed = Document()
+        if not await session.take(line):
+            return
+
+
+def _editor(session: Session) -> PromptSession[str]:
+    keys = KeyBindings()
+
+    @keys.add("escape", "enter")
+    def _(event: KeyPressEvent) -> None:
+        event.current_buffer.newline()
+
+    return PromptSession(
+        history=InMemoryHistory(session.typed_before()),
+        completer=WordCompleter([f"/{name}" for name in COMMANDS], sentence=True),
+        complete_while_typing=False,
+        key_bindings=keys,
+        reserve_space_for_menu=0,
+        complete_style=CompleteStyle.READLINE_LIKE,
+    )

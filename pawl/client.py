@@ -1,0 +1,203 @@
+"""The Python client. It works on the machine that holds the agent, as its owner."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from evals.canary.review import review_rating
+from pawl import operations
+from pawl.files import read_files
+from pawl.operations import Agent
+from substrate import actions, adoption, drafts
+from substrate.conversations import Conversations
+from substrate.errors import BadInput, NotReady, PawlError
+from substrate.events import ModelCalled, Payload, Replied, ToolFinished, ToolStarted, TurnFailed
+from substrate.home import Home
+from substrate.store import Store
+from workers.settings import load_settings
+
+__all__ = [
+    "Approval",
+    "BadInput",
+    "Change",
+    "Client",
+    "Draft",
+    "NotReady",
+    "PawlError",
+    "Reply",
+    "ToolCall",
+    "ToolResult",
+]
+
+Paths = Iterable[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """All that the model has written so far. It replaces the draft before, and may be taken back."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolResult:
+    name: str
+    content: str
+    is_error: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    turn: str
+    version: str
+    text: str
+    """Empty if the turn failed."""
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    id: str
+    state: str
+    goal: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """A change or a tool call that waits for the owner."""
+
+    id: str
+    digest: str
+    """Of exactly what would be adopted or run."""
+    summary: str
+
+
+class Client:
+    def __init__(self, agent: Agent) -> None:
+        """Use `connect`."""
+        self._agent, self._store = agent, agent.store
+
+    @classmethod
+    async def connect(cls, home: str | os.PathLike[str] | None = None) -> Self:
+        """To the running agent in `home`, by default `PAWL_HOME`."""
+        chosen = Home.from_environment() if home is None else Home(Path(home).expanduser().resolve())
+        load_settings(chosen)
+        return cls(await Agent.connect(Store.open(chosen)))
+
+    async def say(
+        self, text: str, *, conversation: str = "main", files: Paths = (), message_id: str | None = None
+    ) -> Reply:
+        turn = await self.send(text, conversation=conversation, files=files, message_id=message_id)
+        return self._reply(await self._agent.wait_for_turn(conversation, turn), self._stream_of(turn))
+
+    async def send(
+        self, text: str, *, conversation: str = "main", files: Paths = (), message_id: str | None = None
+    ) -> str:
+        """Store a message and return its turn. A repeated `message_id` returns the first turn."""
+        if isinstance(files, str | os.PathLike):
+            files = [files]
+        return await self._agent.send(conversation, text, message_id, read_files(files))
+
+    async def follow(self, turn: str) -> AsyncIterator[Draft | ToolCall | ToolResult | Reply]:
+        """A turn from its start, whenever it is called. The last item is the `Reply`."""
+        store, (received, _) = self._store, self._store.turns.received(turn)
+        stream, seen, shown = received.stream, received.seq, ""
+        async for _tick in self._agent.ticks(0.04):
+            for event in store.record.read(stream, after=seen):
+                seen, payload = event.seq, event.payload
+                if getattr(payload, "turn", None) != turn:
+                    continue
+                if isinstance(payload, Replied | TurnFailed):
+                    yield self._reply(payload, stream)
+                    return
+                if update := _update(payload):
+                    shown = ""
+                    yield update
+            if (text := drafts.read(store, stream, turn)) not in (shown, ""):
+                yield Draft(text=(shown := text))
+
+    async def stop(self, conversation: str = "main") -> str | None:
+        """End the turn that is being answered, and return it."""
+        return operations.stop_turn(self._store, conversation)
+
+    async def feedback(self, turn: str, rating: Literal["up", "down"], correction: str | None = None) -> None:
+        if rating not in ("up", "down"):
+            raise BadInput(f"There is no rating {rating!r}. Give 'up' or 'down'.")
+        self._store.turns.rate(turn, rating, correction)
+        review_rating(self._store, turn)
+
+    async def conversations(self) -> list[str]:
+        """The one that was last active comes first."""
+        return [each.name for each in Conversations(self._store).all()]
+
+    async def fork(
+        self, conversation: str = "main", *, at: str | None = None, name: str | None = None
+    ) -> str:
+        """Returns the name of a new conversation that shares the history, up to the event `at` or whole."""
+        return Conversations(self._store).fork(conversation, at, name).name
+
+    async def changes(self) -> list[Change]:
+        """Oldest first."""
+        return [
+            Change(id=each.id, state=each.state, goal=each.goal, reason=each.reason)
+            for each in self._store.changes.all()
+        ]
+
+    async def approvals(self) -> list[Approval]:
+        changes = [
+            Approval(id=each.id, digest=each.candidate or "", summary=f"{', '.join(each.paths)}: {each.goal}")
+            for each in self._store.changes.all("awaiting_approval")
+        ]
+        calls = actions.Actions(self._store).pending()
+        return changes + [Approval(id=each.id, digest=each.digest, summary=each.call) for each in calls]
+
+    async def approve(self, approval: Approval) -> str | None:
+        """Refused if it is no longer what `approval` describes. For a call, returns the turn that runs it."""
+        if approval.id.startswith(actions.PREFIX):
+            return await self._decide(approval, approve=True)
+        adoption.approve(self._store, approval.id, self._store.home.read_owner_token(), approval.digest)
+        await self._agent.control.wake_change(approval.id)
+        await self._agent.wait_for_change(approval.id, lambda _: None)
+        return None
+
+    async def reject(self, approval: Approval) -> str | None:
+        """For a call, returns the turn in which the agent is told."""
+        if approval.id.startswith(actions.PREFIX):
+            return await self._decide(approval, approve=False)
+        operations.close_change(self._store, approval.id, "rejected")
+        await self._agent.control.wake_change(approval.id)
+        return None
+
+    async def _decide(self, approval: Approval, *, approve: bool) -> str:
+        action = operations.decide_action(self._store, approval.id, approve, approval.digest)
+        await self._agent.control.deliver_turn(action.conversation, action.turn)
+        return action.turn
+
+    def _stream_of(self, turn: str) -> str:
+        return self._store.turns.received(turn)[0].stream
+
+    def _reply(self, ending: Replied | TurnFailed, stream: str) -> Reply:
+        version = self._store.turns.version(stream, ending.turn) or ""
+        if isinstance(ending, Replied):
+            return Reply(turn=ending.turn, version=version, text=ending.text)
+        return Reply(turn=ending.turn, version=version, text="", error=operations.explain(ending))
+
+
+def _update(payload: Payload) -> Draft | ToolCall | ToolResult | None:
+    match payload:
+        case ModelCalled(response=response) if response.stop == "tool_use":
+            return Draft(text="".join(block.text for block in response.content if block.type == "text"))
+        case ToolStarted():
+            return ToolCall(name=payload.name, input=payload.input)
+        case ToolFinished():
+            return ToolResult(name=payload.name, content=payload.content, is_error=payload.is_error)
+    return None

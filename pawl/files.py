@@ -1,0 +1,70 @@
+"""What a person hands over with a message: files, and standard input."""
+
+import os
+import select
+import stat
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from pawl.console import tell
+from substrate import attachments
+from substrate.encoding import decode_text
+from substrate.errors import BadInput
+from substrate.turns import MAX_MESSAGE_CHARS
+
+PIPE_SECONDS = 1
+_AS_A_FILE = "Save it, and send it with `--file`."
+
+
+def read_files(paths: Iterable[str | os.PathLike[str]]) -> list[attachments.File]:
+    """Files past the limit are refused unread."""
+    chosen = [Path(path).expanduser() for path in paths]
+    try:
+        if folder := next(filter(Path.is_dir, chosen), None):
+            raise BadInput(f"{folder} is a folder. Send its files, or share it with `pawl mount add`.")
+        attachments.check_sizes([path.stat().st_size for path in chosen])
+        return [attachments.File(path.name, _read(path)) for path in chosen]
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from error
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:  # A pipe has no size to check beforehand.
+        return file.read(attachments.MAX_BYTES + 1)
+
+
+def compose(words: list[str], *, has_files: bool) -> str:
+    """The words, then standard input. It is waited for only after a `-`, or if there is nothing else to send."""
+    text = " ".join(word for word in words if word != "-")
+    if "-" in words or not (words or has_files) or _is_piped():
+        return "\n\n".join(filter(None, [text, _standard_input()]))
+    return text
+
+
+def _is_piped() -> bool:
+    """A caller may leave a pipe open that it never writes to, and must not wait for ever."""
+    if sys.stdin is None:
+        return False
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    if stat.S_ISFIFO(mode) and not select.select([sys.stdin], [], [], PIPE_SECONDS)[0]:
+        tell("Nothing has come on standard input, so it is left out. Add `-` to wait for it.")
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+
+
+def _standard_input() -> str:
+    if sys.stdin is None:
+        return ""
+    if sys.stdin.isatty():
+        tell("Type the message, then Ctrl-D.")
+    most = 4 * MAX_MESSAGE_CHARS
+    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+        raise BadInput(f"Standard input is past the limit of {MAX_MESSAGE_CHARS:,} characters. {_AS_A_FILE}")
+    try:
+        text = decode_text(data)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace").replace("\r\n", "\n")
+    if "\0" in text:
+        raise BadInput(f"Standard input is not text. {_AS_A_FILE}")
+    return text.rstrip("\n")

@@ -1,0 +1,62 @@
+import threading
+
+import pytest
+
+from pawl.client import BadInput, Client, Draft, Reply, ToolCall, ToolResult
+from pawl.operations import Agent
+from substrate import attachments
+from tests.support.model_server import api_error, halting, tool_call
+from tests.support.samples import GOOD
+
+
+@pytest.fixture
+def client(rig, monkeypatch):
+    monkeypatch.setattr("pawl.operations.running", lambda home: True)
+    return Client(Agent(rig.store, None, rig.control))
+
+
+async def test_a_turn_is_followed_as_it_happens_and_no_draft_shows_part_of_a_secret(client, model, store):
+    store.vault.put("token", "hunter2-hunter2", ["host:example.org"])
+    release = threading.Event()
+    model.answers(tool_call("shell", command="echo hi"), halting("It is hunter2-", "hunter2.", release))
+    turn, seen = await client.send("Go.", conversation="work"), []
+    async for update in client.follow(turn):
+        seen.append(update)
+        if update == Draft(text="It is "):
+            release.set()
+
+    assert [each for each in seen if not isinstance(each, Draft)] == [
+        ToolCall(name="shell", input={"command": "echo hi"}),
+        ToolResult(name="shell", content="hi", is_error=False),
+        Reply(turn=turn, version=store.incumbent(), text="It is [secret token]."),
+    ]
+    assert release.is_set() and "hunter" not in str(seen)
+    assert [each async for each in client.follow(turn)][-1] == seen[-1]
+    assert await client.conversations() == ["work"]
+
+
+async def test_a_failed_turn_is_a_reply_with_an_error(client, model):
+    model.answers(api_error(404, "not_found_error", "model: nonsense"))
+    reply = await client.say("Hello.")
+    assert reply.text == "" and "model: nonsense" in reply.error
+
+
+async def test_bad_files_are_refused_before_anything_is_stored(client, tmp_path):
+    with (big := tmp_path / "big").open("wb") as file:
+        file.truncate(attachments.MAX_BYTES * 1000)
+    for files, why in [(big, "at most 20 files"), ([tmp_path], "is a folder"), (["nowhere"], "Cannot read")]:
+        with pytest.raises(BadInput, match=why):
+            await client.send("Look.", files=files)
+    assert await client.conversations() == []
+
+
+async def test_a_change_that_waits_is_listed_and_can_be_rejected(client, store):
+    change = store.changes.request("owner", "Multiply.")
+    candidate = store.versions.commit(
+        {**store.versions.tree(store.incumbent()), **GOOD}, store.incumbent(), "x"
+    )
+    store.changes.advance(change.id, state="awaiting_approval", candidate=candidate, paths=list(GOOD))
+    [approval] = await client.approvals()
+    assert (approval.id, approval.digest) == (change.id, candidate)
+    await client.reject(approval)
+    assert [each.state for each in await client.changes()] == ["rejected"]
