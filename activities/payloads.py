@@ -23,6 +23,14 @@ class TurnFailure(TurnRef, frozen=True):
     reason: str
 
 
+class TaskRef(BaseModel, frozen=True):
+    task: str
+
+
+class FiringRef(TaskRef, frozen=True):
+    firing: str
+
+
 class ChangeRef(BaseModel, frozen=True):
     change: str
 

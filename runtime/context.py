@@ -13,6 +13,7 @@ from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
 from substrate.events import Event
 from substrate.people import OWNER, Sender
+from substrate.schedules.settings import SchedulerSettings
 from substrate.store import Store
 
 PYTHON = ("python3", "-I", "-S", "-B")
@@ -24,6 +25,8 @@ class Control(Protocol):
     async def enqueue_change(self, change_id: str) -> None: ...
 
     async def deliver_turn(self, conversation: str, turn: str) -> None: ...
+
+    async def sync_schedules(self) -> None: ...
 
 
 class Guardian(Protocol):
@@ -45,6 +48,7 @@ class Runtime:
     guardian: Guardian
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
+    scheduler: SchedulerSettings = field(default_factory=SchedulerSettings, kw_only=True)
     ask_before: tuple[str, ...] = ()
     further_models: Sequence[Model] = ()
     fallbacks: Sequence[str] = ()
@@ -64,6 +68,8 @@ class ToolOutput:
     is_error: bool = False
     broke_limit: bool = False
     ran: bool = True
+    exit_code: int | None = None
+    """Of a command that failed by itself."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,8 @@ class Site:
 
 Run = Callable[[Site, dict[str, Any]], Awaitable[ToolOutput]]
 """A `BadInput` that it raises becomes an error result."""
+ActsAs = Callable[[dict[str, Any]], str | None]
+"""The other tool whose work a call would do. A mark on that tool holds this call too."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,7 @@ class Tool:
     group: str = ""
     """A tool in a group stays out of the prompt until the model looks it up."""
     for_guests: bool = False
+    acts_as: ActsAs | None = None
 
 
 @dataclass(frozen=True)
@@ -118,10 +127,11 @@ class Builtin:
     group: str = ""
     repeatable: bool = False
     for_guests: bool = False
+    acts_as: ActsAs | None = None
 
     def tool(self, *, live: bool) -> Tool:
         run = self.live if live else self.tested
-        return Tool(self.signature, run, self.repeatable, self.group, self.for_guests)
+        return Tool(self.signature, run, self.repeatable, self.group, self.for_guests, self.acts_as)
 
 
 @dataclass(frozen=True)

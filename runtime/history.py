@@ -16,12 +16,14 @@ from substrate.events import (
     TurnHandedOver,
     TurnStarted,
 )
+from substrate.events.schedules import ReportsRecalled
 from substrate.store import Store
 
 KINDS = (
     "turn_started",
     "turn_handed_over",
     "harness_changed",
+    "reports_recalled",
     "action_finished",
     "model_called",
     "tool_finished",
@@ -39,14 +41,23 @@ def page(
     makes the same calls, and is given their recorded results.
     """
     entries: list[dict[str, Any]] = []
+    first = _first_shown(store, scope, turn)
     while len(entries) < limit:
         wanted = limit - len(entries)
-        events = _latest(store, scope, wanted, before)
+        events = [event for event in _latest(store, scope, wanted, before) if event.seq >= first]
         entries += map(_entry, _visible(store, events, turn, round_))
         if len(events) < wanted:
             return {"entries": entries[::-1], "before": None}
         before = events[-1].seq
     return {"entries": entries[::-1], "before": before}
+
+
+def _first_shown(store: Store, scope: Scope, turn: str) -> int:
+    """The run of a scheduled task sees only itself, so that its thousandth costs what its first did."""
+    started = store.turns.started(scope.stream, turn)
+    if started and isinstance(started.payload, TurnStarted) and started.payload.sender.role == "scheduler":
+        return started.seq
+    return 0
 
 
 def _latest(store: Store, scope: Scope, limit: int, before: int | None) -> list[Event]:
@@ -84,7 +95,7 @@ def _entry(payload: Payload) -> dict[str, Any]:
     match payload:
         case TurnStarted():
             return {"kind": "user", "text": payload.text}
-        case HarnessChanged() | ActionFinished():
+        case ReportsRecalled() | HarnessChanged() | ActionFinished():
             return {"kind": "notice", "text": payload.text}
         case TurnHandedOver():
             return {"kind": "notice", "text": payload.notice}

@@ -102,8 +102,9 @@ class ToolCalls:
             scope.control,
             self._tools,
         )
+        names = filter(None, (call.name, tool.acts_as and tool.acts_as(arguments)))
         try:
-            if scope.control and round_.runtime.needs_approval(call.name) and not self._approved:
+            if scope.control and any(map(round_.runtime.needs_approval, names)) and not self._approved:
                 action = Actions(self._store).ask(site.conversation, call.turn, call.name, call.input)
                 return ToolOutput(HELD.format(action=action.id), ran=False)
             return await tool.run(site, arguments)

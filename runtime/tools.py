@@ -13,6 +13,7 @@ from sandbox.protocol import Command, Mount, Outcome, run
 from substrate.trees import Tree
 
 MAX_COMMAND_BYTES = 100_000
+NO_OUTPUT = "[No output.]"
 
 
 def toolbox(builtins: Iterable[Tool], tree: Tree) -> dict[str, Tool]:
@@ -61,8 +62,10 @@ async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     output = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
     if overrun or outcome.exit_code:
         ending = f"[The command {overrun or f'exited with status {outcome.exit_code}'}.]"
-        return ToolOutput(f"{output}\n{ending}".lstrip(), is_error=True)
-    return ToolOutput(output or "[No output.]")
+        return ToolOutput(
+            f"{output}\n{ending}".lstrip(), is_error=True, exit_code=None if overrun else outcome.exit_code
+        )
+    return ToolOutput(output or NO_OUTPUT)
 
 
 SHELL = Tool(Signature("shell", "Run a shell command in your workspace.", {"command": str}), _shell)

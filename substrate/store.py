@@ -18,6 +18,9 @@ from substrate.home import Home
 from substrate.notices import Notices
 from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
+from substrate.schedules.firings import Firings
+from substrate.schedules.reports import Reports
+from substrate.schedules.tasks import Tasks
 from substrate.schema import agent, versions
 from substrate.spend import SpendLedger
 from substrate.traffic import Traffic
@@ -47,6 +50,9 @@ class Store:
         self.traffic = Traffic(self.db, self.watches, self.controls)
         self.outbox = Outbox(self.db, self.record, self.vault.scrub)
         self.turns = Turns(self.db, self.record, self.artifacts, self.versions, self.traffic, self.outbox)
+        self.tasks = Tasks(self.db, self.record)
+        reports = Reports(self.db, self.record, self.turns, self.outbox, self.notices)
+        self.firings = Firings(self.db, self.record, self.tasks, self.turns, reports)
         self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend, self.watches)
 
     @classmethod

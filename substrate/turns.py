@@ -1,7 +1,7 @@
 """Turns in the record: how a message becomes one, and how it starts and ends exactly once."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from sqlalchemy import delete, insert, select
@@ -69,6 +69,9 @@ class Turns:
     ) -> None:
         self._db, self._record, self._artifacts = database, record, artifacts
         self._versions, self._traffic, self._outbox = versions, traffic, outbox
+        self.on_start: list[Callable[[str, TurnStarted], None]] = []
+        self.on_end: list[Callable[[str, Ending], None]] = []
+        """Each is given a live turn's stream and event, once, in the transaction that writes it."""
 
     def receive(
         self,
@@ -128,6 +131,8 @@ class Turns:
                 **served.model_dump(include={"version", "share", "fallback"}),
             )
             self._record.append(stream, started, key=f"{turn}:start")
+            for listener in self.on_start:
+                listener(stream, started)
             if earlier:
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
             if from_owner and (users := [each for each in earlier if not each.from_pawl]):
@@ -181,6 +186,8 @@ class Turns:
             if was_waiting and (message := self.message(ending.turn)).reply_to:
                 text = _told(first, message.sender)
                 self._outbox.put(message.reply_to, text, key=f"reply:{ending.turn}", turn=ending.turn)
+            for listener in self.on_end if was_waiting else ():
+                listener(stream, first)
             self._record.anchor(stream)
         return first
 

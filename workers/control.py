@@ -19,6 +19,7 @@ from substrate.changes import OPEN, Change
 from substrate.controls import PAUSED
 from substrate.errors import NotReady
 from substrate.store import Store
+from workers.schedules import Schedules
 from workflows.options import TERMINATED, cause_of, part_of
 
 log = logging.getLogger(__name__)
@@ -55,13 +56,24 @@ class TemporalControl:
             await self._client.start_workflow(
                 CONVERSATION,
                 {},
-                id=f"conversation-{self._store.agent_id}-{conversation}",
+                id=self._conversation_id(conversation),
                 task_queue=self.task_queue,
                 static_summary="A conversation: it answers its messages in order",
                 start_signal="deliver",
                 start_signal_args=[TurnRef(conversation=conversation, turn=turn)],
                 rpc_timeout=RPC_TIMEOUT,
             )
+
+    def _conversation_id(self, conversation: str) -> str:
+        return f"conversation-{self._store.agent_id}-{conversation}"
+
+    async def sync_schedules(self) -> None:
+        """Make Temporal's schedules match the stored tasks, and start any run that is overdue."""
+        with _left_to_sweep():
+            over = await Schedules(self._client, self._store, self.task_queue, RPC_TIMEOUT).sync()
+            # Or every reminder would leave its conversation's workflow waiting for ever.
+            for task in set(over) - {conversation for conversation, _ in self._store.turns.unanswered()}:
+                await self.cancel(self._conversation_id(task))
 
     async def enqueue_change(self, change_id: str | None = None) -> None:
         """With no change, only make sure that the queue is running."""
@@ -118,6 +130,7 @@ class TemporalControl:
                 await self._sweep_change(change)
         with _left_to_sweep():
             await self._sweep_workflows()
+        await self.sync_schedules()
 
     async def _sweep_workflows(self) -> None:
         """Wake those that wait for something that has ended, and start the probations that have none."""

@@ -20,6 +20,7 @@ from substrate.encoding import decode_text
 from substrate.errors import BadInput
 from substrate.home import Home
 from substrate.policy import Policy
+from substrate.schedules.settings import SchedulerSettings
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
 from substrate.watches import CanarySettings
 from workers.export_settings import ExportSettings
@@ -58,6 +59,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     canary: CanarySettings = CanarySettings()
     limits: Ceilings = Ceilings()
     policy: Policy = Policy()
+    scheduler: SchedulerSettings = SchedulerSettings()
     sandbox: SandboxSettings = SandboxSettings()
     temporal: TemporalSettings = TemporalSettings()
 

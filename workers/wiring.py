@@ -12,6 +12,7 @@ from activities.fixed_point import FixedPointActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
+from activities.schedules import ScheduleActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
 from runtime.context import Runtime
@@ -28,6 +29,7 @@ from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
 from workflows.own_source import OwnSourceWorkflow
 from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
+from workflows.scheduled_task import ScheduledTaskWorkflow
 
 WORKFLOWS = [
     ConversationWorkflow,
@@ -39,6 +41,7 @@ WORKFLOWS = [
     ShadowWorkflow,
     CanaryWorkflow,
     ProbationWorkflow,
+    ScheduledTaskWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
 
@@ -53,6 +56,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         settings.limits,
         Oversight(store),
         settings.policy.withheld_tools,
+        scheduler=settings.scheduler,
         ask_before=settings.policy.ask_before,
         further_models=further,
         fallbacks=settings.fallbacks,
@@ -82,6 +86,7 @@ def make_worker(
         activities=[
             turn.run_round,
             turn.fail_turn,
+            ScheduleActivities(runtime, control).fire_task,
             propose.plan_baseline,
             propose.propose,
             build.build,

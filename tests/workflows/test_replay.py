@@ -17,6 +17,7 @@ from substrate.events import PauseSet
 from tests.support.histories import FOLDER, save_histories
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, NOTE, USELESS, products, until
+from tests.support.schedules import add_task, reports
 from workers.wiring import WORKFLOWS
 
 SAVED = sorted(FOLDER.glob("*/*.json"))
@@ -71,5 +72,8 @@ async def test_save_histories(rig, model, store):
     await until(hold.reached.is_set)
     await rig.control.cancel(cancelled)
     await rig.outcome(cancelled)
+    add_task(store, command="echo hello", after="1s")
+    await rig.control.sweep()
+    await until(lambda: reports(store))
     await rig.say("Are you there?")
     await save_histories(rig)

@@ -1,0 +1,82 @@
+"""One run of a scheduled task."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from temporalio import activity
+
+from activities.payloads import FiringRef
+from activities.turn import STOP_LOOK_SECONDS
+from runtime.context import Control, Runtime, Site, ToolOutput
+from runtime.tools import NO_OUTPUT, SHELL
+from sandbox.protocol import SandboxUnavailable
+from substrate.encoding import excerpt
+from substrate.errors import PawlError
+from substrate.schedules.tasks import Task, task_stream
+
+NOTHING_TO_DO = 1
+"""A check's exit status, as with `test` and `grep`. Any higher one means that the check is broken."""
+_NOT_ALLOWED = (
+    "The policy no longer lets the agent run commands unasked, and nobody approved this one. "
+    "Delete the task, and schedule it again."
+)
+
+
+@dataclass(frozen=True)
+class ScheduleActivities:
+    runtime: Runtime
+    control: Control
+
+    @activity.defn
+    async def fire_task(self, ref: FiringRef) -> None:
+        """Run the command or the check, and hand a prompt to the task's conversation."""
+        firings = self.runtime.store.firings
+        task = firings.begin(ref.task, ref.firing, datetime.now(UTC))
+        if task and task.job.shell and (output := await self._unless_stopped(task, ref)):
+            self._conclude(task, ref, output)
+        if (task := firings.running(ref.task, ref.firing)) and task.running and task.running.turn:
+            await self.control.deliver_turn(task.conversation, task.running.turn)
+
+    async def _unless_stopped(self, task: Task, ref: FiringRef) -> ToolOutput | None:
+        command = asyncio.create_task(self._run(task, ref))
+        try:
+            while not (await asyncio.wait([command], timeout=STOP_LOOK_SECONDS))[0]:
+                if not self.runtime.store.firings.running(ref.task, ref.firing):
+                    return None
+            return command.result()
+        finally:
+            if command.cancel():
+                await asyncio.wait([command])
+
+    async def _run(self, task: Task, ref: FiringRef) -> ToolOutput:
+        runtime, store, sender = self.runtime, self.runtime.store, task.recipient.sender
+        name = SHELL.signature.name
+        if not task.vouched and (name in runtime.withheld or runtime.needs_approval(name)):
+            return ToolOutput(_NOT_ALLOWED, is_error=True)
+        site = Site(
+            runtime,
+            store.incumbent(),
+            store.workspaces.of(sender),
+            task_stream(task.id),
+            sender=sender,
+            call=ref.firing,
+            control=self.control,
+        )
+        try:
+            return await SHELL.run(site, {"command": task.job.shell})
+        except (PawlError, SandboxUnavailable) as error:
+            return ToolOutput(str(error), is_error=True)
+
+    def _conclude(self, task: Task, ref: FiringRef, output: ToolOutput) -> None:
+        store = self.runtime.store
+        printed = "" if output.content == NO_OUTPUT else store.vault.scrub(output.content)
+        text = excerpt(printed, self.runtime.ceilings.tool_result_chars)
+        if task.job.check and output.exit_code == NOTHING_TO_DO:
+            store.firings.end(task.id, ref.firing, "quiet", text)
+        elif output.is_error:
+            store.firings.end(task.id, ref.firing, "failed", text)
+        elif task.job.check:
+            store.firings.ask_agent(task.id, ref.firing, text)
+        else:
+            store.firings.end(task.id, ref.firing, "reported" if text.strip() else "quiet", text)
