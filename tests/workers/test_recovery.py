@@ -32,18 +32,23 @@ def kill(pawl, store):
     return kill
 
 
-def test_a_worker_killed_in_the_middle_of_a_turn_gives_one_reply(pawl, kill, store, model):
+def test_f08_a_worker_killed_in_a_model_call_or_a_tool_call_repeats_no_effect(pawl, kill, store, model):
     model.script = hold = Hold(lambda request: request.result is not None)
     message = ("say", 'call shell {"command": "echo once >> count; cat count"}', "--id", "one")
     turn = pawl(*message, "--no-wait")["turn"]
     wait_until(hold.reached.is_set)
+    cut_off = ("say", 'call shell {"command": "echo once >> paid; sleep 50"}', "-c", "other", "--id", "two")
+    pawl(*cut_off, "--no-wait")
+    wait_until((store.home.workspace / "paid").exists)
 
     kill()
 
+    assert "Its outcome is unknown" in pawl(*cut_off)["reply"]
+    assert pawl("say", 'call shell {"command": "cat paid"}', "-c", "other")["reply"] == "once"
     answered = pawl(*message)
     assert (answered["turn"], answered["reply"]) == (turn, "once")
     assert (kinds(store, MAIN).count("replied"), kinds(store, MAIN).count("tool_started")) == (1, 1)
-    assert sum(request.result is None for request in model.requests) == 1, (
+    assert sum(request.result is None for request in model.requests) == 3, (
         "a finished call was paid for twice"
     )
 
