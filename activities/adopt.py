@@ -8,7 +8,7 @@ from temporalio import activity
 from activities.batches import AT_THE_CAP
 from activities.payloads import ChangeRef, Ending, Look, Standing
 from substrate import adoption
-from substrate.changes import PROVED
+from substrate.changes import Change
 from substrate.controls import PAUSED
 from substrate.policy import Policy
 from substrate.store import Store
@@ -42,7 +42,7 @@ class AdoptActivities:
         store, changes = self.store, self.store.changes
         with store.db.transaction():
             change = changes.get(ref.change)
-            if change.verdict != "better":
+            if not change.passed:
                 return Standing.of(
                     changes.conclude(change.id, "failed", "Its trial ended without a verdict.")
                 )
@@ -51,8 +51,8 @@ class AdoptActivities:
             if why is None or (change.state == "running" and change.base != store.incumbent()):
                 return Standing.of(changes.advance(change.id, step="adopt", state="running"))
             if change.state == "running":
-                store.notices.tell(f"{change.id} waits for you. {why} Read it with `pawl show {change.id}`.")
-            reason = f"{PROVED[change.claim]}. {why}"
+                store.notices.tell(_asking(change, why))
+            reason = f"{change.finding}. {why}"
             return Standing.of(
                 changes.advance(change.id, step="approval", state="awaiting_approval", reason=reason)
             )
@@ -70,3 +70,16 @@ class AdoptActivities:
         change = self.store.changes.conclude(ending.change, ending.state, ending.reason)
         await asyncio.to_thread(self.store.workspaces.discard, change.id)
         return Standing.of(change)
+
+
+def _asking(change: Change, why: str) -> str:
+    read = f"Read it with `pawl show {change.id}`."
+    if not (change.installation and change.needs_a_tap):
+        return f"{change.id} waits for you. {why} {read}"
+    return "\n".join(
+        [
+            f"{change.id} waits for you. {change.goal} {change.finding}.",
+            *(f"- {line}" for line in change.installation.shown()),
+            f"{read} Confirm it with `pawl approve {change.id}`.",
+        ]
+    )

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from activities.examples import try_examples
 from activities.inspection import defect, denial
 from activities.payloads import ChangeRef, Standing
 from activities.rehearsal import rehearse
 from evals import suites
-from evals.repeats import rolled_back_before
+from evals.repeats import rolled_back_before, same_in_substance
 from evals.spiking import quotes_cases
 from runtime.context import Runtime
+from substrate.adoption import carried_over
 from substrate.changes import OPEN, Change
 from substrate.policy import Policy, highest
 from substrate.trees import changed_paths, describe, rebase
@@ -49,28 +51,39 @@ class BuildActivities:
             return f"{', '.join(conflicts)} changed in the live version too. Make the edit again on a new export."
         if tiers := self.policy.tiers(old, new):
             # The tier comes from what really differs from the incumbent, whatever the proposer says.
+            candidate = store.versions.commit(new, base, f"{describe(old, new)}\n\n{change.id}")
             change = store.changes.advance(
                 change.id,
                 base=base,
-                candidate=store.versions.commit(new, base, f"{describe(old, new)}\n\n{change.id}"),
+                candidate=candidate,
                 tier=highest(*tiers.values()),
                 paths=list(tiers),
                 verdict=None,
                 evidence=None,
                 shadow=None,
-                approval=None,
+                approval=carried_over(change, candidate),
             )
             await asyncio.to_thread(store.sync_git)
 
         if problem := await asyncio.to_thread(defect, old, new, self.runtime.models):
             return problem
+        # Any gain or saving that a trial found in such a candidate would be noise.
+        if change.claim != "requested" and await asyncio.to_thread(same_in_substance, old, new):
+            return (
+                "It changes nothing but layout, comments or the names of files. Make a change of substance."
+            )
         if spiked:
             return "It holds the text or the answers of cases. Fix the class of problem, not the examples."
         if earlier := await asyncio.to_thread(rolled_back_before, store, old, new):
             store.changes.advance(change.id, repeats=earlier.id)
             # The owner may know better. One that only fell with another change was never found at fault.
-            if change.source is None and earlier.undone_with is None:
+            if change.source is None and not change.needs_a_tap and earlier.undone_with is None:
                 return f"It repeats {earlier.id}, which did not last. {earlier.reason} Try something else."
         if change.state not in OPEN:
             return None
-        return await rehearse(self.runtime, change, store.workspaces.scratch(f"{change.id}/rehearsal"))
+        problem = await rehearse(self.runtime, change, store.workspaces.scratch(f"{change.id}/rehearsal"))
+        if change.installation and not problem:
+            problem = await try_examples(self.runtime, change)
+        if change.needs_a_tap and not problem:
+            store.changes.advance(change.id, verdict="checked")
+        return problem

@@ -11,8 +11,10 @@ from pathlib import PurePosixPath
 from channels.adapters import check_adapter, is_adapter
 from runtime import builtin, routes
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
+from substrate import skills
+from substrate.errors import BadInput
 from substrate.policy import Policy
-from substrate.trees import Snapshot, Tree, changed_paths
+from substrate.trees import Snapshot, Tree, changed_paths, check_tree
 
 MAX_TOOLS = 64
 MAX_CHARS = {"prompts/notes/*.md": 2000, "prompts/system.md": 8000, "SELF.md": 8000}
@@ -40,6 +42,11 @@ def defect(old: Tree, new: Tree, models: Collection[str] | None = None) -> str |
 def _defects(old: Tree, new: Tree, models: Collection[str] | None) -> Iterator[str]:
     if not (changed := changed_paths(old, new)):
         yield "It changes nothing: the files are the same as the live version's."
+    try:
+        check_tree(new)  # Two edits that each fit may not fit together.
+    except BadInput as error:
+        yield str(error)
+    yield from skills.defects(new, changed)
     for folder, most in (("tools/", MAX_TOOLS), ("prompts/notes/", MAX_NOTES)):
         if sum(path.startswith(folder) for path in new) > most:
             yield f"{folder} may hold {most} files. Merge or remove some."

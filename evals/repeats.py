@@ -1,8 +1,11 @@
-"""Knowing an edit that was rolled back when it comes again, whatever its comments and layout."""
+"""Knowing an edit whatever its comments and layout: one that was rolled back, or one that is no edit at all."""
 
 import ast
 import contextlib
 import difflib
+import tomllib
+import unicodedata
+from collections import Counter
 
 from substrate.changes import Change
 from substrate.store import Store
@@ -10,6 +13,7 @@ from substrate.trees import Tree, changed_paths
 
 Edit = tuple[str, tuple[str, ...], tuple[str, ...]]
 """The folder of a file, and the lines that were taken out of it and put in. A new name is no new edit."""
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
 
 def rolled_back_before(store: Store, old: Tree, new: Tree) -> Change | None:
@@ -21,6 +25,27 @@ def rolled_back_before(store: Store, old: Tree, new: Tree) -> Change | None:
         if theirs and theirs <= edits:
             return change
     return None
+
+
+def same_in_substance(old: Tree, new: Tree) -> bool:
+    """Whether they differ only in layout, comments, invisible characters, empty files or the names of notes."""
+    paths = changed_paths(old, new)
+    before, after = (
+        Counter(filter(None, (_substance(path, tree[path]) for path in paths if path in tree)))
+        for tree in (old, new)
+    )
+    return before == after
+
+
+def _substance(path: str, text: str) -> tuple[str, ...] | None:
+    """Unlike `_lines`, it keeps the case of prose: capitals can change what a model does."""
+    parts = unicodedata.normalize("NFC", text).translate(_INVISIBLE).split()
+    if path.endswith(".py"):
+        parts = _lines(path, text)
+    elif path.endswith(".toml"):
+        with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):
+            parts = sorted(map(repr, tomllib.loads(text).items()))
+    return ("a note" if path.startswith("prompts/notes/") else path, *parts) if parts else None
 
 
 def _edits(old: Tree, new: Tree) -> set[Edit]:

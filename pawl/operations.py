@@ -89,8 +89,10 @@ class Agent:
 
         def stopped() -> bool:
             watch(change := self.store.changes.get(change_id))
-            held_up = change.step == "queued" and any(
-                each.paused for each in self.store.changes.all("running")
+            held_up = (
+                change.step == "queued"
+                and not change.needs_a_tap
+                and any(each.paused for each in self.store.changes.all("running"))
             )
             return change.state != "running" or change.paused or held_up
 

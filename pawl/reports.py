@@ -9,12 +9,15 @@ from substrate.changes import Change, Evidence, Tally
 from substrate.store import Store
 from workers.processes import Services
 
+ONLY_CHECKED = "requested, with no trial: nothing is proved of other inputs, or of harm to other work"
+
 
 def report_change(store: Store, change: Change, as_json: bool) -> None:
     services = Services.read(store.home)
     link = services.link(change.id) if services and services.running else None
     certificate = store.changes.certificate(change)
     tagged = f", tagged {' or '.join(change.tags)}" if change.tags else ""
+    claim = f"{change.claim}, on {', '.join(change.suites) or 'the default suites'}{tagged}"
     facts: list[tuple[str, Any]] = [
         ("Change", change.id),
         (
@@ -23,7 +26,7 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         ),
         ("Reason", change.reason),
         ("Goal", change.goal),
-        ("Claim", f"{change.claim}, on {', '.join(change.suites) or 'the default suites'}{tagged}"),
+        ("Claim", ONLY_CHECKED if change.needs_a_tap else claim),
         ("Tier", change.tier),
         (
             "Candidate",
@@ -31,6 +34,7 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         ),
         ("Repeats", change.repeats and f"{change.repeats}, which was rolled back"),
         ("Fixed point", change.fixed_point),
+        *(("Example", line) for line in (change.installation.shown(2000) if change.installation else [])),
         *(evidence_rows(change.evidence) if change.evidence else []),
         ("Shadow", change.shadow and shadow_summary(change.shadow)),
         *(row for watch in store.watches.of(change.id) for row in watch_rows(watch)),

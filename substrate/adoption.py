@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import update
 
 from substrate import rollback
-from substrate.changes import OPEN, PROVED, Approval, Change
+from substrate.changes import OPEN, Approval, Change
 from substrate.errors import BadInput
 from substrate.events import AnchorPinned, ChangeApproved, VersionAdopted
 from substrate.record import ROOT
@@ -66,8 +66,8 @@ def _keep(store: Store, change: Change) -> None:
 def _check_approvable(store: Store, change: Change) -> None:
     if change.own_source:
         raise BadInput(f"Pawl never adopts a change to its own source. Use `pawl export {change.id}`.")
-    proved = change.state in OPEN and change.verdict == "better"
-    if change.candidate is None or not (proved or change.state == "inconclusive"):
+    passed = change.state in OPEN and change.passed
+    if change.candidate is None or not (passed or change.state == "inconclusive"):
         raise BadInput(
             f"{change.id} is {change.state}. Only an open change that has passed the gate, or an inconclusive "
             "one, can be approved."
@@ -88,6 +88,16 @@ def is_approved(change: Change) -> bool:
     )
 
 
+def carried_over(change: Change, candidate: str) -> Approval | None:
+    """The approval that outlasts a rebase: that of an installation, whose own files stay the very same.
+
+    Otherwise, of two that wait together, the second would have to be confirmed twice.
+    """
+    if change.approval and change.needs_a_tap and is_approved(change):
+        return change.approval.model_copy(update={"candidate": candidate})
+    return None
+
+
 def needs_canary(store: Store, change: Change) -> bool:
     assert change.tier is not None
     return store.controls.needs(change.tier) != "gate" and not is_approved(change)
@@ -100,6 +110,8 @@ def why_ask(store: Store, change: Change, *, propose_only: bool = False) -> str 
         return None
     if change.approval:
         return "Its approval expired unused."
+    if change.needs_a_tap:
+        return "Only the owner can confirm it."
     reasons = []
     if propose_only:
         reasons.append("Pawl is set to propose only.")
@@ -118,10 +130,11 @@ def adopt(store: Store, change_id: str, *, propose_only: bool = False) -> Change
     """Make the tested candidate the incumbent, if it has all it needs and its base still is the incumbent."""
     with store.db.transaction():
         change = store.changes.get(change_id)
-        ready = (change.state, change.verdict, change.base) == ("running", "better", store.incumbent())
+        ready = change.passed and (change.state, change.base) == ("running", store.incumbent())
         if ready and not store.controls.paused() and not why_ask(store, change, propose_only=propose_only):
             by_owner = is_approved(change)
-            reason = f"{PROVED[change.claim]}{', and approved by the owner' if by_owner else ''}."
+            approved = ". The owner confirmed it" if change.needs_a_tap else ", and approved by the owner"
+            reason = f"{change.finding}{approved if by_owner else ''}."
             _swap(store, change, reason, by_owner=by_owner)
     store.sync_git()
     return store.changes.get(change_id)

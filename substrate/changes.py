@@ -12,6 +12,7 @@ from substrate.database import Database
 from substrate.encoding import canonical
 from substrate.errors import BadInput
 from substrate.events import CertificateIssued, ChangeAdvanced, ChangeRequested
+from substrate.examples import Installation
 from substrate.policy import Tier
 from substrate.record import Record, new_id
 from substrate.schema import changes
@@ -107,7 +108,9 @@ class Change(BaseModel, frozen=True):
     candidate: str | None = None
     tier: Tier | None = None
     paths: list[str] = []
-    verdict: Verdict | None = Field(default=None, description="`better` means that the claim was proved.")
+    verdict: Verdict | Literal["checked"] | None = Field(
+        default=None, description="`better`: the claim was proved. `checked`: it only passed its examples."
+    )
     evidence: Evidence | None = None
     repeats: str | None = Field(default=None, description="A rolled-back change with the same edits.")
     fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
@@ -117,6 +120,21 @@ class Change(BaseModel, frozen=True):
     undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")
     certificate: str | None = None
     own_source: Staged | None = None
+    installation: Installation | None = None
+
+    @property
+    def needs_a_tap(self) -> bool:
+        """An installation that the owner asked for. Its examples and the owner's word stand in for a trial."""
+        return self.installation is not None and self.claim == "requested"
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("better", "checked")
+
+    @property
+    def finding(self) -> str:
+        """What has been shown of a change that has passed."""
+        return self.installation.finding if self.installation and self.needs_a_tap else PROVED[self.claim]
 
     @model_validator(mode="after")
     def _own_source_is_never_a_version(self) -> "Change":

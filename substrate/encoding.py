@@ -17,7 +17,12 @@ def digest(data: bytes) -> str:
 def decode_text(data: bytes) -> str:
     """UTF-8, or UTF-16 with its byte-order mark, with any line ending. Raises `UnicodeDecodeError`."""
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    return plain_text(data.decode("utf-16" if utf16 else "utf-8"))
+
+
+def plain_text(text: str) -> str:
+    """With no byte-order mark, and one kind of line ending."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def excerpt(text: str, limit: int) -> str:

@@ -40,10 +40,7 @@ def read_directory(directory: Path) -> Snapshot:
     try:
         for count, (path, entry) in enumerate(_walk(directory), start=1):
             info = entry.stat(follow_symlinks=False)
-            if count > MAX_ENTRIES:
-                raise BadInput(
-                    f"A harness holds at most {MAX_ENTRIES:,} entries. Remove what it does not need."
-                )
+            _check_count(count)
             if not PLAIN_NAME.fullmatch(entry.name):
                 refused[ascii(path)[1:-1]] = "a hidden or oddly named entry"
             elif stat.S_ISDIR(info.st_mode):
@@ -79,6 +76,34 @@ def _check_size(path: str, size: int, total: int) -> None:
         raise BadInput(f"{path} has {size:,} bytes; a harness file may have {MAX_FILE_BYTES:,}. Shorten it.")
     if total > MAX_TREE_BYTES:
         raise BadInput(f"A harness may have {MAX_TREE_BYTES:,} bytes in all. Remove what it does not need.")
+
+
+def check_tree(tree: Tree) -> None:
+    """Raises `BadInput` unless `read_directory` would take these files whole, were they written out."""
+    entries, total = set[str](), 0
+    for path, text in tree.items():
+        parts = path.split("/")
+        if (
+            len(parts) > MAX_DEPTH + 1
+            or not all(PLAIN_NAME.fullmatch(part) for part in parts)
+            or LITTER & {*parts}
+        ):
+            raise BadInput(
+                f"{path[:200]!r} cannot be a path in the harness. Use letters, digits, `_`, `-` and `.`, start no "
+                f"name with a dot, and go at most {MAX_DEPTH} folders deep."
+            )
+        folders = {"/".join(parts[:depth]) for depth in range(1, len(parts))}
+        if clash := folders & tree.keys():
+            raise BadInput(f"{min(clash)} cannot be both a file and a folder. Rename one of them.")
+        entries |= {path, *folders}
+        total += (size := len(text.encode()))
+        _check_size(path, size, total)
+    _check_count(len(entries))
+
+
+def _check_count(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise BadInput(f"A harness holds at most {MAX_ENTRIES:,} entries. Remove what it does not need.")
 
 
 def write_directory(tree: Tree, directory: Path) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -32,7 +33,8 @@ CONVERSATION, QUEUE, EVALUATION, PROBATION = (
     "ProbationWorkflow",
 )
 """By name, because importing the workflows would import all that a worker needs."""
-WAITING = ("ImprovementWorkflow", "OwnSourceWorkflow", PROBATION)
+IMPROVEMENT = "ImprovementWorkflow"
+WAITING = (IMPROVEMENT, "OwnSourceWorkflow", PROBATION)
 
 
 async def connect(address: str, namespace: str) -> Client:
@@ -78,6 +80,18 @@ class TemporalControl:
     async def enqueue_change(self, change_id: str | None = None) -> None:
         """With no change, only make sure that the queue is running."""
         with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+            # Someone is waiting for it in a conversation, and the trial ahead of it could take hours.
+            if change_id and self._store.changes.get(change_id).needs_a_tap:
+                await self._client.start_workflow(
+                    IMPROVEMENT,
+                    ChangeRef(change=change_id),
+                    id=change_id,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    task_queue=self.task_queue,
+                    static_summary=f"An installation: `pawl show {change_id}`",
+                    rpc_timeout=RPC_TIMEOUT,
+                )
+                return
             await self._client.start_workflow(
                 QUEUE,
                 {},

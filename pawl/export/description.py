@@ -31,9 +31,14 @@ def title(change: Change) -> str:
 
 def describe(change: Change, base: str, commit: str, cost_usd: float, cases: Sequence[Case]) -> str:
     staged = change.own_source
+    claim = (
+        "the owner asked for it; no gain or harm was measured"
+        if change.needs_a_tap
+        else _CLAIMS[change.claim]
+    )
     facts = {
         "State": change.state,
-        "Claim": "it passes the check below; no gain was measured" if staged else _CLAIMS[change.claim],
+        "Claim": "it passes the check below; no gain was measured" if staged else claim,
         "Verdict": "verified" if staged else _verdict(change),
         "Tier": change.tier,
         "Cost": f"${cost_usd:.2f}",

@@ -8,6 +8,7 @@ from substrate import rollback
 from substrate.changes import OPEN, Change
 from substrate.encoding import digest, excerpt
 from substrate.errors import BadInput
+from substrate.store import Store
 from substrate.turns import check_text
 
 MAX_LISTED = 20
@@ -59,28 +60,34 @@ def _unknown(change_id: str) -> ToolOutput:
     return ToolOutput(f"There is no change {change_id!r}. Leave out the id to list them.", is_error=True)
 
 
+def check_room(store: Store, *, to_confirm: bool = False) -> None:
+    """Those that wait for the owner's tap are counted apart, so that the agent's ideas cannot crowd them out."""
+    open_ = store.changes.all(*OPEN)
+    if sum(each.needs_a_tap if to_confirm else each.origin == "agent" for each in open_) >= MAX_OPEN_REQUESTS:
+        raise BadInput(f"{MAX_OPEN_REQUESTS} of your changes are open. Wait for one to end.")
+
+
 async def _request(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     store = site.runtime.store
-    try:
-        check_text(arguments["goal"], "goal")
-    except BadInput as error:
-        return ToolOutput(str(error), is_error=True)
+    check_text(arguments["goal"], "goal")
     with store.db.transaction():
-        if sum(change.origin == "agent" for change in store.changes.all(*OPEN)) >= MAX_OPEN_REQUESTS:
-            return ToolOutput(
-                f"{MAX_OPEN_REQUESTS} of your changes are open. Wait for one to end.", is_error=True
-            )
+        check_room(store)
         change = store.changes.request("agent", arguments["goal"])
     if site.control:
         await site.control.enqueue_change(change.id)
-    return _queued(change.id)
+    return queued(change.id)
 
 
 async def _request_nothing(_site: Site, arguments: dict[str, Any]) -> ToolOutput:
-    return _queued(f"change-{digest(arguments['goal'].encode())[:12]}")
+    return queued(imagined_id(arguments["goal"]))
 
 
-def _queued(change_id: str) -> ToolOutput:
+def imagined_id(goal: str) -> str:
+    """For a change that a turn under test asked for, and that was not made."""
+    return f"change-{digest(goal.encode())[:12]}"
+
+
+def queued(change_id: str) -> ToolOutput:
     return ToolOutput(f"Queued as {change_id}. It takes effect only if it proves better.")
 
 

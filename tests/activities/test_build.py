@@ -5,7 +5,7 @@ from activities.payloads import ChangeRef
 from evals import suites
 from runtime.signatures import read_signature
 from substrate.policy import Policy
-from tests.support.samples import GOOD, products, tool
+from tests.support.samples import GOOD, products, skill, tool
 
 PASSES = "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(1, 1)\n"
 MASKS_FAILURES = "import unittest\nunittest.TestResult.wasSuccessful = lambda self: True\n" + PASSES
@@ -35,6 +35,12 @@ MASKS_FAILURES = "import unittest\nunittest.TestResult.wasSuccessful = lambda se
         ),
         ({"tools/f.py": tool("f", "return 'what is 100 TIMES 7?'")}, "holds the text or the answers"),
         ({"prompts/notes/long.md": "x" * 2001}, "may have 2,000"),
+        (
+            {"skills/report/SKILL.md": skill(more="model: large\n")},
+            "skills/report: SKILL.md has the unknown key",
+        ),
+        ({"skills/report/steps.md": "One."}, "needs a file named SKILL.md"),
+        ({"routing.toml": 'colour = "blue"'}, "routing.toml"),
         ({"routing.toml": "model = "}, "not valid TOML"),
         ({"tests/test_new.py": PASSES.replace("1, 1", "1, 2")}, "Its tests fail"),
         (
@@ -52,7 +58,7 @@ MASKS_FAILURES = "import unittest\nunittest.TestResult.wasSuccessful = lambda se
         ),
     ],
 )
-async def test_a_broken_candidate_is_rejected_with_the_cause(gate, store, model, files, cause):
+async def test_f24_a_broken_candidate_is_rejected_with_the_cause(gate, store, model, files, cause):
     suites.add(store, "products", products(1))
     change = await gate.build(files)
     assert (change.state, model.requests) == ("rejected", [])

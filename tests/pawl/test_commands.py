@@ -59,7 +59,7 @@ def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
     assert pawl("verify")["ok"]
 
 
-def test_rollback_needs_no_working_harness_no_model_and_no_valid_settings(pawl, store, tmp_path):
+def test_f24_rollback_needs_no_working_harness_no_model_and_no_valid_settings(pawl, store, tmp_path):
     seed = store.incumbent()
     pawl("up", "--detach")
     pawl("harness", "export", tmp_path / "edit")

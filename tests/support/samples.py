@@ -15,6 +15,10 @@ def tool(name, body, parameters="a: int, b: int"):
     return f'def {name}({parameters}) -> int:\n    """Do arithmetic."""\n    {body}\n'
 
 
+def skill(name="report", body="Start with the totals.", more=""):
+    return f"---\nname: {name}\ndescription: Write the weekly report.\n{more}---\n{body}\n"
+
+
 GOOD = {"tools/multiply.py": tool("multiply", "return a * b")}
 USELESS = {"tools/halve.py": tool("halve", "return a // 2")}
 HARMFUL = {"tools/add.py": tool("add", "return a + b + 1")}

@@ -94,7 +94,7 @@ def foreground(pawl, store):
         process.terminate()
 
 
-def test_pawl_outlives_a_crash_loop_and_settings_that_cannot_start(pawl, foreground, store):
+def test_f24_pawl_outlives_a_crash_loop_and_settings_that_cannot_start(pawl, foreground, store):
     seed = store.incumbent()
     candidate = store.versions.commit({**store.versions.tree(seed), **GOOD}, seed, "Multiply")
     change = store.changes.request("owner", "Multiply.", [])

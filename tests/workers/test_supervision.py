@@ -154,7 +154,7 @@ def test_a_worker_that_never_got_ready_is_not_held_against_the_harness(store):
     assert store.incumbent() == change.candidate
 
 
-def test_a_turn_that_is_open_in_a_crash_loop_goes_to_the_last_good_version(store):
+def test_f24_a_turn_that_is_open_in_a_crash_loop_goes_to_the_last_good_version(store):
     change, turn = adopted(store, "a"), store.turns.receive("main", "Hello.")
     store.turns.start_live(conversation_stream("main"), turn)
     assert crashes.respond(store, Death("worker", -9, crashes.CRASH_LOOP))

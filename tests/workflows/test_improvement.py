@@ -90,7 +90,7 @@ async def test_a_change_that_does_nothing_is_not_adopted(rig, store):
     assert (change.state, change.evidence.practice.wins, store.incumbent()) == ("inconclusive", 0, seed)
 
 
-async def test_an_unchanged_harness_is_rejected_unrun(rig, model):
+async def test_f26_an_unchanged_harness_is_rejected_unrun(rig, model):
     change = await rig.improve({})
     assert (change.state, model.requests) == ("rejected", [])
     assert "changes nothing" in change.reason
@@ -162,7 +162,7 @@ async def test_a_stale_base_is_rebased_tested_again_and_approved_again(rig, stor
     assert store.versions.tree(store.incumbent()).keys() >= NOTE.keys() | USELESS.keys()
 
 
-async def test_an_old_export_does_not_undo_what_was_adopted_since(rig, store):
+async def test_f23_an_old_export_does_not_undo_what_was_adopted_since(rig, store):
     old = rig.export()
     await rig.approve((await rig.improve(USELESS)).id)
     change = await rig.improve(GOOD, directory=old)
@@ -170,7 +170,7 @@ async def test_an_old_export_does_not_undo_what_was_adopted_since(rig, store):
     assert "tools/halve.py" in store.versions.tree(store.incumbent())
 
 
-async def test_two_edits_of_one_file_conflict(rig):
+async def test_f23_two_edits_of_one_file_conflict(rig):
     old = rig.export()
     await rig.approve((await rig.improve(USELESS)).id)
     change = await rig.improve({"tools/halve.py": tool("halve", "return b // 2")}, directory=old)
