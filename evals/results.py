@@ -42,7 +42,7 @@ def conditions(runtime: Runtime) -> str:
     """All that a score depends on, apart from the version and the case."""
     parts: list[object] = [grading.VERSION]
     for model in runtime.models.values():
-        parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens]
+        parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens, model.weight]
     tools = sorted({tool.signature.name for tool in episode_builtins(runtime.store)} - set(runtime.withheld))
     return digest(canonical([*parts, tools, runtime.sandbox.environment, runtime.ceilings.model_dump()]))
 

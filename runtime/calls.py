@@ -41,7 +41,7 @@ class Used:
     def add(self, payload: Payload) -> None:
         if isinstance(payload, ModelCalled):
             self.tokens += payload.response.usage.tokens
-            self.effort += payload.response.usage.effort
+            self.effort += payload.effort
             self.usd += payload.cost_usd
         if isinstance(payload, ModelCalled | ToolFinished):
             self.seconds += payload.seconds

@@ -39,6 +39,8 @@ class Model:
     meter: Meter
     alias: str = MAIN
     """The owner's name for it."""
+    weight: float = 1
+    """Its price, as a multiple of the main model's."""
     health: Health = field(default_factory=Health, compare=False)
 
     @property
@@ -93,6 +95,7 @@ class Model:
             response=response,
             cost_usd=cost_usd,
             seconds=time.monotonic() - began,
+            weight=self.weight,
         )
 
     async def _stream(self, request: ModelRequest, max_tokens: int, on_text: OnText) -> ModelResponse:

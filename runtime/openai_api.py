@@ -1,6 +1,7 @@
 """The OpenAI Chat Completions API, and the many servers that speak it: Ollama, vLLM, llama.cpp, gateways."""
 
 import asyncio
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -79,8 +80,9 @@ class OpenAIProvider:
 
 def _parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> dict[str, Any]:
     messages = [{"role": "system", "content": request.system}] if request.system.strip() else []
-    for message in portable(request.messages, endpoint.tag, CALL_ID):
-        messages += _render(message)
+    # Many chat templates refuse two messages in a row from one side.
+    for role, run in itertools.groupby(portable(request.messages, endpoint.tag, CALL_ID), lambda m: m.role):
+        messages += _render(Message(role=role, content=[block for each in run for block in each.content]))
     # OpenAI's reasoning models refuse the old name, and other servers may ignore the new one and not stop.
     at_openai = (urlsplit(endpoint.base_url).hostname or "").endswith((".openai.com", ".azure.com"))
     parameters: dict[str, Any] = {

@@ -77,7 +77,7 @@ class Traffic:
             fault=handover.failure.summary if handover else crash,
             own_fault=handover is not None and crash is None,
             tools={event.name: not event.is_error for event in own if isinstance(event, ToolFinished)},
-            effort=sum(event.response.usage.effort for event in own if isinstance(event, ModelCalled)),
+            effort=sum(event.effort for event in own if isinstance(event, ModelCalled)),
             seconds=sum(event.seconds for event in own if isinstance(event, ModelCalled | ToolFinished)),
             # Even an outage counts, so that a version gains nothing by leaving a turn unmeasured.
             **({"reaction": "stop" if failure.cause == "stopped" else "no_reply"} if failure else {}),

@@ -5,8 +5,14 @@ from runtime.meter import Meter
 from runtime.models import Model, Provider
 from runtime.remote import RemoteProvider
 from runtime.replay import ReplayProvider
+from substrate.messages import OUTPUT_WEIGHT, Usage
+from substrate.spend import Price
 from substrate.store import Store
 from workers.settings import Settings
+
+TYPICAL = Usage(input_tokens=OUTPUT_WEIGHT, output_tokens=1)
+CHEAPEST = Price(input=0.1, output=0.5)
+"""What a free model counts as when models are compared, since nothing is a multiple of zero."""
 
 
 def make_models(settings: Settings, store: Store) -> list[Model]:
@@ -36,13 +42,19 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
 
 def _further(settings: Settings, store: Store, meter: Meter, alias: str) -> Model:
     server = settings.models[alias]
+    price = settings.price_of(server.model, free=server.on_loopback)
     return Model(
         name=server.model,
         endpoint=server.base_url,
         provider=RemoteProvider(server.endpoint(alias, server.model), store.vault, server.key),
-        price=settings.price_of(server.model, free=server.on_loopback),
+        price=price,
         max_tokens=server.max_tokens,
         context_tokens=server.context_tokens,
         meter=meter,
         alias=alias,
+        weight=_rate(price) / _rate(settings.price),
     )
+
+
+def _rate(price: Price | None) -> float:
+    return max(each.cost_usd(TYPICAL) for each in (price or CHEAPEST, CHEAPEST))

@@ -13,6 +13,7 @@ from evals.gate.pairs import Pairs
 from evals.results import Episode
 from evals.trial.plan import TrialPlan
 from runtime.context import Runtime
+from runtime.routing import route
 from substrate.changes import Evidence, State, Tally, Verdict
 
 FAULTS_TO_STOP = 3
@@ -52,7 +53,7 @@ class Bench:
     def __init__(self, runtime: Runtime, run: str, parallel: int, deadline: float) -> None:
         self.runtime, self.run, self.parallel, self._deadline = runtime, run, parallel, deadline
         self.plan = plans.load(runtime.store, run, TrialPlan)
-        self.evidence = Evidence(model=runtime.model.name)
+        self.evidence = Evidence(model=route(runtime, self.plan.candidate, "chat")[0].label)
         self.doing = "Screening on practice cases"
         self.compared: dict[str, Pair] = {}
         """Every case on which the candidate has met the incumbent so far."""

@@ -1,6 +1,7 @@
 """What happens in a conversation or an episode."""
 
 import builtins
+import math
 import re
 from typing import Any, Literal
 
@@ -59,6 +60,12 @@ class ModelCalled(BaseModel, frozen=True):
     response: ModelResponse
     cost_usd: float
     seconds: float
+    weight: float = Field(default=1, description="Its model's price, as a multiple of the main model's.")
+
+    @property
+    def effort(self) -> int:
+        """What versions are compared by, so that a route to a dearer model counts as dearer."""
+        return math.ceil(self.response.usage.effort * self.weight)
 
 
 class ToolStarted(BaseModel, frozen=True):

@@ -1,6 +1,8 @@
 """The real anthropic SDK and the seed harness, against a scripted server."""
 
 import socket
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -189,3 +191,8 @@ def test_no_run_of_reservations_passes_the_cap(store, calls):
         assert store.spend.today_usd() <= cap + 1e-6
         if share_used is not None:
             store.spend.settle(reservation, worst * share_used)
+
+
+def test_a_worker_starts_without_importing_a_vendors_sdk():
+    code = "import sys, workers.worker; print({'anthropic', 'openai'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

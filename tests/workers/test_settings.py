@@ -2,7 +2,10 @@ import pytest
 
 from substrate.errors import BadInput
 from substrate.home import Home
-from workers.settings import load_settings
+from workers.models import make_models
+from workers.settings import Settings, load_settings
+
+SPARE = "[models.spare]\nprotocol = 'openai'\nmodel = 'm'\n"
 
 
 @pytest.fixture
@@ -28,6 +31,21 @@ def test_the_environment_wins_over_the_file_key_by_key(load):
     assert (settings.limits.rounds, settings.limits.processes, settings.provider.api_key) == (4, 9, "key")
 
 
+def test_a_vendors_key_goes_only_to_the_server_that_it_is_meant_for(load):
+    keys = {"ANTHROPIC_API_KEY": "theirs", "OPENAI_API_KEY": "ours"}
+    chosen = "[provider]\nprotocol = 'openai'\n"
+    assert load(chosen, **keys).provider.api_key == "ours"
+    assert load(f"{chosen}base_url = 'http://127.0.0.1:1/v1'\n").provider.api_key is None
+    assert load(SPARE).models["spare"].key is None
+
+
+def test_f15_a_further_model_has_no_price_until_it_is_given_one(load, store):
+    assert make_models(load(SPARE), store)[1].price is None
+    priced = load(f"{SPARE}[spend.prices.m]\ninput = 1\noutput = 5\n", PAWL_MODELS__SPARE__MAX_TOKENS="7")
+    spare = make_models(Settings.model_validate_json(priced.model_dump_json()), store)[1]
+    assert (spare.price.output, spare.weight, spare.max_tokens) == (5, 0.5, 7)
+
+
 def test_the_embedded_model_has_defaults_of_its_own_that_the_owner_can_change(load):
     settings = load("[provider]\nmax_tokens = 99\n", PAWL_MODEL="local:org/name")
     assert (settings.local_model, settings.gate.parallel, settings.provider.max_tokens) == ("org/name", 1, 99)
@@ -51,6 +69,12 @@ def test_the_embedded_model_has_defaults_of_its_own_that_the_owner_can_change(lo
         ("", {"PAWL_SPEND": "lots"}, "as JSON"),
         ("", {"ANTHROPIC_BASE_URL": "localhost:8080"}, "must be an address such as"),
         ("[policy.paths]\n'agent.py' = 'lowest'\n", {}, "policy.paths.agent.py"),
+        ("[spend]\nguests_share = 0.5\n", {}, "the shares add up to 1.2"),
+        ("fallbacks = ['spare']\n", {}, r"there is no \[models.spare\]"),
+        ("[models.spare]\nmodel = 'm'\n", {}, r"`models.spare.protocol` \(.*pawl.toml\) is missing"),
+        (f"{SPARE}secrets = 'key'\n", {}, "Did you mean `models.spare.secret`"),
+        (f"{SPARE}api_key = 'sk-plain'\n", {}, "Unknown setting `models.spare.api_key`"),
+        (SPARE.replace("spare", "main"), {}, "'main' cannot name a model"),
         ("[spend\n", {}, r"pawl.toml.*line 1"),
     ],
 )
