@@ -17,6 +17,7 @@ from substrate.events import OwnerTold
 from substrate.people import Address
 from substrate.shelves import Shelf
 from substrate.store import Store
+from substrate.supervision import Supervision
 
 
 class _Relayed(BaseModel):
@@ -64,7 +65,7 @@ class Herald:
         if store.outbox.has(key):
             return
         if not (traits.authenticates and traits.buttons):
-            store.outbox.put(address, f"{question.text}\n{question.commands}", key)
+            store.outbox.put(address, f"{question.text}\n{question.commands}".strip(), key)
             return
         with store.db.transaction():
             buttons = {label: Buttons(store).offer(offer) for label, offer in question.offers.items()}
@@ -72,6 +73,11 @@ class Herald:
 
     def _questions(self) -> Iterator[_Question]:
         store = self._store
+        # The guardian's own notice comes once the worker has stopped, and the channels with it.
+        for request in Supervision(store).due():
+            if request.action == "stop_services":
+                text = "The agent has asked to stop Pawl. If it does, only `pawl up` starts it again."
+                yield _Question(f"stop:{request.turn}", text, {}, "")
         for action in Actions(store).pending():
             yield _Question(
                 f"action:{action.id}",

@@ -27,6 +27,13 @@ class Intake:
             files=[File(name, self._store.artifacts.get(key)) for name, key in message.files],
         )
 
+    async def resume(self) -> None:
+        """Hand over what a crash left, before a newer message can overtake it."""
+        for conversation, turn in self._store.turns.unanswered():
+            if conversation.startswith(f"{self._channel}:"):
+                await self._control.deliver_turn(conversation, turn)
+        await self.release_held()
+
     async def release_held(self) -> None:
         while held := self._arrivals.held(limit=1):
             [(number, message)] = held.items()

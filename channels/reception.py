@@ -61,7 +61,7 @@ class Reception:
         self._cursors = Shelf(self._store.db, None, "channel_cursor", _Cursor)
         self._intake, self._account = Intake(runtime, control, name), ""
         self._follow_ups: asyncio.Queue[Wake] = asyncio.Queue()
-        self._follow_ups.put_nowait(self._intake.release_held)
+        self._follow_ups.put_nowait(self._intake.resume)
         self.connected = asyncio.Event()
 
     def ready(self, account: str) -> None:
@@ -151,9 +151,9 @@ class Reception:
         return _Verdict(admitted.outcome, turn=turn, then=wake)
 
     def _learn_chat(self, channel: Channel, message: Message) -> None:
-        """Where a name can be forged it is learnt once, or a forger could have the owner's replies sent elsewhere."""
+        """It can move, as with a new nick on IRC, and the old one may then be a stranger's."""
         member = channel.members.get(message.sender)
-        if member and message.private and (member.chat is None or self._traits.authenticates):
+        if member and message.private and member.chat != message.chat:
             found = member.model_copy(update={"chat": message.chat})
             self._channels.update(self._name, members={**channel.members, message.sender: found})
 

@@ -46,7 +46,7 @@ class Supervision:
                 withdrawn = store.record.find(STREAM, f"{key}:acted")
                 return f"This turn's {action} was withdrawn. Ask in a later turn." if withdrawn else None
             conversation = next((name for name, each in store.turns.unanswered() if each == turn), None)
-            if conversation is None or store.turns.message(turn).sender.role != "owner":
+            if conversation is None or not store.turns.message(turn).sender.has_authority:
                 return "Only a turn that answers the user can restart or stop Pawl. Wait until the user asks."
             recent = store.record.latest(STREAM, ["guardian_asked"], MAX_REQUESTS_AN_HOUR)
             if len(recent) == MAX_REQUESTS_AN_HOUR and datetime.now(UTC) - recent[-1].at < timedelta(hours=1):

@@ -12,7 +12,6 @@ from substrate.pairing import Pairing
 from substrate.people import SCHEDULER, Address
 from substrate.verify import verify
 from tests.support.chat_service import answer
-from tests.support.live import told
 from tests.support.samples import until
 
 LONG = " ".join(f"word{number:04}" for number in range(1000))
@@ -131,10 +130,13 @@ async def test_f05_the_recipient_is_fixed_with_the_turn_and_not_by_who_spoke_las
 
 
 async def test_f05_nothing_of_the_owners_goes_to_a_chat_that_is_no_longer_theirs(chat, store):
-    turn = chat.say("What is my balance?")
+    moved = chat.say("What is my balance?")
+    turn = chat.say("And now?", chat="new nick")
+    answer(store, moved, "You have $12.")
+    assert (await chat.heard("A reply through chat failed")).chat == "new nick"
     Pairing(store, "chat").admit("ann", "guest")
     answer(store, turn, "You have $12.")
-    assert await chat.settled() == [] and "failed" in told(store)
+    assert len(await chat.settled()) == 1
 
 
 async def test_a_notice_reaches_the_owner_once_and_not_one_who_paired_later(running, chat, store):

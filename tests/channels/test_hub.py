@@ -11,6 +11,7 @@ from substrate.channels import MAX_SWITCHES_AN_HOUR, Channels
 from substrate.errors import BadInput
 from substrate.people import OWNER, SCHEDULER, Address, Sender
 from substrate.record import new_id
+from substrate.supervision import Supervision
 from tests.support.chat_service import answer
 from tests.support.live import told
 from tests.support.samples import until
@@ -102,6 +103,13 @@ async def test_the_agent_switches_a_channel_only_within_bounds(chat, store, call
     with pytest.raises(BadInput, match="Only they"):
         await call("enable_adapter", name="chat")
     assert not any(each.for_guests for each in TOOLS.values())
+
+
+async def test_the_owner_hears_that_the_agent_stops_pawl_before_the_channels_close(running, chat, store):
+    Supervision(store).ask("stop_services", turn := store.turns.receive("main", "Stop yourself."))
+    answer(store, turn)
+    await running.stop()
+    assert ["pawl up" in each.text for each in chat.sent] == [True]
 
 
 async def test_an_episode_sees_the_channels_of_a_new_agent(running, store, call):

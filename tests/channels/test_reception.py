@@ -29,6 +29,16 @@ async def test_f01_a_message_that_cannot_be_stored_leaves_no_trace_and_is_taken_
     assert chat.say("Book the dentist.", id="500")
 
 
+async def test_f01_a_message_that_a_crash_left_is_handed_over_before_a_newer_one(running, chat):
+    first = chat.say("One.")
+    await running.stop()
+    running.control.reset_mock()
+    await running.start()
+    second = chat.say("Two.")
+    await until(lambda: running.control.deliver_turn.await_count == 2)
+    assert [each.args[1] for each in running.control.deliver_turn.await_args_list] == [first, second]
+
+
 async def test_f02_a_redelivery_after_a_restart_gets_no_second_turn_or_reply(running, chat, store):
     answer(store, chat.say("One.", id="501"), "First.")
     await chat.settled()
@@ -108,14 +118,15 @@ async def test_each_person_in_each_chat_has_a_conversation_and_the_owner_is_a_gu
     assert conversation_of(store, chat.say("Again.")) == conversation_of(store, turns[0])
 
 
-async def test_where_a_name_can_be_forged_the_owner_is_unverified_and_replies_go_to_one_chat(running, store):
+async def test_where_a_name_can_be_forged_the_owner_is_unverified_and_a_stranger_gets_no_answer(
+    running, store
+):
     mail = await running.add("mail", authenticates=False)
     assert mail.say("Hello?", sender="bob") is None
-    turn = mail.say("What is my balance?", chat="elsewhere")
+    turn = mail.say("What is my balance?")
     assert not sender_of(store, turn).is_guest and not sender_of(store, turn).has_authority
     answer(store, turn, "It is $12.")
-    await mail.heard("A reply through mail failed")
-    assert {each.chat for each in mail.attempts} == {"ann"}
+    assert await mail.settled() == [("ann", "It is $12.")]
 
 
 async def test_guests_are_limited_and_the_owner_is_not(chat, store, monkeypatch):
