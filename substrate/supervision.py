@@ -47,7 +47,7 @@ class Supervision:
                 return f"This turn's {action} was withdrawn. Ask in a later turn." if withdrawn else None
             conversation = next((name for name, each in store.turns.unanswered() if each == turn), None)
             if conversation is None or not store.turns.message(turn).sender.has_authority:
-                return "Only a turn that answers the user can restart or stop Pawl. Wait until the user asks."
+                return "Only a turn that answers your verified owner can restart or stop Pawl. Wait until they ask."
             recent = store.record.latest(STREAM, ["guardian_asked"], MAX_REQUESTS_AN_HOUR)
             if len(recent) == MAX_REQUESTS_AN_HOUR and datetime.now(UTC) - recent[-1].at < timedelta(hours=1):
                 return (

@@ -33,7 +33,7 @@ _NO_GUARDIAN = ToolOutput(
     is_error=True,
 )
 _NO_SUCH_ACTION = ToolOutput(f"There is no such action. Give one of: {', '.join(ACTIONS)}.", is_error=True)
-_SYNCED = ToolOutput("Pawl has no scheduler, so nothing was restarted.")
+_SYNCED = ToolOutput("The scheduler was given the stored tasks again.")
 
 
 async def _act(site: Site, arguments: dict[str, Any]) -> ToolOutput:
@@ -44,6 +44,8 @@ async def _act(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     if action == "restart_adapters":
         return adapters.restart(site)
     if action == "restart_scheduler":
+        if site.control:
+            await site.control.sync_schedules()
         return _SYNCED
     if action == "logs":
         return ToolOutput("\n".join(map(_log_line, supervision.latest(MAX_LOG_LINES))) or _NO_LOG)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -7,7 +8,7 @@ from runtime.builtin import guardian as guardian_tool
 from runtime.context import Site
 from substrate import supervision
 from substrate.events import Replied
-from substrate.people import OWNER, PAWL
+from substrate.people import OWNER, PAWL, Sender
 from substrate.supervision import MAX_REQUESTS_AN_HOUR, Supervision
 from substrate.turns import conversation_stream
 from workers.oversight import Oversight
@@ -49,8 +50,10 @@ async def test_an_episode_gets_the_answer_of_a_new_agent_and_has_no_effect(site,
     assert tested.is_error == (action not in guardian_tool.ACTIONS)
 
 
-async def test_what_pawl_does_not_have_is_not_restarted(site, store):
-    assert "Pawl has no" in (await act(site(), "restart_scheduler")).content
+async def test_restart_scheduler_syncs_the_schedules_and_stops_no_process(site, store):
+    control = AsyncMock()
+    await act(replace(site(), control=control), "restart_scheduler")
+    control.sync_schedules.assert_awaited_once()
     assert pending(store) == []
 
 
@@ -65,8 +68,9 @@ async def test_a_call_that_is_run_again_asks_once(site, store):
     assert pending(store) == ["restart_all"]
 
 
-async def test_a_turn_that_pawl_began_can_look_but_not_restart(site, store):
-    here = site(PAWL)
+@pytest.mark.parametrize("sender", [PAWL, Sender(verified=False)])
+async def test_a_turn_without_the_owners_authority_can_look_but_not_restart(site, store, sender):
+    here = site(sender)
     assert not (await act(here, "status")).is_error
     assert (await act(here, "restart_all")).is_error
     assert pending(store) == []
