@@ -1,11 +1,12 @@
 """Where `pawl export` sends a branch. It is not in git's config, which is lost when a repository is rebuilt."""
 
-import ipaddress
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
+
+from substrate.loopback import is_loopback
 
 GITHUB_API = "https://api.github.com"
 
@@ -49,7 +50,7 @@ class Destination(BaseModel, frozen=True, extra="forbid"):
         if not api:
             return None
         parts = urlsplit(api)
-        private = parts.scheme == "https" or (parts.scheme == "http" and _is_loopback(parts.hostname))
+        private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
         if not (private and parts.hostname and parts.port != 0 and api.isprintable()) or "@" in parts.netloc:
             raise ValueError("it must be an https address with no credentials, such as https://HOST/api/v3")
         return api.rstrip("/")
@@ -77,10 +78,3 @@ class Destination(BaseModel, frozen=True, extra="forbid"):
 
 class ExportSettings(Destination, frozen=True):
     own_source: Destination = Field(default=Destination(), description="It inherits nothing, not the token.")
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return host == "localhost"

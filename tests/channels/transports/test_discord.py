@@ -1,0 +1,154 @@
+import pytest
+
+from channels.transport import Button, NotSent, Press, Refused, Unconfirmed
+from channels.transports import discord
+from substrate.attachments import MAX_BYTES, File
+from tests.support.services.discord import ADA, BOT, DIRECT, GUILD, ROOM, TOKEN, Discord, user
+from tests.support.services.driving import KEY, DiskFull, ListInbox, running
+
+
+@pytest.fixture
+async def service():
+    async with Discord() as started:
+        yield started
+
+
+@pytest.fixture
+def start(service, inbox):
+    return lambda token=TOKEN: running(discord, {"api": f"{service.url}/api"}, {"token": token}, inbox)
+
+
+async def test_f01_what_was_not_stored_or_was_missed_is_read_from_history_in_order(service, start, inbox):
+    async with start() as run:
+        await service.say("first")
+        await service.say("<@1> second", ROOM, mentions=[BOT])
+        await run.got(2)
+        inbox.full = True
+        await service.say("book the dentist")
+        with pytest.raises(DiskFull):
+            await run.ended()
+    inbox.full = False
+    service.write("missed")
+    service.write("<@1> missed too", ROOM, mentions=[BOT])
+    for _ in range(120):
+        service.write("chatter", ROOM)
+    async with start() as run:
+        await service.say("live")
+        await run.until(lambda: inbox.texts[-1] == "live" and len(inbox.got) > 5)
+    once = {each.id: each for each in inbox.got}.values()
+    assert [each.text for each in once if each.private] == ["first", "book the dentist", "missed", "live"]
+    assert [each.text for each in once if not each.private] == ["second", "missed too"]
+    assert inbox.offered[0] in inbox.got
+
+
+async def test_a_dropped_connection_is_resumed(service, start, inbox):
+    async with start() as run:
+        await service.socket.close(code=4000)
+        await service.say("meanwhile")
+        await run.got(1)
+    assert (inbox.texts, service.resumed, len(service.identified)) == (["meanwhile"], 1, 1)
+
+
+async def test_only_what_a_person_addresses_to_the_agent_is_taken(service, start):
+    async with start() as run:
+        await service.say("chatter", ROOM)
+        await service.say("@everyone hi", ROOM, mention_everyone=True)
+        await service.say("mine", author=BOT)
+        await service.say("<@1> beep", ROOM, author=user("9", "other", bot=True), mentions=[BOT])
+        await service.say("", type=6)
+        await service.say("<@1> hi", ROOM, mentions=[BOT])
+        [message] = await run.got(1)
+    assert (message.text, message.sender, message.chat, message.private) == ("hi", "7", ROOM, False)
+    privileged = 1 << 1 | 1 << 8 | 1 << 15
+    assert not service.identified[0]["intents"] & privileged
+
+
+async def test_files_are_fetched_within_the_limit(service, start):
+    service.files, url = {"a.txt": b"abc"}, f"{service.url}/cdn/a.txt"
+    async with start() as run:
+        for size in (3, MAX_BYTES + 1):
+            await service.say(
+                "", attachments=[{"id": "5", "filename": "a.txt", "size": size, "url": url, "proxy_url": url}]
+            )
+        small, huge = await run.got(2)
+    assert small.files == [File("a.txt", b"abc")]
+    assert "at most" in huge.problem and service.fetched == ["a.txt"]
+
+
+async def test_reactions_and_buttons_come_back_for_what_was_sent(service, start):
+    async with start() as run:
+        id = await run.send(DIRECT, buttons=[Button("Approve", "abc")])
+        event = {"user_id": "7", "channel_id": DIRECT, "message_id": id, "type": 0, "burst": False}
+        up, down = "\N{THUMBS UP SIGN}\U0001f3fd", "\N{THUMBS DOWN SIGN}"
+        for emoji, author in ((up, "7"), ("\N{FIRE}", "1"), (up, "1"), (down, "1"), (up, "1")):
+            reaction = event | {"emoji": {"id": None, "name": emoji}, "message_author_id": author}
+            await service.dispatch("MESSAGE_REACTION_ADD", reaction)
+        [button] = service.sent[0]["components"][0]["components"]
+        pressed = {"id": "99", "application_id": "1", "type": 3, "token": "t", "version": 1}
+        pressed |= {
+            "attachment_size_limit": 1,
+            "data": {"component_type": 2, "custom_id": button["custom_id"]},
+        }
+        await service.dispatch(
+            "INTERACTION_CREATE",
+            pressed | {"user": ADA, "channel": {"id": DIRECT, "type": 1, "recipients": [ADA]}},
+        )
+        member = {"user": ADA, "roles": [], "flags": 0, "joined_at": None}
+        room = {"id": ROOM, "type": 0, "name": "general", "position": 0}
+        await service.dispatch(
+            "INTERACTION_CREATE", pressed | {"member": member, "guild_id": GUILD, "channel": room}
+        )
+        await run.until(lambda: len(service.deferred) == 2)
+        *reactions, press, public = await run.got(5)
+    assert [(each.message, each.rating) for each in reactions] == [(id, "up"), (id, "down"), (id, "up")]
+    assert len({each.id for each in reactions}) == 3
+    assert press == Press(id="press:99", sender="7", chat=DIRECT, data="abc") and not public.private
+
+
+async def test_text_is_sent_plain_mentions_nobody_and_always_fits(service, start):
+    async with start() as run:
+        await run.send(ROOM, "# <@7> *x* [bank](https://a.example/a_b) well-known")
+        await run.send(ROOM, "*" * discord.TRAITS.limit)
+    sent = service.sent[0]
+    assert sent["content"] == r"\# \<@7\> \*x\* \[bank\](https://a.example/a_b) well-known"
+    assert (sent["allowed_mentions"], sent["flags"]) == ({"parse": []}, 4)
+    assert (sent["nonce"], sent["enforce_nonce"]) == (KEY, True)
+
+
+async def test_f03_each_failure_is_told_apart_after_one_attempt(service, start):
+    limited = service.answer(
+        {"retry_after": 7, "global": False}, 429, **{"Retry-After": "7", "Via": "1.1 google"}
+    )
+    service.faults = [limited, service.answer({"message": "Missing Access", "code": 50001}, 403)]
+    service.faults += [service.answer({}, 502), None]
+    async with start() as run:
+        with pytest.raises(NotSent) as paused:
+            await run.send(DIRECT)
+        for expected in (Refused, Unconfirmed, Unconfirmed):
+            with pytest.raises(expected):
+                await run.send(DIRECT)
+        await service.refuse_connections()
+        with pytest.raises(NotSent):
+            await run.send(DIRECT)
+    assert paused.value.retry_after == 7 and len(service.sent) == 4
+
+
+async def test_two_channels_keep_to_their_own_addresses(service, start):
+    async with (
+        start() as first,
+        Discord() as other,
+        running(discord, {"api": f"{other.url}/api"}, {"token": TOKEN}, ListInbox()) as second,
+    ):
+        await first.send(DIRECT, "one")
+        await second.send(DIRECT, "two")
+    assert [each["content"] for each in service.sent + other.sent] == ["one", "two"] and len(other.sent) == 1
+
+
+async def test_a_bad_or_revoked_token_is_refused(service, start):
+    with pytest.raises(Refused, match="token"):
+        async with start("wrong"):
+            pass
+    async with start() as run:
+        await service.socket.close(code=4004)
+        with pytest.raises(Refused, match="token"):
+            await run.ended()

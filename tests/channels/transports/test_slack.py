@@ -1,0 +1,155 @@
+import pytest
+
+from channels.transport import Button, NotSent, Refused, Unconfirmed
+from channels.transports import slack
+from substrate.attachments import MAX_BYTES, File
+from substrate.errors import NotReady
+from tests.support.services.driving import DiskFull, running
+from tests.support.services.slack import SECRETS, Slack
+
+
+@pytest.fixture
+async def service():
+    async with Slack() as started:
+        yield started
+
+
+@pytest.fixture
+def start(service, inbox):
+    return lambda **secrets: running(slack, {"api": f"{service.url}/api"}, SECRETS | secrets, inbox)
+
+
+async def test_f01_an_envelope_is_acknowledged_only_once_it_is_stored_and_comes_again_with_its_id(
+    service, start, inbox
+):
+    inbox.full = True
+    async with start() as run:
+        await service.say("book the dentist")
+        with pytest.raises(DiskFull):
+            await run.ended()
+    inbox.full = False
+    async with start() as run:
+        await run.until(lambda: not service.unacknowledged)
+    [message] = inbox.got
+    assert inbox.offered == [message] and inbox.account == "T1:UBOT"
+    assert (message.sender, message.chat, message.thread, message.private) == ("UADA", "D1", None, True)
+
+
+async def test_what_was_missed_is_read_from_history_in_order(service, start, inbox):
+    async with start() as run:
+        await service.say("first")
+        asked = await service.say("<@UBOT> second", "C1")
+        await run.until(lambda: not service.unacknowledged)
+    for text in "abc":
+        service.write(text)
+    service.write("chatter", "C1")
+    service.write("<@UBOT> d", "C1", thread_ts=asked["ts"])
+    service.history_faults = [service.error("ratelimited", 429, **{"Retry-After": "1"})]
+    async with start() as run:
+        await run.got(6)
+    assert inbox.texts == ["first", "second", "a", "b", "c", "d"]
+    assert (inbox.got[5].thread, inbox.got[5].private) == (asked["ts"], False)
+
+
+async def test_a_chat_whose_history_is_closed_holds_nothing_up(service, start, inbox):
+    async with start() as run:
+        await service.say("first")
+        await run.until(lambda: not service.unacknowledged)
+    service.history_faults = [service.error("missing_scope")]
+    async with start() as run:
+        await service.say("second")
+        await run.got(2)
+    assert inbox.texts == ["first", "second"]
+
+
+async def test_a_refresh_is_followed_and_a_lost_connection_is_the_hubs_to_mend(service, start, inbox):
+    async with start() as run:
+        await service.socket.send_json({"type": "disconnect", "reason": "refresh_requested"})
+        await run.until(lambda: service.connections == 2)
+        await service.say("still here")
+        await run.got(1)
+        await service.socket.close()
+        with pytest.raises(NotReady, match="closed"):
+            await run.ended()
+    assert service.connections == 2
+
+
+async def test_only_what_a_person_addresses_to_the_agent_is_taken_as_it_was_typed(service, start, inbox):
+    async with start() as run:
+        await service.say("chatter", "C1")
+        await service.say("mine", user="UBOT")
+        await service.say("beep", bot_id="B2")
+        await service.say("edited", subtype="message_changed")
+        event = await service.say("<@UBOT> is 1 &lt; 2 &amp;amp; <mailto:a@b.example|a@b.example>?", "C1")
+        await service.event(event | {"type": "app_mention"})
+        await service.say("<http://a.example|a.example> <https://b.example?x=1&amp;y|docs> <#C1|general>")
+        await run.until(lambda: not service.unacknowledged)
+    mention, again, links = inbox.got
+    assert mention == again and (mention.private, mention.thread) == (False, event["ts"])
+    assert mention.text == "is 1 < 2 &amp; a@b.example?"
+    assert links.text == "a.example docs (https://b.example?x=1&y) #general"
+
+
+async def test_files_are_fetched_within_the_limit_and_from_slack_only(service, start):
+    service.files = {"a.txt": b"abc"}
+    async with start() as run, Slack() as other:
+        for host, size in ((service, 3), (service, MAX_BYTES + 1), (other, 3)):
+            file = {"name": "a.txt", "size": size, "url_private": f"{host.url}/files/a.txt"}
+            await service.say("", subtype="file_share", files=[file])
+        small, huge, foreign = await run.got(3)
+    assert small.files == [File("a.txt", b"abc")]
+    assert "at most" in huge.problem and "not kept by Slack" in foreign.problem
+    assert (service.fetched, other.fetched) == (["a.txt"], [])
+
+
+async def test_reactions_and_buttons_come_back_for_what_was_sent(service, start):
+    async with start() as run:
+        id = await run.send("D1", "Adopt?", buttons=[Button("Approve", "abc")])
+        event = {
+            "type": "reaction_added",
+            "user": "UADA",
+            "item": {"type": "message", "channel": "D1", "ts": id},
+        }
+        for name, author in (("+1", "UADA"), ("eyes", "UBOT"), ("+1::skin-tone-4", "UBOT")):
+            await service.event(event | {"reaction": name, "item_user": author, "event_ts": service.ts()})
+        [button] = service.sent[0]["blocks"][1]["elements"]
+        pressed = {"type": "block_actions", "user": {"id": "UADA"}, "channel": {"id": "D1"}}
+        await service.push("interactive", pressed | {"actions": [button | {"action_ts": service.ts()}]})
+        reaction, press = await run.got(2)
+    assert (reaction.message, reaction.rating, reaction.chat) == (service.sent[0]["ts"], "up", "D1")
+    assert (press.sender, press.data, press.private) == ("UADA", "abc", True)
+
+
+async def test_text_is_sent_plain_and_mentions_nobody(service, start):
+    async with start() as run:
+        await run.send("C1", "<!channel> & <@UADA> *x*", thread="1.000001")
+    [sent] = service.sent
+    assert (sent["text"], sent["thread_ts"]) == ("&lt;!channel&gt; &amp; &lt;@UADA&gt; *x*", "1.000001")
+    assert sent["mrkdwn"] is sent["unfurl_links"] is sent["unfurl_media"] is False
+
+
+async def test_f03_each_failure_is_told_apart_after_one_attempt(service, start):
+    service.faults = [
+        service.error("ratelimited", 429, **{"Retry-After": "7"}),
+        service.error("channel_not_found"),
+    ]
+    service.faults += [service.error("internal_error"), service.answer("Bad Gateway", 502), None]
+    async with start() as run:
+        with pytest.raises(NotSent) as paused:
+            await run.send("D1")
+        for expected in (Refused, Unconfirmed, Unconfirmed, Unconfirmed):
+            with pytest.raises(expected):
+                await run.send("D1")
+        await service.refuse_connections()
+        with pytest.raises(NotSent):
+            await run.send("D1")
+    assert paused.value.retry_after == 7 and len(service.sent) == 5
+
+
+@pytest.mark.parametrize(
+    "secrets", [{"bot_token": "xoxb-1"}, {"app_token": "xapp-1"}, {"bot_token": "xapp-1"}]
+)
+async def test_a_bad_token_is_refused(start, secrets):
+    with pytest.raises(Refused, match="token"):
+        async with start(**secrets):
+            pass

@@ -1,0 +1,155 @@
+import itertools
+import json
+import traceback
+
+import pytest
+
+from channels.transport import Button, NotSent, Press, Refused, Unconfirmed
+from channels.transports import telegram
+from substrate.attachments import MAX_BYTES, File
+from tests.support.services.driving import DiskFull, running
+from tests.support.services.telegram import ADA, BOT, DIRECT, GROUP, TOKEN, Telegram
+
+
+@pytest.fixture
+async def service():
+    async with Telegram() as started:
+        yield started
+
+
+@pytest.fixture
+def start(service, inbox):
+    return lambda token=TOKEN: running(telegram, {"api": service.url}, {"token": token}, inbox)
+
+
+def entity(kind, offset, length, **more):
+    return [{"type": kind, "offset": offset, "length": length, **more}]
+
+
+def file(id, size=3, **more):
+    return {"file_id": id, "file_unique_id": id, "file_size": size, **more}
+
+
+async def test_f01_an_update_is_confirmed_only_once_it_is_stored_and_comes_again_with_its_id(
+    service, start, inbox
+):
+    inbox.full = True
+    async with start() as run:
+        service.say("book the dentist")
+        with pytest.raises(DiskFull):
+            await run.ended()
+    inbox.full = False
+    async with start() as run:
+        await run.until(lambda: not service.pending)
+    [message] = inbox.got
+    assert inbox.offered == [message]
+    assert (message.sender, message.sender_name, message.chat, message.private) == ("7", "Ada L", "7", True)
+
+
+async def test_updates_are_not_lost_when_telegram_starts_its_ids_anew(service, start, inbox):
+    service.say("before")
+    async with start() as run:
+        await run.until(lambda: not service.pending)
+        polls = service.polls
+        service.end_poll()
+        service.ids = itertools.count(3)
+        await run.until(lambda: service.polls > polls + 1)
+        service.say("a week later")
+        service.end_poll()
+        await run.got(2)
+    assert inbox.texts == ["before", "a week later"]
+
+
+async def test_in_a_group_only_what_a_person_addresses_to_the_agent_is_taken(service, start, inbox):
+    service.say("chatter", chat=GROUP)
+    service.say("@pawl_bot2 hi", chat=GROUP, entities=entity("mention", 0, 10))
+    service.say("beep", sender=ADA | {"is_bot": True})
+    service.say(pinned_message=service.message("old"))
+    service.say("@Pawl_Bot, hi", chat=GROUP, entities=entity("mention", 0, 9))
+    service.say("/stop@pawl_bot", chat=GROUP, entities=entity("bot_command", 0, 14))
+    mine = service.message("mine", sender=BOT, chat=GROUP)
+    service.say("and?", chat=GROUP, reply_to_message=mine, is_topic_message=True, message_thread_id=9)
+    async with start() as run:
+        got = await run.got(3)
+    assert inbox.texts == ["hi", "/stop@pawl_bot", "and?"]
+    assert [(each.private, each.thread) for each in got] == [(False, None), (False, None), (False, "9")]
+
+
+async def test_files_links_and_forwards_arrive_and_a_bad_file_holds_nothing_up(service, start):
+    service.files = {"doc": b"abc", "large": b"big"}
+    service.say(caption="read", document=file("doc", file_name="a.txt"))
+    service.say(photo=[file("small", width=1, height=1), file("large", width=9, height=9)])
+    service.say(document=file("huge", MAX_BYTES + 1))
+    service.say(document=file("gone"))
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "X"}
+    service.say(
+        "see this", forward_origin=origin, entities=entity("text_link", 4, 4, url="https://a.example")
+    )
+    service.say(dice={"emoji": "x", "value": 1})
+    async with start() as run:
+        document, photo, huge, gone, forward, dice = await run.got(6)
+    assert (document.text, document.files) == ("read", [File("a.txt", b"abc")])
+    assert photo.files == [File("photo.jpg", b"big")]
+    assert "at most" in huge.problem and "huge" not in service.fetched
+    assert "could not be fetched" in gone.problem
+    assert forward.text == "[Forwarded]\nsee this\n[Link: this: https://a.example]"
+    assert "none of them" in dice.problem
+
+
+async def test_reactions_and_buttons_come_back_for_what_was_sent(service, start):
+    async with start() as run:
+        id = await run.send("7", buttons=[Button("Approve", "abc")])
+        for emoji in ("\N{FIRE}", "\N{THUMBS DOWN SIGN}"):
+            reaction = {"old_reaction": [], "new_reaction": [{"type": "emoji", "emoji": emoji}]}
+            service.push(
+                message_reaction={"chat": DIRECT, "message_id": int(id), "user": ADA, "date": 1, **reaction}
+            )
+        [[button]] = json.loads(service.sent[0]["reply_markup"])["inline_keyboard"]
+        query = {"id": "q", "from": ADA, "chat_instance": "1", "message": service.message("?", sender=BOT)}
+        service.push(callback_query=query | {"data": button["callback_data"]})
+        await run.until(lambda: service.answered)
+        reaction, press = await run.got(2)
+    assert (reaction.message, reaction.rating, reaction.chat) == (str(service.sent[0]["id"]), "down", "7")
+    assert press == Press(id="press:q", sender="7", chat="7", data="abc")
+
+
+async def test_text_is_sent_plain_and_mentions_nobody(service, start):
+    text = "\N{FIRE} @someone *x* <b>y</b> a@b.example"
+    async with start() as run:
+        await run.send("-100", text, thread="9")
+    [sent] = service.sent
+    assert (sent["text"], sent["message_thread_id"]) == (text, "9") and "parse_mode" not in sent
+    assert json.loads(sent["entities"]) == entity("code", 3, 8)
+    assert json.loads(sent["link_preview_options"]) == {"is_disabled": True}
+
+
+async def test_f03_each_failure_is_told_apart_after_one_attempt(service, start):
+    service.faults = [service.error(429, "Too Many Requests", retry_after=7), service.error(403, "blocked")]
+    service.faults += [service.error(502, "Bad Gateway"), None]
+    async with start() as run:
+        with pytest.raises(NotSent) as paused:
+            await run.send("7")
+        for expected in (Refused, Unconfirmed, Unconfirmed):
+            with pytest.raises(expected):
+                await run.send("7")
+        await run.until(lambda: service.polls)
+        await service.refuse_connections()
+        with pytest.raises(NotSent):
+            await run.send("7")
+    assert paused.value.retry_after == 7 and len(service.sent) == 4
+
+
+@pytest.mark.parametrize("token", ["1:wrong-token", "1:has/a slash"])
+async def test_f21_a_bad_token_is_refused_without_being_shown(start, token):
+    with pytest.raises(Refused) as refused:
+        async with start(token):
+            pass
+    assert token not in "".join(traceback.format_exception(refused.value))
+
+
+@pytest.mark.parametrize(
+    "api", ["http://example.org", "https://user:pw@example.org", "example.org", "https://a:b"]
+)
+def test_an_address_that_would_expose_the_token_is_refused(api):
+    with pytest.raises(ValueError, match="api"):
+        telegram.Options(api=api)

@@ -1,0 +1,100 @@
+"""A stand-in for Discord's HTTP API and gateway, version 10."""
+
+import itertools
+
+from aiohttp import web
+
+from tests.support.services.stand_in import StandIn
+
+TOKEN = "not.a-real.token"
+DIRECT, ROOM, GUILD = "10", "20", "30"
+
+
+def user(id, name, **more):
+    return {"id": id, "username": name, "discriminator": "0", "global_name": None, "avatar": None, **more}
+
+
+BOT, ADA = user("1", "pawl", bot=True), user("7", "ada")
+APPLICATION = {"id": "1", "name": "Pawl", "description": "", "icon": None, "owner": ADA, "verify_key": ""}
+APPLICATION |= {"bot_public": False, "bot_require_code_grant": False, "flags": 0}
+
+
+class Discord(StandIn):
+    def __init__(self):
+        super().__init__()
+        self.socket, self.identified, self.history, self.deferred, self.resumed = None, [], [], [], 0
+        self._ids, self._events = itertools.count(10**18), []
+        self.app.router.add_get("/gateway", self._serve)
+        self.app.router.add_get("/cdn/{name}", self.file)
+        self.app.router.add_post("/api/interactions/{id}/{token}/callback", self._defer)
+        self.app.router.add_route("*", "/api/{path:.*}", self._call)
+
+    def write(self, content, channel=DIRECT, author=ADA, **more):
+        """Into the history, without an event."""
+        message = {"id": str(next(self._ids)), "channel_id": channel, "author": author, "content": content}
+        message |= {"timestamp": "2027-01-01T00:00:00+00:00", "edited_timestamp": None, "type": 0}
+        message |= {"tts": False, "pinned": False, "mention_everyone": False}
+        message |= {"mentions": [], "mention_roles": [], "attachments": [], "embeds": [], **more}
+        self.history.append(message)
+        return message
+
+    async def say(self, content, channel=DIRECT, **more):
+        message = self.write(content, channel, **more)
+        await self.dispatch("MESSAGE_CREATE", message | ({"guild_id": GUILD} if channel == ROOM else {}))
+        return message
+
+    async def dispatch(self, name, data):
+        self._events.append({"op": 0, "t": name, "s": len(self._events) + 1, "d": data})
+        if not self.socket.closed:
+            await self.socket.send_json(self._events[-1])
+
+    async def _serve(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_json({"op": 10, "d": {"heartbeat_interval": 41250}})
+        async for frame in socket:
+            match frame.json():
+                case {"op": 1}:
+                    await socket.send_json({"op": 11})
+                case {"op": 2, "d": identity}:
+                    self.socket, self._events = socket, []
+                    self.identified.append(identity)
+                    session = {"session_id": f"s{len(self.identified)}", "resume_gateway_url": self._gateway}
+                    await self.dispatch("READY", {"v": 10, "user": BOT, "guilds": [], **session})
+                case {"op": 6, "d": {"seq": seen}}:
+                    self.socket, self.resumed = socket, self.resumed + 1
+                    for event in self._events[seen:]:
+                        await socket.send_json(event)
+                    await self.dispatch("RESUMED", {})
+        return socket
+
+    @property
+    def _gateway(self):
+        return f"ws{self.url[4:]}/gateway"
+
+    async def _defer(self, request):
+        self.deferred.append((id := request.match_info["id"], (await request.json())["type"]))
+        return self.answer({"interaction": {"id": id, "type": 3}})
+
+    async def _call(self, request):
+        if request.headers.get("Authorization") != f"Bot {TOKEN}":
+            return self.answer({"message": "401: Unauthorized", "code": 0}, 401)
+        match request.method, *request.match_info["path"].split("/"):
+            case "GET", "users", "@me":
+                return self.answer(BOT)
+            case "GET", "oauth2", "applications", "@me":
+                return self.answer(APPLICATION)
+            case "GET", "gateway", "bot":
+                return self.answer({"url": self._gateway, "shards": 1, "session_start_limit": {}})
+            case "GET", "channels", channel, "messages":
+                before = int(request.query.get("before", 2**63))
+                found = [
+                    m for m in self.history[::-1] if m["channel_id"] == channel and int(m["id"]) < before
+                ]
+                return self.answer(found[: int(request.query["limit"])])
+            case "POST", "channels", channel, "messages":
+                given = await request.json()
+                if len(given["content"]) > 2000:
+                    return self.answer({"message": "Invalid Form Body", "code": 50035}, 400)
+                message = self.write(given["content"], channel, BOT)
+                return self.take(request, given | {"id": message["id"]}, message)
