@@ -6,7 +6,7 @@ from typing import Any
 import anthropic
 from anthropic.types import Message as ApiMessage
 
-from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, Endpoint
+from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, Endpoint, overflowed
 from runtime.models import OnText
 from runtime.portable import portable
 from substrate.messages import Block, ModelRequest, ModelResponse, Opaque, Stop, Text, ToolUse, Usage
@@ -53,13 +53,16 @@ class AnthropicProvider:
                         on_text(piece)
                 return _response(await stream.get_final_message(), endpoint.tag)
         except anthropic.APIStatusError as error:
-            raise endpoint.refusal(
+            refusal = endpoint.refusal(
                 (error.error_code, error.type, error.status_code),
                 error.api_message or error.message,
                 key=self._key,
                 began=began,
                 retry_after=error.response.headers.get("retry-after", ""),
-            ) from None  # The SDK's own text is not scrubbed.
+            )
+            if overflowed(refusal, error.body):
+                return ModelResponse(content=[], stop="context_full")
+            raise refusal from None  # The SDK's own text is not scrubbed.
         except (anthropic.APITimeoutError, TimeoutError) as error:
             raise endpoint.silent() from error
         except Exception as error:

@@ -1,5 +1,6 @@
 """A model's server, whichever protocol it speaks: where it is, and what its failures mean."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,6 +29,15 @@ REMEDIES: dict[object, str] = {
     "enforced_spend_limit_reached": "Raise the account's monthly limit",
 }
 REQUEST_FAULTS = (400, 413, 422, "invalid_request_error", "request_too_large")
+# Most servers have no code for it, and say it only in words.
+TOO_LONG = re.compile("context_length_exceeded|exceed_context_size|maximum context length|prompt is too long")
+
+
+def overflowed(refusal: ModelError, body: object) -> bool:
+    """The harness can mend this by itself, so it is an answer and not a failure."""
+    return (
+        isinstance(refusal, ModelRejected) and not refusal.may_be_billed and bool(TOO_LONG.search(str(body)))
+    )
 
 
 @dataclass(frozen=True)

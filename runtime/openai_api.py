@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,17 +10,15 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, NO_KEY, Endpoint
+from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, NO_KEY, Endpoint, overflowed
 from runtime.models import OnText
 from runtime.openai_stream import Reply
 from runtime.portable import NEW_ID_CHARS, portable
-from substrate.errors import ModelError, ModelRejected
+from substrate.errors import ModelError
 from substrate.messages import Message, ModelRequest, ModelResponse, Opaque, Text, ToolResult, ToolUse
 
 CALL_ID = f"[A-Za-z0-9]{{{NEW_ID_CHARS}}}"
 HEADERS = ("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent")
-# Some servers have no code for it, and say it only in words.
-TOO_LONG = re.compile(r"context_length_exceeded|exceed_context_size|maximum context length")
 
 
 class OpenAIProvider:
@@ -53,7 +50,7 @@ class OpenAIProvider:
             raise (self._endpoint.broken() if began else self._endpoint.unreachable()) from error
         except openai.APIError as error:
             refusal = self._translate(error, began)
-            if isinstance(refusal, ModelRejected) and not began and TOO_LONG.search(str(error.body)):
+            if overflowed(refusal, error.body):
                 return ModelResponse(content=[], stop="context_full")
             raise refusal from None  # The SDK's own text is not scrubbed.
         except Exception as error:

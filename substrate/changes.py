@@ -258,7 +258,7 @@ class Changes:
             "proven": change.verdict == "better",
             "watches": [watch.model_dump(mode="json") for watch in self._watches.of(change.id)],
             "diff": self.diff(change),
-            "cost_usd": self._spend.under_usd(change.id),
+            "cost_usd": self._spend.change_usd(change.id),
         }
 
     def _update(self, change: Change, fields: dict[str, Any]) -> Change:

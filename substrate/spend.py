@@ -157,16 +157,13 @@ class SpendLedger:
     def change_usd(self, change: str) -> float:
         return self._total(change=change) / MICRO
 
-    def by(self, column: Literal["day", "purpose", "model", "change"], since: date) -> dict[str, float]:
+    def by(
+        self, column: Literal["day", "purpose", "model", "change"], since: date = date.min
+    ) -> dict[str, float]:
         """Dollars, the dearest first."""
-        key, total = totals.c[column], func.sum(totals.c.micro_usd)
+        key, total = totals.c[column].label("name"), func.sum(totals.c.micro_usd).label("micro_usd")
         query = select(key, total).where(totals.c.day >= str(since)).group_by(key).order_by(total.desc(), key)
-        return {row[0]: row[1] / MICRO for row in self._db.rows(query)}
-
-    def under_usd(self, prefix: str) -> float:
-        """All that the streams whose id starts with `prefix` have cost."""
-        query = select(func.sum(spend.c.micro_usd)).where(spend.c.stream.startswith(prefix, autoescape=True))
-        return int(self._db.value(query) or 0) / MICRO
+        return {row.name: row.micro_usd / MICRO for row in self._db.rows(query)}
 
     def _total(self, **key: str) -> int:
         return int(self._db.value(select(func.sum(totals.c.micro_usd)).filter_by(**key)) or 0)

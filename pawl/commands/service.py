@@ -130,8 +130,10 @@ def doctor(as_json: Json = False) -> None:
 
     findings = list(examine(Home.from_environment()))
     ok = all(finding.ok for finding in findings)
+    width = max(len(each.name) for each in findings)
+    indent = "\n" + " " * (width + 11)
     lines = [
-        f"{'ok     ' if each.ok else 'MISSING'}  {each.name:12}  {each.detail}".replace("\n", "\n" + " " * 23)
+        f"{'ok     ' if each.ok else 'MISSING'}  {each.name:{width}}  {each.detail}".replace("\n", indent)
         for each in findings
     ]
     result(as_json, {"ok": ok, "checks": [asdict(finding) for finding in findings]}, "\n".join(lines))

@@ -55,7 +55,7 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
         tell(f"Temporal UI: {services.temporal_ui}")
         began = time.monotonic()
         outcome = asyncio.run(_tell_story(store, seed))
-        seconds, cost_usd = time.monotonic() - began, store.spend.under_usd("")
+        seconds, cost_usd = time.monotonic() - began, sum(store.spend.by("day").values())
         if record:
             _save(record, store, settings, seed, seconds + (earlier.seconds if earlier else 0))
         footer = (

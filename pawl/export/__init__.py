@@ -40,7 +40,7 @@ def export_change(store: Store, settings: Settings, change_id: str, *, local: bo
     change = store.changes.get(change_id)
     repository, base, commit = _commits(store, settings, change)
     cases = suites.every_case(store)
-    description = describe(change, base, commit, store.spend.under_usd(change.id), cases)
+    description = describe(change, base, commit, store.spend.change_usd(change.id), cases)
     branch = Branch(name=branch_name(change.id), commit=commit, description=description)
     _put_branch(store, repository, change, branch)
 

@@ -38,6 +38,7 @@ PRICED = pytest.mark.settings(
         ([Answer(TOUCH, "schema_enforcement_failed"), text("Second try.")], "Second try."),
         ([Answer(TOUCH, "schema_enforcement_failed")] * 3, "The model kept giving malformed"),
         ([text("", "model_context_window_exceeded")] * 2, "This request does not fit"),
+        ([api_error(400, "invalid_request_error", "prompt is too long"), text("It fits.")], "It fits."),
     ],
 )
 async def test_every_stop_reason_has_an_outcome_and_only_tool_use_runs_a_tool(

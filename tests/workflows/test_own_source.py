@@ -77,7 +77,7 @@ async def test_the_models_edit_ends_as_a_branch_and_nothing_else(
     assert (change.state, change.tier, change.base, change.candidate) == ("inconclusive", "high", None, None)
     assert model.requests[1].result == "THRESHOLD = 20" and "add is broken" in model.requests[3].result
     assert len(model.requests) == 6, "after the outage, the earlier calls are answered from the record"
-    assert store.spend.under_usd(change.id) > 0
+    assert store.spend.change_usd(change.id) > 0
     branch = f"pawl/{change.id}"
     assert heads(store.home.staging) == {branch: change.own_source.commit}
     assert git(store.home.staging, "show", f"{branch}:app/old.py") == "once"
