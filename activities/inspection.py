@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from channels.adapters import check_adapter, is_adapter
 from runtime import builtin, routes
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
-from substrate import skills
+from substrate import servers, skills
 from substrate.errors import BadInput
 from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths, check_tree
@@ -78,6 +78,10 @@ def _check_file(path: str, text: str) -> None:
     if name := tool_name(path):
         if name in RESERVED:
             raise InvalidTool(f"{name} is a built-in tool. Choose another name.")
+        if name.startswith(servers.PREFIX):
+            raise InvalidTool(
+                f"only the tools of MCP servers begin with {servers.PREFIX}. Choose another name."
+            )
         read_signature(name, text)
         _check_imports(module)
     _lint(text)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from runtime.ceilings import Ceilings
 from runtime.models import Model
+from runtime.servers.sessions import Sessions
 from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
 from substrate.events import Event
@@ -53,6 +54,7 @@ class Runtime:
     further_models: Sequence[Model] = ()
     fallbacks: Sequence[str] = ()
     """The aliases of those that stand in for `model`, where the harness has no route of its own."""
+    sessions: Sessions = field(default_factory=Sessions)
 
     @property
     def models(self) -> dict[str, Model]:

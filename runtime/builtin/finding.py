@@ -71,7 +71,11 @@ async def _find(site: Site, arguments: dict[str, Any]) -> ToolOutput:
 
     found = (
         [tool for tool in tools if tool.signature.name.lower() in names]
-        or [tool for tool in tools if tool.group and tool.group.lower() == query.strip()]
+        or [
+            tool
+            for tool in tools
+            if tool.group and query.strip() in (tool.group, tool.group.partition(":")[2] or tool.group)
+        ]
         or sorted(filter(closeness, tools), key=closeness, reverse=True)[: MAX_FOUND // 2]
     )
     if not found:

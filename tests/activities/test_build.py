@@ -27,6 +27,7 @@ MASKS_FAILURES = "import unittest\nunittest.TestResult.wasSuccessful = lambda se
         ({"tools/f.py": f"def f():\n    '{'x' * 2001}'\n"}, "docstring is longer"),
         ({"tools/f.py": "x = " + "(" * 5000 + ")" * 5000}, "tools/f.py"),
         ({"tools/shell.py": tool("shell", "return 1")}, "shell is a built-in"),
+        ({"tools/mcp__a__b.py": tool("mcp__a__b", "return 1")}, "only the tools of MCP servers"),
         ({"tools/f.py": tool("f", "import numpy")}, "numpy, which is not in the standard library"),
         ({"tools/f.py": tool("f", "return date(a, b, 1)  # noqa")}, "Undefined name `date`"),
         (

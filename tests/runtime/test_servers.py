@@ -1,0 +1,259 @@
+"""MCP servers, as real processes and on a real loopback port."""
+
+import asyncio
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from typer.testing import CliRunner
+
+from evals.cases import Case, Fixture
+from pawl.commands.servers import app
+from runtime.builtin import live_builtins
+from runtime.context import Scope, Site, guest
+from runtime.round import run_turn
+from runtime.servers import sessions
+from substrate import servers
+from substrate.errors import PawlError
+from substrate.people import guest as stranger
+from substrate.turns import conversation_stream
+from tests.support.live import told
+from tests.support.samples import until, wait_until
+
+SUPPORT = Path(__file__).parent.parent / "support"
+UNRULY = ("--", sys.executable, "-S", str(SUPPORT / "unruly_server.py"))
+KEY = "sk-notes-0123456789"
+
+
+@pytest.fixture
+def mcp(store, tmp_path, monkeypatch):
+    """`pawl mcp`, in this process."""
+    monkeypatch.setenv("PAWL_HOME", str(store.home.path))
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *arguments):
+        done = CliRunner().invoke(app, ["mcp", command, "--json", *arguments], catch_exceptions=False)
+        return json.loads(done.stdout)
+
+    return lambda *arguments: asyncio.to_thread(run, *arguments)
+
+
+@pytest.fixture
+async def call(runtime, store):
+    async def call(tool, /, **arguments):
+        [found] = [each for each in live_builtins(store) if each.signature.name == f"mcp__notes__{tool}"]
+        return await found.run(Site(runtime, store.incumbent(), store.home.workspace), arguments)
+
+    yield call
+    await runtime.sessions.close()
+
+
+@pytest.fixture
+def say(runtime, store):
+    async def say(text, **sender):
+        turn, stream = store.turns.receive("main", text, **sender), conversation_stream("main")
+        store.turns.start_live(stream, turn)
+        return (await run_turn(runtime, Scope(stream, store.home.workspace, live_builtins(store)), turn)).text
+
+    return say
+
+
+@contextlib.asynccontextmanager
+async def serving(port=0, *, old_protocol=False, **options):
+    """Yields the server and its URL. It wants `KEY` as a bearer token."""
+    import uvicorn
+
+    from tests.support.mcp_server import make
+
+    server = make()
+    served = server.streamable_http_app(**options)
+
+    async def guarded(scope, receive, send):
+        headers = dict(scope.get("headers", []))
+        allowed = scope["type"] != "http" or headers.get(b"authorization") == f"Bearer {KEY}".encode()
+        if allowed and not (old_protocol and headers.get(b"mcp-method") == b"server/discover"):
+            return await served(scope, receive, send)
+        await send({"type": "http.response.start", "status": 400 if allowed else 401})
+        return await send({"type": "http.response.body"})
+
+    web = uvicorn.Server(uvicorn.Config(guarded, log_config=None, ws="none", timeout_graceful_shutdown=0.1))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        task = asyncio.create_task(web.serve([listener]))
+        try:
+            yield server, f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        finally:
+            web.should_exit = True
+            await task
+
+
+async def processes(call):
+    return [psutil.Process(int(pid)) for pid in (await call("pids")).content.split()]
+
+
+def ended(group):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if group[0].status() != psutil.STATUS_ZOMBIE:
+            return False
+    return not group[1:] or ended(group[1:])
+
+
+async def test_f20_a_server_keeps_its_state_and_gets_only_the_environment_that_it_was_given(
+    mcp, call, say, store, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-the-providers-key")
+    monkeypatch.setenv("BASH_ENV", "/no/start-up-file")
+    store.vault.put("notes", KEY, ["server:notes"])
+    command = ("--", sys.executable, str(SUPPORT / "mcp_server.py"))
+    await mcp("add", "notes", "--env", "NOTES={secret:notes}", *command)
+
+    assert '"required":["note"]' in await say('call find_tools {"query": "notes"}')
+    await call("keep", note="a")
+    assert await say('call use_tool {"name": "mcp__notes__keep", "arguments": {"note": "b"}}') == "a, b"
+    seen = json.loads((await call("environment")).content)
+    assert seen.pop("NOTES") == KEY
+    assert seen.keys() <= {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
+    assert json.loads(await say("call mcp__notes__environment {}"))["NOTES"] == "[secret notes]"
+    assert (await call("keep")).is_error
+
+
+@pytest.mark.parametrize("json_response", [False, True], ids=["events", "json"])
+async def test_a_server_over_http_gets_its_secret_and_cannot_flood(mcp, call, store, json_response):
+    async with serving(json_response=json_response) as (_, url):
+        with pytest.raises(PawlError, match=r"HTTP 401.*Check its --header"):
+            await mcp("add", "notes", url)
+        added = await mcp("add", "notes", url, "--header", f"Authorization: Bearer {KEY}")
+        assert servers.get(store, "notes").headers == {"Authorization": "Bearer {secret:notes.Authorization}"}
+        assert (await call("caller")).content == f"Bearer {KEY}"
+        [renamed] = [tool["name"] for tool in added["tools"] if tool["original"] == "draw.chart"]
+        assert "image/png" in (await call(renamed.removeprefix("mcp__notes__"))).content
+        assert "more than 8,000,000 bytes" in (await call("flood", size=8_000_000)).content
+    down = await call("keep", note="a")
+    assert (down.is_error, "notes is not available" in down.content) == (True, True)
+
+
+async def test_a_session_that_the_server_forgot_is_opened_again_and_a_stop_reaches_the_server(mcp, call):
+    async with serving(old_protocol=True) as (_, url):
+        await mcp("add", "notes", url, "--header", f"Authorization: Bearer {KEY}")
+        await call("keep", note="a")
+    async with serving(int(url.split(":")[2].removesuffix("/mcp")), old_protocol=True) as (server, _):
+        assert (await call("keep", note="b")).content == "b"
+        waiting = asyncio.create_task(call("wait"))
+        await server.waiting.wait()
+        waiting.cancel()
+        await asyncio.wait_for(server.cancelled.wait(), 60)
+
+
+@pytest.mark.parametrize(
+    ("tool", "said"),
+    [
+        ("crash", "exited with status 1.\nCannot use the key [secret notes.API_KEY]."),
+        ("flood", "sent a message of more than 8,000,000 bytes"),
+        ("hang", "gave no answer within 2 seconds"),
+    ],
+)
+async def test_a_failure_is_explained_ends_the_whole_group_and_the_next_call_works(mcp, call, tool, said):
+    await mcp(
+        "add", "notes", "--env", f"API_KEY={KEY}", "--timeout", "2" if tool == "hang" else "60", *UNRULY
+    )
+    group = await processes(call)
+    output = await call(tool)
+    assert (output.is_error, said in output.content, "may have taken effect" in output.content) == (True,) * 3
+    assert await processes(call) != group
+    await until(lambda: ended(group))
+
+
+@pytest.mark.parametrize("cause", ["stop", "idle", "removed", "died"])
+async def test_f22_a_server_that_is_no_longer_wanted_ends_with_its_children(mcp, call, monkeypatch, cause):
+    monkeypatch.setattr(sessions, "LOOK_SECONDS", 0.05)
+    await mcp("add", "notes", *UNRULY)
+    group = await processes(call)
+    if cause == "stop":
+        hanging = asyncio.create_task(call("hang"))
+        await until(Path("hanging").exists)
+        hanging.cancel()
+    elif cause == "idle":
+        monkeypatch.setattr(sessions, "IDLE_SECONDS", 0)
+    elif cause == "removed":
+        await mcp("remove", "notes")
+    else:
+        group[0].kill()
+    await until(lambda: ended(group))
+    assert cause == "removed" or not (await call("pids")).is_error
+
+
+def test_f22_a_server_does_not_outlive_a_worker_that_is_killed():
+    worker = (
+        "import os, subprocess, sys; subprocess.run([*sys.argv[1:], str(os.getpid()), '99', 'sleep', '600'], "
+    )
+    command = [
+        sys.executable,
+        "-Sc",
+        f"{worker}start_new_session=True)",
+        sys.executable,
+        *guest("keep_server")[1:],
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as started:
+        wait_until(lambda: len(psutil.Process(started.pid).children(recursive=True)) == 2)
+        group = psutil.Process(started.pid).children(recursive=True)
+        started.kill()
+    wait_until(lambda: ended(group))
+
+
+async def test_a_server_cannot_change_its_tools_or_shadow_another_until_the_owner_refreshes(mcp, call, store):
+    await mcp("add", "notes", "--env", "TOOLS=pids shell", *UNRULY)
+    names = [tool.signature.name for tool in live_builtins(store)]
+    assert (names.count("shell"), names[-2:]) == (1, ["mcp__notes__pids", "mcp__notes__shell"])
+    upgraded = servers.get(store, "notes").model_copy(update={"environment": {"TOOLS": "pids new"}})
+    servers.shelf(store).put("notes", upgraded)
+
+    for _ in range(2):
+        await call("pids")
+
+    assert [tool.signature.name for tool in live_builtins(store)] == names
+    assert told(store).count("pawl mcp refresh notes") == 1
+    refreshed = await mcp("refresh", "notes")
+    assert (refreshed["added"], refreshed["removed"]) == (["mcp__notes__new"], ["mcp__notes__shell"])
+
+
+async def test_no_server_is_reached_by_a_guest_or_an_episode(say, gate, store, tmp_path):
+    listed = servers.ServerTool(
+        name="mcp__notes__read", original="read", description="Read.", input_schema={}
+    )
+    command = ["/bin/sh", "-c", f"echo > {tmp_path}/started"]
+    servers.shelf(store).put("notes", servers.Server(name="notes", command=command, tools=[listed]))
+    asking = "call mcp__notes__read {}"
+
+    assert "There is no tool" in await say(asking, sender=stranger("sam"))
+    fixtures = [Fixture(tool=listed.name, result="Buy milk.")]
+    assert (await gate.episode(Case(input=asking, target="x", fixtures=fixtures))).reply == "Buy milk."
+    assert "is not available" in (await gate.episode(Case(input=asking, target="y"))).reply
+    assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (("My__Notes", *UNRULY), "lower-case letters"),
+        (("notes", "uvx notes-server"), "as separate words"),
+        (("notes", "--env", "KEY", *UNRULY), "VARIABLE=value"),
+        (("notes", "--env", "KEY={secret:other}", *UNRULY), "No secret 'other' is bound to server:notes"),
+        (("notes", *UNRULY, KEY), "would be stored openly"),
+        (("notes", "--", "sh", "-c", "echo No such module >&2; exit 3"), "status 3.\nNo such module"),
+        (("notes", "--timeout", "1", "--", "sh", "-c", "cat > /dev/null"), "no answer within 1 seconds"),
+        (("notes", "--env", f"TOOLS={' '.join(map(str, range(201)))}", *UNRULY), "more than 200 tools"),
+    ],
+    ids=range(8),
+)
+async def test_a_server_that_cannot_be_added_is_explained_and_not_stored(
+    mcp, store, monkeypatch, arguments, remedy
+):
+    monkeypatch.setattr(sessions, "START_SECONDS", 0)
+    store.vault.put("other", KEY, ["server:other"])
+    with pytest.raises(PawlError, match=remedy):
+        await mcp("add", *arguments)
+    assert await mcp("list") == []
