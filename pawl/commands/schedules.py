@@ -96,7 +96,8 @@ def show(task: str, as_json: Json = False) -> None:
     store = open_store(check_settings=False)
     facts = _facts(found := store.tasks.get(task))
     events = store.record.latest(task_stream(task), ["task_ended", "task_missed"], SHOWN_RUNS)[::-1]
-    runs, rows = [], []
+    runs: list[dict[str, Any]] = []
+    rows: list[tuple[str, str, str]] = []
     for event in events:
         run, zone = event.payload, found.job.timing.zone
         runs.append({"at": event.at.isoformat(), **run.model_dump(mode="json", exclude={"task"})})

@@ -138,7 +138,7 @@ class Tasks:
     def cancel(self, task: str) -> Task:
         """No further run begins."""
         with self._db.transaction():
-            if (found := self.get(task)).is_over or found.cancelled:
+            if (found := self.get(task)).is_over:
                 return found
             self.note(task, TaskCancelled(task=task))
             return self.update(task, cancelled=True, due=None, asked=False)

@@ -18,6 +18,8 @@ _NICKNAMES = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
+LAST_YEAR = 2099
+"""Temporal refuses a schedule that names a year much past this."""
 _MAX_CRON_CHARS = 500
 _GAPS_LOOKED_AT = 200
 
@@ -71,6 +73,8 @@ class Timing(BaseModel, frozen=True):
 
 def _matches(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
     for local in CronSim(cron, after.astimezone(ZoneInfo(zone))):
+        if local.year > LAST_YEAR:
+            return
         # Started in the second of two 01:00s, cronsim gives the first one's 01:30, which is past.
         if (at := local.astimezone(UTC)) > after:
             after = at

@@ -179,6 +179,7 @@ async def test_f17_temporal_is_given_the_true_times_across_both_changes_of_the_c
 
     assert await next_two(datetime(2055, 3, 14, tzinfo=UTC), "30 2 * * *") == ["03-14 07:00", "03-15 06:30"]
     assert await next_two(datetime(2055, 11, 7, tzinfo=UTC), "30 1 * * *") == ["11-07 05:30", "11-08 06:30"]
+    assert await next_two(datetime(2055, 1, 1, tzinfo=UTC), "0 0 * 2 MON#5") == ["02-29 05:00"]
 
 
 async def test_a_broken_check_and_a_failed_turn_are_each_told_once(store, model, fire):
