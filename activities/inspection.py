@@ -12,6 +12,7 @@ from channels.adapters import check_adapter, is_adapter
 from runtime import builtin, routes
 from runtime.signatures import InvalidTool, parse, read_signature, tool_name
 from substrate import servers, skills
+from substrate.environment import inherited
 from substrate.errors import BadInput
 from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths, check_tree
@@ -104,6 +105,7 @@ def _lint(source: str) -> None:
         input=source.encode(),
         capture_output=True,
         cwd="/",  # Ruff fails if the directory that Pawl was started in has since been removed.
+        env=inherited(),
         timeout=60,
         check=False,
     )

@@ -55,6 +55,8 @@ class Runtime:
     fallbacks: Sequence[str] = ()
     """The aliases of those that stand in for `model`, where the harness has no route of its own."""
     sessions: Sessions = field(default_factory=Sessions)
+    service_hosts: tuple[str, ...] = ()
+    """Where Temporal is, if it is not on this machine. No tool reaches these, whatever the owner allows."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -94,6 +96,11 @@ class Site:
     @property
     def store(self) -> Store:
         return self.runtime.store
+
+    @property
+    def is_owners(self) -> bool:
+        """Whether the call may use the folders and the network that the owner has granted."""
+        return self.control is not None and not self.sender.is_guest
 
     @property
     def conversation(self) -> str:

@@ -1,5 +1,6 @@
 """Tools that run in a sandbox: `shell`, and the harness's own. None of them can reach the broker."""
 
+import asyncio
 import functools
 import json
 from collections.abc import Iterable
@@ -10,6 +11,9 @@ from runtime.ceilings import overran
 from runtime.context import Site, Tool, ToolOutput, guest
 from runtime.signatures import Signature, read_signature, tool_name
 from sandbox.protocol import Command, Mount, Outcome, run
+from substrate.mounts import Mounts
+from substrate.network import Network
+from substrate.snapshots import Snapshots
 from substrate.trees import Tree
 
 MAX_COMMAND_BYTES = 100_000
@@ -26,31 +30,75 @@ def toolbox(builtins: Iterable[Tool], tree: Tree) -> dict[str, Tool]:
 
 
 async def in_workspace(
-    site: Site, argv: tuple[str, ...], seconds: float, stdin: bytes = b"", source: Path | None = None
+    site: Site,
+    argv: tuple[str, ...],
+    seconds: float,
+    stdin: bytes = b"",
+    source: Path | None = None,
+    also: Iterable[Mount] = (),
 ) -> tuple[Outcome, str | None]:
     """Run with the workspace writable and the harness readable. Also says which limit it broke, if any.
 
     `source` is mounted in place of the version's files.
     """
     runtime = site.runtime
+    if site.control:
+        await asyncio.to_thread(snapshots_of(site).recover)
     mounts = (
         Mount(source or runtime.store.versions.checkout(site.version), "/harness"),
         Mount(site.workspace, "/workspace", writable=True),
+        *(mount for mount, problem in _shared(site) if not problem),
+        *also,
     )
     command = Command(argv, mounts, "/workspace", runtime.ceilings.limits(seconds))
     outcome = await run(runtime.sandbox, command, stdin)
     return outcome, outcome.exceeded and overran(outcome.exceeded, command.limits)
 
 
+async def online(
+    tool: str, site: Site, argv: tuple[str, ...], seconds: float, stdin: bytes = b""
+) -> tuple[Outcome, str | None, list[str]]:
+    """`in_workspace`, with a proxy to the hosts that the site may reach. Also says which requests failed."""
+    if not (site.is_owners and Network(site.store).rules()):
+        return *await in_workspace(site, argv, seconds, stdin), []
+    from runtime.web import client, proxy  # Slow to import, and the network is off by default.
+
+    way_out = proxy.Proxy(client.Client.at(site, tool))
+    async with way_out.open() as mounts:
+        relayed = (*guest("relay"), proxy.SOCKET, proxy.CERTIFICATES, *argv)
+        return *await in_workspace(site, relayed, seconds, stdin, also=mounts), way_out.notes
+
+
+def snapshots_of(site: Site) -> Snapshots:
+    return Snapshots(site.workspace, site.store.record if site.is_owners else None)
+
+
+def unmounted(site: Site) -> list[str]:
+    """A line for each of the owner's folders that is left out, to go with a failure that it may explain."""
+    return [f"[{mount.target} is not mounted: {problem}.]" for mount, problem in _shared(site) if problem]
+
+
+def _shared(site: Site) -> list[tuple[Mount, str | None]]:
+    # Anyone can write under an unverified name.
+    if not (site.is_owners and site.sender.verified):
+        return []
+    mounts = Mounts(site.store)
+    return [
+        (Mount(Path(folder.path), f"/mnt/{name}", folder.writable), mounts.problem(folder))
+        for name, folder in mounts.all().items()
+    ]
+
+
 async def call_harness_tool(name: str, site: Site, arguments: dict[str, Any] | None) -> ToolOutput:
     """With `None` for arguments the file is only loaded."""
     argv, seconds = (*guest("call_tool"), name), site.runtime.ceilings.tool_seconds
-    outcome, overrun = await in_workspace(site, argv, seconds, json.dumps(arguments).encode())
+    outcome, overrun, notes = await online(name, site, argv, seconds, json.dumps(arguments).encode())
     if overrun:
         return ToolOutput(f"The tool {name} {overrun}.", is_error=True, broke_limit=True)
     result = outcome.stdout.decode(errors="replace")
     if outcome.exit_code:
-        return ToolOutput(result or f"The tool {name} exited with status {outcome.exit_code}.", is_error=True)
+        result = result or f"The tool {name} exited with status {outcome.exit_code}."
+        return ToolOutput("\n".join([result, *notes]), is_error=True)
     return ToolOutput(result)
 
 
@@ -58,8 +106,10 @@ async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     command = arguments["command"]
     if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
         return ToolOutput(f"A command is at most {MAX_COMMAND_BYTES:,} bytes, with no NUL.", is_error=True)
-    outcome, overrun = await in_workspace(site, ("sh", "-c", command), site.runtime.ceilings.shell_seconds)
-    output = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
+    seconds = site.runtime.ceilings.shell_seconds
+    outcome, overrun, notes = await online(SHELL.signature.name, site, ("sh", "-c", command), seconds)
+    printed = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
+    output = "\n".join(filter(None, [printed, *notes, *(unmounted(site) if "/mnt" in command else ())]))
     if overrun or outcome.exit_code:
         ending = f"[The command {overrun or f'exited with status {outcome.exit_code}'}.]"
         return ToolOutput(

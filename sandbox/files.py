@@ -16,7 +16,7 @@ from pathlib import Path
 from sandbox.scratch import ENTRY_BYTES
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_GONE_OR_REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+GONE_OR_REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def remove_tree(path: Path) -> None:
@@ -55,6 +55,14 @@ def tree_bytes(path: Path) -> int:
     return total
 
 
+def give_access(parent: int | None, name: str, mode: int, access: int) -> None:
+    """Add `access` to the `mode` that `name` was seen to have, following no link."""
+    if mode & access != access:
+        # Python raises these two when the name has become a link since it was seen.
+        with suppress(NotImplementedError, ValueError, PermissionError):
+            os.chmod(name, stat.S_IMODE(mode) | access, dir_fd=parent, follow_symlinks=False)
+
+
 @dataclass
 class _Level:
     name: str
@@ -64,7 +72,7 @@ class _Level:
 
 def _walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
     """Yield (open folder, name, status) for all below `root`, each folder after its contents."""
-    folder = _open(None, str(root), access)
+    folder = open_folder(None, str(root), access)
     if folder is None:
         return
     try:
@@ -83,7 +91,7 @@ def _walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
                 status = os.lstat(name, dir_fd=folder)
             except (FileNotFoundError, PermissionError):
                 continue
-            child = _open(folder, name, access) if stat.S_ISDIR(status.st_mode) else None
+            child = open_folder(folder, name, access) if stat.S_ISDIR(status.st_mode) else None
             if child is None:
                 yield folder, name, status
             else:
@@ -95,17 +103,15 @@ def _walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
             os.close(folder)
 
 
-def _open(parent: int | None, name: str, access: int) -> int | None:
-    """Open a folder, giving its owner `access` first. None if it is gone, replaced or someone else's."""
+def open_folder(parent: int | None, name: str, access: int) -> int | None:
+    """Its owner is given `access` first. None if it is gone, replaced or someone else's."""
     try:
         status = os.lstat(name, dir_fd=parent)
-        if stat.S_ISDIR(status.st_mode) and status.st_mode & access != access:
-            # Python raises these two when the name has become a link since `lstat`.
-            with suppress(NotImplementedError, ValueError, PermissionError):
-                os.chmod(name, stat.S_IMODE(status.st_mode) | access, dir_fd=parent, follow_symlinks=False)
+        if stat.S_ISDIR(status.st_mode):
+            give_access(parent, name, status.st_mode, access)
         return os.open(name, _FOLDER, dir_fd=parent)
     except OSError as error:
-        if error.errno in (*_GONE_OR_REPLACED, errno.EACCES):
+        if error.errno in (*GONE_OR_REPLACED, errno.EACCES):
             return None
         raise
 
@@ -120,7 +126,7 @@ def _parent(folder: int, trail: list[_Level], access: int) -> int | None:
     # `folder` was moved, so climbing on could leave the tree. Come down again from the top.
     current = None
     for depth, level in enumerate(trail):
-        below = _open(current, level.name, access)
+        below = open_folder(current, level.name, access)
         if below is None:
             del trail[depth:]
             break

@@ -93,9 +93,7 @@ def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commi
     from gitdb import IStream, LooseObjectDB
 
     if not directory.exists():
-        Repo.init(
-            directory, bare=True, initial_branch="main", object_format="sha1", expand_vars=False
-        ).close()
+        Repository(directory).run("init", "--bare", "--initial-branch=main", "--object-format=sha1")
     objects = LooseObjectDB(str(directory / "objects"))
 
     def store(kind: str, content: bytes) -> bytes:

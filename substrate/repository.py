@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from substrate.encoding import excerpt
+from substrate.environment import GIT_TRANSPORT, inherited
 from substrate.errors import NotReady
 
 TIMEOUT_SECONDS = 300
@@ -21,7 +22,6 @@ _OVERRIDES = (
     *("gc.auto=0", "maintenance.auto=false"),
 )
 _NO_OWNER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-_FOR_TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_", "GIT_CONFIG_", "GIT_ALLOW_PROTOCOL")
 
 
 class Branch(BaseModel, frozen=True):
@@ -58,8 +58,7 @@ class Repository:
 
     def transfer(self, *arguments: str, remedy: str) -> str:
         """Talk to another repository, with the owner's keys, credential helpers and proxies."""
-        inherited = {name: value for name, value in os.environ.items() if name.startswith(_FOR_TRANSPORT)}
-        done = self._git(arguments, inherited, b"")
+        done = self._git(arguments, inherited(*GIT_TRANSPORT), b"")
         if done.returncode:
             raise NotReady(f"git {arguments[0]} failed: {_said(done)} {remedy}")
         return done.stdout.decode(errors="replace")
@@ -90,8 +89,6 @@ class Repository:
     def _git(
         self, arguments: tuple[str, ...], variables: Mapping[str, str], stdin: bytes
     ) -> subprocess.CompletedProcess[bytes]:
-        # Pawl's variables hold keys, and git's own may point at another repository, as they do inside a hook.
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "PAWL_", "ANTHROPIC_"))}
         fixed = {"GIT_DIR": str(self.directory), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         try:
             return subprocess.run(
@@ -99,7 +96,7 @@ class Repository:
                 input=stdin,
                 capture_output=True,
                 cwd=variables.get("GIT_WORK_TREE", "/"),
-                env={**kept, **fixed, **variables},
+                env={**inherited(), **fixed, **variables},
                 timeout=TIMEOUT_SECONDS,
                 check=False,
             )

@@ -6,6 +6,7 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
@@ -36,6 +37,13 @@ class TemporalSettings(BaseModel, frozen=True, extra="forbid"):
     namespace: str = "default"
     ui: str | None = None
     cli: Path | None = None
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        named = filter(None, (self.address, self.ui))
+        return tuple(
+            filter(None, (urlsplit(each if "//" in each else f"//{each}").hostname for each in named))
+        )
 
 
 class SandboxSettings(BaseModel, frozen=True, extra="forbid"):

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import subprocess
 import sys
 import time
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from substrate.environment import GIT_TRANSPORT, inherited
 from substrate.home import Home
 from workers.processes import ProcessId, Service, is_ready
 
@@ -21,6 +21,12 @@ LONGEST_BACKOFF_SECONDS = 30
 STEADY_SECONDS = 60
 """A process that has been ready for this long has its earlier deaths forgiven."""
 MAX_LOG_BYTES = 10_000_000
+_SETTINGS = (
+    *GIT_TRANSPORT,
+    *("PYTHON*", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+    *("HF_HOME", "HF_ENDPOINT", "HF_HUB_*", "HF_XET_*", "OMP_*", "GOMP_*"),
+)
+"""Those of the libraries that Pawl's own processes use."""
 
 
 def python_module(name: str) -> list[str]:
@@ -36,18 +42,13 @@ def spawn(
     path = home.logs / f"{name}.log"
     if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
         path.replace(path.with_suffix(".log.1"))
-    inherited = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("ANTHROPIC_", "OPENAI_", "PAWL_"))
-    }
     with path.open("ab") as output:
         child = subprocess.Popen(
             argv,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env={**inherited, "PAWL_HOME": str(home.path), **environment},
+            env={**inherited(*_SETTINGS), "PAWL_HOME": str(home.path), **environment},
             start_new_session=True,
         )
     assert child.stdin is not None

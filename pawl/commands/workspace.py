@@ -1,5 +1,181 @@
-"""What the workspace may reach, and its snapshots."""
+"""What the workspace may reach, and its snapshots. All of it holds from the next tool call, with no restart."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from pawl.commands import Json, open_store
+from pawl.console import result, table
+from substrate.errors import BadInput
+
+if TYPE_CHECKING:
+    from substrate.mounts import Mounts
+    from substrate.network import Network
+    from substrate.snapshot_file import Snapshot
+    from substrate.snapshots import Snapshots
+
 app = typer.Typer()
+mount = typer.Typer(help="Share folders with the agent.", no_args_is_help=True)
+network = typer.Typer(help="Choose the hosts that the agent may reach.", no_args_is_help=True)
+snapshot = typer.Typer(help="Save the agent's workspace, and rewind it.", no_args_is_help=True)
+app.add_typer(mount, name="mount")
+app.add_typer(network, name="network")
+app.add_typer(snapshot, name="snapshot")
+
+Host = Annotated[str, typer.Argument(help="Such as example.com, '*.example.com', example.com:8443 or '*'.")]
+Secret = Annotated[str | None, typer.Option(help="The name of a secret to send with each request.")]
+
+
+@mount.command("add", epilog="Example: pawl mount add ~/notes --write")
+def add_mount(
+    folder: Path,
+    name: Annotated[str | None, typer.Option(help="By default the folder's own.")] = None,
+    write: Annotated[
+        bool, typer.Option("--write", help="Let the agent change and delete its files.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Let the agent read a folder at /mnt/NAME."""
+    name, added = _mounts().add(folder, name, writable=write)
+    text = f"The agent can {'read and write' if write else 'read'} {added.path} at /mnt/{name}."
+    undo = " A rewind does not undo what it changes there." * write
+    result(as_json, {"name": name, **added.model_dump()}, text + undo)
+
+
+@mount.command("list", epilog="Example: pawl mount list")
+def list_mounts(as_json: Json = False) -> None:
+    """List the shared folders."""
+    mounts = _mounts()
+    facts = [
+        {"name": name, **folder.model_dump(), "problem": mounts.problem(folder)}
+        for name, folder in mounts.all().items()
+    ]
+    rows = [
+        (
+            f"/mnt/{each['name']}",
+            each["path"],
+            "writable" if each["writable"] else "read-only",
+            f"not mounted: {each['problem']}" if each["problem"] else "",
+        )
+        for each in facts
+    ]
+    result(as_json, facts, table(rows) or "No folder is shared. Add one with `pawl mount add FOLDER`.")
+
+
+@mount.command("remove", epilog="Example: pawl mount remove notes")
+def remove_mount(name: str, as_json: Json = False) -> None:
+    """Stop sharing a folder. Its files stay."""
+    _mounts().remove(name)
+    result(as_json, {"removed": name}, f"Removed the mount {name}.")
+
+
+@network.command(epilog="Example: pawl network allow en.wikipedia.org")
+def allow(
+    host: Host,
+    secret: Secret = None,
+    header: Annotated[str | None, typer.Option(help="For the secret. By default Authorization.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Let the agent reach a public host. It can send there whatever it can read."""
+    entry = _network().allow(host, secret, header)
+    result(as_json, {"host": entry}, f"The agent can reach {'every public host' if entry == '*' else entry}.")
+
+
+@network.command(epilog="Example: pawl network deny en.wikipedia.org")
+def deny(host: Host, as_json: Json = False) -> None:
+    """Take a host off the list."""
+    entry, wider = _network().deny(host)
+    text = f"Took {entry} off the list." + (f" The entry {wider} still allows it." if wider else "")
+    result(as_json, {"host": entry, "still_allowed_by": wider}, text)
+
+
+@network.command("list", epilog="Example: pawl network list")
+def list_hosts(as_json: Json = False) -> None:
+    """List the allowed hosts, and the search provider."""
+    allowed = _network()
+    rules, provider = allowed.rules(), allowed.search()
+    facts = {
+        "hosts": [{"host": host, **rule.model_dump()} for host, rule in rules.items()],
+        "search": provider and provider.model_dump(),
+    }
+    rows = [
+        (host, f"secret {rule.secret} in {rule.header}" if rule.secret else "")
+        for host, rule in rules.items()
+    ]
+    hosts = table(rows) or "No host is allowed. Add one with `pawl network allow HOST`."
+    result(
+        as_json, facts, f"{hosts}\nSearch: {f'{provider.provider} at {provider.url}' if provider else 'off'}"
+    )
+
+
+@network.command(epilog="Example: pawl network search searxng https://search.example.com")
+def search(
+    provider: Literal["searxng", "brave", "off"],
+    url: Annotated[str | None, typer.Argument(help="Brave needs none.")] = None,
+    secret: Secret = None,
+    local: Annotated[bool, typer.Option("--local", help="It is your own, at a private address.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Choose the provider that `web_search` asks."""
+    from substrate.network import BRAVE, Search
+
+    if provider == "searxng" and not url:
+        raise BadInput("SearXNG needs its address: `pawl network search searxng URL`.")
+    chosen = (
+        None if provider == "off" else Search(provider=provider, url=url or BRAVE, secret=secret, local=local)
+    )
+    _network().set_search(chosen)
+    text = f"The agent searches through {chosen.url}." if chosen else "The agent cannot search."
+    result(as_json, {"search": chosen and chosen.model_dump()}, text)
+
+
+@snapshot.command(epilog='Example: pawl snapshot take "before the clean-up"')
+def take(label: Annotated[str, typer.Argument()] = "", as_json: Json = False) -> None:
+    """Save the workspace as it is now."""
+    taken = _snapshots().take(label)
+    result(
+        as_json, _facts(taken), f"Took snapshot {taken.number}: {taken.files:,} files, {taken.size:,} bytes."
+    )
+
+
+@snapshot.command("list", epilog="Example: pawl snapshot list")
+def list_snapshots(as_json: Json = False) -> None:
+    """List the snapshots, oldest first."""
+    kept = _snapshots().all()
+    rows = [
+        (each.number, f"{each.at.astimezone():%F %H:%M}", f"{each.files:,} files", each.label)
+        for each in kept
+    ]
+    result(as_json, list(map(_facts, kept)), table(rows) or "There are no snapshots.")
+
+
+@snapshot.command(epilog="Example: pawl snapshot rewind 3")
+def rewind(number: int, as_json: Json = False) -> None:
+    """Put the workspace back as it was. The present files are saved first; the record and mounts stay."""
+    saved = _snapshots().rewind(number)
+    text = f"Rewound to snapshot {number}. To undo that: pawl snapshot rewind {saved.number}"
+    result(as_json, {"number": number, "saved_as": saved.number}, text)
+
+
+def _facts(taken: "Snapshot") -> dict[str, Any]:
+    return taken.model_dump(mode="json", include={"number", "at", "label", "files", "size"})
+
+
+def _mounts() -> "Mounts":
+    from substrate.mounts import Mounts
+
+    return Mounts(open_store(check_settings=False))
+
+
+def _network() -> "Network":
+    from substrate.network import Network
+
+    return Network(open_store(check_settings=False))
+
+
+def _snapshots() -> "Snapshots":
+    from substrate.snapshots import Snapshots
+
+    store = open_store(check_settings=False)
+    return Snapshots(store.workspaces.live(), store.record)

@@ -1,5 +1,95 @@
 """Files and snapshots of the workspace."""
 
-from runtime.context import Builtin
+import asyncio
+import functools
+import json
+from typing import Any
 
-TOOLS: list[Builtin] = []
+from runtime.context import Builtin, Run, Site, ToolOutput, guest
+from runtime.signatures import Signature
+from runtime.tools import in_workspace, snapshots_of, unmounted
+
+MAX_FILE_BYTES = 10_000_000
+_FOOTER_CHARS = 100
+
+READ_FILE = Signature(
+    "read_file",
+    "Read a text file, from `line` on, or list a folder. A relative path starts in /workspace. "
+    "Folders that your owner shares are in /mnt.",
+    {"path": str, "line": int, "lines": int},
+    optional=frozenset({"line", "lines"}),
+)
+WRITE_FILE = Signature("write_file", "Create or replace a text file.", {"path": str, "content": str})
+EDIT_FILE = Signature(
+    "edit_file",
+    "Replace the exact text `old` in a file. It must occur once, unless `everywhere` is true.",
+    {"path": str, "old": str, "new": str, "everywhere": bool},
+    optional=frozenset({"everywhere"}),
+)
+SNAPSHOT = Signature(
+    "snapshot_sandbox",
+    "Save the files in /workspace as they are now, so that you can rewind to them.",
+    {"label": str},
+    optional=frozenset({"label"}),
+)
+LIST_SNAPSHOTS = Signature("list_sandbox_snapshots", "List the snapshots of /workspace.", {})
+REWIND = Signature(
+    "rewind_sandbox",
+    "Put /workspace back as it was at a snapshot. The present files are saved first. "
+    "Your history and /mnt stay as they are.",
+    {"snapshot": int},
+)
+
+
+async def _on_file(action: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    ceilings = site.runtime.ceilings
+    limits = {"max_bytes": MAX_FILE_BYTES}
+    if action == "read":
+        limits["page_chars"] = ceilings.tool_result_chars - _FOOTER_CHARS
+    stdin = json.dumps({**arguments, **limits}).encode()
+    outcome, overrun = await in_workspace(site, (*guest("files"), action), ceilings.tool_seconds, stdin)
+    if overrun:
+        return ToolOutput(f"The {action} {overrun}. Use the shell for this file.", is_error=True)
+    said = outcome.stdout.decode(errors="replace")
+    if outcome.exit_code:
+        said = said or f"The {action} failed with status {outcome.exit_code}. Use the shell for this file."
+        return ToolOutput("\n".join([said, *unmounted(site)]), is_error=True)
+    return ToolOutput(said)
+
+
+async def _snapshot(site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    taken = await asyncio.to_thread(snapshots_of(site).take, arguments.get("label", ""), _call(site))
+    return ToolOutput(f"Took snapshot {taken.number}: {taken.files:,} files, {taken.size:,} bytes.")
+
+
+async def _list(site: Site, _arguments: dict[str, Any]) -> ToolOutput:
+    lines = [
+        f"{each.number}  {each.at:%F %H:%M} UTC  {each.files:,} files  {each.label}".rstrip()
+        for each in await asyncio.to_thread(snapshots_of(site).all)
+    ]
+    return ToolOutput("\n".join(lines) or "There are no snapshots.")
+
+
+async def _rewind(site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    number = arguments["snapshot"]
+    saved = await asyncio.to_thread(snapshots_of(site).rewind, number, _call(site))
+    return ToolOutput(f"Rewound to snapshot {number}. To undo that, rewind to {saved.number}.")
+
+
+def _call(site: Site) -> str | None:
+    return f"{site.stream} {site.call}" if site.call else None
+
+
+def _tool(signature: Signature, run: Run, group: str, *, repeatable: bool = True) -> Builtin:
+    """They reach only the site's workspace, so a test needs no other version."""
+    return Builtin(signature, run, run, group, repeatable)
+
+
+TOOLS = [
+    _tool(READ_FILE, functools.partial(_on_file, "read"), "files"),
+    _tool(WRITE_FILE, functools.partial(_on_file, "write"), "files"),
+    _tool(EDIT_FILE, functools.partial(_on_file, "edit"), "files", repeatable=False),
+    _tool(SNAPSHOT, _snapshot, "snapshots"),
+    _tool(LIST_SNAPSHOTS, _list, "snapshots"),
+    _tool(REWIND, _rewind, "snapshots"),
+]

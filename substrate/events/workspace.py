@@ -2,12 +2,20 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class SnapshotTaken(BaseModel, frozen=True):
     kind: Literal["snapshot_taken"] = "snapshot_taken"
-    snapshot: str
+    number: int
+    label: str
+    state: str = Field(description="A digest of all the files.")
 
 
-WorkspaceEvent = SnapshotTaken
+class WorkspaceRewound(BaseModel, frozen=True):
+    kind: Literal["workspace_rewound"] = "workspace_rewound"
+    to: int
+    saved_as: int
+
+
+WorkspaceEvent = SnapshotTaken | WorkspaceRewound

@@ -5,6 +5,7 @@ import pytest
 from runtime.builtin import episode_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
+from tests.support.sites import Hands
 from workers.wiring import make_runtime
 
 
@@ -38,3 +39,8 @@ def start(store, scope):
 @pytest.fixture
 def ask(runtime, scope, start):
     return lambda text, files=None: run_turn(runtime, scope, start(text, files))
+
+
+@pytest.fixture
+def hands(runtime):
+    return Hands.live(runtime)

@@ -1,0 +1,30 @@
+"""What a program that Pawl starts on the host inherits. Any other variable may be somebody's key.
+
+A sandbox inherits nothing at all.
+"""
+
+import os
+from fnmatch import fnmatchcase
+
+_BASICS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_*"),
+    *("XDG_*_HOME", "XDG_RUNTIME_DIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+)
+_NETWORK = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy"),
+    *("no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
+GIT_TRANSPORT = (
+    *_NETWORK,
+    *("GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "GIT_PROXY_*", "GIT_CONFIG_*", "GIT_ALLOW_PROTOCOL"),
+    *("SSH_AUTH_SOCK", "SSH_ASKPASS", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS"),
+)
+"""How git finds the owner's keys, credential helpers and proxies."""
+
+
+def inherited(*also: str) -> dict[str, str]:
+    """The variables that every program needs, and those that match a pattern in `also`."""
+    allowed = (*_BASICS, *also)
+    return {
+        name: value for name, value in os.environ.items() if any(fnmatchcase(name, each) for each in allowed)
+    }
