@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from runtime.builtin import finding
+from runtime.builtin import finding, memory
 from runtime.calls import Round, Stopped
 from runtime.context import Site, Tool, ToolOutput
 from runtime.handover import INTERRUPTED, inherited_result
@@ -59,6 +59,8 @@ class ToolCalls:
                     raise Stopped
                 round_.append(started, key)
             output = self._inherited(started) or await self._run(tool, started, key)
+        if output.ran and not output.is_error:
+            memory.retest(self._store, self._stream, round_.sender, started, live=bool(round_.scope.control))
         # Before it is cut, or half of a secret could be left.
         content = self._store.vault.scrub(output.content)
         shown = excerpt(content, round_.runtime.ceilings.tool_result_chars)

@@ -50,8 +50,11 @@ def link(previous: str, event: dict[str, Any]) -> str:
 
 
 class Record:
-    def __init__(self, database: Database, scrub: Callable[[Payload], Payload]) -> None:
-        self._db, self._scrub = database, scrub
+    def __init__(
+        self, database: Database, scrub: Callable[[Payload], Payload], on_live: Callable[[Event], None]
+    ) -> None:
+        """`on_live` is given each event of a live stream, in the transaction that appends it."""
+        self._db, self._scrub, self._on_live = database, scrub, on_live
 
     def open_stream(self, stream: str, scope: Scope, forked_from: str | None = None) -> None:
         """Create `stream` unless it exists. `forked_from` is the id of an event in another stream."""
@@ -86,7 +89,10 @@ class Record:
             connection.execute(
                 _MOVE_HEAD, {"stream": stream, "head_seq": row["seq"], "head_hash": row["hash"]}
             )
-        return Event(id=row["id"], stream=stream, seq=row["seq"], at=row["at"], payload=payload)
+            event = Event(id=row["id"], stream=stream, seq=row["seq"], at=row["at"], payload=payload)
+            if head.scope == "live":
+                self._on_live(event)
+        return event
 
     def publish(self, stream: str, payload: Payload, key: str | None = None) -> None:
         """Add an event to a live stream, which need not exist yet, and anchor it."""

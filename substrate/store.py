@@ -14,6 +14,7 @@ from substrate.database import Database
 from substrate.encoding import digest
 from substrate.errors import BadInput, NotReady
 from substrate.events import VersionAdopted
+from substrate.history_index import HistoryIndex
 from substrate.home import Home
 from substrate.notices import Notices
 from substrate.outbox import Outbox
@@ -39,7 +40,12 @@ class Store:
         """Use `open` or `create`."""
         self.home = home
         self.db = Database(home.database)
-        self.record: Record = Record(self.db, lambda payload: self.vault.hidden().scrub_data(payload))
+        self.record: Record = Record(
+            self.db,
+            scrub=lambda payload: self.vault.hidden().scrub_data(payload),
+            on_live=lambda event: self.history.add(event),
+        )
+        self.history = HistoryIndex(self.db, self.record)
         self.vault = Vault(self.db, self.record, home)
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)

@@ -26,6 +26,7 @@ from sandbox.protocol import Command, Mount, run
 from substrate.changes import Change
 from substrate.encoding import excerpt
 from substrate.events import Event, Replied, TurnStarted
+from substrate.memory import Memory
 from substrate.shadows import Answer, Comparison, Shadow
 from substrate.store import Store
 from substrate.watches import CanarySettings
@@ -111,6 +112,7 @@ async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -
             for stream, version in sides.items():
                 store.record.open_stream(stream, "shadow", forked_from=fork.id)
                 store.turns.start(stream, TURN, version, started.payload.text)
+                Memory.thrown_away_with(store, stream).fill_from(Memory(store), before=started.at)
     before, after = await _answer(runtime, first, fork, None), await _answer(runtime, second, fork, first)
     request = excerpt(started.payload.text, MAX_REPLY_CHARS)
     preferred = await _judge(runtime, f"{run_id}/{turn}/judge", request, before, after)
@@ -130,6 +132,7 @@ async def _answer(runtime: Runtime, stream: str, fork: Event, shares_with: str |
     scope = Scope(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with, forked_at=fork)
     ending = await run_turn(runtime, scope, TURN)
     await asyncio.to_thread(remove_tree, workspace)
+    Memory.thrown_away_with(runtime.store, stream).discard()
     used = Used.by(event.payload for event in runtime.store.record.read(stream))
     return Answer(
         text=excerpt(ending.text if isinstance(ending, Replied) else ending.reason, MAX_REPLY_CHARS),

@@ -1,5 +1,110 @@
 """`remember`, `recall` and `forget`."""
 
-from runtime.context import Builtin
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
 
-TOOLS: list[Builtin] = []
+from runtime import lessons
+from runtime.context import Builtin, Site, ToolOutput
+from runtime.signatures import Signature
+from substrate.errors import BadInput
+from substrate.events import ToolStarted
+from substrate.events.memory import Note, Origin
+from substrate.memory import MAX_NOTES, Memory, handle
+from substrate.people import Sender
+from substrate.store import Store
+
+NOTHING = "Nothing is remembered about that."
+PAGE = 6
+"""So many of the longest notes fit one tool result. A note that was cut could be replaced unread."""
+
+REMEMBER = Signature(
+    "remember",
+    "Keep one short fact for later conversations with this person, in the words that it would be asked for by. "
+    "Give the id of a recalled note to replace it. If it is about a tool that failed, name the tool.",
+    {"text": str, "id": str, "tool": str},
+    optional=frozenset({"id", "tool"}),
+)
+RECALL = Signature(
+    "recall",
+    "Search what you remember about this person, by words. Leave out the query for all notes, the newest first.",
+    {"query": str, "page": int},
+    optional=frozenset({"query", "page"}),
+)
+FORGET = Signature("forget", "Delete a note. Give its id exactly as recall showed it.", {"id": str})
+
+
+def retest(store: Store, stream: str, sender: Sender, call: ToolStarted, *, live: bool) -> None:
+    """`call` has succeeded, so what was remembered against it no longer holds."""
+    _memory(store, stream, sender, live=live).retire(functools.partial(lessons.disproves, call))
+
+
+def _memory(store: Store, stream: str, sender: Sender, *, live: bool) -> Memory:
+    return Memory(store, sender.person) if live else Memory.thrown_away_with(store, stream)
+
+
+def _remember(memory: Memory, site: Site, arguments: dict[str, Any]) -> str:
+    text = arguments["text"]
+    written = (text, _origin(site), lessons.lesson_in(site, text[:10_000], arguments.get("tool")), _key(site))
+    if given := arguments.get("id"):
+        note_id, version = _read(given)
+        note = memory.edit(note_id, version, *written)
+    else:
+        note = memory.add(*written)
+    if note.lesson is None:
+        return f"Remembered as {handle(note)}."
+    return (
+        f"Remembered as {handle(note)}, as a lesson about {note.lesson.tool}. It is dropped when that next works, "
+        f"or after {lessons.LASTS.days} days. Keep any lasting fact in a note of its own."
+    )
+
+
+def _recall(memory: Memory, _site: Site, arguments: dict[str, Any]) -> str:
+    query, page = arguments.get("query", "").strip(), min(max(arguments.get("page", 1), 1), MAX_NOTES)
+    skip = (page - 1) * PAGE
+    found = memory.search(query, PAGE + 1, skip) if query else memory.newest(PAGE + 1, skip)
+    lines = [_line(note) for note in found[:PAGE]]
+    if len(found) > PAGE:
+        lines.append(f"There is more on page {page + 1}.")
+    return "\n".join(lines) or NOTHING
+
+
+def _forget(memory: Memory, site: Site, arguments: dict[str, Any]) -> str:
+    return f"Forgot note {memory.forget(*_read(arguments['id']), _origin(site), _key(site)).id}."
+
+
+def _line(note: Note) -> str:
+    line, sender = f"[{handle(note)}] {' '.join(note.text.split())}", note.origin.sender
+    if sender.role == "scheduler":
+        line += " (Saved by a scheduled task.)"
+    elif not (sender.verified or sender.is_guest):
+        line += " (From a message that anyone could have sent.)"
+    if lesson := note.lesson:
+        line += f" (Not a rule: {lesson.tool} may work by now, so try it again. Evidence: {lesson.evidence})"
+    return line
+
+
+def _read(given: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\W*(\d{1,9})(?:v(\d{1,9}))?\W*", given)):
+        raise BadInput("Give a note's id as recall shows it, such as 12 or 12v3.")
+    return int(match[1]), int(match[2] or 1)
+
+
+def _origin(site: Site) -> Origin:
+    return Origin(sender=site.sender, turn=site.turn, conversation=site.conversation)
+
+
+def _key(site: Site) -> str | None:
+    return site.call or None
+
+
+def _tool(signature: Signature, answer: Callable[[Memory, Site, dict[str, Any]], str]) -> Builtin:
+    async def run(site: Site, arguments: dict[str, Any], *, live: bool) -> ToolOutput:
+        return ToolOutput(answer(_memory(site.store, site.stream, site.sender, live=live), site, arguments))
+
+    live, tested = functools.partial(run, live=True), functools.partial(run, live=False)
+    return Builtin(signature, live, tested, group="memory", repeatable=True, for_guests=True)
+
+
+TOOLS = [_tool(REMEMBER, _remember), _tool(RECALL, _recall), _tool(FORGET, _forget)]

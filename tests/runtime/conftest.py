@@ -5,6 +5,7 @@ import pytest
 from runtime.builtin import episode_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
+from tests.support.caller import Caller
 from tests.support.sites import Hands
 from workers.wiring import make_runtime
 
@@ -44,3 +45,8 @@ def ask(runtime, scope, start):
 @pytest.fixture
 def hands(runtime):
     return Hands.live(runtime)
+
+
+@pytest.fixture
+def agent(runtime):
+    return Caller(runtime)

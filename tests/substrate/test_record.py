@@ -12,6 +12,7 @@ from substrate.database import REVISION
 from substrate.errors import BadInput, NotReady
 from substrate.events import Replied
 from substrate.schema import metadata
+from substrate.schema.memory import FULL_TEXT_TABLES
 from substrate.store import Store
 from substrate.verify import verify
 from tests.support.live import serve
@@ -35,7 +36,8 @@ def tamper(store, script):
 
 def test_the_migrations_give_the_schema_that_the_code_uses(store):
     with store.db.transaction() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        options = {"include_name": lambda name, *_: not (name or "").startswith(FULL_TEXT_TABLES)}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
     assert store.db.value(text("SELECT version_num FROM alembic_version")) == REVISION
 
 
@@ -45,6 +47,7 @@ def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
         "DROP TABLE served",
         "DROP TABLE watches",
         *(f"DROP TABLE {table}" for table in ("arrivals", "delivery_parts", "deliveries")),
+        *(f"DROP TABLE {table}" for table in ("notes", "passages", "live_artifacts", *FULL_TEXT_TABLES)),
         "DROP TABLE shelves",
         "UPDATE alembic_version SET version_num = '0001'",
     ):
@@ -52,6 +55,11 @@ def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
     store = Store.open(talked.home)
     assert serve(store, "That is wrong.")[1] == store.incumbent()
     assert verify(store.db).problems == []
+    for _ in range(2):
+        assert [hit.event.payload.text for hit in store.history.search("reply", "owner", 9)] == [
+            "Reply 1",
+            "Reply 0",
+        ]
 
 
 def test_a_home_from_a_newer_pawl_is_refused(store):
