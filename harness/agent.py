@@ -9,16 +9,18 @@ TYPE_CHECKING = False  # Every round starts a new Python, so a slow import is pa
 if TYPE_CHECKING:
     from typing import Any
 
-PROMPTS = os.path.join(os.path.dirname(__file__), "prompts")
+HOME = os.path.dirname(__file__)
 MAX_MALFORMED = 2
+MAX_TOOLS_SHOWN = 16
+MAX_NOTES_CHARS = 6000
+MAX_SKILLS_CHARS = 4000
 
 
 def step(turn: Turn) -> None:
-    earlier, current = context.recall(turn)
+    system, tools = system_prompt(), offered_tools(turn)
+    earlier, current = context.gather(turn, taken=context.size([system, tools]))
     stops = [entry["stop"] for entry in current if entry["kind"] == "model"]
-    if "context_full" in stops:
-        earlier = []
-    response = turn.model(context.messages(earlier, current), system_prompt(), turn.tools())
+    response = turn.model(context.messages(earlier, current), system, tools)
     calls = [block for block in response["content"] if block["type"] == "tool_use"]
     for call in calls:
         turn.tool(call["name"], call["input"], call["id"])
@@ -27,13 +29,65 @@ def step(turn: Turn) -> None:
 
 
 def system_prompt() -> str:
-    """The same bytes on every call, so that the provider can cache it."""
-    notes = sorted(os.listdir(f"{PROMPTS}/notes")) if os.path.isdir(f"{PROMPTS}/notes") else []
-    return "\n\n".join(map(prompt, ["system.md", *(f"notes/{name}" for name in notes)]))
+    """The same bytes on every call, so that the provider can cache it. What changes belongs in a message."""
+    return "\n\n".join([read("prompts/system.md"), *notes(), *skills()])
 
 
-def prompt(name: str) -> str:
-    with open(f"{PROMPTS}/{name}", encoding="utf-8") as file:
+def notes() -> list[str]:
+    """In full while they fit, and the rest by their first lines."""
+    shown, listed, room = [], [], MAX_NOTES_CHARS
+    for name in names_in("prompts/notes"):
+        note = read(f"prompts/notes/{name}")
+        if len(note) <= room:
+            shown.append(note)
+            room -= len(note)
+        else:
+            listed.append(f"- /harness/prompts/notes/{name}: {note.splitlines()[0][:100]}")
+    return shown + section("More notes. Read one with shell when it bears on the request:", listed)
+
+
+def skills() -> list[str]:
+    names = [name for name in names_in("skills") if os.path.isfile(f"{HOME}/skills/{name}/SKILL.md")]
+    listed = [
+        f"- {name}: {description(read(f'skills/{name}/SKILL.md'))[: MAX_SKILLS_CHARS // len(names)]}"
+        for name in names
+    ]
+    return section("Your skills. When one fits the request, call read_skill first and follow it:", listed)
+
+
+def description(skill: str) -> str:
+    """From the front matter, where it may be quoted or go on over indented lines."""
+    first, *more = skill.partition("\n---")[0].partition("\ndescription:")[2].split("\n")
+    lines = [] if first.strip().startswith((">", "|")) else [first]
+    while more and not more[0][:1].strip():
+        lines.append(more.pop(0))
+    text = " ".join(" ".join(lines).split())
+    return text[1:-1] if text[:1] in ('"', "'") and text[-1] == text[0] else text
+
+
+def offered_tools(turn: Turn) -> list[dict[str, "Any"]]:
+    """Its own tools are offered directly while they are few, and beyond that left to `find_tools`."""
+    tools, has_skills = turn.tools(), bool(names_in("skills"))
+    if len(tools) <= MAX_TOOLS_SHOWN and not has_skills:
+        return tools
+    every = {tool["name"]: tool for tool in turn.tools(everything=True)}
+    own = [name for name, tool in every.items() if tool["own"]]
+    if len(tools) > MAX_TOOLS_SHOWN and own and "find_tools" in every:
+        every["find_tools"]["description"] += f"\nyour own: {', '.join(own)}"
+        tools = [every[tool["name"]] for tool in tools if tool["name"] not in own]
+    return tools + ([every["read_skill"]] if has_skills and every.get("read_skill", {}).get("group") else [])
+
+
+def section(heading: str, lines: list[str]) -> list[str]:
+    return ["\n".join([heading, *lines])] if lines else []
+
+
+def names_in(folder: str) -> list[str]:
+    return sorted(os.listdir(f"{HOME}/{folder}")) if os.path.isdir(f"{HOME}/{folder}") else []
+
+
+def read(path: str) -> str:
+    with open(f"{HOME}/{path}", encoding="utf-8") as file:
         return file.read().strip()
 
 
@@ -48,7 +102,7 @@ def final_text(response: dict[str, "Any"], earlier_stops: list[str]) -> str | No
                 return None
             return "The model kept giving malformed answers. Please try again."
         case "context_full":
-            if "context_full" not in earlier_stops:
+            if earlier_stops[-1:] != ["context_full"]:
                 return None
             return "This request does not fit in the model's context. Please split it up."
         case "refused":

@@ -2,15 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from runtime import history, routing
+from runtime.builtin.outputs import READ_OUTPUT
 from runtime.calls import Round
+from runtime.compaction import compact
 from runtime.models import DISCARD
-from runtime.protocol import CallModel, CallTool, Hello, ListTools, ReadHistory
+from runtime.pairing import check_pairing
+from runtime.protocol import CallModel, CallTool, Compact, Hello, ListTools, ReadHistory, Recall, Request
 from runtime.tool_calls import ToolCalls
+from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
+from substrate.events.context import RecalledForTurn
+
+NOTHING_REMEMBERED = "Nothing is remembered about that."
 
 
 @dataclass
@@ -19,7 +26,7 @@ class Broker(Round):
 
     _calls: Counter[str] = field(default_factory=Counter)
 
-    async def serve(self, call: Hello | ReadHistory | ListTools | CallModel | CallTool) -> Any:
+    async def serve(self, call: Request) -> Any:
         """Raises `CeilingReached`, `Stopped`, `SpendRefused`, `SandboxUnavailable` or a `ModelError`."""
         self._calls[call.op] += 1
         key = f"{self.turn}:{self.round}:{call.op}:{self._calls[call.op]}"
@@ -28,26 +35,56 @@ class Broker(Round):
                 return {
                     "round": self.round - self.first_round,
                     "context_tokens": routing.context_tokens(self),
+                    "summary_tokens": routing.route_in(self, "summary")[0].context_tokens,
                 }
             case ReadHistory():
-                return history.page(
-                    self.runtime.store, self.scope, self.turn, self.round, call.before, call.limit
-                )
+                read = self._history.page if call.op == "history" else self._history.context
+                return read(call.before, call.limit)
             case ListTools():
                 return self._tools.listed(everything=call.everything)
             case CallModel():
                 return history.model_result(await self._call_model(call, key))
+            case Compact():
+                return await self._compact(call, key)
+            case Recall():
+                return await self._recall(call.query, key)
             case CallTool():
-                return history.tool_result(await self._tools.call(call, key))
+                finished = await self._tools.call(call, key)
+                event = self.runtime.store.record.find(self.scope.stream, f"{key}:result")
+                assert event is not None
+                return self._history.tool_result(finished, self._history.lineage.position(event))
 
     @cached_property
     def _tools(self) -> ToolCalls:
         return ToolCalls(self)
 
-    async def _call_model(self, call: CallModel, key: str) -> ModelCalled:
+    @cached_property
+    def _history(self) -> history.History:
+        return history.History(self, can_read_outputs=self._tools.offers(READ_OUTPUT.name))
+
+    async def _compact(self, call: Compact, key: str) -> history.Json | None:
+        check_pairing(call.request)
+        if not self._history.can_cut_after(call.through):
+            raise ModelRejected(
+                f"A summary cannot end at {call.through}. Give the `at` of an entry that no tool result follows."
+            )
+        stored = await compact(self, call, key, partial(self._call_model, for_summary=True))
+        return stored and history.summary_entry(stored.payload, self._history.lineage.position(stored))
+
+    async def _recall(self, query: str, key: str) -> str:
+        """The only tool that a harness can use unseen by graders: it reads, and has no effect."""
+        if isinstance(earlier := self.find(key), RecalledForTurn):
+            return earlier.text
+        found = await self._tools.consult("recall", {"query": query}, key)
+        if found is None or found == NOTHING_REMEMBERED:
+            return ""
+        return self.append(RecalledForTurn(turn=self.turn, round=self.round, text=found), key).text
+
+    async def _call_model(self, call: CallModel, key: str, *, for_summary: bool = False) -> ModelCalled:
         if isinstance(earlier := self.find(key), ModelCalled):
             return earlier
         self.check_ceilings()
+        check_pairing(call.request)
         if shared := self._shared(call):
             # Its tokens, cost and time are charged here too, or sharing would make a candidate look cheap.
             called = shared.model_copy(update={"turn": self.turn, "round": self.round, "shared": True})
@@ -56,7 +93,7 @@ class Broker(Round):
             if on_text:
                 on_text(DISCARD)  # The text of the call before is done with.
             called = await routing.call_model(self, call.work, call.request, on_text)
-        return self.append(called, key)
+        return self.append(called.model_copy(update={"for_summary": for_summary}), key)
 
     def _shared(self, call: CallModel) -> ModelCalled | None:
         """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""

@@ -12,7 +12,8 @@ class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     rounds: PositiveInt = 120
     rounds_without_progress: PositiveInt = 12
     calls_per_round: PositiveInt = 200
-    turn_tokens: PositiveInt = 1_000_000
+    turn_tokens: PositiveInt = 4_000_000
+    """Each round counts its whole prompt again, cached or not."""
     turn_usd: PositiveFloat = 2.0
     turn_seconds: PositiveFloat = 1800
     """Spent in model and tool calls. Time for which Pawl was down does not count."""
@@ -24,7 +25,7 @@ class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     memory_mb: PositiveInt = 512
     processes: PositiveInt = 64
     disk_mb: PositiveInt = 256
-    output_bytes: PositiveInt = 1_000_000
+    output_bytes: PositiveInt = 10_000_000
 
     def limits(self, seconds: float, output_bytes: int | None = None) -> Limits:
         return Limits(

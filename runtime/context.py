@@ -12,7 +12,6 @@ from runtime.models import Model
 from runtime.servers.sessions import Sessions
 from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
-from substrate.events import Event
 from substrate.people import OWNER, Sender
 from substrate.schedules.settings import SchedulerSettings
 from substrate.store import Store
@@ -157,8 +156,6 @@ class Scope:
     """The harness module whose `step` runs."""
     shares_with: str | None = None
     """A finished stream. A request that was also made there gets the response that it got there."""
-    forked_at: Event | None = None
-    """The history goes on back from this event of another stream."""
     on_end: Callable[[], None] | None = None
     """Runs in the transaction that ends the turn, so that whoever sees the reply sees its consequences too."""
     control: Control | None = None

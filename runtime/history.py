@@ -1,23 +1,25 @@
 """A stream's events as the harness may see them: no ids, times, costs or scope."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from runtime.context import Scope
+from runtime.builtin.outputs import pointer
+from runtime.calls import Round
 from substrate.events import (
     ActionFinished,
     Event,
     HarnessChanged,
     ModelCalled,
-    Payload,
     Replied,
     ToolFinished,
     TurnFailed,
     TurnHandedOver,
     TurnStarted,
 )
+from substrate.events.context import Compacted, ConversationForked, RecalledForTurn
 from substrate.events.schedules import ReportsRecalled
-from substrate.store import Store
+from substrate.lineage import Lineage
 
 KINDS = (
     "turn_started",
@@ -25,94 +27,136 @@ KINDS = (
     "harness_changed",
     "reports_recalled",
     "action_finished",
+    "conversation_forked",
     "model_called",
     "tool_finished",
     "replied",
     "turn_failed",
 )
+_CONTEXT_KINDS = (*KINDS, "recalled_for_turn")
+_OF_A_ROUND = ModelCalled | ToolFinished | Compacted | RecalledForTurn
+_PAGE = 100
+
+Json = dict[str, Any]
 
 
-def page(
-    store: Store, scope: Scope, turn: str, round_: int, before: int | None, limit: int
-) -> dict[str, Any]:
-    """`entries`, oldest first, and the `before` that gives the page ahead of them, or None.
+class History:
+    """The round's own events are left out.
 
-    The round's own calls are left out. A retried round therefore sees what its first attempt saw,
-    makes the same calls, and is given their recorded results.
+    A retried round therefore sees what its first attempt saw, makes the same calls, and is given their
+    recorded results.
     """
-    entries: list[dict[str, Any]] = []
-    first = _first_shown(store, scope, turn)
-    while len(entries) < limit:
-        wanted = limit - len(entries)
-        events = [event for event in _latest(store, scope, wanted, before) if event.seq >= first]
-        entries += map(_entry, _visible(store, events, turn, round_))
-        if len(events) < wanted:
-            return {"entries": entries[::-1], "before": None}
-        before = events[-1].seq
-    return {"entries": entries[::-1], "before": before}
+
+    def __init__(self, round_: Round, *, can_read_outputs: bool) -> None:
+        self._round, self._store, self._can_read_outputs = round_, round_.runtime.store, can_read_outputs
+        self.lineage = Lineage(self._store.record, round_.scope.stream)
+        started = self._store.turns.started(round_.scope.stream, round_.turn)
+        assert started is not None
+        self._started = started
+        # The run of a scheduled task sees only itself, so that its thousandth costs what its first did.
+        self._floor = self.lineage.position(started) - 1 if round_.sender.role == "scheduler" else 0
+
+    def page(self, before: int | None, limit: int) -> Json:
+        """`entries`, oldest first, and the `before` that gives the page ahead of them, or None."""
+        events, before = self._page(KINDS, before, 0, limit)
+        return {"entries": [self._entry(event) for event in events], "before": before}
+
+    def context(self, before: int | None, limit: int) -> Json:
+        """As `page`, but back to the newest summary only, and with each entry's position."""
+        compacted = next(self._newest_first(["compacted"], 1), None)
+        summary = summary_entry(compacted.payload, compacted.seq) if compacted else None
+        events, before = self._page(_CONTEXT_KINDS, before, summary["through"] if summary else 0, limit)
+        return {
+            "summary": summary,
+            "message": self._placed(self._started, self.lineage.position(self._started)),
+            "entries": [self._placed(event, event.seq) for event in events],
+            "before": before,
+        }
+
+    def can_cut_after(self, position: int) -> bool:
+        """Only after an entry, and never between a tool call and its results."""
+        following: Event | None = None
+        for event in self._newest_first(_CONTEXT_KINDS, _PAGE, position + _PAGE, position - 1):
+            if event.seq == position:
+                return following is None or not isinstance(following.payload, ToolFinished)
+            following = event
+        return False
+
+    def tool_result(self, call: ToolFinished, position: int) -> Json:
+        lead = self._pointer(position) if call.full_output else ""
+        return {"content": lead + call.content, "is_error": call.is_error}
+
+    def _pointer(self, position: int) -> str:
+        return pointer(position) if self._can_read_outputs else ""
+
+    def _page(
+        self, kinds: Sequence[str], before: int | None, after: int, limit: int
+    ) -> tuple[list[Event], int | None]:
+        events = list(itertools.islice(self._newest_first(kinds, limit, before, after), limit))[::-1]
+        return events, events[0].seq if len(events) == limit else None
+
+    def _newest_first(
+        self, kinds: Sequence[str], size: int, before: int | None = None, after: int = 0
+    ) -> Iterator[Event]:
+        for page in self.lineage.pages(kinds, size, before, max(after, self._floor)):
+            turns = {event.payload.turn for event in page if isinstance(event.payload, _OF_A_ROUND)}
+            handovers = self._store.turns.handovers(page[0].stream, turns) if turns else {}
+            yield from (event for event in page if self._is_visible(event, handovers))
+
+    def _is_visible(self, event: Event, handovers: dict[str, TurnHandedOver]) -> bool:
+        match payload := event.payload:
+            case (
+                ModelCalled(for_summary=True) | TurnHandedOver(notice="") | ConversationForked(mid_turn=False)
+            ):
+                return False
+            case _ if isinstance(payload, _OF_A_ROUND):
+                first_round = handovers[payload.turn].round if payload.turn in handovers else 0
+                is_own = payload.turn == self._round.turn and payload.round >= self._round.round
+                return payload.round >= first_round and not is_own
+        return True
+
+    def _placed(self, event: Event, position: int) -> Json:
+        entry = {**self._entry(event), "at": position}
+        if isinstance(event.payload, TurnStarted):
+            entry["from"] = event.payload.sender.role
+        elif isinstance(event.payload, ToolFinished):
+            entry["pointer"] = self._pointer(position)
+        return entry
+
+    def _entry(self, event: Event) -> Json:
+        match payload := event.payload:
+            case TurnStarted():
+                return {"kind": "user", "text": payload.text}
+            case ReportsRecalled() | HarnessChanged() | ActionFinished():
+                return {"kind": "notice", "text": payload.text}
+            case TurnHandedOver():
+                return {"kind": "notice", "text": payload.notice}
+            case RecalledForTurn():
+                return {"kind": "recalled", "text": payload.text}
+            case ModelCalled():
+                return {"kind": "model", **model_result(payload)}
+            case ToolFinished():
+                result = self.tool_result(payload, event.seq)
+                return {"kind": "tool", "call_id": payload.call_id, "name": payload.name, **result}
+            case Replied():
+                return {"kind": "reply", "text": payload.text}
+            case TurnFailed():
+                return {"kind": "failure", "text": payload.reason, "cause": payload.cause}
+            case ConversationForked():
+                return {"kind": "failure", "text": "The conversation was forked here.", "cause": "stopped"}
+        raise AssertionError(payload.kind)
 
 
-def _first_shown(store: Store, scope: Scope, turn: str) -> int:
-    """The run of a scheduled task sees only itself, so that its thousandth costs what its first did."""
-    started = store.turns.started(scope.stream, turn)
-    if started and isinstance(started.payload, TurnStarted) and started.payload.sender.role == "scheduler":
-        return started.seq
-    return 0
-
-
-def _latest(store: Store, scope: Scope, limit: int, before: int | None) -> list[Event]:
-    """Newest first. A fork's events are numbered on from its parent's, so a cursor does not give it away."""
-    if (fork := scope.forked_at) is None:
-        return store.record.latest(scope.stream, KINDS, limit, before)
-    own = store.record.latest(scope.stream, KINDS, limit, None if before is None else before - fork.seq)
-    until = fork.seq + 1 if before is None else min(before, fork.seq + 1)
-    return [
-        *(event.model_copy(update={"seq": event.seq + fork.seq}) for event in own),
-        *store.record.latest(fork.stream, KINDS, limit - len(own), until),
-    ]
-
-
-def _visible(store: Store, events: list[Event], turn: str, round_: int) -> Iterator[Payload]:
-    with_calls: dict[str, set[str]] = {}
-    for event in events:
-        if isinstance(event.payload, ModelCalled | ToolFinished):
-            with_calls.setdefault(event.stream, set()).add(event.payload.turn)
-    handed_over_at = {
-        handover.turn: handover.round
-        for stream, turns in with_calls.items()
-        for handover in store.turns.handovers(stream, turns).values()
+def summary_entry(compacted: object, position: int) -> Json:
+    assert isinstance(compacted, Compacted)
+    return {
+        "kind": "summary",
+        "text": compacted.summary,
+        "kept": compacted.kept,
+        "through": compacted.through,
+        "at": position,
     }
-    for payload in (event.payload for event in events):
-        if isinstance(payload, ModelCalled | ToolFinished):
-            in_round = payload.turn == turn and payload.round >= round_
-            if in_round or payload.round < handed_over_at.get(payload.turn, 0):
-                continue
-        if not isinstance(payload, TurnHandedOver) or payload.notice:
-            yield payload
 
 
-def _entry(payload: Payload) -> dict[str, Any]:
-    match payload:
-        case TurnStarted():
-            return {"kind": "user", "text": payload.text}
-        case ReportsRecalled() | HarnessChanged() | ActionFinished():
-            return {"kind": "notice", "text": payload.text}
-        case TurnHandedOver():
-            return {"kind": "notice", "text": payload.notice}
-        case ModelCalled():
-            return {"kind": "model", **model_result(payload)}
-        case ToolFinished():
-            return {"kind": "tool", "call_id": payload.call_id, "name": payload.name, **tool_result(payload)}
-        case Replied():
-            return {"kind": "reply", "text": payload.text}
-        case TurnFailed():
-            return {"kind": "failure", "text": payload.reason, "cause": payload.cause}
-    raise AssertionError(payload.kind)
-
-
-def model_result(call: ModelCalled) -> dict[str, Any]:
+def model_result(call: ModelCalled) -> Json:
     return call.response.model_dump(mode="json", exclude={"usage"})
-
-
-def tool_result(call: ToolFinished) -> dict[str, Any]:
-    return {"content": call.content, "is_error": call.is_error}

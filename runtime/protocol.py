@@ -19,7 +19,7 @@ class Hello(BaseModel, frozen=True):
 
 
 class ReadHistory(BaseModel, frozen=True):
-    op: Literal["history"]
+    op: Literal["history", "context"]
     before: int | None = Field(default=None, ge=0, lt=2**63)
     limit: int = Field(default=100, ge=1, le=500)
 
@@ -33,6 +33,18 @@ class CallModel(BaseModel, frozen=True):
     op: Literal["model"]
     request: ModelRequest
     work: str = Field(default="chat", pattern=r"^[a-z][a-z0-9_-]{0,39}$")
+
+
+class Compact(BaseModel, frozen=True):
+    op: Literal["compact"]
+    request: ModelRequest
+    through: int = Field(gt=0, lt=2**62)
+    kept: list[Annotated[str, Field(max_length=2000)]] = Field(default=[], max_length=200)
+
+
+class Recall(BaseModel, frozen=True):
+    op: Literal["recall"]
+    query: str
 
 
 class CallTool(BaseModel, frozen=True):
@@ -51,5 +63,6 @@ class EndRound(BaseModel, frozen=True):
     op: Literal["end"]
 
 
-Call = Hello | ReadHistory | ListTools | CallModel | CallTool | Reply | EndRound
+Request = Hello | ReadHistory | ListTools | CallModel | Compact | Recall | CallTool
+Call = Request | Reply | EndRound
 CALL: TypeAdapter[Call] = TypeAdapter(Annotated[Call, Field(discriminator="op")])

@@ -35,10 +35,24 @@ class ToolCalls:
 
     def listed(self, *, everything: bool) -> list[dict[str, Any]]:
         if everything:
+            builtin = {tool.signature.name for tool in self._round.scope.builtins}
             return [
-                {**tool.signature.spec.model_dump(), "group": tool.group} for tool in self._tools.values()
+                {**tool.signature.spec.model_dump(), "group": tool.group, "own": name not in builtin}
+                for name, tool in self._tools.items()
             ]
         return [tool.signature.spec.model_dump() for tool in self._tools.values() if not tool.group]
+
+    def offers(self, name: str) -> bool:
+        return name in self._tools
+
+    async def consult(self, name: str, given: dict[str, Any], key: str) -> str | None:
+        """Run a built-in tool that only reads, and record no call. None if it has no answer for this turn."""
+        tool, round_ = self._tools.get(name), self._round
+        if tool is None or not tool.group or round_.runtime.needs_approval(name):
+            return None
+        asked = ToolStarted(turn=round_.turn, round=round_.round, call_id="", name=name, input=given)
+        output = await self._run(tool, asked, key)
+        return None if output.is_error else output.content
 
     async def call(self, call: CallTool, key: str) -> ToolFinished:
         round_ = self._round

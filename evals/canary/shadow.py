@@ -25,7 +25,7 @@ from sandbox.files import remove_tree
 from sandbox.protocol import Command, Mount, run
 from substrate.changes import Change
 from substrate.encoding import excerpt
-from substrate.events import Event, Replied, TurnStarted
+from substrate.events import Replied, TurnStarted
 from substrate.memory import Memory
 from substrate.shadows import Answer, Comparison, Shadow
 from substrate.store import Store
@@ -113,7 +113,7 @@ async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -
                 store.record.open_stream(stream, "shadow", forked_from=fork.id)
                 store.turns.start(stream, TURN, version, started.payload.text)
                 Memory.thrown_away_with(store, stream).fill_from(Memory(store), before=started.at)
-    before, after = await _answer(runtime, first, fork, None), await _answer(runtime, second, fork, first)
+    before, after = await _answer(runtime, first, None), await _answer(runtime, second, first)
     request = excerpt(started.payload.text, MAX_REPLY_CHARS)
     preferred = await _judge(runtime, f"{run_id}/{turn}/judge", request, before, after)
     return Comparison(turn=turn, request=request, incumbent=before, candidate=after, preferred=preferred)
@@ -127,9 +127,9 @@ async def _clone(runtime: Runtime, source: Path, stream: str) -> None:
     await run(runtime.sandbox, Command(("cp", "-a", "/source/.", "/workspace"), mounts, limits=limits))
 
 
-async def _answer(runtime: Runtime, stream: str, fork: Event, shares_with: str | None) -> Answer:
+async def _answer(runtime: Runtime, stream: str, shares_with: str | None) -> Answer:
     workspace = runtime.store.workspaces.scratch(stream)
-    scope = Scope(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with, forked_at=fork)
+    scope = Scope(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with)
     ending = await run_turn(runtime, scope, TURN)
     await asyncio.to_thread(remove_tree, workspace)
     Memory.thrown_away_with(runtime.store, stream).discard()

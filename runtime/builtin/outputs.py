@@ -1,5 +1,53 @@
-"""Reading an output that was too long to show."""
+"""Reading an output that was too long to show. Its handle is the result's position in the conversation."""
 
-from runtime.context import Builtin
+import re
+from typing import Any
 
-TOOLS: list[Builtin] = []
+from runtime.context import Builtin, Site, ToolOutput
+from runtime.signatures import Signature
+from substrate.errors import BadInput
+from substrate.events import ToolFinished
+from substrate.lineage import Lineage
+
+PAGE_CHARS = 4000
+CHARS_BEFORE_A_MATCH = 200
+
+READ_OUTPUT = Signature(
+    "read_output",
+    "Read a tool's result that was cut short, from the character `offset` on. "
+    "With `find`, start where that text next occurs.",
+    {"handle": int, "offset": int, "find": str},
+    optional=frozenset({"offset", "find"}),
+)
+
+
+def pointer(handle: int) -> str:
+    return f'[Cut short. For all of it, use_tool read_output {{"handle": {handle}, "offset": 0}}]\n'
+
+
+async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    text, start = _output(site, arguments["handle"]), arguments.get("offset", 0)
+    if not 0 <= start <= len(text):
+        raise BadInput(f"The output has {len(text):,} characters. Give an offset from 0 to {len(text)}.")
+    if wanted := arguments.get("find"):
+        if not (match := re.compile(re.escape(wanted[:PAGE_CHARS]), re.IGNORECASE).search(text, start)):
+            return ToolOutput(f"That text does not occur from offset {start} on.")
+        start = max(start, match.start() - CHARS_BEFORE_A_MATCH)
+    end = min(start + min(PAGE_CHARS, site.runtime.ceilings.tool_result_chars // 2 + 1), len(text))
+    onward = f"The next offset is {end}." if end < len(text) else "That is the end."
+    return ToolOutput(f"{text[start:end]}\n[Characters {start} to {end} of {len(text)}. {onward}]")
+
+
+def _output(site: Site, handle: int) -> str:
+    """Only from this conversation, so no handle leads to another person's output or to a sealed case's."""
+    if 0 < handle < 2**62:
+        for page in Lineage(site.store.record, site.stream).pages(
+            ["tool_finished"], 1, handle + 1, handle - 1
+        ):
+            if isinstance(result := page[0].payload, ToolFinished):
+                whole = result.full_output
+                return site.store.artifacts.get(whole).decode() if whole else result.content
+    raise BadInput("No result in this conversation has that handle. Give the one that came with the excerpt.")
+
+
+TOOLS = [Builtin(READ_OUTPUT, _read, _read, group="history", repeatable=True, for_guests=True)]

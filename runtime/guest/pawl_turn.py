@@ -52,6 +52,8 @@ class Turn:
     """Counts from 0. `step` is called once a round until it replies."""
     context_tokens: int
     """The size of the model's context window."""
+    summary_tokens: int
+    """The same for the model that `compact` calls."""
 
     def __init__(self) -> None:
         # The protocol moves to private descriptors, so that a stray `print` cannot corrupt it.
@@ -60,15 +62,34 @@ class Turn:
         os.dup2(2, 1)
         hello = self._call("hello", protocol=PROTOCOL)
         self.round, self.context_tokens = hello["round"], hello["context_tokens"]
+        self.summary_tokens = hello["summary_tokens"]
 
     def history(self, before: int | None = None, limit: int = 100) -> "Any":
         """One page of the conversation as it stood when this round began: `entries` and `before`."""
         return self._call("history", before=before, limit=limit)
 
+    def context(self, before: int | None = None, limit: int = 500) -> "Any":
+        """As `history`, back to the newest `summary` only. It adds this turn's `message`, and each entry's `at`."""
+        return self._call("context", before=before, limit=limit)
+
+    def compact(self, messages: list["Any"], system: str, through: int, kept: list[str]) -> "Any":
+        """Store the model's answer as the summary of all up to the entry at `through`, with `kept` beside it.
+
+        Returns the summary, or None if the model wrote none. Nothing is stored then.
+        """
+        return self._call(
+            "compact", request={"messages": messages, "system": system}, through=through, kept=kept
+        )
+
+    def recall(self, query: str) -> "Any":
+        """What memory holds on this, or "". It joins `context` as a `recalled` entry, and is no tool call."""
+        return self._call("recall", query=query)
+
     def tools(self, everything: bool = False) -> "Any":
         """Each tool's `name`, `description` and `input_schema`: built-in ones first, then by name.
 
-        `everything` adds those that are left to `find_tools`, and gives each tool its `group`.
+        `everything` adds those that are left to `find_tools`, and gives each tool its `group`, and `own` if
+        it comes from `tools/`.
         """
         return self._call("tools", everything=everything)
 

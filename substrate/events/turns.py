@@ -57,6 +57,7 @@ class ModelCalled(BaseModel, frozen=True):
     request: str = Field(description="The digest of the exact request.")
     fingerprint: str = Field(description="What a replay knows the request by.")
     shared: bool = Field(default=False, description="Given another episode's response, so nothing was paid.")
+    for_summary: bool = Field(default=False, description="Its answer is no part of the conversation.")
     response: ModelResponse
     cost_usd: float
     seconds: float

@@ -44,7 +44,7 @@ def test_a_round_of_the_seed_starts_without_the_slow_imports(store):
     source = guest("pawl_turn")[-1].replace('"/harness"', repr(str(harness)))
     ran = subprocess.run(
         [sys.executable, *PYTHON[1:], "-X", "importtime", "-c", source, "agent"],
-        input=json.dumps({"result": {"round": 0, "context_tokens": 1000}}) + "\n",
+        input=json.dumps({"result": {"round": 0, "context_tokens": 1000, "summary_tokens": 1000}}) + "\n",
         capture_output=True,
         text=True,
         check=True,

@@ -72,7 +72,7 @@ async def test_a_long_result_is_cut_and_kept_whole_aside(ask, store):
     [finished] = [
         event.payload for event in store.record.read("test") if event.payload.kind == "tool_finished"
     ]
-    assert len(reply) < 8100
+    assert len(reply) < 8200
     assert reply.endswith("50000")
     assert store.artifacts.get(finished.full_output).count(b"\n") == 49999
 

@@ -245,7 +245,7 @@ async def test_a_refused_key_fails_the_change_with_the_remedy(rig, model):
     assert "Check ANTHROPIC_API_KEY" in change.reason
 
 
-@pytest.mark.settings(limits={"tool_seconds": 1})
+@pytest.mark.settings(limits={"tool_seconds": 1, "output_bytes": 1_000_000})
 @pytest.mark.parametrize(
     ("body", "cause"),
     [("while True: pass", "stopped after 1 seconds"), ("while True: print('x' * 9999)", "bytes of output")],
