@@ -53,7 +53,7 @@ async def test_a_request_that_is_repeated_is_not_given_the_same_response_twice(g
     gate.add_suite("products", products())
     twice = store.versions.tree(store.incumbent())["agent.py"].replace(
         "    response = ",
-        "    turn.model(context.messages(earlier, current), system_prompt(), turn.tools())\n    response = ",
+        "    turn.model(context.messages(earlier, current), system, tools)\n    response = ",
     )
     change = await gate.attempt({"agent.py": twice})
     assert len(model.requests) == len(gate.episodes(change))

@@ -54,7 +54,7 @@ def loop(body):
 def assert_all_fit(model):
     for request in model.requests:
         assert_paired(request)
-        assert len(json.dumps(request)) < 3 * WINDOW
+        assert len(json.dumps(request, ensure_ascii=False).encode()) < 3 * WINDOW
 
 
 def without_cache_marks(request):
