@@ -5,6 +5,7 @@ from temporalio.api.enums.v1 import EventType
 
 from substrate.attachments import File
 from substrate.turns import conversation_stream
+from tests.support.conversation import is_summary, summarising
 from tests.support.model_server import Answer, text, tool_call
 from tests.support.samples import kinds, until
 
@@ -47,9 +48,11 @@ async def test_f28_a_turn_of_100_calls_continues_as_new_and_its_history_holds_on
         return Answer([call.content[0] for call in calls], "tool_use")
 
     model.answers(*map(ten_calls, range(10)), text("Done."))
+    model.script = summarising("Tools were looked up.", model.script)
     assert await rig.say("private " * 12_000) == "Done."
 
-    assert kinds(store, MAIN).count("tool_finished") == 100 and len(model.requests) == 11
+    assert kinds(store, MAIN).count("tool_finished") == 100
+    assert sum(not is_summary(request) for request in model.requests) == 11
     last = await handle_of(rig).fetch_history()
     started = last.events[0].workflow_execution_started_event_attributes
     assert b'"round":0' not in started.input.payloads[0].data
