@@ -104,15 +104,20 @@ def gather(turn: "Any", taken: int) -> tuple[list[Unit], list[Entry]]:
         left = min(left, sum(sizes)) // 2
     if sum(sizes) > left or sum(map(len, units)) > MAX_ENTRIES:
         summary, units = _compact(turn, summary, units, sizes, left)
+    full = [
+        entry["at"]
+        for entry in entries
+        if entry.get("stop") == "context_full" and entry["at"] > message["at"]
+    ]
+    if full and not (summary and "through" in summary and summary["at"] > full[-1]):
+        units = [unit for unit in units if unit[0]["at"] > message["at"]]  # No summary has made room.
     # Thinking is bound to the exact prompt that came before it.
-    squeezed = any(entry.get("stop") == "context_full" and entry["at"] > message["at"] for entry in entries)
-    since = float("inf") if squeezed else summary["at"] if summary else 0
+    since = float("inf") if full else summary["at"] if summary else 0
     live = [entry if entry["at"] > since else _without_thinking(entry) for unit in units for entry in unit]
     current = [message, *(entry for entry in live if entry["at"] > message["at"])]
     if turn.round == 0 and (recalled := turn.recall(message["text"][:1000])):
         current += _fitted([{"kind": "recalled", "text": recalled}], room)
-    earlier = [_shown(summary, room), [entry for entry in live if entry["at"] < message["at"]]]
-    return [] if squeezed and size(earlier) <= TOO_SMALL_TO_COMPACT else earlier, current
+    return [_shown(summary, room), [entry for entry in live if entry["at"] < message["at"]]], current
 
 
 def size(value: object) -> int:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from runtime import history, routing
+from runtime.builtin import memory
 from runtime.builtin.outputs import READ_OUTPUT
 from runtime.calls import Round
 from runtime.compaction import compact
@@ -16,8 +17,6 @@ from runtime.tool_calls import ToolCalls
 from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
 from substrate.events.context import RecalledForTurn
-
-NOTHING_REMEMBERED = "Nothing is remembered about that."
 
 
 @dataclass
@@ -75,8 +74,8 @@ class Broker(Round):
         """The only tool that a harness can use unseen by graders: it reads, and has no effect."""
         if isinstance(earlier := self.find(key), RecalledForTurn):
             return earlier.text
-        found = await self._tools.consult("recall", {"query": query}, key)
-        if found is None or found == NOTHING_REMEMBERED:
+        found = await self._tools.consult(memory.RECALL.name, {"query": query}, key)
+        if found is None or found == memory.NOTHING:
             return ""
         return self.append(RecalledForTurn(turn=self.turn, round=self.round, text=found), key).text
 

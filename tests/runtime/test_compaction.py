@@ -154,12 +154,15 @@ async def test_f09_history_that_is_already_far_too_long_is_folded_in_pieces(ask,
     assert verify(store.db).problems == []
 
 
-async def test_f09_a_window_that_proves_smaller_than_stated_forces_a_summary(ask, model, store, scope):
+@pytest.mark.parametrize("summary", ["Chat.", ""])
+async def test_f09_a_turn_is_answered_though_the_window_is_smaller_than_stated(
+    ask, model, store, scope, summary
+):
     talk(store, scope.stream, small_talk(40))
     full = Answer([], "model_context_window_exceeded")
-    model.script = summarising("Chat.", lambda request: full if len(shown(request)) > 4000 else None)
+    model.script = summarising(summary, lambda request: full if len(shown(request)) > 3000 else None)
     assert (await ask("Hello.")).text == "You said: Hello."
-    assert payloads(store, scope.stream, "compacted")
+    assert bool(payloads(store, scope.stream, "compacted")) == bool(summary)
 
 
 @pytest.mark.parametrize(
