@@ -50,7 +50,8 @@ class AdoptActivities:
             # Nobody is asked about a candidate that is about to be rebased.
             if why is None or (change.state == "running" and change.base != store.incumbent()):
                 return Standing.of(changes.advance(change.id, step="adopt", state="running"))
-            if change.state == "running":
+            by_command = change.installation and change.installation.call is None  # It shows all this itself.
+            if change.state == "running" and not by_command:
                 store.notices.tell(_asking(change, why))
             reason = f"{change.finding}. {why}"
             return Standing.of(

@@ -57,7 +57,8 @@ def request(
             if by_owner
             else store.changes.request("agent", installation.goal)
         )
-        store.changes.advance(change.id, installation=installation)
+        reason = "Starting." if by_owner else change.reason
+        store.changes.advance(change.id, installation=installation, reason=reason)
         return store.changes.propose(change.id, origin, Snapshot(files=edited), source)
 
 

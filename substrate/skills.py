@@ -19,7 +19,9 @@ MAX_FRONT_MATTER_CHARS = 4000
 
 _TEXT_FIELDS = {"name": 64, "description": 1024, "license": 500, "compatibility": 500, "allowed-tools": 500}
 """With the most characters of each. `allowed-tools` grants nothing here."""
-_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_UNSEEN = re.compile(r"^ ?\xa0|^\t|^ *[\w-]+:\xa0|[\x00-\x08\x0b-\x1f\x7f]", re.MULTILINE)
+"""What YAML stumbles on, and no screen shows."""
 _TEMPLATE = "---\nname: my-skill\ndescription: What it does, and when to use it.\n---\nThe instructions."
 
 
@@ -61,7 +63,7 @@ def read(text: str) -> Skill:
         )
     if not (parts := _FRONT_MATTER.match(text)):
         raise BadInput(f"{MAIN} must begin with its name and description, like this:\n{_TEMPLATE}")
-    fields = _fields(parts[1], first_line=text.count("\n", 0, parts.start(1)) + 1)
+    fields = _fields(parts[1])
     metadata = fields.pop("metadata", "") or {}
     if not (isinstance(metadata, dict) and all(isinstance(value, str) for value in metadata.values())):
         raise BadInput(f"The metadata of {MAIN} must map keys to text. Take out any list or deeper level.")
@@ -103,7 +105,7 @@ def load(path: Path) -> tuple[Skill, Snapshot]:
     if main.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{main} is too large: a {MAIN} may have {MAX_MAIN_CHARS:,} characters. Shorten it.")
     try:
-        text = decode_text(main.read_bytes())
+        text = decode_text(main.read_bytes()).lstrip()
     except (OSError, UnicodeDecodeError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise BadInput(f"Cannot read {main}: {why}. Save it as UTF-8, where you may read it.") from error
@@ -128,7 +130,7 @@ def defects(tree: Tree, changed: list[str]) -> Iterator[str]:
             yield f"skills/{name}: {error}"
 
 
-def _fields(front_matter: str, first_line: int) -> dict[str, Any]:
+def _fields(front_matter: str) -> dict[str, Any]:
     """Every value stays text, so that `version: 1.10` is not read as 1.1."""
     import yaml
 
@@ -136,13 +138,18 @@ def _fields(front_matter: str, first_line: int) -> dict[str, Any]:
         raise BadInput(
             f"The front matter of {MAIN} may have {MAX_FRONT_MATTER_CHARS:,} characters. Shorten it."
         )
+    if unseen := _UNSEEN.search(front_matter):
+        line = front_matter.count("\n", 0, unseen.start()) + 2
+        raise BadInput(
+            f"Line {line} of {MAIN} has the invisible character U+{ord(unseen[0][-1]):04X}. Put a plain space there."
+        )
     try:
         node = yaml.compose(front_matter, yaml.BaseLoader)
         fields = yaml.BaseLoader("").construct_document(node) if node else {}
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise BadInput(
-            f"The front matter of {MAIN} is not valid YAML{f', on line {first_line + mark.line}' if mark else ''}. "
+            f"The front matter of {MAIN} is not valid YAML{f', on line {mark.line + 2}' if mark else ''}. "
             "Indent with spaces, and put quotes around a value that holds `: ` or starts with a symbol."
         ) from error
     if not isinstance(fields, dict):

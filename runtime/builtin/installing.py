@@ -96,7 +96,11 @@ def _install_skill(tree: Tree, arguments: dict[str, Any]) -> Edit:
             f"The skill {name} exists, and this edit is not of its present revision, so nothing was changed. Call "
             "read_skill, edit what it gives, and pass its revision as replaces."
         )
-    given = {**skills.files_of(tree, name), **arguments.get("files", {}), skills.MAIN: arguments["content"]}
+    given = {
+        **skills.files_of(tree, name),
+        **arguments.get("files", {}),
+        skills.MAIN: arguments["content"].lstrip(),
+    }
     files = {path: plain_text(text) for path, text in given.items() if text is not None}
     skills.check(name, files)
     return _installation("skill", present, arguments), skills.placed(name, files)

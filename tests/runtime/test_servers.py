@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import socket
 import subprocess
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from typer.testing import CliRunner
 
 from evals.cases import Case, Fixture
 from pawl.commands.servers import app
@@ -22,6 +22,7 @@ from substrate import servers
 from substrate.errors import PawlError
 from substrate.people import guest as stranger
 from substrate.turns import conversation_stream
+from tests.support.command_line import in_process
 from tests.support.live import told
 from tests.support.samples import until, wait_until
 
@@ -35,12 +36,7 @@ def mcp(store, tmp_path, monkeypatch):
     """`pawl mcp`, in this process."""
     monkeypatch.setenv("PAWL_HOME", str(store.home.path))
     monkeypatch.chdir(tmp_path)
-
-    def run(command, *arguments):
-        done = CliRunner().invoke(app, ["mcp", command, "--json", *arguments], catch_exceptions=False)
-        return json.loads(done.stdout)
-
-    return lambda *arguments: asyncio.to_thread(run, *arguments)
+    return functools.partial(in_process, app, "mcp")
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ def test_only_a_skills_own_folder_is_taken_and_what_is_left_out_is_named(tmp_pat
         (skill(more="model: large\n"), "unknown key 'model'"),
         (skill(more="description: Again.\n"), "gives a key twice"),
         (skill(more="license: this: that\n"), "not valid YAML, on line 4"),
+        (skill(more="license:\u00a0MIT\n"), "Line 4 of SKILL.md has the invisible character U.00A0"),
         (skill(more="license: [a, b]\n"), "license of SKILL.md as text"),
         (skill(more="metadata: {a: [b]}\n"), "must map keys to text"),
         (skill(more=f"license: {'[' * 3000}\n"), "not valid YAML"),

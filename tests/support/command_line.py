@@ -1,11 +1,22 @@
 """The `pawl` command as a user runs it: its own processes, its own embedded Temporal."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from typer.testing import CliRunner
+
+
+async def in_process(app, group, command, *arguments):
+    """A command's JSON, without the second that a new Python takes. Its errors are raised."""
+    words = [group, command, "--json", *arguments]
+    return json.loads(
+        (await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)).stdout
+    )
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Tools and skills, from the call that asks for one to its use."""
 
+import functools
 import itertools
 import json
 import re
@@ -9,11 +10,14 @@ import pytest
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
 from activities.payloads import ChangeRef
+from pawl.commands.skills import app
+from pawl.operations import Agent
 from runtime.builtin import episode_builtins, live_builtins
 from runtime.context import Site
 from substrate import adoption, rollback
 from substrate.errors import BadInput
 from substrate.people import OWNER, SCHEDULER, Sender
+from tests.support.command_line import in_process
 from tests.support.live import told
 from tests.support.model_server import Hold, tool_call
 from tests.support.samples import GOOD, USELESS, products, skill, tool, until
@@ -59,23 +63,41 @@ def desk(gate):
     return Desk(gate)
 
 
-async def test_what_the_owner_asks_for_takes_one_tap_each_and_waits_for_no_trial(rig, model, store):
+@pytest.fixture
+def pawl_skill(rig, store, monkeypatch):
+    async def connect(store):
+        return Agent(store, None, rig.control)
+
+    monkeypatch.setattr(Agent, "connect", connect)
+    monkeypatch.setenv("PAWL_HOME", str(store.home.path))
+    return functools.partial(in_process, app, "skill")
+
+
+async def test_what_the_owner_asks_for_takes_one_tap_each_and_waits_for_no_trial(
+    rig, model, store, pawl_skill, tmp_path
+):
     rig.add_suite("products", products(8))
     model.script = hold = Hold(lambda request: request.question.startswith("What is 10"))
     await rig.submit(USELESS)
     await until(hold.reached.is_set)
 
     reply = await rig.say(f"call install_agent_tool {json.dumps(MULTIPLY)}")
-    await rig.say(f"call install_agent_skill {json.dumps(REPORT)}")
+    (tmp_path / "SKILL.md").write_text(skill())
+    added = await pawl_skill("add", str(tmp_path / "SKILL.md"), "--example", "Report.", "--expect", "report")
     ahead, first, second = store.changes.all()
 
     assert (ahead.state, first.state, store.incumbent()) == ("running", "awaiting_approval", ahead.base)
     assert f"pawl approve {first.id}" in reply
     assert '{"a": 6, "b": 7} gave "42" (as expected)' in told(store)
-    assert '"Report." gave "You said: Report." (as expected; read_skill was not called)' in told(store)
+    assert added["installation"]["results"] == [
+        {"output": "You said: Report.", "passed": True, "read_skill": False}
+    ]
     adopted = [await rig.approve(change.id) for change in (first, second)]
     assert [change.state for change in adopted] == ["adopted", "adopted"]
     assert await rig.say("What is 12 times 12?") == "144"
+    assert [each["name"] for each in await pawl_skill("list")] == ["report"]
+    with pytest.raises(BadInput, match="or add --replace"):
+        await pawl_skill("add", str(tmp_path / "SKILL.md"))
     certificate = json.loads(store.artifacts.get(adopted[0].certificate))
     assert (certificate["proven"], certificate["verdict"], certificate["evidence"]) == (
         False,
