@@ -1,12 +1,12 @@
 """How to reach a model: `[provider]` for the main one, and `[models.NAME]` for each further one."""
 
-import ipaddress
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, FilePath, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from runtime.endpoints import NO_KEY, Endpoint, Protocol
+from substrate.loopback import is_loopback
 
 VENDORS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
@@ -39,11 +39,7 @@ class ServerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
 
     @property
     def on_loopback(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return is_loopback(urlsplit(self.base_url).hostname)
 
     @property
     def key(self) -> str | None:

@@ -31,7 +31,7 @@ class Bookmarks:
         return list(self._marks.values())
 
     def move(self, mark: Bookmark) -> None:
-        """Call it once the message is accepted."""
+        """Never past a message that is not yet accepted. It does not move back."""
         key = mark.chat, mark.thread
         old = self._marks.pop(key, mark)
         self._marks[key] = max(old, mark, key=lambda each: each.read)

@@ -122,6 +122,8 @@ class Discord:
             private=private,
             text="\n".join(filter(None, lines)),
         )
+        # Discord takes no acknowledgement. A chat's first message is found again only if its place is kept.
+        bookmarks.move(Bookmark(chat=message.chat, private=private, read=said.id - 1))
         inbox.accept(await attach(message, [Download(file.filename, file.size, file.read) for file in files]))
         bookmarks.move(Bookmark(chat=message.chat, private=private, read=said.id))
 

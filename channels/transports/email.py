@@ -82,6 +82,7 @@ class Email:
             inbox.ready(options.address.lower())
             saved = inbox.cursor()
             cursor = _Cursor.model_validate_json(saved) if saved else _Cursor(since=_now() - FIRST_LOOK_BACK)
+            inbox.save_cursor(cursor.model_dump_json())
             while True:
                 cursor = await self._look(imap, inbox, cursor)
                 await asyncio.sleep(options.poll_seconds)
@@ -146,7 +147,7 @@ class Email:
         for uid in sorted(await asyncio.to_thread(imap.search, ["UID", f"{cursor.uid + 1}:*"])):
             if uid > cursor.uid:  # A range that ends in * always has the last mail.
                 arrived = await self._take(imap, inbox, uid) or cursor.since
-                cursor = _Cursor(validity=validity, uid=uid, since=max(cursor.since, min(arrived, _now())))
+                cursor = _Cursor(validity=validity, uid=uid, since=max(cursor.since, arrived))
                 inbox.save_cursor(cursor.model_dump_json())
         return cursor
 
@@ -164,7 +165,7 @@ class Email:
         raw = fetched.get(f"BODY[{section}]".encode()) or b""
         if incoming := await asyncio.to_thread(read_mail, raw, size, self._options.address):
             inbox.accept(incoming)
-        return arrived
+        return min(arrived, _now())
 
     async def send(self, outgoing: Outgoing) -> str:
         options, security = self._options, self._options.smtp_security

@@ -30,7 +30,7 @@ _AUTOMATIC = {
     "precedence": r"bulk|junk|list|auto.?reply",
     "return-path": r"^<>$",
     "content-type": r"^multipart/report",
-    "x-auto-response-suppress": r"\b(all|oof|autoreply)\b",
+    "x-auto-response-suppress": r"\ball\b",
     **dict.fromkeys(("list-id", "list-unsubscribe", "list-post", "x-autoreply", "x-autorespond"), ""),
     "x-failed-recipients": "",
 }
@@ -66,10 +66,13 @@ def _envelope(mail: MIMEPart, raw: bytes, own_address: str) -> Message | None:
     senders = [
         (name, address.lower()) for name, address in getaddresses(_raw(mail, "from")) if "@" in address
     ]
-    if len(senders) != 1 or _is_automatic(mail) or _is_forged(mail):
+    if len(senders) != 1 or _is_automatic(mail):
         return None
     [(name, sender)] = senders
     if sender == own_address or _ROBOT.match(sender) or not re.fullmatch(ADDRESS, sender):
+        return None
+    if _is_forged(mail):
+        log.warning("A mail from %s was skipped: the mail server says that it fails DMARC.", sender)
         return None
     own = _ids(mail, "message-id")[:1]
     root = (_ids(mail, "references") or _ids(mail, "in-reply-to"))[:1]
@@ -178,12 +181,13 @@ def _body(part: MIMEPart) -> str:
         return "\n\n".join(filter(None, map(_body, children)))
     if not _is_text(part):
         return ""
-    text = mail_text.decode(_content(part), part.get_content_charset()).replace("\r\n", "\n")
+    text = mail_text.decode(_content(part), part.get_content_charset())
+    text = re.sub(r"\r\n?", "\n", text)
     if part.get_content_subtype() == "html":
         text = mail_text.from_html(text)
     elif str(part.get_param("format")).lower() == "flowed":
         text = mail_text.unflow(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
-    return text.strip()
+    return text.replace("\xa0", " ").strip()
 
 
 def _reaction(mail: MIMEPart) -> str:

@@ -46,7 +46,7 @@ def from_html(html: str) -> str:
     if len(html) > MAX_HTML_CHARS:
         raise BadInput(f"That mail has over {MAX_HTML_CHARS:,} characters of HTML. Send it as a file.")
     converter = _Converter(escape_asterisks=False, escape_underscores=False, heading_style="atx")
-    lines = converter.convert(html).replace("\xa0", " ").split("\n")
+    lines = converter.convert(html).split("\n")
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines))
 
 

@@ -41,6 +41,17 @@ async def test_f01_what_was_not_stored_or_was_missed_is_read_from_history_in_ord
     assert inbox.offered[0] in inbox.got
 
 
+async def test_f01_a_chats_first_message_is_found_again_if_it_was_not_stored(service, start, inbox):
+    inbox.full = True
+    async with start() as run:
+        await service.say("book the dentist")
+        with pytest.raises(DiskFull):
+            await run.ended()
+    inbox.full = False
+    async with start() as run:
+        assert await run.got(1) == inbox.offered
+
+
 async def test_a_dropped_connection_is_resumed(service, start, inbox):
     async with start() as run:
         await service.socket.close(code=4000)

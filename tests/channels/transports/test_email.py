@@ -93,7 +93,7 @@ async def test_f01_the_cursor_passes_a_mail_only_once_it_is_stored(start, agent,
     agent.put("old", age=timedelta(hours=2))
     agent.put("pairing")
     async with start() as run:
-        await run.until(lambda: inbox.saved)
+        await run.got(1)
         inbox.full = True
         agent.put("dentist")
         with pytest.raises(DiskFull):
@@ -110,7 +110,7 @@ async def test_f02_mail_keeps_its_id_when_the_server_numbers_it_anew(start, agen
     for text in ("a", "b"):
         agent.put(text, folder="Agent", age=timedelta(minutes=5 if text == "a" else 0))
     async with start(folder="Agent") as run:
-        await run.until(lambda: inbox.saved)
+        await run.until(lambda: '"uid":2' in inbox.saved)
     agent.imap.delete_folder("Agent")
     agent.imap.create_folder("Agent")
     for text in ("b", "c"):

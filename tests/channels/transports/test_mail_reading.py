@@ -100,6 +100,10 @@ def test_html_alone_becomes_text_with_its_links():
     assert read(f"{ADA}Content-Type: text/html\n\n{html}").text == "a_b & 2*3\n\n[docs](https://a.example)"
 
 
+def test_odd_line_ends_and_spaces_are_made_plain():
+    assert read(f"{ADA}\npair\xa0CODE\rthanks").text == "pair CODE\nthanks"
+
+
 def test_flowed_lines_are_joined():
     assert read(f"{ADA}Content-Type: text/plain; format=flowed\n\none \ntwo\n From\n").text == "one two\nFrom"
 
