@@ -13,7 +13,7 @@ from irc.client_aio import AioReactor
 from irc.connection import AioFactory
 from irc.strings import lower
 from jaraco.stream.buffer import LenientDecodingLineBuffer
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from channels.transport import Inbox, Message, NotSent, Outgoing, Refused, Traits, Unconfirmed
 from channels.transports.security import CaFile, Host
@@ -35,18 +35,25 @@ _FORMATTING = re.compile(r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04[0-9a-fA-F]{6}|[\x02\x0
 _FATAL = ("passwdmismatch", "yourebannedcreep", "erroneusnickname")
 _PASSING = ("nicknameinuse", "nickcollision", "unavailresource")
 
-Room = Annotated[str, StringConstraints(pattern=r"^[#&][^\x00-\x20,]{1,49}$")]
+
+def _nick(nick: str) -> str:
+    if not re.fullmatch(r"(?![0-9-])[\w\[\]\\`^{|}-]{1,30}", nick, re.ASCII):
+        raise ValueError("it must be at most 30 letters, digits and the like, and start with no digit")
+    return nick
 
 
-def _listed(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+def _rooms(given: object) -> list[str]:
+    rooms = str(given).replace(",", " ").split()
+    if not all(re.fullmatch(r"[#&][^\x00-\x20]{1,49}", room) for room in rooms):
+        raise ValueError("it must be a list of rooms, such as #club,#lab")
+    return rooms
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
     host: Host
     port: int | None = Field(default=None, gt=0, lt=65536)
-    nick: str = Field(pattern=r"^[A-Za-z\[\]\\`_^{|}][A-Za-z0-9\[\]\\`_^{|}-]{0,29}$")
-    join: Annotated[tuple[Room, ...], BeforeValidator(_listed)] = ()
+    nick: Annotated[str, AfterValidator(_nick)]
+    join: Annotated[tuple[str, ...], BeforeValidator(_rooms)] = ()
     tls: bool = True
     ca_file: CaFile | None = None
 

@@ -47,7 +47,7 @@ def write_mail(outgoing: Outgoing, address: str) -> tuple[str, bytes]:
 
 
 def _subject(thread: Thread | None, text: str) -> str:
-    if thread:
+    if thread and thread.subject:
         subject = thread.subject if thread.subject.lower().startswith("re:") else f"Re: {thread.subject}"
     else:
         subject = text.strip().partition("\n")[0][:70]

@@ -157,3 +157,11 @@ async def test_f03_a_server_that_stops_answering_is_left_and_its_line_is_unconfi
             await run.ended()
         with pytest.raises(Unconfirmed):
             await sending
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"host": "irc://a.example"}, {"nick": "a b"}, {"join": "club"}, {"ca_file": "/none"}]
+)
+def test_a_wrong_option_is_refused_in_words(wrong):
+    with pytest.raises(ValueError, match="it must be"):
+        irc.Options(**{"host": "a.example", "nick": "[p_1]"} | wrong)
