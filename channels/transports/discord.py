@@ -113,7 +113,7 @@ class Discord:
         lines = [re.sub(rf"^<@!?{self._me}>[:,]?\s*(?=\S)", "", said.content)]
         lines += [f"[Sticker: {sticker.name}]" for sticker in said.stickers]
         lines += [f"[Forwarded]\n{each.content}" for each in said.message_snapshots]
-        files = [file for each in (said, *said.message_snapshots) for file in each.attachments]
+        files = said.attachments + [file for each in said.message_snapshots for file in each.attachments]
         message = Message(
             id=str(said.id),
             sender=str(said.author.id),
