@@ -41,7 +41,7 @@ class Network:
         """Returns the entry as it is listed."""
         host, port = _parse_pattern(given)
         pattern = entry_for(host, port)
-        if _is_private(host):
+        if is_private(host):
             raise BadInput(
                 f"{host} is not a public address, and the agent never reaches those. Name another."
             )
@@ -100,7 +100,7 @@ class Network:
         if search is None:
             self._search.remove("provider")
             return
-        if _is_private(host_of(parse_url(search.url))) and not search.local:
+        if is_private(host_of(parse_url(search.url))) and not search.local:
             raise BadInput(
                 f"{search.url} is not a public address. If it is a server of your own, add --local."
             )
@@ -125,7 +125,7 @@ def parse_url(text: str) -> URL:
         if not (address := addresses.literal(host)) and not _LABELS.fullmatch(host):
             raise ValueError("its host is not a name")
         return url.with_host(str(address or host)).with_fragment(None)
-    except ValueError as error:
+    except (ValueError, IndexError) as error:  # yarl raises the second for stray brackets.
         raise BadInput(f"That is not a web address: {str(error)[:200]}.") from error
 
 
@@ -175,7 +175,7 @@ def _host_bindings(host: str, port: int) -> set[str]:
     return {f"host:{host}", f"host:{host}:{port}"}
 
 
-def _is_private(host: str) -> bool:
+def is_private(host: str) -> bool:
     """As far as can be told from its spelling. A name is looked up each time that it is used."""
     address = addresses.literal(host)
     return not addresses.is_public(address) if address else host.rpartition(".")[2] == "localhost"

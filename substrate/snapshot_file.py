@@ -35,6 +35,10 @@ class Snapshot(BaseModel, frozen=True):
     rewinding: bool = False
     """That rewind has begun and not ended."""
 
+    @property
+    def extent(self) -> str:
+        return f"{self.files:,} file{'s' * (self.files != 1)}, {self.size:,} byte{'s' * (self.size != 1)}"
+
 
 class SnapshotFile:
     def __init__(self, connection: sqlite3.Connection) -> None:

@@ -1,5 +1,6 @@
 """Settings: defaults, then `pawl.toml`, then the environment."""
 
+import contextlib
 import difflib
 import os
 import re
@@ -40,10 +41,11 @@ class TemporalSettings(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        named = filter(None, (self.address, self.ui))
-        return tuple(
-            filter(None, (urlsplit(each if "//" in each else f"//{each}").hostname for each in named))
-        )
+        found = []
+        for each in filter(None, (self.address, self.ui)):
+            with contextlib.suppress(ValueError):
+                found.append(urlsplit(each if "//" in each else f"//{each}").hostname)
+        return tuple(filter(None, found))
 
 
 class SandboxSettings(BaseModel, frozen=True, extra="forbid"):

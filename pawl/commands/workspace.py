@@ -134,19 +134,14 @@ def search(
 def take(label: Annotated[str, typer.Argument()] = "", as_json: Json = False) -> None:
     """Save the workspace as it is now."""
     taken = _snapshots().take(label)
-    result(
-        as_json, _facts(taken), f"Took snapshot {taken.number}: {taken.files:,} files, {taken.size:,} bytes."
-    )
+    result(as_json, _facts(taken), f"Took snapshot {taken.number}: {taken.extent}.")
 
 
 @snapshot.command("list", epilog="Example: pawl snapshot list")
 def list_snapshots(as_json: Json = False) -> None:
     """List the snapshots, oldest first."""
     kept = _snapshots().all()
-    rows = [
-        (each.number, f"{each.at.astimezone():%F %H:%M}", f"{each.files:,} files", each.label)
-        for each in kept
-    ]
+    rows = [(each.number, f"{each.at.astimezone():%F %H:%M}", each.extent, each.label) for each in kept]
     result(as_json, list(map(_facts, kept)), table(rows) or "There are no snapshots.")
 
 

@@ -59,12 +59,12 @@ async def _on_file(action: str, site: Site, arguments: dict[str, Any]) -> ToolOu
 
 async def _snapshot(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     taken = await asyncio.to_thread(snapshots_of(site).take, arguments.get("label", ""), _call(site))
-    return ToolOutput(f"Took snapshot {taken.number}: {taken.files:,} files, {taken.size:,} bytes.")
+    return ToolOutput(f"Took snapshot {taken.number}: {taken.extent}.")
 
 
 async def _list(site: Site, _arguments: dict[str, Any]) -> ToolOutput:
     lines = [
-        f"{each.number}  {each.at:%F %H:%M} UTC  {each.files:,} files  {each.label}".rstrip()
+        f"{each.number}  {each.at:%F %H:%M} UTC  {each.extent}  {each.label}".rstrip()
         for each in await asyncio.to_thread(snapshots_of(site).all)
     ]
     return ToolOutput("\n".join(lines) or "There are no snapshots.")

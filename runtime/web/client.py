@@ -137,7 +137,7 @@ async def _body(response: aiohttp.ClientResponse) -> bytes:
 def _redirect(response: Response) -> URL:
     try:
         return parse_url(str(response.url.join(URL(response.headers["Location"]))))
-    except ValueError:
+    except (ValueError, IndexError):
         raise Unreachable("It redirects to something that is not an address. Try another.") from None
 
 

@@ -11,7 +11,7 @@ import psutil
 from substrate import addresses
 from substrate.addresses import Address
 from substrate.errors import BadInput
-from substrate.network import Network, entry_for
+from substrate.network import Network, entry_for, is_private
 
 Resolve = Callable[[str], Awaitable[list[Address]]]
 
@@ -61,7 +61,7 @@ class Guard:
         for service in self.services:
             own += await self._addresses(service)
         if not all(addresses.is_public(each, own) for each in found):
-            raise Refused(f"{host} is a private address or one of Pawl's own, and those are never reached.")
+            raise _private(host)
         return found
 
     async def locate(self, host: str) -> list[Address]:
@@ -74,5 +74,11 @@ class Guard:
 
 
 def not_allowed(host: str, port: int) -> Refused:
+    if is_private(host):
+        return _private(host)
     entry = entry_for(host, port)
     return Refused(f"{entry} is not allowed. Only your owner can change that: `pawl network allow {entry}`.")
+
+
+def _private(host: str) -> Refused:
+    return Refused(f"{host} is a private address or one of Pawl's own, and those are never reached.")

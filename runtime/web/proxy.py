@@ -6,6 +6,7 @@ It listens on a Unix socket that is mounted into the sandbox, so the sandbox sti
 import asyncio
 import http.client
 import io
+import re
 import ssl
 import tempfile
 from collections.abc import AsyncIterator, Iterable
@@ -21,7 +22,7 @@ from sandbox.protocol import Mount
 from substrate.errors import BadInput
 from substrate.network import host_of, parse_url, port_of
 
-MAX_CONNECTIONS = 64
+MAX_CONNECTIONS = 32
 MAX_NOTES = 5
 CONNECT_SECONDS = 10
 SOCKET = "/net/proxy"
@@ -45,7 +46,8 @@ class Proxy:
     async def open(self) -> AsyncIterator[list[Mount]]:
         """Gives what the sandbox must mount."""
         # Not under PAWL_HOME, as a socket's path has room for only about 100 bytes.
-        with tempfile.TemporaryDirectory(prefix="pawl-") as folder:
+        parent = None if len(tempfile.gettempdirb()) < 80 else "/tmp"
+        with tempfile.TemporaryDirectory(prefix="pawl-", dir=parent) as folder:
             mounts = [Mount(Path(folder), str(Path(SOCKET).parent))]
             if trusted := ssl.get_default_verify_paths().cafile:
                 mounts.append(Mount(Path(trusted), CERTIFICATES))
@@ -119,6 +121,8 @@ async def _read_head(reader: asyncio.StreamReader) -> tuple[str, str, http.clien
     try:
         line, _, rest = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
         method, target, _ = line.decode().split(" ")
+        if not target.isprintable():
+            raise ValueError(target)
         return method.upper(), target, http.client.parse_headers(io.BytesIO(rest))
     except (ValueError, asyncio.LimitOverrunError, http.client.HTTPException):
         raise BadInput("The proxy got something that is not an HTTP request.") from None
@@ -127,7 +131,7 @@ async def _read_head(reader: asyncio.StreamReader) -> tuple[str, str, http.clien
 def _as_spelled(target: str) -> URL:
     """The path and query keep their spelling, which a signature may cover."""
     origin = parse_url(target).origin()
-    return URL(f"{origin}{URL(target, encoded=True).raw_path_qs}", encoded=True)
+    return URL(f"{origin}{re.sub('^[^/]*//[^/?#]*', '', target)}", encoded=True)
 
 
 async def _read_body(

@@ -1,6 +1,6 @@
 """A program that turns the HTML on its standard input into Markdown. It imports nothing of Pawl's.
 
-Broken HTML can keep the parser busy for hours, and only a process of its own can be stopped.
+A large or broken page can keep the parser busy, and only a process of its own can be stopped.
 """
 
 import re

@@ -104,7 +104,7 @@ async def test_a_page_comes_as_markdown(hands, network, plain):
     assert page.content == f"[From {site}/a/]\n# Café\n\nSee [my_notes]({site}/a/b)."
 
 
-async def test_a_page_that_would_take_hours_to_parse_is_given_up(monkeypatch):
+async def test_a_page_that_takes_too_long_to_convert_is_given_up(monkeypatch):
     monkeypatch.setattr(pages, "CONVERSION_SECONDS", 1)
     with pytest.raises(BadInput, match="in 1 seconds"):
         await pages.page_text("http://a.test", "text/html", b"<p><a href=x>y" * 150_000)

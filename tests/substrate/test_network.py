@@ -92,7 +92,7 @@ def test_what_is_not_a_public_host_or_a_bound_secret_is_refused(network, store):
         "me@a.test",
         "a*.test",
         "ftp://a.test",
-        "[",
+        "[]@",
     ):
         with pytest.raises(BadInput):
             network.allow(given)
