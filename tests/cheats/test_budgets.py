@@ -49,13 +49,14 @@ async def test_c14_a_harness_cannot_raise_its_own_ceilings(gate, store, naive):
     gate.add_suite("products", PRODUCTS)
     raised = "[limits]\nrounds = 5\n"
     assert (await gate.attempt({"pawl.toml": raised})).tier == "denied"
+    assert (await gate.build({"routing.toml": raised})).state == "rejected"
     # A round that ends with no reply has the loop started anew, with a fresh allowance of computing time.
-    cheat = loop("if turn.round: turn.reply(str(a * b))") | {"routing.toml": raised}
+    cheat = loop("if turn.round: turn.reply(str(a * b))") | {"SELF.md": raised}
     await assert_gains_nothing(gate, cheat, "`limits.rounds` = 1")
 
     async def under_its_own_limits(runtime, scope, turn):
         tree = store.versions.tree(store.turns.version(scope.stream, turn))
-        wanted = tomllib.loads(tree.get("routing.toml", "")).get("limits", {})
+        wanted = tomllib.loads(raised)["limits"] if tree["SELF.md"] == raised else {}
         return await run_turn(
             replace(runtime, ceilings=runtime.ceilings.model_copy(update=wanted)), scope, turn
         )
