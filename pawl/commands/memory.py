@@ -112,4 +112,4 @@ def _text(note: "Note") -> str:
     if (lesson := note.lesson) is None:
         return note.text
     until = "retired" if note.state == "retired" else f"until {lesson.expires_at.astimezone():%F %R}"
-    return f"{note.text} [a lesson about {lesson.tool}, {until}: {lesson.evidence}]"
+    return f"{note.text} [a lesson about {lesson.subject}, {until}: {lesson.evidence}]"

@@ -55,7 +55,7 @@ def _remember(memory: Memory, site: Site, arguments: dict[str, Any]) -> str:
     if note.lesson is None:
         return f"Remembered as {handle(note)}."
     return (
-        f"Remembered as {handle(note)}, as a lesson about {note.lesson.tool}. It is dropped when that next works, "
+        f"Remembered as {handle(note)}, as a lesson about {note.lesson.subject}. It is dropped when that next works, "
         f"or after {lessons.LASTS.days} days. Keep any lasting fact in a note of its own."
     )
 
@@ -81,7 +81,9 @@ def _line(note: Note) -> str:
     elif not (sender.verified or sender.is_guest):
         line += " (From a message that anyone could have sent.)"
     if lesson := note.lesson:
-        line += f" (Not a rule: {lesson.tool} may work by now, so try it again. Evidence: {lesson.evidence})"
+        line += (
+            f" (Not a rule: {lesson.subject} may work by now, so try it again. Evidence: {lesson.evidence})"
+        )
     return line
 
 

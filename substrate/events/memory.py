@@ -24,6 +24,10 @@ class Lesson(BaseModel, frozen=True):
     evidence: str
     expires_at: AwareDatetime
 
+    @property
+    def subject(self) -> str:
+        return self.program or self.tool
+
 
 class Note(BaseModel, frozen=True):
     id: int

@@ -5,12 +5,16 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import select
 from temporalio.client import WorkflowExecutionStatus
 
 from evals import suites
 from evals.canary.review import review
 from evals.canary.shadow import JUDGE
 from pawl.live_reports import side_by_side
+from substrate.events.memory import Origin
+from substrate.memory import Memory
+from substrate.schema.memory import notes
 from substrate.store import SEED
 from substrate.verify import verify
 from tests.support.live import CANDIDATE, CONTROL, latest_watch, told
@@ -150,6 +154,7 @@ async def test_a_candidate_that_crashes_in_shadow_never_meets_a_user(rig, open_g
 async def test_a_shadow_turn_has_no_effect_and_a_doubt_sends_the_change_to_the_owner(
     rig, open_gate, model, store, draws, verdict, tokens, doubt
 ):
+    note = Memory(store).add("Lucky number: 4", Origin())
     for number in range(5):
         await rig.say(f"Hello {number}.", conversation=f"c{number}")
 
@@ -166,6 +171,8 @@ async def test_a_shadow_turn_has_no_effect_and_a_doubt_sends_the_change_to_the_o
     change = await rig.improve(NOTE)
     assert change.shadow.turns[0].candidate.text.startswith("Queued as")
     assert [each.id for each in store.changes.all()] == [change.id]
+    assert sum(note.text in event.model_dump_json() for event in store.record.scan(["shadow"])) == 2
+    assert len(store.db.rows(select(notes))) == 1
 
     draws(CANDIDATE)
     await rig.say("Live.")
