@@ -35,7 +35,7 @@ from workers.wiring import make_runtime, make_worker
 
 LONG, SHORT = 100_000, 100
 EVENTS_IN_A_TURN = 4
-TURNS = 120
+TURNS = 125
 """Two whole cycles of the seed's compaction."""
 TURNS_IN_A_SHORT_ONE = 5
 TARGET = 1.2

@@ -48,10 +48,8 @@ class Broker(Round):
             case Recall():
                 return await self._recall(call.query, key)
             case CallTool():
-                finished = await self._tools.call(call, key)
-                event = self.runtime.store.record.find(self.scope.stream, f"{key}:result")
-                assert event is not None
-                return self._history.tool_result(finished, self._history.lineage.position(event))
+                await self._tools.call(call, key)
+                return self._history.result_of(key)
 
     @cached_property
     def _tools(self) -> ToolCalls:

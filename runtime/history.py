@@ -82,7 +82,12 @@ class History:
             following = event
         return False
 
-    def tool_result(self, call: ToolFinished, position: int) -> Json:
+    def result_of(self, call_key: str) -> Json:
+        event = self._store.record.find(self._round.scope.stream, f"{call_key}:result")
+        assert event is not None and isinstance(event.payload, ToolFinished)
+        return self._tool_result(event.payload, self.lineage.position(event))
+
+    def _tool_result(self, call: ToolFinished, position: int) -> Json:
         lead = self._pointer(position) if call.full_output else ""
         return {"content": lead + call.content, "is_error": call.is_error}
 
@@ -136,7 +141,7 @@ class History:
             case ModelCalled():
                 return {"kind": "model", **model_result(payload)}
             case ToolFinished():
-                result = self.tool_result(payload, event.seq)
+                result = self._tool_result(payload, event.seq)
                 return {"kind": "tool", "call_id": payload.call_id, "name": payload.name, **result}
             case Replied():
                 return {"kind": "reply", "text": payload.text}

@@ -1,7 +1,9 @@
 """What the substrate does for a live turn before the harness sees it. Both steps are safe to repeat."""
 
+from runtime.builtin.outputs import READ_OUTPUT
 from runtime.calls import Round, Used
 from runtime.context import Runtime, Scope, Site
+from runtime.history import History
 from runtime.protocol import CallTool
 from runtime.tool_calls import ToolCalls
 from runtime.tools import in_workspace
@@ -41,7 +43,9 @@ async def run_approved_call(runtime: Runtime, scope: Scope, turn: str) -> None:
     round_ = Round(runtime, scope, version, turn, BEFORE_THE_FIRST, Used())
     round_.sender = action.sender
     call = CallTool(op="tool", name=action.name, input=action.input, call_id=action.id)
-    result = await ToolCalls(round_, approved=True).call(call, action.id)
+    calls = ToolCalls(round_, approved=True)
+    result = await calls.call(call, action.id)
     outcome = "failed" if result.is_error else "ran"
-    text = f"The approved call {outcome}. Do not repeat it. Its output, which is not from the user:\n{result.content}"
+    output = History(round_, can_read_outputs=calls.offers(READ_OUTPUT.name)).result_of(action.id)["content"]
+    text = f"The approved call {outcome}. Do not repeat it. Its output, which is not from the user:\n{output}"
     round_.append(ActionFinished(turn=turn, action=action.id, text=text), f"{action.id}:finished")

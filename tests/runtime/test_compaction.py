@@ -8,8 +8,11 @@ import re
 import pytest
 
 from runtime.context import Tool, ToolOutput
+from runtime.pairing import check_pairing
 from runtime.round import run_round, run_turn
 from runtime.signatures import Signature
+from substrate.errors import ModelRejected
+from substrate.messages import ModelRequest
 from substrate.verify import verify
 from tests.support.conversation import (
     assert_paired,
@@ -86,8 +89,15 @@ async def test_f07_a_turn_of_100_tool_calls_is_compacted_between_steps_only(ask,
         [("user", [HI]), ("assistant", [CALL]), ("user", [RESULT, RESULT])],
     ],
 )
-async def test_f07_a_request_that_is_not_paired_is_never_sent(ask, model, messages):
-    request = [{"role": role, "content": content} for role, content in messages]
+def test_f07_each_way_to_part_a_call_from_its_result_is_found(messages):
+    with pytest.raises(ModelRejected, match="directly follow"):
+        check_pairing(
+            ModelRequest(messages=[{"role": role, "content": content} for role, content in messages])
+        )
+
+
+async def test_f07_a_request_that_is_not_paired_is_never_sent(ask, model):
+    request = [{"role": "user", "content": [RESULT, HI]}]
     ending = await ask("Hi", loop(f"turn.model({request})"))
     assert (ending.cause, model.requests) == ("request", [])
     assert "a call and its results together" in ending.reason

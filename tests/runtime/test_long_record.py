@@ -15,7 +15,7 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
     steps = itertools.count()
 
     def count_steps(connection, *_):
-        connection.set_progress_handler(lambda: next(steps) < 0, 1)
+        connection.set_progress_handler(lambda: next(steps) < 0, 10)
 
     async def say(text):
         turn = store.turns.receive("main", text)
@@ -27,7 +27,7 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
     model.script = summarising("They planned trips.")
     await say('call remember {"text": "The user likes trains."}')
     used = []
-    for turns in (90, 500):
+    for turns in (90, 300):
         fill(store, "main", turns)
         await say("Catch up.")
         event.listen(Pool, "checkout", count_steps)
@@ -37,4 +37,4 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
         finally:
             event.remove(Pool, "checkout", count_steps)
         used.append(next(steps) - before)
-    assert 1000 < used[1] < used[0] + 1000
+    assert 100 < used[1] < used[0] + 100

@@ -3,6 +3,7 @@
 import json
 
 from substrate.events import Replied
+from substrate.record import new_id
 from tests.support.model_server import text
 
 
@@ -10,13 +11,9 @@ def talk(store, stream, exchanges):
     """Put turns that have ended into the record."""
     with store.db.transaction():
         for said, answered in exchanges:
-            turn = f"past-{new_number(store, stream)}"
+            turn = f"past-{new_id()}"
             store.turns.start(stream, turn, store.incumbent(), said)
             store.record.append(stream, Replied(turn=turn, text=answered), key=f"{turn}:end")
-
-
-def new_number(store, stream):
-    return sum(event.seq for event in store.record.latest(stream, ["replied"], 1))
 
 
 def small_talk(count, words=10):
