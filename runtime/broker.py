@@ -66,7 +66,9 @@ class Broker(Round):
                 f"A summary cannot end at {call.through}. Give the `at` of an entry that no tool result follows."
             )
         stored = await compact(self, call, key, partial(self._call_model, for_summary=True))
-        return stored and history.summary_entry(stored.payload, self._history.lineage.position(stored))
+        if stored is None:
+            return None
+        return history.summary_entry(stored.payload, self._history.lineage.position(stored))
 
     async def _recall(self, query: str, key: str) -> str:
         """The only tool that a harness can use unseen by graders: it reads, and has no effect."""
