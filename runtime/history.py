@@ -20,6 +20,7 @@ from substrate.events import (
 from substrate.events.context import Compacted, ConversationForked, RecalledForTurn
 from substrate.events.schedules import ReportsRecalled
 from substrate.lineage import Lineage
+from substrate.turns import told
 
 KINDS = (
     "turn_started",
@@ -146,7 +147,7 @@ class History:
             case Replied():
                 return {"kind": "reply", "text": payload.text}
             case TurnFailed():
-                return {"kind": "failure", "text": payload.reason, "cause": payload.cause}
+                return {"kind": "failure", "text": told(payload, self._round.sender), "cause": payload.cause}
             case ConversationForked():
                 return {"kind": "failure", "text": "The conversation was forked here.", "cause": "stopped"}
         raise AssertionError(payload.kind)

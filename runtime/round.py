@@ -80,9 +80,15 @@ def on_loop_path(path: str) -> bool:
     return not path.startswith(("tools/", "tests/"))
 
 
+def _on_guests_path(path: str) -> bool:
+    """Skills and notes are what the agent has learnt from its owner."""
+    return on_loop_path(path) and not path.startswith(("skills/", "prompts/notes/"))
+
+
 async def _run_loop(broker: Broker) -> Ending | None:
     runtime, ceilings = broker.runtime, broker.runtime.ceilings
-    source = runtime.store.versions.checkout(broker.version, "loop", on_loop_path)
+    view, keep = ("guest", _on_guests_path) if broker.sender.is_guest else ("loop", on_loop_path)
+    source = runtime.store.versions.checkout(broker.version, view, keep)
     limits = ceilings.limits(ceilings.turn_seconds + ceilings.loop_seconds, LOOP_OUTPUT_BYTES)
     command = Command((*guest("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),), limits=limits)
     async with runtime.sandbox.start(command) as process:

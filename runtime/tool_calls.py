@@ -31,7 +31,9 @@ class ToolCalls:
             if tool.signature.name not in round_.runtime.withheld
             and (tool.for_guests or not round_.sender.is_guest)
         )
-        self._tools = finding.with_index(toolbox(offered, self._store.versions.tree(round_.version)))
+        # The harness's own tools were written for the owner, and can read all of its files.
+        tree = {} if round_.sender.is_guest else self._store.versions.tree(round_.version)
+        self._tools = finding.with_index(toolbox(offered, tree))
 
     def listed(self, *, everything: bool) -> list[dict[str, Any]]:
         if everything:

@@ -49,7 +49,7 @@ def check_text(text: str, what: str) -> None:
         )
 
 
-def _told(ending: Ending, sender: Sender) -> str:
+def told(ending: Ending, sender: Sender) -> str:
     """Why a turn failed can name the owner's provider, spending or harness, so a guest is not told."""
     if isinstance(ending, Replied):
         return ending.text
@@ -95,6 +95,11 @@ class Turns:
         with self._db.transaction():
             if first := self._record.find(stream, key):
                 return first.id
+            if sender.role == "owner" and self._is_a_guests(stream):
+                raise BadInput(
+                    f"{conversation} is a guest's, whose next turn would be shown yours. "
+                    "Use another conversation, or make one from this with `pawl fork`."
+                )
             self._record.open_stream(stream, "live")
             message = MessageReceived(
                 message_id=message_id,
@@ -106,6 +111,10 @@ class Turns:
             turn = self._record.append(stream, message, key).id
             self._db.execute(insert(inbox).values(turn=turn, conversation=conversation))
         return turn
+
+    def _is_a_guests(self, stream: str) -> bool:
+        last = (event.payload for event in self._record.latest(stream, ["message_received"], limit=1))
+        return any(isinstance(each, MessageReceived) and each.sender.is_guest for each in last)
 
     def unanswered(self) -> list[tuple[str, str]]:
         """Each waiting message's conversation and turn, oldest first."""
@@ -133,7 +142,7 @@ class Turns:
             self._record.append(stream, started, key=f"{turn}:start")
             for listener in self.on_start:
                 listener(stream, started)
-            if earlier:
+            if earlier and not message.sender.is_guest:  # The mark names the owner's tools and skills.
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
             if from_owner and (users := [each for each in earlier if not each.from_pawl]):
                 self._note_reaction(received, message.text, users)
@@ -184,7 +193,7 @@ class Turns:
                 since = (event.payload for event in self._record.read(stream, after=started.seq))
                 self._traffic.settle(ending.turn, list(since))
             if was_waiting and (message := self.message(ending.turn)).reply_to:
-                text = _told(first, message.sender)
+                text = told(first, message.sender)
                 self._outbox.put(message.reply_to, text, key=f"reply:{ending.turn}", turn=ending.turn)
             for listener in self.on_end if was_waiting else ():
                 listener(stream, first)

@@ -33,7 +33,8 @@ from substrate.fulltext import find_among
 from substrate.history_index import Hit, named, said, snippet
 from substrate.library import Library
 from substrate.lineage import Lineage
-from substrate.turns import conversation_stream
+from substrate.people import Sender
+from substrate.turns import conversation_stream, told
 
 PAGE = 15
 NAMES_PAGE = 50
@@ -118,7 +119,7 @@ class _View:
         found = list(itertools.islice(itertools.chain.from_iterable(pages), PAGE + 1))
         shown = [each for each in reversed(found[:PAGE]) if self._may_read(each)]
         lines = [
-            f"{_heading(each)} {snippet(_text(each.payload)[: 2 * LINE_CHARS], '', LINE_CHARS)}"
+            f"{_heading(each)} {snippet(self._shown(each)[: 2 * LINE_CHARS], '', LINE_CHARS)}"
             for each in shown
         ]
         more = [f"Earlier events: before={found[PAGE - 1].seq}."] if len(found) > PAGE else []
@@ -134,7 +135,7 @@ class _View:
             hits = [Hit(own[at], site.sender.person) for at in places]
         lines = [
             f"In {self._name(event.stream)}{'' if person == site.sender.person else ', with a guest'}: "
-            f"{_heading(event)} {snippet(said(event.payload) or '', query)}"
+            f"{_heading(event)} {snippet(self._scrub(said(event.payload) or ''), query)}"
             for event, person in hits
         ]
         # The message that asks for a search has its words, and is no answer to it.
@@ -154,7 +155,7 @@ class _View:
         content, version, newest = self._library().read(name, version)
         heading = f"{name}, version {version} of {newest}"
         try:
-            return f"{heading}:\n{self._part(decode_text(content), offset)}"
+            return f"{heading}:\n{self._part(self._scrub(decode_text(content)), offset)}"
         except UnicodeDecodeError:
             return f"{heading}, is {len(content):,} bytes that are not text."
 
@@ -204,7 +205,14 @@ class _View:
             or not self._may_read(event)
         ):
             raise BadInput(f"There is no event {event_id[:100]!r}. Give an id from a list or a search.")
-        return f"{_heading(event)}\n{self._part(_text(event.payload), offset)}"
+        return f"{_heading(event)}\n{self._part(self._shown(event), offset)}"
+
+    def _shown(self, event: Event) -> str:
+        return self._scrub(_text(event.payload, self.site.sender))
+
+    def _scrub(self, text: str) -> str:
+        """Before the text is cut, or a secret that was set after it was stored could be read in halves."""
+        return self.site.store.vault.scrub(text)
 
     def _library(self) -> Library:
         site = self.site
@@ -218,8 +226,7 @@ class _View:
         return Library(site.store, [site.version], only=own)
 
     def _part(self, text: str, offset: int) -> str:
-        # Before it is cut, or a secret could be read in two halves.
-        text, start = self.site.store.vault.scrub(text), max(offset, 0)
+        start = max(offset, 0)
         end = start + min(READ_CHARS, self.site.runtime.ceilings.tool_result_chars * 3 // 4)
         return text[start:end] + (
             f"\n[Of {len(text):,} characters. Go on with offset={end}.]" * (end < len(text))
@@ -232,7 +239,7 @@ def _heading(event: Event) -> str:
     return f"[{event.id} {event.at:%F %R} UTC] {what}:"
 
 
-def _text(payload: Payload) -> str:
+def _text(payload: Payload, reader: Sender) -> str:
     match payload:
         case MessageReceived() | TurnStarted() | Replied() | HarnessChanged():
             return payload.text
@@ -241,7 +248,7 @@ def _text(payload: Payload) -> str:
         case ToolFinished():
             return f"{payload.name} {'failed' if payload.is_error else 'gave'}: {payload.content}"
         case TurnFailed():
-            return payload.reason
+            return told(payload, reader)
         case FeedbackGiven():
             return f"{payload.rating} {payload.correction or ''}"
     raise AssertionError(payload.kind)

@@ -2,9 +2,10 @@ import itertools
 
 import pytest
 
-from runtime.builtin import episode_builtins
+from runtime.builtin import episode_builtins, live_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
+from substrate.people import OWNER
 from tests.support.caller import Caller
 from tests.support.sites import Hands
 from workers.wiring import make_runtime
@@ -50,3 +51,15 @@ def hands(runtime):
 @pytest.fixture
 def agent(runtime):
     return Caller(runtime)
+
+
+@pytest.fixture
+def say(runtime, store):
+    async def say(text, conversation="main", sender=OWNER):
+        turn, stream = store.turns.receive(conversation, text, sender=sender), f"conversation/{conversation}"
+        store.turns.start_live(stream, turn)
+        return (
+            await run_turn(runtime, Scope(stream, store.workspaces.of(sender), live_builtins(store)), turn)
+        ).text
+
+    return say

@@ -2,28 +2,13 @@ import json
 
 import pytest
 
-from runtime.builtin import live_builtins
-from runtime.context import Scope
-from runtime.round import run_turn
 from substrate.conversations import Conversations
 from substrate.errors import BadInput
-from substrate.people import OWNER, guest
+from substrate.people import guest
 from substrate.verify import verify
 from tests.support.conversation import assert_paired, is_summary, shown, small_talk, summarising, talk
 
 MAIN = "conversation/main"
-
-
-@pytest.fixture
-def say(runtime, store):
-    async def say(text, conversation="main", sender=OWNER):
-        turn, stream = store.turns.receive(conversation, text, sender=sender), f"conversation/{conversation}"
-        store.turns.start_live(stream, turn)
-        return (
-            await run_turn(runtime, Scope(stream, store.workspaces.of(sender), live_builtins(store)), turn)
-        ).text
-
-    return say
 
 
 async def test_f07_a_fork_at_any_event_is_well_paired_and_sees_nothing_later(say, store, model):
