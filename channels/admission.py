@@ -17,10 +17,24 @@ class Standing:
     """True in a group too, where `sender` is a guest."""
 
 
-def standing(channel: Channel, traits: Traits, incoming: Incoming) -> Standing | None:
-    """None for a stranger to a channel that is closed."""
+def is_checked(traits: Traits, incoming: Incoming) -> bool:
+    return traits.authenticates or incoming.attested
+
+
+def may_be_forged(channel: Channel, traits: Traits, incoming: Incoming) -> bool:
+    """It bears the owner's name, and nothing shows that it is theirs."""
     member = channel.members.get(incoming.sender)
-    if member is None and not channel.open:
+    return (
+        member is not None
+        and member.role == "owner"
+        and not (member.trust_name or is_checked(traits, incoming))
+    )
+
+
+def standing(channel: Channel, traits: Traits, incoming: Incoming) -> Standing | None:
+    """None for a stranger to a channel that is closed, and for one who may be passing for the owner."""
+    member = channel.members.get(incoming.sender)
+    if (member is None and not channel.open) or may_be_forged(channel, traits, incoming):
         return None
     is_owner = member is not None and member.role == "owner"
     if is_owner and incoming.private:

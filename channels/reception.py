@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from channels.admission import Standing, standing
+from channels.admission import Standing, is_checked, may_be_forged, standing
 from channels.buttons import Buttons
 from channels.intake import Intake
 from channels.transport import Message, Press, Reaction, Traits
@@ -22,7 +22,7 @@ from substrate.channels import Channel, Channels
 from substrate.encoding import canonical, digest
 from substrate.errors import BadInput, NotReady
 from substrate.events.channels import ArrivalOutcome
-from substrate.pairing import Pairing
+from substrate.pairing import Pairing, unchecked
 from substrate.people import Address
 from substrate.shelves import Shelf
 from substrate.turns import check_text
@@ -106,7 +106,7 @@ class Reception:
         if isinstance(incoming, Message):
             if paired := self._pair(incoming):
                 return paired
-            return self._message(channel, incoming, who) if who else self._refuse(incoming)
+            return self._message(channel, incoming, who) if who else self._refuse(channel, incoming)
         if who and isinstance(incoming, Reaction) and (turn := self._rate(incoming, who)):
             return _Verdict("rated", turn=turn)
         if who and isinstance(incoming, Press) and who.sender.has_authority:
@@ -118,12 +118,22 @@ class Reception:
         if not (found := _PAIR.search(message.text[:1000])):
             return None
         chat = message.chat if message.private else None
-        role = Pairing(self._store, self._name).redeem(found[1], message.sender, chat)
+        pairing, checked = Pairing(self._store, self._name), is_checked(self._traits, message)
+        try:
+            role = pairing.redeem(found[1], message.sender, chat, checked=checked)
+        except BadInput as error:
+            return _Verdict("refused", str(error))
         if role is None:
             return None
         return _Verdict("paired", f"Paired: you are {'the owner' if role == 'owner' else 'a guest'} here.")
 
-    def _refuse(self, message: Message) -> _Verdict:
+    def _refuse(self, channel: Channel, message: Message) -> _Verdict:
+        if may_be_forged(channel, self._traits, message):
+            if first := message.sender not in self._arrivals.senders(_DAY, "unchecked"):
+                self._store.notices.tell(
+                    f"A message in the name of {message.sender} on {self._name} was not read. {unchecked(self._name)}"
+                )
+            return _Verdict("unchecked", noteworthy=first)
         lately = self._arrivals.senders(_DAY, "refused")
         first = message.sender not in lately and len(lately) < STRANGERS_ANSWERED_A_DAY
         # Where a name can be forged, the answer would go to someone who never wrote.

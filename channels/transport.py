@@ -15,6 +15,8 @@ class Incoming:
     sender: str
     """The service's lasting id for the person, never a display name."""
     sender_name: str = ""
+    attested: bool = False
+    """Where `Traits.authenticates` is false: the server says that it checked this sender."""
     chat: str
     """Where an answer goes."""
     thread: str | None = None

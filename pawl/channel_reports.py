@@ -47,7 +47,10 @@ def _facts(store: Store, channel: Channel) -> dict[str, Any]:
         **channel.model_dump(include={"name", "kind", "options", "disabled_by", "open"}),
         "state": state,
         "error": seen.detail if state == "failing" else None,
-        "paired": [{"sender": id, "role": member.role} for id, member in channel.members.items()],
+        "paired": [
+            {"sender": id, **member.model_dump(include={"role", "trust_name"})}
+            for id, member in channel.members.items()
+        ],
         "refused": [id for id in refused if id not in channel.members][-SHOWN:],
         "waiting": sum(store.outbox.waiting(channel.name).values()),
         "deliveries": [
@@ -63,6 +66,8 @@ def _facts(store: Store, channel: Channel) -> dict[str, Any]:
 def _notes(facts: dict[str, Any]) -> list[str]:
     name, deliveries = facts["name"], facts["deliveries"]
     notes = [facts["error"]] if facts["error"] else []
+    if trusted := [each["sender"] for each in facts["paired"] if each["trust_name"]]:
+        notes.append(f"Believed by name alone, which can be forged: {', '.join(trusted)}")
     if facts["refused"]:
         notes.append(f"Refused in the last day: {', '.join(shorten(id, 60) for id in facts['refused'])}")
     if len(deliveries) > SHOWN:

@@ -25,6 +25,7 @@ class Member(BaseModel, frozen=True):
     role: Role
     chat: str | None = Field(description="Their private chat. None until they have written.")
     since: AwareDatetime
+    trust_name: bool = Field(default=False, description="Even if no server has checked that it is theirs.")
 
 
 class Channel(BaseModel, frozen=True):

@@ -13,6 +13,7 @@ from substrate.store import Store
 
 CODE_LASTS = timedelta(minutes=15)
 MAX_GUESSES = 10
+CHECKS = "Mail must pass DMARC, and on IRC you must be logged in to an account."
 _ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
 """Without the characters that look alike."""
 
@@ -21,7 +22,15 @@ class Invitation(BaseModel, frozen=True):
     code_digest: str
     role: Role
     expires_at: AwareDatetime
+    trust_name: bool = False
     guesses: int = 0
+
+
+def unchecked(channel: str) -> str:
+    return (
+        "No server has checked that name, so anyone could use it to reach the owner's shell and memory. "
+        f"{CHECKS} To take the risk, run `pawl channel pair {channel} --trust-name`."
+    )
 
 
 class Pairing:
@@ -29,21 +38,27 @@ class Pairing:
         self._store, self._channels, self._name = store, Channels(store), channel
         self._invitations = Shelf(store.db, None, "invitation", Invitation)
 
-    def invite(self, role: Role) -> str:
+    def invite(self, role: Role, *, trust_name: bool = False) -> str:
         """A code that works once. It replaces any earlier one."""
         self._channels.get(self._name)
         code = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(2))
         expires_at = datetime.now(UTC) + CODE_LASTS
         self._invitations.put(
-            self._name, Invitation(code_digest=self._digest(code), role=role, expires_at=expires_at)
+            self._name,
+            Invitation(
+                code_digest=self._digest(code), role=role, expires_at=expires_at, trust_name=trust_name
+            ),
         )
         return code
 
     def withdraw(self) -> None:
         self._invitations.remove(self._name)
 
-    def redeem(self, code: str, sender: str, chat: str | None) -> Role | None:
-        """The role that the sender now has, if the code is good. `chat` is None in a group."""
+    def redeem(self, code: str, sender: str, chat: str | None, *, checked: bool) -> Role | None:
+        """The role that the sender now has, if the code is good. `chat` is None in a group.
+
+        `checked` is whether the service vouches for `sender`. Raises `BadInput` if only that is lacking.
+        """
         with self._store.db.transaction():
             invitation = self._invitations.get(self._name)
             if invitation is None or invitation.expires_at <= datetime.now(UTC):
@@ -52,8 +67,10 @@ class Pairing:
                 if chat is None:
                     self._void("it was sent in a group, where others could read it")
                     return None
+                if invitation.role == "owner" and not (checked or invitation.trust_name):
+                    raise BadInput(f"{sender} is not paired with {self._name}. {unchecked(self._name)}")
                 self.withdraw()
-                self.admit(sender, invitation.role, chat)
+                self.admit(sender, invitation.role, chat, trust_name=invitation.trust_name)
                 return invitation.role
             self._invitations.put(
                 self._name, invitation.model_copy(update={"guesses": invitation.guesses + 1})
@@ -62,13 +79,13 @@ class Pairing:
                 self._void(f"{MAX_GUESSES} wrong codes were tried")
         return None
 
-    def admit(self, sender: str, role: Role, chat: str | None = None) -> None:
+    def admit(self, sender: str, role: Role, chat: str | None = None, *, trust_name: bool = False) -> None:
         if not sender.strip():
             raise BadInput("The sender is empty. Give their id on the service, or pair them with a code.")
         with self._store.db.transaction():
             members = self._channels.get(self._name).members
             chat = chat or (members[sender].chat if sender in members else None)
-            member = Member(role=role, chat=chat, since=datetime.now(UTC))
+            member = Member(role=role, chat=chat, since=datetime.now(UTC), trust_name=trust_name)
             self._channels.update(self._name, members={**members, sender: member})
 
     def unpair(self, sender: str | None) -> list[str]:

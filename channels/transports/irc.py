@@ -143,6 +143,7 @@ class Irc:
             # Anyone can take a nick that is free.
             sender=f"account:{lower(account)}" if (account := tags.get("account")) else lower(source),
             sender_name=source.nick,
+            attested=bool(account),
             chat=source.nick if private else event.target,
             private=private,
             text=text,

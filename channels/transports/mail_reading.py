@@ -39,6 +39,7 @@ _FORWARD = re.compile(r"(fwd?|wg|tr|rv|enc|doorst)\s*:", re.I)
 _GMAIL_REACTION = "text/vnd.google.email-reaction+json"
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+_MAX_RESULTS_CHARS = 4000
 _TEXTS = ("text/plain", "text/html")
 
 
@@ -81,6 +82,7 @@ def _envelope(mail: MIMEPart, raw: bytes, own_address: str) -> Message | None:
         id=digest(canonical([sender, *own, *_raw(mail, "date")]) if own else raw),
         sender=sender,
         sender_name=_decoded(name),
+        attested=_passes_dmarc(mail, sender.rpartition("@")[2]),
         chat=sender,  # Never Reply-To, or a forger would get the answer.
         thread=Thread(subject=_subject(mail)[:MAX_SUBJECT_CHARS], references=root + own).model_dump_json(),
         text="",
@@ -93,7 +95,12 @@ def _fill(message: Message, mail: MIMEPart, own_address: str) -> Message | React
     answered = next((id for id in _ids(mail, "in-reply-to") if id.startswith(OWN_ID_START)), None)
     if answered and (rating := rating_of(_reaction(mail))):
         return Reaction(
-            id=message.id, sender=message.sender, chat=message.chat, message=answered, rating=rating
+            id=message.id,
+            sender=message.sender,
+            attested=message.attested,
+            chat=message.chat,
+            message=answered,
+            rating=rating,
         )
     files = [_file(part) for part in _leaves(mail) if _is_file(part)]
     attachments.check(files)
@@ -113,8 +120,24 @@ def _is_automatic(mail: MIMEPart) -> bool:
 
 
 def _is_forged(mail: MIMEPart) -> bool:
-    """A pass proves nothing, since a forger can write that header too. Nobody forges a failure."""
-    return any(re.search(r"\bdmarc=fail", each, re.I) for each in _raw(mail, "authentication-results")[:1])
+    return bool(re.search(r"\bdmarc=fail", _results(mail)))
+
+
+def _passes_dmarc(mail: MIMEPart, domain: str) -> bool:
+    """Quoted strings and comments are left out, as they repeat what the sender chose."""
+    results = re.sub(r'"(?:\\.|[^"\\])*"', "", _results(mail)[:_MAX_RESULTS_CHARS])
+    while (shorter := re.sub(r"\([^()]*\)", " ", results)) != results:
+        results = shorter
+    verdicts = [words for each in results.split(";") if (words := each.split()) and "dmarc=" in words[0]]
+    return len(verdicts) == 1 and verdicts[0][0] == "dmarc=pass" and f"header.from={domain}" in verdicts[0]
+
+
+def _results(mail: MIMEPart) -> str:
+    """A server writes above what it received, so the sender may have written any but the first.
+
+    The first too, on a server that writes none. There the owner's pairing mail has none, and so does not pair.
+    """
+    return "".join(_raw(mail, "authentication-results")[:1]).lower()
 
 
 def _raw(mail: MIMEPart, name: str) -> list[str]:

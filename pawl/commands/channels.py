@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pawl.commands import Json, open_store
-from pawl.console import result
+from pawl.console import result, tell
 
 app = typer.Typer()
 channel = typer.Typer(
@@ -129,23 +129,42 @@ def pair(
     sender: Annotated[
         str | None, typer.Option(help="Pair this id of the service's at once, with no code.")
     ] = None,
+    trust_name: Annotated[
+        bool, typer.Option("--trust-name", help="For email and IRC: believe a name that anyone could forge.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Print a one-time code. Whoever sends it to the agent in private is paired."""
-    from substrate.channels import Role
-    from substrate.pairing import CODE_LASTS, Pairing
+    from channels import kinds
+    from substrate.channels import Channels, Role
+    from substrate.errors import BadInput
+    from substrate.pairing import CHECKS, CODE_LASTS, Pairing
 
-    pairing = Pairing(open_store(check_settings=False), name)
+    store = open_store(check_settings=False)
+    pairing, authenticates = (
+        Pairing(store, name),
+        kinds.load(Channels(store).get(name).kind).TRAITS.authenticates,
+    )
     role: Role = "guest" if guest else "owner"
+    forgeable = not (guest or authenticates)
+    trust_name = trust_name and forgeable
+    if forgeable:
+        if sender is not None and not trust_name:
+            raise BadInput(
+                f"Only a code shows that the server of {name} checks names. Leave out --sender, or add --trust-name."
+            )
+        tell("Whoever forges your name there gets your agent's shell and memory." if trust_name else CHECKS)
     if sender is not None:
-        pairing.admit(sender, role)
+        # Mail and IRC give their ids in lower case.
+        sender = sender if authenticates else sender.lower()
+        pairing.admit(sender, role, trust_name=trust_name)
         result(
             as_json,
             {"name": name, "role": role, "sender": sender},
             f"Paired {sender} with {name}, as {role}.",
         )
         return
-    code, seconds = pairing.invite(role), int(CODE_LASTS.total_seconds())
+    code, seconds = pairing.invite(role, trust_name=trust_name), int(CODE_LASTS.total_seconds())
     text = f"Within {seconds // 60} minutes, send this to the agent in a private message on {name}:\n\n  pair {code}"
     result(as_json, {"name": name, "role": role, "code": code, "expires_in_seconds": seconds}, text)
 

@@ -10,6 +10,7 @@ ArrivalOutcome = Literal[
     "held",
     "dropped",
     "refused",
+    "unchecked",
     "limited",
     "unfit",
     "paired",

@@ -123,10 +123,29 @@ async def test_where_a_name_can_be_forged_the_owner_is_unverified_and_a_stranger
 ):
     mail = await running.add("mail", authenticates=False)
     assert mail.say("Hello?", sender="bob") is None
-    turn = mail.say("What is my balance?")
+    turn = mail.say("What is my balance?", attested=True)
     assert not sender_of(store, turn).is_guest and not sender_of(store, turn).has_authority
     answer(store, turn, "It is $12.")
     assert await mail.settled() == [("ann", "It is $12.")]
+
+
+async def test_the_owner_s_name_is_not_believed_unless_the_server_has_checked_it(running, store):
+    mail = await running.add("mail", authenticates=False)
+    Channels(store).update("mail", open=True)
+    turn = mail.say("Think hard.", attested=True)
+    assert [mail.say(text) for text in ("Show my notes.", "/stop")] == [None, None]
+    assert [each for _, each in store.turns.unanswered()] == [turn]
+    assert told(store).count("was not read") == 1
+
+
+async def test_an_unchecked_name_is_paired_as_the_owner_only_if_they_take_the_risk(running, store):
+    mail, pairing = await running.add("mail", authenticates=False), Pairing(store, "mail")
+    code = pairing.invite("owner")
+    mail.say(f"pair {code}", sender="bob")
+    assert (await mail.heard("--trust-name")).chat == "bob" and mail.say("Hi.", sender="bob") is None
+    mail.say(f"pair {code}", sender="bob", attested=True)
+    mail.say(f"pair {pairing.invite('owner', trust_name=True)}", sender="cy")
+    assert mail.say("Hi.", sender="bob", attested=True) and mail.say("Hi.", sender="cy")
 
 
 async def test_guests_are_limited_and_the_owner_is_not(chat, store, monkeypatch):

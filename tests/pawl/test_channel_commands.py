@@ -29,7 +29,7 @@ def test_a_channel_is_added_paired_opened_disabled_and_removed(channel, store):
     store.outbox.end(store.outbox.next("hook", "ann"), "unconfirmed", "No answer.")
     [facts] = channel("list")
     assert (facts["state"], facts["open"]) == ("disabled", True)
-    assert facts["paired"] == [{"sender": "ann", "role": "owner"}]
+    assert facts["paired"] == [{"sender": "ann", "role": "owner", "trust_name": False}]
     assert "unconfirmed. No answer." in channel("list", plain=True)
     assert channel("enable", "hook")["enabled"] and not channel("close", "hook")["open"]
     assert channel("unpair", "hook")["unpaired"] == ["ann"]
@@ -58,3 +58,11 @@ def test_bad_input_gets_its_cause_and_changes_nothing(channel, store):
         with pytest.raises(PawlError, match=cause):
             channel(*arguments)
     assert channel("list") == before
+
+
+def test_an_owner_whose_name_can_be_forged_is_paired_unchecked_only_on_request(channel):
+    channel("add", "lobby", "--kind", "irc", "--set", "host=127.0.0.1", "--set", "nick=pawl")
+    with pytest.raises(BadInput, match="--trust-name"):
+        channel("pair", "lobby", "--sender", "Ada!a@h")
+    channel("pair", "lobby", "--sender", "Ada!a@h", "--trust-name")
+    assert "can be forged: ada!a@h" in channel("list", plain=True)

@@ -72,6 +72,7 @@ async def test_only_what_is_addressed_to_the_agent_is_taken_and_answered_where_i
         assert (await ada.read("PRIVMSG")).endswith(" PRIVMSG Ada ::to you")
     assert inbox.texts == ["bold?", "café"] and (public.private, private.private) == (False, True)
     assert public.sender == private.sender == "ada!~ada@127.0.0.1" and public.id != private.id
+    assert not private.attested
 
 
 async def test_a_text_stays_one_whole_line_and_gives_no_command(start, ada):
@@ -143,7 +144,7 @@ async def test_a_person_is_known_by_their_account_where_the_server_names_it(inbo
         await server.read("CAP REQ account-tag")
         server.write("@bot :other!o@h PRIVMSG pawl :beep", "@account=Ada;msgid=m1 :away!a@h PRIVMSG pawl :hi")
         [message] = await run.got(1)
-    assert (message.id, message.sender, message.chat) == ("m1", "account:ada", "away")
+    assert (message.id, message.sender, message.chat) == ("m1", "account:ada", "away") and message.attested
 
 
 async def test_f03_a_server_that_stops_answering_is_left_and_its_line_is_unconfirmed(inbox, monkeypatch):

@@ -203,3 +203,23 @@ def test_no_subject_or_text_adds_a_header_to_the_answer(text):
         answer = message_from_bytes(raw, policy=policy.default)
         assert len(answer.keys()) == count and not answer.defects and raw.isascii()
         assert b"\n" not in raw.replace(b"\r\n", b"")
+
+
+PASS = "dmarc=pass (p=NONE (nested)) header.from=Example.org"
+
+
+@pytest.mark.parametrize(
+    ("results", "attested"),
+    [
+        ([f"mx.pawl.test; arc=pass (i=1 dmarc=pass); spf=pass;\n {PASS}"], True),
+        ([], False),
+        (["mx.pawl.test; spf=pass", f"mx.pawl.test; {PASS}"], False),
+        ([f"mx.pawl.test; {PASS}.evil.test"], False),
+        ([f"mx.pawl.test; {PASS}; dmarc=none header.from=example.org"], False),
+        ([f'mx.pawl.test; spf=pass smtp.mailfrom="; {PASS} ;"@evil.test'], False),
+        ([f"mx.pawl.test; spf=pass (from ; {PASS} ;)"], False),
+    ],
+)
+def test_a_sender_is_attested_only_by_the_last_server_s_own_pass_for_their_domain(results, attested):
+    headers = "".join(f"Authentication-Results: {each}\n" for each in results)
+    assert read(f"{headers}{ADA}\nhello").attested == attested
