@@ -74,7 +74,7 @@ class Irc:
         self._connection: Any = None
         self._one_at_a_time = asyncio.Lock()
         self._ping: tuple[str, asyncio.Future[bool]] | None = None
-        self._errors: list[Event] = []
+        self._answers: list[Event] = []
         """Those since the last line was sent."""
 
     async def listen(self, inbox: Inbox) -> None:
@@ -121,9 +121,9 @@ class Irc:
             raise Refused(f"The IRC server refused: {_words(event)}. Check the nick and the password.")
         elif event.type in ("error", "disconnect", *_PASSING) and not _is_about_room(event):
             raise NotReady(f"The IRC server ended the connection: {_words(event) or 'it gave no reason'}.")
-        elif re.fullmatch(r"[45]\d\d|7(?:07|16)", getattr(event.type, "code", "")):
+        elif _is_error(event) or event.type in ("whoisuser", "whoisaccount"):
             if self._ping:
-                self._errors.append(event)
+                self._answers.append(event)
             if _is_about_room(event):
                 log.warning("The IRC server refused: %s", _words(event))
 
@@ -138,39 +138,59 @@ class Irc:
             if event.type != "pubmsg" or not addressed or lower(addressed[1] or addressed[2]) != lower(me):
                 return None
             text = addressed[3]
+        # Anyone can take a nick that is free.
+        sender = f"account:{lower(account)}" if (account := tags.get("account")) else lower(source)
         return Message(
             id=tags.get("msgid") or uuid.uuid4().hex,  # Nothing is delivered twice.
-            # Anyone can take a nick that is free.
-            sender=f"account:{lower(account)}" if (account := tags.get("account")) else lower(source),
+            sender=sender,
             sender_name=source.nick,
             attested=bool(account),
-            chat=source.nick if private else event.target,
+            chat=f"{source.nick} {sender}" if private else event.target,
             private=private,
             text=text,
         )
 
     async def send(self, outgoing: Outgoing) -> str:
-        """A server answers in order, so a refusal of the line comes before the answer to a PING behind it."""
-        if not _TARGET.fullmatch(outgoing.chat):
-            raise Refused(f"{outgoing.chat!r} is neither a nick nor a room.")
+        target, _, person = outgoing.chat.partition(" ")
+        if not _TARGET.fullmatch(target):
+            raise Refused(f"{target!r} is neither a nick nor a room.")
         async with self._one_at_a_time:
-            if not (self._connection and self._connection.is_connected()):
-                raise NotSent("There is no connection to the IRC server.")
-            answered = asyncio.get_running_loop().create_future()
-            self._ping, self._errors = (outgoing.key, answered), []
-            try:
-                self._connection.privmsg(outgoing.chat, _CONTROL.sub(" ", outgoing.text))
-                self._connection.ping(outgoing.key)
-                await asyncio.wait([answered], timeout=ANSWER_SECONDS)
-            finally:
-                self._ping = None
-            for error in self._errors:
-                # Not tried again later, when someone else may have the nick.
-                if lower(outgoing.chat) in map(lower, error.arguments[:1]):
-                    raise Refused(f"The IRC server refused it: {_words(error)}.")
-            if not (answered.done() and answered.result()):
+            if person:
+                await self._check_holder(target, person)
+            if await self._ask(target, f"PRIVMSG {target} :{_CONTROL.sub(' ', outgoing.text)}") is None:
                 raise Unconfirmed("The IRC server did not answer after it was sent.")
         return outgoing.key
+
+    async def _check_holder(self, nick: str, person: str) -> None:
+        """A nick passes to anyone once its holder has left."""
+        answers = {each.type: each.arguments for each in await self._ask(nick, f"WHOIS {nick}") or ()}
+        if "whoisuser" not in answers:
+            raise NotSent(f"The IRC server did not say who has the nick {nick}.")
+        accounts = answers.get("whoisaccount", [])[1:2]
+        names = ["{}!{}@{}".format(*answers["whoisuser"]), *(f"account:{each}" for each in accounts)]
+        if person not in map(lower, names):
+            raise Refused(f"The nick {nick} is no longer held by {person}.")
+
+    async def _ask(self, target: str, line: str) -> list[Event] | None:
+        """What the server says about `target`, if it answers. That comes before its answer to a PING behind."""
+        if not (self._connection and self._connection.is_connected()):
+            raise NotSent("There is no connection to the IRC server.")
+        token, answered = uuid.uuid4().hex, asyncio.get_running_loop().create_future()
+        self._ping, self._answers = (token, answered), []
+        try:
+            self._connection.send_raw(line)
+            self._connection.ping(token)
+            await asyncio.wait([answered], timeout=ANSWER_SECONDS)
+        finally:
+            self._ping = None
+        answers = [each for each in self._answers if lower(target) in map(lower, each.arguments[:1])]
+        if error := next(filter(_is_error, answers), None):
+            raise Refused(f"The IRC server refused it: {_words(error)}.")
+        return answers if answered.done() and answered.result() else None
+
+
+def _is_error(event: Event) -> bool:
+    return bool(re.fullmatch(r"[45]\d\d|7(?:07|16)", getattr(event.type, "code", "")))
 
 
 def _is_about_room(event: Event) -> bool:

@@ -75,6 +75,17 @@ async def test_only_what_is_addressed_to_the_agent_is_taken_and_answered_where_i
     assert not private.attested
 
 
+async def test_f05_a_private_line_is_not_sent_to_whoever_has_taken_the_nick(start, ada):
+    async with start() as run:
+        for person in ("ada!~other@127.0.0.1", "account:ada"):
+            with pytest.raises(Refused, match="no longer held"):
+                await run.send(f"Ada {person}", "Your balance.")
+        with pytest.raises(Refused, match="No such nick"):
+            await run.send("Gone account:ada")
+        await run.send("Ada ada!~ada@127.0.0.1", "Hello.")
+        assert (await ada.read("PRIVMSG")).endswith(":Hello.")
+
+
 async def test_a_text_stays_one_whole_line_and_gives_no_command(start, ada):
     longest = "é" * (irc.TRAITS.limit // 2)
     async with start() as run:
@@ -144,7 +155,18 @@ async def test_a_person_is_known_by_their_account_where_the_server_names_it(inbo
         await server.read("CAP REQ account-tag")
         server.write("@bot :other!o@h PRIVMSG pawl :beep", "@account=Ada;msgid=m1 :away!a@h PRIVMSG pawl :hi")
         [message] = await run.got(1)
-    assert (message.id, message.sender, message.chat) == ("m1", "account:ada", "away") and message.attested
+        sending = asyncio.create_task(run.send(message.chat))
+        token = (await server.read("PING")).split()[-1]
+        server.write(":server 311 pawl away b elsewhere * :Ada", ":server 330 pawl away Ada :is logged in as")
+        server.write(f":server PONG server :{token}")
+        await server.read("PRIVMSG away")
+        server.write(f":server PONG server :{(await server.read('PING')).split()[-1]}")
+        await sending
+    assert (message.id, message.sender, message.chat) == (
+        "m1",
+        "account:ada",
+        "away account:ada",
+    ) and message.attested
 
 
 async def test_f03_a_server_that_stops_answering_is_left_and_its_line_is_unconfirmed(inbox, monkeypatch):
