@@ -2,9 +2,11 @@
 
 from substrate.database import Database
 from substrate.events import Event, NoticesSeen, OwnerTold
+from substrate.events.schedules import TaskReported
 from substrate.record import Record
 
 STREAM = "notices"
+MOST_REPORTS_SHOWN = 20
 
 
 class Notices:
@@ -13,6 +15,10 @@ class Notices:
 
     def tell(self, text: str) -> None:
         self._record.publish(STREAM, OwnerTold(text=text))
+
+    def report(self, report: TaskReported) -> None:
+        """For the terminal alone. It goes to no chat, and pushes no notice out of `latest`."""
+        self._record.publish(STREAM, report)
 
     def latest(self, limit: int) -> list[Event]:
         """Oldest first, whether seen or not."""
@@ -29,5 +35,13 @@ class Notices:
 
     def unseen(self) -> list[str]:
         seen = self._record.latest(STREAM, ["notices_seen"], limit=1)
-        later = self._record.read(STREAM, after=seen[0].seq if seen else 0)
-        return [event.payload.text for event in later if isinstance(event.payload, OwnerTold)]
+        later = [event.payload for event in self._record.read(STREAM, after=seen[0].seq if seen else 0)]
+        reports = [at for at, each in enumerate(later) if isinstance(each, TaskReported)]
+        old = set(reports[:-MOST_REPORTS_SHOWN])
+        texts = [
+            each.text
+            for at, each in enumerate(later)
+            if isinstance(each, OwnerTold | TaskReported) and at not in old
+        ]
+        left_out = f"Earlier reports of scheduled tasks are left out: {len(old):,}. `pawl log` has them."
+        return [left_out, *texts] if old else texts

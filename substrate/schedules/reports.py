@@ -33,7 +33,7 @@ class Reports:
         recipient, key = task.recipient, f"{task.id}:{key}"
         stream = conversation_stream(recipient.conversation)
         with self._db.transaction():
-            self._record.publish(stream, TaskReported(task=task.id, text=text), key)
+            self._record.publish(stream, report := TaskReported(task=task.id, text=text), key)
             texts = [
                 *(self._unrecalled.get(stream) or Unrecalled()).texts,
                 excerpt(text, wording.RECALLED_CHARS),
@@ -42,7 +42,7 @@ class Reports:
             if recipient.reply_to:
                 self._outbox.put(recipient.reply_to, text, key, turn)
             else:
-                self._notices.tell(text)
+                self._notices.report(report)
 
     def _recall(self, stream: str, started: TurnStarted) -> None:
         """At the start of a turn, because nothing may be put into a prompt that a model has already seen."""

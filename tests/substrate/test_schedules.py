@@ -149,6 +149,18 @@ def test_a_task_that_keeps_failing_tells_once_and_one_that_flaps_once_a_day(stor
     assert told_after("failed", "failed") == 3
 
 
+def test_unseen_reports_neither_flood_the_terminal_nor_hide_a_notice(store, monkeypatch):
+    monkeypatch.setattr("substrate.notices.MOST_REPORTS_SHOWN", 2)
+    store.notices.tell("A rollback.")
+    task = add_task(store, at("2027-06-01 07:00"), command="date", every="1m")
+    for minute in range(1, 6):
+        wake(store, task, at(f"2027-06-01 07:0{minute}"), "reported", str(minute))
+    left_out, notice, *last = store.notices.take_unseen()
+    assert (
+        "left out: 3." in left_out and notice == "A rollback." and [each[-1] for each in last] == ["4", "5"]
+    )
+
+
 def test_f19_tasks_are_capped_and_those_that_are_over_do_not_count_or_pile_up(store):
     tasks = [add_task(store, prompt="Stretch.", after="1m") for _ in range(NEW_YORK.max_tasks)]
     with pytest.raises(BadInput, match="Cancel one"):

@@ -9,7 +9,7 @@ from temporalio.service import RPCError
 from activities.payloads import FiringRef
 from activities.schedules import ScheduleActivities
 from substrate.actions import Actions
-from substrate.people import SCHEDULER, Address, guest
+from substrate.people import SCHEDULER, Address, Sender, guest
 from substrate.record import new_id
 from substrate.schedules.tasks import task_stream
 from tests.support.model_server import Hold, api_error, text, tool_call
@@ -117,6 +117,15 @@ async def test_f19_a_run_is_marked_and_can_neither_schedule_nor_touch_other_task
     assert started.sender == SCHEDULER and started.text.startswith("[From the scheduler, not from the user]")
     assert [each.state for each in store.tasks.all()] == ["cancelled", "scheduled"]
     assert reports(store) == ["Stretch!"]
+
+
+async def test_f19_an_unverified_owner_gains_nothing_by_scheduling(rig, store, fire):
+    await say_as(
+        rig, call("schedule_sandbox_task", prompt="Hello.", every="1h"), sender=Sender(verified=False)
+    )
+    await fire(task := store.tasks.all()[0].id)
+    [started] = payloads(store, f"conversation/{task}", "turn_started")
+    assert started.sender == Sender(role="scheduler", verified=False)
 
 
 async def test_f19_leave_to_schedule_is_not_handed_down(store, model, fire):
