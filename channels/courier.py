@@ -7,8 +7,11 @@ import asyncio
 import itertools
 import time
 
+from pydantic import BaseModel
+
 from channels.adapters import Adapter
 from channels.failures import describe, surviving
+from channels.herald import NOTICE
 from channels.splitting import split
 from channels.transport import Button, NotSent, Outgoing, Refused, Traits, Transport
 from runtime.context import Runtime
@@ -16,6 +19,7 @@ from substrate.channels import Channels
 from substrate.encoding import canonical, digest
 from substrate.events.channels import DeliveryOutcome
 from substrate.outbox import Delivery, Part, State
+from substrate.shelves import Shelf
 
 SEND_SECONDS = 90
 FIRST_PAUSE_SECONDS = 1.0
@@ -28,6 +32,10 @@ RESEND_SECONDS = 120
 """How long a service is trusted to remember an idempotency key. Discord promises only a few minutes."""
 CLOSE_SECONDS = 3
 _CUT_OFF = "Pawl stopped, or lost the connection, while it was sending."
+
+
+class _Complaint(BaseModel, frozen=True):
+    at: float
 
 
 class Courier:
@@ -160,13 +168,14 @@ class Courier:
         return Outgoing(key, delivery.chat, part.text, delivery.thread, buttons)
 
     def _end(self, delivery: Delivery, outcome: DeliveryOutcome, detail: str) -> None:
-        """The owner hears of a reply only, and once an hour: the notice may fail as well."""
-        store, name = self._store, self._channel
+        """The owner hears once an hour, and never of a notice: that one may fail as well."""
+        store, name, now = self._store, self._channel, time.time()
+        complaints = Shelf(store.db, None, "delivery_complaint", _Complaint)
         with store.db.transaction():
             self._outbox.end(delivery, outcome, detail)
-            if outcome == "sent" or delivery.turn is None:
+            if outcome == "sent" or not delivery.private or delivery.key.startswith(NOTICE):
                 return
-            lately = self._outbox.troubled(name, since=time.time() - 3600)
-            if not any(each.turn and each.state != "waiting" and each.key != delivery.key for each in lately):
+            if (last := complaints.get(name)) is None or now > last.at + 3600:
+                complaints.put(name, _Complaint(at=now))
                 happened = "failed" if outcome == "failed" else "may not have arrived"
                 store.notices.tell(f"A reply through {name} {happened}. `pawl channel list` says why.")

@@ -19,6 +19,9 @@ from substrate.shelves import Shelf
 from substrate.store import Store
 from substrate.supervision import Supervision
 
+NOTICE = "notice:"
+"""How the key of a notice's delivery starts."""
+
 
 class _Relayed(BaseModel):
     seq: int = 0
@@ -49,7 +52,7 @@ class Herald:
             for event in events:
                 for address, since in _owners(channels):
                     if isinstance(event.payload, OwnerTold) and event.at >= since:
-                        store.outbox.put(address, event.payload.text, _key(f"notice:{event.id}", address))
+                        store.outbox.put(address, event.payload.text, _key(f"{NOTICE}{event.id}", address))
             self._relayed.put(notices.STREAM, _Relayed(seq=events[-1].seq))
 
     def ask(self, channels: list[Channel], traits: Mapping[str, Traits]) -> None:

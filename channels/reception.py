@@ -7,8 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
-
+from channels import allowance
 from channels.admission import Standing, is_checked, may_be_forged, standing
 from channels.buttons import Buttons
 from channels.intake import Intake
@@ -24,7 +23,6 @@ from substrate.errors import BadInput, NotReady
 from substrate.events.channels import ArrivalOutcome
 from substrate.pairing import Pairing, unchecked
 from substrate.people import Address
-from substrate.shelves import Shelf
 from substrate.turns import check_text
 
 GUEST_MESSAGES_AN_HOUR = 20
@@ -33,12 +31,8 @@ STRANGERS_ANSWERED_A_DAY = 20
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 
 _PAIR = re.compile(r"^(?:subject: *)?/?(?:pair|start) +([a-z0-9]{4}-[a-z0-9]{4})\s*$", re.I | re.M | re.A)
-_STOP = re.compile(r"(/?)stop(?:@\w+)?[.!]*", re.I)
+_STOP = re.compile(r"(?:subject: .*\n\n)?(/?)stop(?:@\w+)?[.!]*", re.I)
 _STRANGER = "This agent is private. If its owner gave you a code, send: pair CODE"
-
-
-class _Cursor(BaseModel):
-    value: str
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,6 @@ class Reception:
     def __init__(self, runtime: Runtime, control: Waker, name: str, traits: Traits) -> None:
         self._store, self._control, self._name, self._traits = runtime.store, control, name, traits
         self._channels, self._arrivals = Channels(self._store), Arrivals(self._store.db, name)
-        self._cursors = Shelf(self._store.db, None, "channel_cursor", _Cursor)
         self._intake, self._account = Intake(runtime, control, name), ""
         self._follow_ups: asyncio.Queue[Wake] = asyncio.Queue()
         self._follow_ups.put_nowait(self._intake.resume)
@@ -69,12 +62,10 @@ class Reception:
         self.connected.set()
 
     def cursor(self) -> str | None:
-        saved = self._cursors.get(f"{self._name}/{self._account}")
-        return saved.value if saved else None
+        return self._arrivals.cursors().get(self._account)
 
     def save_cursor(self, cursor: str) -> None:
-        if cursor != self.cursor():
-            self._cursors.put(f"{self._name}/{self._account}", _Cursor(value=cursor))
+        self._arrivals.save_cursor(self._account, cursor)
 
     def accept(self, incoming: Message | Reaction | Press) -> None:
         store, incoming = self._store, _storable(incoming)
@@ -153,6 +144,10 @@ class Reception:
         message = replace(message, text=self._store.vault.scrub(message.text))
         if problem := _problem(message):
             return _Verdict("unfit", problem)
+        if not (who.is_owner or allowance.take(self._store, self._name, message.files)):
+            return _Verdict(
+                "unfit", "Guests have sent as many files as are allowed for now. Send text alone."
+            )
         admitted = self._admit(message, who)
         if self._intake.must_hold():
             return _Verdict("held", held=admitted, then=self._intake.release_held)

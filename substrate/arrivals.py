@@ -11,6 +11,7 @@ from substrate.database import Database
 from substrate.events.channels import ArrivalOutcome
 from substrate.people import Address, Sender
 from substrate.schema.channels import arrivals
+from substrate.shelves import Shelf
 
 KEPT = timedelta(days=30)
 """A message that became a turn is known for ever, by its conversation."""
@@ -35,10 +36,29 @@ class Admitted(BaseModel, frozen=True):
         return "guest_turn" if self.sender.is_guest else "owner_turn"
 
 
+class _Cursors(BaseModel, frozen=True):
+    by_account: dict[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Arrivals:
     db: Database
     channel: str
+
+    @property
+    def _cursors(self) -> Shelf[_Cursors]:
+        return Shelf(self.db, None, "channel_cursors", _Cursors)
+
+    def cursors(self) -> dict[str, str]:
+        """How far each account's messages have been read."""
+        return (self._cursors.get(self.channel) or _Cursors()).by_account
+
+    def save_cursor(self, account: str, cursor: str) -> None:
+        if (before := self.cursors()).get(account) != cursor:
+            self._cursors.put(self.channel, _Cursors(by_account={**before, account: cursor}))
+
+    def forget_cursors(self) -> None:
+        self._cursors.remove(self.channel)
 
     def seen(self, account: str, id: str) -> bool:
         same = (arrivals.c.channel == self.channel, arrivals.c.account == account, arrivals.c.id == id)

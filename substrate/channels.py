@@ -72,6 +72,7 @@ class Channels:
             if self.check_addable(name, kind):
                 return self.update(name, options=dict(options), run=new_id())
             self._store.outbox.abandon(name, "It was meant for an earlier channel of this name.")
+            Arrivals(self._store.db, name).forget_cursors()
             self._shelf.put(name, channel := Channel(name=name, kind=kind, options=dict(options)))
         return channel
 
@@ -100,6 +101,11 @@ class Channels:
             arrivals = Arrivals(store.db, name)
             for number in arrivals.held():
                 arrivals.release(number, "dropped")
+            for task in store.tasks.all():
+                if task.recipient.reply_to and task.recipient.reply_to.channel == name:
+                    store.tasks.update(
+                        task.id, recipient=task.recipient.model_copy(update={"reply_to": None})
+                    )
 
     def switch(
         self, name: str, action: Literal["enable", "disable", "restart"], turn: str, call: str

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import update
 
 from channels import courier
 from channels.splitting import MAX_PARTS, size, split
@@ -10,9 +11,11 @@ from channels.transport import NotSent, Refused, Traits, Unconfirmed
 from substrate.channels import Channels
 from substrate.pairing import Pairing
 from substrate.people import SCHEDULER, Address
+from substrate.schema.channels import deliveries
 from substrate.verify import verify
 from tests.support.chat_service import answer
 from tests.support.samples import until
+from tests.support.schedules import add_task
 
 LONG = " ".join(f"word{number:04}" for number in range(1000))
 
@@ -149,3 +152,34 @@ async def test_a_notice_reaches_the_owner_once_and_not_one_who_paired_later(runn
         ["Early.", "Last words."],
         ["Last words."],
     ]
+
+
+def report(store, text, reply_to=None):
+    task = store.tasks.get(add_task(store, command="true", every="1h", reply_to=reply_to))
+    store.firings.begin(task.id, "run", task.due)
+    store.firings.end(task.id, "run", "reported", text)
+
+
+async def test_f05_a_task_that_was_made_at_the_terminal_reports_to_no_chat(chat, store):
+    report(store, "Your balance.")
+    store.notices.tell("A rollback.")
+    await chat.heard("A rollback.")
+    assert await chat.settled() == [("ann", "A rollback.")]
+    assert len(store.notices.latest(5)) == 1 and "Your balance." in store.notices.take_unseen()[0]
+
+
+async def test_f03_reports_that_are_given_up_after_a_long_outage_are_told_of_once(running, chat, store):
+    await running.stop()
+    for text in ("One.", "Two."):
+        report(store, text, Address(channel="chat", to="ann"))
+    store.db.execute(update(deliveries).values(queued_at=0))
+    chat.fates = [Refused("No."), Refused("No.")]
+    await running.start()
+    await chat.heard("A reply through chat failed")
+    assert len(store.notices.take_unseen()) == 1
+
+
+async def test_f05_a_task_whose_channel_is_removed_reports_at_the_terminal(chat, store):
+    task = add_task(store, command="true", every="1h", reply_to=Address(channel="chat", to="ann"))
+    Channels(store).remove("chat")
+    assert store.tasks.get(task).recipient.reply_to is None

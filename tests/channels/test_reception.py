@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from channels import reception
+from channels import allowance, reception
 from substrate import attachments, pairing
 from substrate.attachments import File
 from substrate.channels import Channels
@@ -74,6 +74,18 @@ async def test_f06_stop_skips_the_queue_and_ends_only_its_senders_turn(chat, sto
     assert chat.say("/stop") is None
     assert [turn for _, turn in store.turns.unanswered()] == [guests, second]
     assert await chat.settled() == [("ann", "The user stopped this turn.")]
+
+
+async def test_f06_stop_is_heard_under_the_subject_of_a_mail(chat, store):
+    chat.say("One.")
+    assert chat.say("Subject: Enough\n\n/stop") is None and store.turns.unanswered() == []
+
+
+async def test_f02_a_channel_that_is_added_anew_does_not_read_on_from_the_old_one(chat, store):
+    chat.inbox.save_cursor("last year")
+    Channels(store).remove("chat")
+    chat.add()
+    assert chat.inbox.cursor() is None
 
 
 async def test_a_stranger_is_refused_once_and_costs_no_turn_or_further_record(chat, store):
@@ -155,6 +167,17 @@ async def test_guests_are_limited_and_the_owner_is_not(chat, store, monkeypatch)
     taken = [bool(chat.say("Hi.", sender=who)) for who in ["bob"] * 4 + ["eve"] * 2 + ["ann"] * 4]
     assert taken == [True, True, False, False, True, False, *[True] * 4]
     assert sorted(to for to, text in await chat.settled() if "too many" in text) == ["bob", "eve"]
+
+
+async def test_guests_files_are_limited_and_their_words_and_the_owner_s_files_are_not(
+    chat, store, monkeypatch
+):
+    monkeypatch.setattr(allowance, "MAX_BYTES", 25_000)
+    Channels(store).update("chat", open=True)
+    files = [File("a", b"x" * 10_000)]
+    taken = [bool(chat.say("Look.", sender=who, files=files)) for who in ("bob", "eve", "cy", "ann")]
+    assert taken == [True, True, False, True] and chat.say("Hi.", sender="cy")
+    assert (await chat.heard("as many files")).chat == "cy"
 
 
 async def test_only_the_owner_is_told_why_a_turn_failed(chat, store):
