@@ -7,6 +7,7 @@ hook, filter or attribute ever runs, and a commit's hash is known without a repo
 import fcntl
 import hashlib
 import logging
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -67,14 +68,15 @@ def mirror(
     Only a mirror that is made anew is given the `branches`, so one that the owner deleted stays deleted.
     Nothing depends on the mirror, so a failure is logged and never stops an adoption or a rollback.
     """
+    if not shutil.which("git"):
+        log.warning("The git mirror at %s is out of date: there is no `git` on PATH.", directory)
+        return
     try:
         with directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             is_new = not directory.exists()
             try:
                 _write(directory, versions, load, incumbent)
-            except ImportError:
-                raise
             except Exception as error:
                 # Not removed: the owner may have commits of their own in it.
                 aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
@@ -88,22 +90,19 @@ def mirror(
 
 
 def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commit], incumbent: str) -> None:
-    # GitPython is slow to import, and its import fails where git is not installed.
-    from git import Reference, Repo
-    from gitdb import IStream, LooseObjectDB
+    from gitdb import IStream, LooseObjectDB  # Slow to import.
 
+    repository = Repository(directory)
     if not directory.exists():
-        Repository(directory).run("init", "--bare", "--initial-branch=main", "--object-format=sha1")
+        repository.run("init", "--bare", "--initial-branch=main", "--object-format=sha1")
     objects = LooseObjectDB(str(directory / "objects"))
 
     def store(kind: str, content: bytes) -> bytes:
         return bytes(objects.store(IStream(kind.encode(), len(content), BytesIO(content))).binsha)
 
-    with Repo(directory, expand_vars=False) as repository:
-        mirrored = {ref.path for ref in Reference.iter_items(repository, "refs/versions")}
-        missing = [version for version in versions if f"refs/versions/{version}" not in mirrored]
-        for version in missing:
-            commit_id(load(version), store)
-        for version in missing:
-            Reference.create(repository, f"refs/versions/{version}", version)
-        Reference.create(repository, "refs/heads/main", incumbent, force=True)
+    mirrored = set(repository.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/versions").split())
+    missing = [version for version in versions if version not in mirrored]
+    for version in missing:
+        commit_id(load(version), store)
+    updates = [*(f"refs/versions/{version} {version}" for version in missing), f"refs/heads/main {incumbent}"]
+    repository.run("update-ref", "--stdin", stdin="".join(f"update {each}\n" for each in updates).encode())

@@ -1,6 +1,6 @@
 """Running git in one of Pawl's own bare repositories, with no hook and no prompt.
 
-GitPython cannot take variables out of git's environment, and its errors quote the whole command line.
+Not through GitPython, which gives git the whole environment and quotes the command line in its errors.
 """
 
 import os
