@@ -3,11 +3,12 @@
 The list of tools in the prompt then never changes, which both the prompt cache and signed thinking need.
 """
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
+
+from pydantic_core import from_json
 
 from runtime.context import Builtin, Site, Tool, ToolOutput
 from runtime.signatures import Signature
@@ -41,8 +42,9 @@ def unwrap(name: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     arguments = given.get("arguments")
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments)
-        except (ValueError, RecursionError):
+            # As deep as in its event, and by the record's parser: `json` accepts what that could not read back.
+            [arguments] = from_json(f"[{arguments}]", allow_inf_nan=False)
+        except ValueError:
             return name, given
     if arguments is None:
         arguments = {key: value for key, value in given.items() if key not in ("name", "arguments")}

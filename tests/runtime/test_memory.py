@@ -205,3 +205,12 @@ async def test_f25_a_lesson_about_a_command_is_retired_by_that_command_alone(age
     assert "not found" in await agent("recall", query="convert")
     await agent("shell", command="./convert a.png")
     assert await agent("recall", query="convert") == NOTHING
+
+
+@pytest.mark.parametrize(
+    "value", ['"\\ud83d"', *("[" * depth + "]" * depth for depth in (198, 199, 200, 500))], ids=len
+)
+async def test_arguments_that_the_record_could_not_read_back_do_not_spoil_a_conversation(agent, store, value):
+    await agent("use_tool", name="remember", arguments=f'{{"text": {value}}}')
+    assert store.record.read(agent.stream)[-1].payload.is_error
+    assert await agent("use_tool", name="remember", arguments='{"text": "Tea"}') == "Remembered as 1."
