@@ -21,6 +21,9 @@ class RemoteProvider:
         async with self._opening:
             if self._opened is None or self._opened[0] != key:
                 self._opened = key, await asyncio.to_thread(self._open, key)
+        # The record is scrubbed as it is written, but a secret may be set later, or lie in the harness's files.
+        said = self._vault.hidden().scrub_data([request.system, request.messages])
+        request = request.model_copy(update={"system": said[0], "messages": said[1]})
         return await self._opened[1].complete(request, max_tokens, on_text)
 
     def _current_key(self) -> str:

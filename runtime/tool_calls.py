@@ -73,7 +73,8 @@ class ToolCalls:
             with self._store.db.transaction():
                 if self._store.turns.ending(self._stream, round_.turn):
                     raise Stopped
-                round_.append(started, key)
+                # The tool gets its input as recorded, so it cannot store or send a secret.
+                started = round_.append(started, key)
             output = self._inherited(started) or await self._run(tool, started, key)
         if output.ran and not output.is_error:
             memory.retest(self._store, self._stream, round_.sender, started, live=bool(round_.scope.control))

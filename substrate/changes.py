@@ -1,6 +1,6 @@
 """Changes: one row each for where it stands, and one stream each for how it got there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -153,8 +153,9 @@ class Changes:
         versions: Versions,
         spend: SpendLedger,
         watches: Watches,
+        scrub: Callable[[str], str],
     ) -> None:
-        self._db, self._record, self._artifacts = database, record, artifacts
+        self._db, self._record, self._artifacts, self._scrub = database, record, artifacts, scrub
         self._versions, self._spend, self._watches = versions, spend, watches
 
     def request(
@@ -173,7 +174,7 @@ class Changes:
                 number=self._db.value(select(func.count(changes.c.id))) + 1,
                 requested_at=datetime.now(UTC),
                 origin=origin,
-                goal=goal,
+                goal=self._scrub(goal),
                 claim=claim,
                 suites=list(suites),
                 tags=list(tags),
@@ -227,6 +228,7 @@ class Changes:
             change = self.get(change_id)
             if change.state not in only_from:
                 return change
+            reason = self._scrub(reason)
             outcome = {"state": state, "reason": reason, "paused": False, **fields}
             if state != change.state:
                 self._watches.end_all_of(change.id, reason)
@@ -262,6 +264,8 @@ class Changes:
         }
 
     def _update(self, change: Change, fields: dict[str, Any]) -> Change:
+        if "reason" in fields:
+            fields = {**fields, "reason": self._scrub(fields["reason"])}
         updated = Change.model_validate({**dict(change), **fields})
         if updated != change:
             self._db.execute(update(changes).where(changes.c.id == change.id).values(**_columns(updated)))

@@ -59,7 +59,9 @@ class Store:
         self.tasks = Tasks(self.db, self.record)
         reports = Reports(self.db, self.record, self.turns, self.outbox, self.notices)
         self.firings = Firings(self.db, self.record, self.tasks, self.turns, reports)
-        self.changes = Changes(self.db, self.record, self.artifacts, self.versions, self.spend, self.watches)
+        self.changes = Changes(
+            self.db, self.record, self.artifacts, self.versions, self.spend, self.watches, self.vault.scrub
+        )
 
     @classmethod
     def open(cls, home: Home) -> "Store":

@@ -40,6 +40,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Schedule a prompt or a command."""
+    from substrate.errors import BadInput
     from substrate.record import new_id
     from substrate.schedules import wording
     from substrate.schedules.requests import Request
@@ -50,6 +51,11 @@ def add(
     store, now = open_store(check_settings=False), datetime.now(UTC)
     settings = load_settings(store.home).scheduler
     conversation_stream(conversation)
+    if any(store.vault.scrub(text) != text for text in filter(None, (command, prompt, check))):
+        raise BadInput(
+            "That holds the value of a secret, which would be stored openly. "
+            "Leave it out, and have Pawl send it: `pawl network allow HOST --secret NAME`."
+        )
     job = Request(command, prompt, check, at, after, every, cron, timezone, catch_up).job(settings, now)
     task = Task(
         id=task_id(new_id()),

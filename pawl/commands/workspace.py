@@ -133,7 +133,7 @@ def search(
 @snapshot.command(epilog='Example: pawl snapshot take "before the clean-up"')
 def take(label: Annotated[str, typer.Argument()] = "", as_json: Json = False) -> None:
     """Save the workspace as it is now."""
-    taken = _snapshots().take(label)
+    taken = _snapshots().take(open_store(check_settings=False).vault.scrub(label))
     result(as_json, _facts(taken), f"Took snapshot {taken.number}: {taken.extent}.")
 
 

@@ -26,7 +26,8 @@ def pointer(handle: int) -> str:
 
 
 async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
-    text, start = _output(site, arguments["handle"]), arguments.get("offset", 0)
+    # A secret that was set after the call could otherwise be read in halves.
+    text, start = site.store.vault.scrub(_output(site, arguments["handle"])), arguments.get("offset", 0)
     if not 0 <= start <= len(text):
         raise BadInput(f"The output has {len(text):,} characters. Give an offset from 0 to {len(text)}.")
     if wanted := arguments.get("find"):

@@ -38,7 +38,7 @@ async def search(web: Client, provider: Search, key: str | None, query: str) -> 
     request = _request(provider, key, query)
     async with deadline(request.url):
         locate = web.guard.locate if provider.local else web.guard.public
-        response = await exchange(request, await locate(host_of(request.url)))
+        response = (await exchange(request, await locate(host_of(request.url)))).scrubbed(web.scrub)
     if response.status != 200:
         remedy = _REMEDIES.get((provider.provider, response.status), "Try again later.")
         raise Unreachable(f"The search provider answered with status {response.status}. {remedy}")

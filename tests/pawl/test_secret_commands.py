@@ -40,3 +40,9 @@ def test_f21_a_commands_error_is_scrubbed(command, store, monkeypatch, kind):
     store.vault.put("git", VALUE.decode(), ["tool:a"])
     monkeypatch.setattr("substrate.verify.verify", fail)
     assert "/bot[secret git]/" in command("verify", status=1)["error"]
+
+
+def test_f21_a_task_that_holds_a_secret_is_refused(command, store):
+    store.vault.put("git", VALUE.decode(), ["tool:a"])
+    said = command("schedule", "add", "--command", f"echo {VALUE.decode()}", "--every", "1h", status=1)
+    assert "stored openly" in said["error"] and store.tasks.all() == []
