@@ -27,9 +27,10 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
     model.script = summarising("They planned trips.")
     await say('call remember {"text": "The user likes trains."}')
     used = []
-    for turns in (90, 300):
+    for turns in (85, 200):
         fill(store, "main", turns)
         await say("Catch up.")
+        fill(store, "main", 65)  # So that the counted turn compacts too.
         event.listen(Pool, "checkout", count_steps)
         before = next(steps)
         try:
@@ -37,4 +38,4 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
         finally:
             event.remove(Pool, "checkout", count_steps)
         used.append(next(steps) - before)
-    assert 100 < used[1] < used[0] + 100
+    assert 100 < used[1] < used[0] + 50
