@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from activities.interceptor import LONGEST_RETRY_AFTER
 from activities.payloads import RoundRef, Sleep, TurnFailure
 from evals.canary.review import review
 from runtime.builtin import live_builtins
@@ -14,6 +15,7 @@ from runtime.context import Control, Runtime, Scope
 from runtime.prelude import place_files, run_approved_call
 from runtime.round import run_round
 from substrate.drafts import Drafter
+from substrate.errors import ModelUnavailable
 from substrate.events import TurnFailed
 from substrate.turns import conversation_stream
 
@@ -61,8 +63,11 @@ class TurnActivities:
             return Sleep(seconds=waiting.seconds)
         except Stopped:
             return True
+        except ModelUnavailable as outage:
+            await _sit_out(outage)
+            raise
         finally:
-            drafter.close()
+            drafter.void()
 
     @activity.defn
     async def fail_turn(self, failure: TurnFailure) -> None:
@@ -70,3 +75,14 @@ class TurnActivities:
         store.turns.start_live(stream, failure.turn)
         store.turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=failure.reason))
         review(store)
+
+
+async def _sit_out(outage: ModelUnavailable) -> None:
+    """A stop cannot cut Temporal's own delay short, so the next message would wait for all of it."""
+    info = activity.info()
+    if outage.retry_after and info.retry_policy and info.attempt < info.retry_policy.maximum_attempts:
+        seconds = min(outage.retry_after, LONGEST_RETRY_AFTER).total_seconds()
+        try:
+            await asyncio.wait_for(activity.wait_for_worker_shutdown(), seconds)
+        except TimeoutError:
+            outage.retry_after = None

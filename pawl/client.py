@@ -36,7 +36,7 @@ Paths = Iterable[str | os.PathLike[str]]
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
-    """All that the model has written so far. It replaces the draft before, and may be taken back."""
+    """All that the model has written so far. It replaces the draft before; an empty one takes it back."""
 
     text: str
 
@@ -112,6 +112,8 @@ class Client:
         store, (received, _) = self._store, self._store.turns.received(turn)
         stream, seen, shown = received.stream, received.seq, ""
         async for _tick in self._agent.ticks(0.04):
+            # Before the events: a draft that is gone with no event to show for it was taken back.
+            text = drafts.read(store, stream, turn)
             for event in store.record.read(stream, after=seen):
                 seen, payload = event.seq, event.payload
                 if getattr(payload, "turn", None) != turn:
@@ -119,10 +121,10 @@ class Client:
                 if isinstance(payload, Replied | TurnFailed):
                     yield self._reply(payload, stream)
                     return
+                shown = text = ""
                 if update := _update(payload):
-                    shown = ""
                     yield update
-            if (text := drafts.read(store, stream, turn)) not in (shown, ""):
+            if text != shown:
                 yield Draft(text=(shown := text))
 
     async def stop(self, conversation: str = "main") -> str | None:
@@ -157,8 +159,11 @@ class Client:
             Approval(id=each.id, digest=each.candidate or "", summary=f"{', '.join(each.paths)}: {each.goal}")
             for each in self._store.changes.all("awaiting_approval")
         ]
-        calls = actions.Actions(self._store).pending()
-        return changes + [Approval(id=each.id, digest=each.digest, summary=each.call) for each in calls]
+        calls = [
+            Approval(id=each.id, digest=each.digest, summary=f"{each.call}{each.for_whom}")
+            for each in actions.Actions(self._store).pending()
+        ]
+        return changes + calls
 
     async def approve(self, approval: Approval) -> str | None:
         """Refused if it is no longer what `approval` describes. For a call, returns the turn that runs it."""
@@ -194,7 +199,7 @@ class Client:
 
 def _update(payload: Payload) -> Draft | ToolCall | ToolResult | None:
     match payload:
-        case ModelCalled(response=response) if response.stop == "tool_use":
+        case ModelCalled(response=response) if response.stop in ("tool_use", "malformed"):
             return Draft(text="".join(block.text for block in response.content if block.type == "text"))
         case ToolStarted():
             return ToolCall(name=payload.name, input=payload.input)

@@ -39,13 +39,10 @@ class Agent:
 
     @classmethod
     async def connect(cls, store: Store) -> "Agent":
-        if (services := running(store.home)) is None:
-            why = "The agent stopped Pawl" if Supervision(store).stopped_by_agent() else "Pawl is not running"
-            raise NotReady(f"{why}, so nothing was sent. Start it with `pawl up --detach`.")
-        deadline = time.monotonic() + GRACE_SECONDS
+        services, deadline = _services(store), time.monotonic() + GRACE_SECONDS
         while True:
             try:
-                client = await connect(services.temporal_address, services.temporal_namespace)
+                client = await connect(services.temporal_address, services.temporal_namespace, quiet=True)
                 return cls(store, services, TemporalControl(client, store))
             except NotReady:  # The guardian may be restarting it.
                 if time.monotonic() > deadline:
@@ -55,6 +52,7 @@ class Agent:
     async def send(
         self, conversation: str, text: str, message_id: str | None = None, files: Sequence[File] = ()
     ) -> str:
+        _services(self.store)  # A chat or a client can outlast the Pawl that it connected to.
         turn = self.store.turns.receive(conversation, text, message_id, files=files)
         if self.store.turns.ending(conversation_stream(conversation), turn) is None:
             await self.control.deliver_turn(conversation, turn)
@@ -134,6 +132,13 @@ class Agent:
                     seen_running = checked
                 elif checked > seen_running + GRACE_SECONDS:
                     raise NotReady("Pawl has stopped. The request is kept, and goes on after `pawl up`.")
+
+
+def _services(store: Store) -> Services:
+    if (services := running(store.home)) is None:
+        why = "The agent stopped Pawl" if Supervision(store).stopped_by_agent() else "Pawl is not running"
+        raise NotReady(f"{why}, so nothing was sent. Start it with `pawl up --detach`.")
+    return services
 
 
 def stop_turn(store: Store, conversation: str) -> str | None:

@@ -42,7 +42,12 @@ class Action(BaseModel, frozen=True):
     def summary(self) -> str:
         shown = encoding.excerpt(self.call, MAX_SUMMARY_CHARS)
         whole = "" if shown == self.call else "\nRead all of it first, with `pawl actions`."
-        return f"{shown}{whole}" + (f"\nFor {self.sender.person}." if self.sender.is_guest else "")
+        return f"{shown}{whole}{self.for_whom}"
+
+    @property
+    def for_whom(self) -> str:
+        """A line that follows a guest's call wherever the owner decides on it."""
+        return f"\nFor {self.sender.person}." if self.sender.is_guest else ""
 
 
 class Actions:

@@ -34,7 +34,7 @@ class Drafter:
     def add(self, piece: str) -> None:
         """An empty piece voids the text so far."""
         if not piece:
-            self._pieces.clear()
+            self.void()
             return
         if not self._pieces:
             self._after = _last_call(self._store, self._stream)
@@ -46,11 +46,12 @@ class Drafter:
         text = self._store.vault.scrubber().feed("".join(self._pieces))
         _shelf(self._store).put(self._stream, _Draft(turn=self._turn, after=self._after, text=text))
 
-    def close(self) -> None:
+    def void(self) -> None:
         if self._timer:
             self._timer.cancel()
         if self._saved:
             _shelf(self._store).remove(self._stream)
+        self._pieces, self._timer, self._saved = [], None, False
 
 
 def _shelf(store: Store) -> Shelf[_Draft]:

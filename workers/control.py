@@ -13,6 +13,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
@@ -37,9 +38,13 @@ IMPROVEMENT = "ImprovementWorkflow"
 WAITING = (IMPROVEMENT, "OwnSourceWorkflow", PROBATION)
 
 
-async def connect(address: str, namespace: str) -> Client:
+async def connect(address: str, namespace: str, *, quiet: bool = False) -> Client:
+    """Unless `quiet`, the SDK writes each of its retries to the terminal."""
+    runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
     try:
-        return await Client.connect(address, namespace=namespace, data_converter=pydantic_data_converter)
+        return await Client.connect(
+            address, namespace=namespace, data_converter=pydantic_data_converter, runtime=runtime
+        )
     except RuntimeError as error:
         raise NotReady(
             f"Cannot reach Temporal at {address}. Run `pawl up`, or check `temporal.address`."

@@ -55,6 +55,8 @@ async def _conversations(session: "Session", _: str) -> None:
 
 
 async def _switch(session: "Session", name: str) -> None:
+    if not name:
+        raise BadInput("Name the conversation, as in /switch travel. /conversations lists them.")
     session.enter(name)
     tell(f"Now in {name}{'' if session.last_turn else ', a new conversation'}.")
 
@@ -69,6 +71,8 @@ async def _changes(_session: "Session", _: str) -> None:
 
 
 async def _show(session: "Session", change_id: str) -> None:
+    if not change_id:
+        raise BadInput("Give the change's id. /changes lists them.")
     report_change(session.store, session.store.changes.get(change_id), as_json=False)
 
 

@@ -1,6 +1,7 @@
 """The line editor. It gives way to news, and comes back with what had been typed."""
 
 import asyncio
+import signal
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
@@ -36,22 +37,27 @@ async def converse(session: Session) -> None:
         editor.app.erase_when_done = False
         editor.app.create_background_task(watch())
 
+    # Outside a reply, Ctrl-C gives up what is in hand. Pressed once too often, it must not end the chat.
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
     while True:
-        await session.catch_up()
-        label = "" if session.conversation == "main" else inert(session.conversation)
         try:
-            line = await editor.prompt_async(f"{label}> ", default=typed, pre_run=start_watching)
+            await session.catch_up()
+            label = "" if session.conversation == "main" else inert(session.conversation)
+            default, typed = typed, Document()
+            line = await editor.prompt_async(f"{label}> ", default=default, pre_run=start_watching)
+            if not await session.take(line):
+                return
         except _News:
-            typed = editor.default_buffer.document
-            if typed.text.startswith("/approve"):  # It was meant for what had been shown until now.
-                typed = Document()
-            continue
+            # An `/approve` was meant for what had been shown until now.
+            if not editor.default_buffer.text.lstrip().startswith("/approve"):
+                typed = editor.default_buffer.document
+        except asyncio.CancelledError:
+            task.uncancel()
         except KeyboardInterrupt:
-            line = ""
+            continue
         except EOFError:
-            return
-        typed = Document()
-        if not await session.take(line):
             return
 
 

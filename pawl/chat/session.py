@@ -8,7 +8,8 @@ from pathlib import Path
 from pawl.chat.commands import COMMANDS, Leave
 from pawl.chat.views import View
 from pawl.client import Approval, Client
-from pawl.console import tell
+from pawl.console import shorten, tell
+from pawl.files import read_files
 from pawl.operations import Agent, stop_turn
 from pawl.reports import report_change
 from pawl.status import tell_news
@@ -49,20 +50,28 @@ class Session:
 
     async def take(self, line: str) -> bool:
         """Returns False when the user leaves."""
-        line = line.strip()
+        line = re.sub(r"\A\s*\n", "", line.rstrip())  # The first line of pasted code keeps its indent.
         try:
-            if command := re.fullmatch(r"/([a-z]+)(?:\s+(.*))?", line, re.DOTALL):
+            if command := re.fullmatch(r"/([a-z]+)(?:\s+(.*))?", line.lstrip(), re.DOTALL):
                 if command[1] not in COMMANDS:
                     raise BadInput(f"There is no /{command[1]}. See /help, or send it as //{command[1]}.")
                 await COMMANDS[command[1]].run(self, command[2] or "")
             elif line:
-                text, files, self.files = re.sub(r"^/(?=/[a-z]+(\s|$))", "", line), self.files, []
-                await self.show(await self.client.send(text, conversation=self.conversation, files=files))
+                await self.show(await self._send(re.sub(r"^/(?=/[a-z]+(\s|$))", "", line)))
         except Leave:
             return False
         except PawlError as error:
             tell(f"Error: {error}")
         return True
+
+    async def _send(self, text: str) -> str:
+        """A refused message keeps its files for the next try, unless they are the fault."""
+        files, self.files = self.files, []
+        read_files(files)
+        self.files = files
+        turn = await self.client.send(text, conversation=self.conversation, files=files)
+        self.files = []
+        return turn
 
     async def show(self, turn: str) -> None:
         loop, before = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
@@ -82,6 +91,7 @@ class Session:
     async def catch_up(self) -> None:
         """Show what has happened unasked: a scheduled task's reply, a notice, something to approve."""
         for turn in self._unshown():
+            tell(f"In reply to: {shorten(self.store.turns.message(turn).text, 65)}")
             await self.show(turn)
         tell_news(self.store)
         for approval in await self._unoffered():

@@ -1,24 +1,23 @@
 """How a turn is shown."""
 
+import contextlib
 import json
-from collections.abc import AsyncIterator
+import sys
+import termios
+from collections.abc import AsyncIterator, Iterator
 from typing import Protocol
 
-from markdown_it import MarkdownIt
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.markdown import Markdown
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
+from pawl.chat.markdown import ChatMarkdown, ending
 from pawl.client import Draft, Reply, ToolCall, ToolResult
 from pawl.console import inert, result, shorten, tell
 
 Updates = AsyncIterator[Draft | ToolCall | ToolResult | Reply]
-
-# Rich drops whatever looks like HTML, and an entity could spell a character that `inert` has let pass.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("entity")
 
 
 class View(Protocol):
@@ -43,45 +42,52 @@ class PlainView:
 
 
 class TerminalView:
-    def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console()
+    def __init__(self) -> None:
+        self._console = Console()
 
     async def turn(self, updates: Updates) -> None:
         console, busy, draft = self._console, Spinner("dots", style="dim"), ""
-        with Live(busy, console=console, transient=True, refresh_per_second=12) as live:
+        with _keys_held(), Live(busy, console=console, transient=True, refresh_per_second=12) as live:
             async for update in updates:
                 if isinstance(update, Draft):
                     draft = update.text
-                    live.update(self._tail(draft) if draft else busy, refresh=True)
+                    live.update(Group(self._tail(draft), busy) if draft else busy, refresh=True)
                     continue
-                live.update(busy)
-                if draft and not isinstance(update, Reply):
-                    console.print(markdown(draft))
+                # At once: a print that overlaps the redraw would erase the draft's height a second time.
+                live.update(busy, refresh=True)
+                if draft and not (isinstance(update, Reply) and update.error is None):
+                    console.print(ChatMarkdown(draft))
                 draft = ""
                 console.print(self._lasting(update))
         console.print()
 
     def _lasting(self, update: ToolCall | ToolResult | Reply) -> RenderableType:
         if isinstance(update, Reply):
-            return markdown(update.text) if update.error is None else Text(inert(update.error), "red")
+            return ChatMarkdown(update.text) if update.error is None else Text(inert(update.error), "red")
         if isinstance(update, ToolCall):
-            line, style = f"> {update.name} {json.dumps(update.input, ensure_ascii=False)}", "cyan"
+            line, style = f"→ {update.name} {json.dumps(update.input, ensure_ascii=False)}", "cyan"
         else:
-            line, style = f"< {update.content}", "red" if update.is_error else "dim"
+            line, style = f"← {update.content}", "red" if update.is_error else "dim"
         return Text(shorten(inert(line), self._console.width), style, no_wrap=True, overflow="ellipsis")
 
     def _tail(self, text: str) -> RenderableType:
-        """Only what fits on the screen can be drawn again."""
-        lines = self._console.render_lines(markdown(text), pad=False)
-        return SegmentLines(lines[-max(self._console.height - 2, 1) :], new_lines=True)
+        """Only what fits on the screen can be drawn again, so a long draft costs no more than a short one."""
+        width, height = self._console.size
+        last = ChatMarkdown(ending(text, 3 * height, 3 * height * width))
+        lines = self._console.render_lines(last, pad=False)
+        return SegmentLines(lines[-max(height - 3, 1) :], new_lines=True)
 
 
-def markdown(text: str) -> Markdown:
-    """A link's address is printed, and is not hidden behind its text."""
-    rendered = Markdown("", hyperlinks=False, code_theme="ansi_dark")
-    rendered.parsed = _PARSER.parse(inert(text))
-    for inline in rendered.parsed:
-        for token in inline.children or []:
-            if token.type == "softbreak":  # In a chat, a line break is meant.
-                token.type = "hardbreak"
-    return rendered
+@contextlib.contextmanager
+def _keys_held() -> Iterator[None]:
+    """What is typed or pasted meanwhile waits for the prompt, whole. An echo would move the cursor."""
+    before, held = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    held[0] &= ~termios.ICRNL
+    held[3] = held[3] & ~(termios.ECHO | termios.ICANON) | termios.NOFLSH
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, held)
+    print("\x1b[?2004h", end="", flush=True)  # Has the terminal mark a paste.
+    try:
+        yield
+    finally:
+        print("\x1b[?2004l", end="", flush=True)
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)

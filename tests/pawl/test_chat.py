@@ -11,7 +11,7 @@ import pytest
 from rich.console import Console
 
 from pawl import files
-from pawl.chat.views import markdown
+from pawl.chat.markdown import ChatMarkdown, ending
 from substrate.errors import BadInput
 from tests.support.model_server import halting
 from tests.support.samples import wait_until
@@ -61,14 +61,17 @@ def test_a_sitting_on_a_terminal(pawl, store, model, tmp_path):
         model.answers(halting("Once upon", " a time", release))
         terminal.enter("A story.")
         terminal.shows("Once upon")
-        terminal.type("\x03")
+        terminal.type("\x1b[200~  pasted\rmeanwhile\x1b[201~\x03")
         terminal.shows("The user stopped this turn.")
+        terminal.enter("")
+        terminal.shows("You said:")
+        assert model.requests[-1].question == "  pasted\nmeanwhile"
 
         terminal.enter('call shell {"command": "echo $((6 * 7))"}')
-        terminal.shows("> shell")
+        terminal.shows("→ shell")
         terminal.shows("waits for /approve")
         terminal.enter("/approve")
-        terminal.shows("< 42")
+        terminal.shows("← 42")
 
         (note := tmp_path / "note.txt").write_text("Milk.")
         said = pawl("say", "Read this.", "--file", note, stdin="Piped.\n")["reply"]
@@ -89,14 +92,27 @@ def test_a_sitting_on_a_terminal(pawl, store, model, tmp_path):
     assert (feedback.payload.rating, feedback.payload.correction) == ("down", "Say hi.")
 
 
+def drawn(text, width=200):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(ChatMarkdown(text))
+    return [line.strip() for line in console.file.getvalue().splitlines() if line.strip()]
+
+
 def test_markdown_loses_no_text_and_cannot_drive_the_terminal():
-    console = Console(file=io.StringIO(), width=200)
-    console.print(markdown("Use <name>\n\x1b[2J &#x202e; [red]x [bank](http://evil.test)\n\n<div>kept</div>"))
-    assert [line.strip() for line in console.file.getvalue().splitlines() if line.strip()] == [
+    assert drawn("Use <name>\n\x1b[2J &#x202e; [red]x [bank](http://evil.test)\n\n<div>kept</div>") == [
         "Use <name>",
         "\\x1b[2J &#x202e; [red]x bank (http://evil.test)",
         "<div>kept</div>",
     ]
+    for text in ("2*3*4", "2**3**4", "__init__.py", "src/*/a/*.py", "[1]: http://a.test"):
+        assert drawn(text) == [text]
+    assert drawn("**Bold *and* 2*3*4** ![a](b.png)") == ["Bold and 2*3*4 !a (b.png)"]
+    assert "".join(drawn(f"| a | b |\n|-|-|\n| 1 | {'x' * 90} |", width=40)).count("x") == 90
+
+
+def test_the_end_of_a_long_draft_stays_inside_its_code_block():
+    assert ending("Look:\n```sh\n# one\n# two\n# three", 2, 100) == "```sh\n# two\n# three"
+    assert ending("```\ncode\n```\n" + "word " * 100, 2, 10) == "word word "
 
 
 @pytest.fixture

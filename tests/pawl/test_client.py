@@ -2,10 +2,12 @@ import threading
 
 import pytest
 
-from pawl.client import BadInput, Client, Draft, Reply, ToolCall, ToolResult
+from pawl.client import BadInput, Client, Draft, NotReady, Reply, ToolCall, ToolResult
 from pawl.operations import Agent
 from substrate import attachments
-from tests.support.model_server import api_error, halting, tool_call
+from substrate.actions import Actions
+from substrate.people import Sender
+from tests.support.model_server import Raw, api_error, events_of, halting, sse, text, tool_call
 from tests.support.samples import GOOD
 
 
@@ -33,6 +35,34 @@ async def test_a_turn_is_followed_as_it_happens_and_no_draft_shows_part_of_a_sec
     assert release.is_set() and "hunter" not in str(seen)
     assert [each async for each in client.follow(turn)][-1] == seen[-1]
     assert await client.conversations() == ["work"]
+
+
+async def test_a_draft_that_breaks_off_is_taken_back_before_the_next_try(client, model):
+    shown, drafts = threading.Event(), []
+
+    def breaking_off():
+        yield sse(*list(events_of(text("Wrong")))[:3])
+        shown.wait(120)
+
+    model.answers(Raw(200, breaking_off()))
+    async for update in client.follow(await client.send("Go.")):
+        shown.set()
+        drafts.append(update.text)
+    assert drafts[:2] == ["Wrong", ""] and drafts[-1] == "You said: Go."
+
+
+async def test_nothing_is_stored_once_pawl_has_stopped(client, monkeypatch):
+    monkeypatch.setattr("pawl.operations.running", lambda home: None)
+    with pytest.raises(NotReady, match="nothing was sent"):
+        await client.send("Hello.")
+    assert await client.conversations() == []
+
+
+async def test_a_guests_call_is_offered_as_theirs(store):
+    turn = store.turns.receive("visit", "Hi.", sender=Sender(person="irc:eve", role="guest"))
+    Actions(store).ask("visit", turn, "shell", {"command": "ls"})
+    [approval] = await Client(Agent(store, None, None)).approvals()
+    assert approval.summary == 'shell {"command": "ls"}\nFor irc:eve.'
 
 
 async def test_a_failed_turn_is_a_reply_with_an_error(client, model):

@@ -1,12 +1,15 @@
+import asyncio
 import itertools
 
 import pytest
 from temporalio.api.enums.v1 import EventType
 
+from runtime.progress import last_progress
 from substrate.attachments import File
+from substrate.events import ToolFinished
 from substrate.turns import conversation_stream
 from tests.support.conversation import is_summary, summarising
-from tests.support.model_server import Answer, text, tool_call
+from tests.support.model_server import Answer, api_error, text, tool_call
 from tests.support.samples import kinds, until
 
 MAIN = conversation_stream("main")
@@ -24,6 +27,26 @@ async def test_f14_polling_that_brings_nothing_new_ends_the_turn_with_one_notice
     assert "It kept getting the same results" in failure.reason
     assert len(model.requests) == 4
     assert kinds(store, MAIN).count("turn_failed") == 1
+
+
+@pytest.mark.parametrize(
+    ("result", "is_news"),
+    [
+        ("pending for {}s", False),
+        ("running, 1m{}s elapsed", False),
+        ("no mail (0.{} seconds)", False),
+        ("queued, request 123e4567-e89b-12d3-a456-42661417400{}", False),
+        ("{} of 9 steps", True),
+    ],
+)
+def test_f14_a_result_that_differs_only_in_its_timing_or_request_id_is_no_progress(result, is_news):
+    polls = (
+        ToolFinished(
+            turn="t", round=n, call_id="c", name="poll", content=result.format(n), is_error=False, seconds=0
+        )
+        for n in range(3)
+    )
+    assert last_progress(polls) == (2 if is_news else 0)
 
 
 async def test_f14_waiting_is_a_durable_timer_that_a_new_message_cuts_short(rig, model, store):
@@ -75,6 +98,15 @@ async def test_f06_stop_skips_the_queue_ends_the_command_and_starts_no_other(rig
     assert store.turns.ending(MAIN, turn).reason == "The user stopped this turn."
     assert (await rig.ending(queued)).text == "[No output.]"
     assert len(model.requests) == 3
+
+
+async def test_f06_stop_ends_a_wait_for_a_rate_limit_and_the_next_message_is_answered(rig, model, store):
+    model.answers(api_error(429, "rate_limit_error", retry_after="300"))
+    await rig.send("First.")
+    await until(lambda: model.requests and not store.spend.today_usd())
+    await asyncio.sleep(0.1)  # For the round to fail. A stop that came sooner would prove nothing.
+    store.turns.stop("main")
+    assert await rig.say("Second.") == "You said: Second."
 
 
 async def test_attached_files_are_in_the_workspace_and_a_link_there_leads_nowhere(rig, store, tmp_path):
