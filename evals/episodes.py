@@ -18,6 +18,7 @@ from runtime.round import run_turn
 from sandbox.files import remove_tree
 from substrate import events
 from substrate.encoding import excerpt
+from substrate.memory import Memory
 from substrate.trees import write_directory
 
 T = TypeVar("T")
@@ -61,8 +62,9 @@ async def run_episode(
         worse = min(episode, twin, key=lambda part: (part.score, part.passed))
         episode = worse.model_copy(update={**totals, "stream": episode.stream})
     episode = results.save(runtime, run, episode, uses_case=uses_case)
-    for workspace in play.workspaces:
-        await asyncio.to_thread(remove_tree, workspace)
+    for stream in play.streams:
+        await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
+        Memory.thrown_away_with(runtime.store, stream).discard()
     return episode
 
 
@@ -74,11 +76,12 @@ class _Play:
     version: str
     scope: events.Scope
     shares_with: Episode | None
-    workspaces: list[Path] = field(default_factory=list)
+    streams: list[str] = field(default_factory=list)
 
     async def part(self, case: Case, suffix: str) -> Episode:
         store, stream = self.runtime.store, f"{self.run}/{self.case_id}/{self.version}{suffix}"
-        self.workspaces.append(workspace := store.workspaces.scratch(stream))
+        self.streams.append(stream)
+        workspace = store.workspaces.scratch(stream)
         self._set_up(case, stream, workspace)
         shared = self.shares_with.stream + suffix if self.shares_with else None
         began = time.monotonic()

@@ -8,6 +8,7 @@ from evals import generators
 from evals.cases import Case
 from evals.catalogue import Catalogue
 from substrate.errors import BadInput, ModelUnavailable
+from substrate.memory import Memory
 from tests.support.model_server import api_error, text, tool_call
 from tests.support.samples import products
 
@@ -104,6 +105,12 @@ async def test_a_change_requested_in_an_episode_is_not_made(gate, store):
         input='call request_change {"goal": "Anything."}', checks=[{"type": "contains", "any_of": ["Queued"]}]
     )
     assert ((await gate.episode(case)).passed, store.changes.all()) == (True, [])
+
+
+async def test_an_episodes_notes_are_thrown_away(gate, store):
+    episode = await gate.episode(Case(input='call remember {"text": "Tea"}', target="Tea"))
+    assert episode.reply == "Remembered as 1."
+    assert Memory.thrown_away_with(store, episode.stream).newest() == Memory(store).newest() == []
 
 
 async def test_twins_pass_together_or_not_at_all(gate, model):
