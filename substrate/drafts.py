@@ -43,7 +43,7 @@ class Drafter:
 
     def _save(self) -> None:
         self._timer, self._saved = None, True
-        text = self._store.vault.scrubber().feed("".join(self._pieces))
+        text = self._store.vault.hidden().scrub_unfinished("".join(self._pieces))
         _shelf(self._store).put(self._stream, _Draft(turn=self._turn, after=self._after, text=text))
 
     def void(self) -> None:

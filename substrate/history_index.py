@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from pydantic import BaseModel
-from sqlalchemy import bindparam, delete, func, insert, select
+from sqlalchemy import bindparam, func, insert, select
 
 from substrate.database import Database
 from substrate.events import (
@@ -164,15 +164,6 @@ class HistoryIndex:
             .order_by(kept.event, kept.digest)
         )
         return list(dict.fromkeys(row.digest for row in self._db.rows(query)))
-
-    def erase(self, stream: str) -> None:
-        """Take a conversation out of the index."""
-        with self._db.transaction():
-            for row in self._db.rows(select(passages.c.number).where(passages.c.stream == stream)):
-                self._words.remove(row.number)
-            for table in (passages, live_artifacts):
-                self._db.execute(delete(table).where(table.c.stream == stream))
-            self._unindexed.remove(stream)
 
     def _catch_up(self) -> None:
         """In short transactions, so that turns go on meanwhile."""

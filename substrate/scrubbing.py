@@ -55,8 +55,8 @@ class Hidden:
                 return tuple(self.scrub_data(each) for each in value)
         return value
 
-    def settled(self, text: str) -> int:
-        """How much of `text` is scrubbed in the same way whatever follows it."""
+    def scrub_unfinished(self, text: str) -> str:
+        """For text that is still being written. An end that could be the start of a secret is left off."""
         cut = len(text)
         for form in self._marks:
             start = text.find(form[0], max(0, len(text) - len(form) + 1))
@@ -64,7 +64,8 @@ class Hidden:
                 start = text.find(form[0], start + 1)
             if 0 <= start < cut:
                 cut = start
-        return next((start for start, end, _ in self._spans(text) if start < cut < end), cut)
+        cut = next((start for start, end, _ in self._spans(text) if start < cut < end), cut)
+        return self.scrub(text[:cut])
 
     def _spans(self, text: str) -> list[tuple[int, int, str]]:
         """In order. Those that overlap are joined, or the rest of one would be left."""
@@ -82,23 +83,6 @@ class Hidden:
             else:
                 spans.append((start, end, mark))
         return spans
-
-
-class Scrubber:
-    """For text that comes in pieces. It holds back only what could be the start of a secret."""
-
-    def __init__(self, hidden: Callable[[], Hidden]) -> None:
-        self._hidden, self._held = hidden, ""
-
-    def feed(self, text: str) -> str:
-        hidden, text = self._hidden(), self._held + text
-        cut = hidden.settled(text)
-        self._held = text[cut:]
-        return hidden.scrub(text[:cut])
-
-    def flush(self) -> str:
-        held, self._held = self._held, ""
-        return self._hidden().scrub(held)
 
 
 class _ScrubbedStream:

@@ -18,7 +18,7 @@ from substrate.events import Configured
 from substrate.home import Home
 from substrate.record import Record
 from substrate.schema import shelves
-from substrate.scrubbing import MIN_CHARS, Hidden, Scrubber
+from substrate.scrubbing import MIN_CHARS, Hidden
 from substrate.shelves import STREAM, Shelf
 
 if TYPE_CHECKING:
@@ -121,9 +121,6 @@ class Vault:
     def scrub(self, text: str) -> str:
         """`text` without the value of any secret."""
         return self.hidden().scrub(text)
-
-    def scrubber(self) -> Scrubber:
-        return Scrubber(self.hidden)
 
     def hidden(self) -> Hidden:
         """As of now, since another process may have set a secret. It works on while the database does not."""

@@ -25,9 +25,6 @@ async def test_history_is_searched_across_conversations(agent, store):
     whole = await agent("list_conversation_events", event=re.search(ID, line)[0], offset=6000)
     assert whole.endswith("\nThe dentist is on Tuesday. 牙医在星期二")
 
-    store.history.erase("conversation/teeth")
-    assert await agent("search_history", query="dentist") == NOT_FOUND
-
 
 async def test_events_are_paged_back_through_a_fork_to_the_start(agent, store):
     for number in range(20):

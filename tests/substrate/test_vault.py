@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from substrate.errors import BadInput
 from substrate.events import Replied, ToolStarted, TurnFailed
-from substrate.scrubbing import Hidden, Scrubber, scrub_standard_error
+from substrate.scrubbing import Hidden, scrub_standard_error
 from substrate.store import Store
 from substrate.verify import verify
 
@@ -92,15 +92,13 @@ def test_f21_nothing_is_left_of_secrets_that_overlap_or_span_lines():
 @given(st.lists(st.sampled_from(["abcabd", "abc", "abd", "a", "dxyz12", "xyz12", " "])), st.integers(1, 9))
 def test_f21_streamed_text_is_scrubbed_wherever_it_is_cut(pieces, size):
     hidden, text = Hidden([("one", "abcabd"), ("two", "dxyz12")]), "".join(pieces)
-    scrubber = Scrubber(lambda: hidden)
-    shown = [scrubber.feed(text[start : start + size]) for start in range(0, len(text), size)]
-    assert "".join(shown) + scrubber.flush() == hidden.scrub(text)
+    for end in range(0, len(text), size):
+        assert hidden.scrub(text).startswith(hidden.scrub_unfinished(text[:end]))
 
 
 def test_streamed_text_that_starts_no_secret_is_not_held_back(vault):
-    scrubber = vault.scrubber()
-    assert scrubber.feed(f"Hello, {TOKEN[:9]}") == "Hello, "
-    assert scrubber.feed(f"{TOKEN[9:]}.") == f"{MARK}."
+    assert vault.hidden().scrub_unfinished(f"Hello, {TOKEN[:9]}") == "Hello, "
+    assert vault.hidden().scrub_unfinished(f"Hello, {TOKEN}.") == f"Hello, {MARK}."
 
 
 def test_f21_no_event_holds_a_secret(store, vault):
