@@ -21,6 +21,7 @@ from substrate.spend import SpendLedger
 from substrate.trees import Snapshot, Tree, diff
 from substrate.versions import Versions, load_tree
 from substrate.watches import Watches
+from substrate.weaknesses import Surface, Weakness
 
 State = Literal[
     "running",
@@ -94,6 +95,8 @@ class Change(BaseModel, frozen=True):
     claim: Claim = "better"
     suites: list[str] = Field(description="What the claim is about. Empty until the default is filled in.")
     tags: list[str] = []
+    weakness: Weakness | None = Field(default=None, description="What it sets out to fix, as it stood then.")
+    surface: Surface | None = Field(default=None, description="None leaves the choice to the proposer.")
     state: State = "running"
     step: Step = "queued"
     paused: bool = Field(default=False, description="Waiting for the spend cap, or for `pawl resume`.")

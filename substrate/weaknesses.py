@@ -1,0 +1,30 @@
+"""What the agent is bad at, with the evidence for it."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+Kind = Literal[
+    "failing_cases", "repeated_failure", "low_accept_rate", "trace_difference", "waste", "complaint"
+]
+Surface = Literal["tool", "note", "skill", "routing", "loop", "compaction", "weights"]
+"""The part of the harness that a proposal is asked to change."""
+
+
+class Weakness(BaseModel, frozen=True):
+    id: str = Field(description="The same for as long as it is the same weakness.")
+    kind: Kind
+    summary: str = Field(description="One sentence, for the owner.")
+    goal: str = Field(description="For the proposer. It quotes no tool output, web page or other person.")
+    claim: Literal["better", "cheaper"] = "better"
+    weight: float = Field(description="Higher is more worth fixing.")
+    turns: list[str] = Field(default=[], description="The live turns that show it.")
+    cases: list[str] = Field(default=[], description="The practice cases that show it.")
+    suites: list[str] = Field(default=[], description="Where a fix can be proved. Empty if cases are needed.")
+    tags: list[str] = []
+
+    @model_validator(mode="after")
+    def _has_evidence(self) -> Self:
+        if not (self.turns or self.cases):
+            raise ValueError("a weakness needs turns or cases that show it")
+        return self
