@@ -3,10 +3,9 @@
 `python -m workers.programs` fetches the Temporal CLI, and on Linux bubblewrap, for the set-up script.
 """
 
-import asyncio
-import fcntl
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -42,26 +41,15 @@ def _prefix(package: str) -> Path:
 
 
 def _fetch(package: str, program: str) -> Path:
-    import rattler
-
     prefix = _prefix(package)
-
-    async def install() -> None:
-        records = await rattler.solve(
-            ["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(records, prefix, show_progress=False)
-
-    try:
-        prefix.mkdir(parents=True, exist_ok=True)
-        with prefix.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            asyncio.run(install())
-    except Exception as error:  # Rattler's errors have no common base.
+    command = [sys.executable, "-P", "-m", "workers.conda", package, str(prefix)]
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if ended.returncode:
+        cause = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1]
         raise NotReady(
-            f"Could not fetch `{program}` from conda-forge: {str(error).splitlines()[0]}. "
+            f"Could not fetch `{program}` from conda-forge: {cause}. "
             f"Check the network, or install `{program}` yourself and put it on PATH."
-        ) from error
+        )
     return prefix / "bin" / program
 
 
