@@ -45,7 +45,7 @@ def _fetch(package: str, program: str) -> Path:
     command = [sys.executable, "-P", "-m", "workers.conda", package, str(prefix)]
     ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if ended.returncode:
-        cause = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1]
+        cause = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1].rstrip(".")
         raise NotReady(
             f"Could not fetch `{program}` from conda-forge: {cause}. "
             f"Check the network, or install `{program}` yourself and put it on PATH."
