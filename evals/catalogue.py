@@ -72,7 +72,8 @@ class Catalogue:
                 else "Add one with `pawl suite add FILE --name NAME`."
             )
             raise BadInput(f"There is no suite {unknown[0]!r}. {have}")
-        return list(dict.fromkeys(named)) or ([] if tags else suites.names(self.store)) or known
+        own = [name for name in suites.names(self.store) if name != suites.CONVERSATIONS]
+        return list(dict.fromkeys(named)) or ([] if tags else own) or known
 
     def generators(self, suite: str) -> dict[str, str]:
         return generators.starter() if suite == STARTER else suites.generators(self.store, suite)

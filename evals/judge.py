@@ -41,11 +41,14 @@ async def rule(runtime: Runtime, case: Case, reply: str, stream: str, scope: Sco
     return "pass" if rubrics else None
 
 
-async def consult(runtime: Runtime, stream: str, scope: Scope, system: str, question: str) -> str:
+async def consult(
+    runtime: Runtime, stream: str, scope: Scope, system: str, question: str, max_tokens: int | None = None
+) -> str:
     """One question from the substrate to the model. Asked again in the same stream, it is not paid for again."""
     record, key = runtime.store.record, digest(f"{system}\n{question}".encode())
     if (event := record.find(stream, key)) is None:
-        request = ModelRequest(system=system, messages=[Message(role="user", content=[Text(text=question)])])
+        message = Message(role="user", content=[Text(text=question)])
+        request = ModelRequest(system=system, messages=[message], max_tokens=max_tokens)
         try:
             called = await runtime.model.call(request, stream)
         except ModelRejected:

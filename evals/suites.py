@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from sqlalchemy import bindparam, delete, func, insert, or_, select, union, update
 
@@ -14,6 +15,11 @@ from substrate.schema import cases, episodes, suite_cases, suite_generators
 from substrate.store import Store
 
 STARTER = "starter"
+CONVERSATIONS = "conversations"
+"""Holds lone cases from conversations. They are all practice, so no claim is about it by default."""
+MODEL_LABELLED = "model-labelled"
+"""The tag of every case whose answer no person gave."""
+Side = Literal["practice", "sealed"]
 _CHUNK = 500
 _CASE = select(cases).where(cases.c.id == bindparam("case_id"))
 
@@ -31,17 +37,21 @@ class Member:
     sealed: bool
     gives_evidence: bool
 
+    @property
+    def model_labelled(self) -> bool:
+        return MODEL_LABELLED in self.tags
+
     def matches(self, tags: Sequence[str]) -> bool:
         """It has one of the tags, or none is asked for."""
         return not tags or not set(tags).isdisjoint(self.tags)
 
 
-def add(store: Store, name: str, new: Sequence[Case]) -> int:
+def add(store: Store, name: str, new: Sequence[Case], side: Side | None = None) -> int:
     """Add to the suite `name`, creating it if need be. Returns how many cases it did not have."""
     _check_name(name)
     with store.db.transaction() as connection:
         before = {member.case for member in members(store, name)}
-        rows = {member.case: member for member in enrol(store, name, new)}
+        rows = {member.case: member for member in enrol(store, name, new, side)}
         for ids in _chunks(list(before & rows.keys())):  # Their tags may have changed.
             connection.execute(
                 delete(suite_cases).where(suite_cases.c.suite == name, suite_cases.c.case_id.in_(ids))
@@ -81,9 +91,18 @@ def remove(store: Store, name: str) -> None:
         store.record.append(ROOT, SuiteRemoved(name=name))
 
 
-def enrol(store: Store, suite: str, new: Sequence[Case]) -> list[Member]:
-    """Store the cases and decide their sides. A rewording goes to the side that its original is on."""
+def drop(store: Store, name: str, case_id: str) -> None:
+    store.db.execute(delete(suite_cases).where(suite_cases.c.suite == name, suite_cases.c.case_id == case_id))
+
+
+def enrol(store: Store, suite: str, new: Sequence[Case], side: Side | None = None) -> list[Member]:
+    """Store the cases and decide their sides. A rewording goes to the side that its original is on.
+
+    `side` overrules the hash. `practice` is for cases that the agent has seen, so it unseals their originals too.
+    """
     with store.db.transaction() as connection:
+        for seen in _chunks([case.facts for case in new if side == "practice"]):
+            connection.execute(update(cases).where(cases.c.facts.in_(seen)).values(sealed=False))
         known = [
             row
             for facts in _chunks([case.facts for case in new])
@@ -100,7 +119,7 @@ def enrol(store: Store, suite: str, new: Sequence[Case]) -> list[Member]:
                 case.tags,
                 case.must_pass,
                 case.facts,
-                sides.setdefault(case.facts, case.is_sealed(store.split_key)),
+                sides.setdefault(case.facts, side == "sealed" if side else case.is_sealed(store.split_key)),
                 case.gives_evidence,
             )
             for case in new

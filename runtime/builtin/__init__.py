@@ -2,6 +2,7 @@
 
 from runtime.builtin import (
     adapters,
+    cases,
     changes,
     finding,
     forking,
@@ -35,6 +36,7 @@ _FIXED = [
     *waiting.TOOLS,
     *adapters.TOOLS,
     *installing.TOOLS,
+    *cases.TOOLS,
 ]
 NAMES = frozenset(each.signature.name for each in _FIXED)
 

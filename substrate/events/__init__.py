@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 from substrate.events.actions import ActionAsked, ActionDecided, ActionEvent, ActionFinished
+from substrate.events.cases import CaseEvent
 from substrate.events.changes import (
     AnchorPinned,
     AutonomySet,
@@ -106,6 +107,7 @@ Scope = Literal["live", "shadow", "practice", "sealed"]
 Payload = Annotated[
     TurnEvent
     | ChangeEvent
+    | CaseEvent
     | OperationEvent
     | ChannelEvent
     | ScheduleEvent

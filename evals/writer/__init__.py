@@ -1,0 +1,1 @@
+"""The case writer. It is the substrate's, runs no harness, and shares nothing with the proposer."""

@@ -1,0 +1,167 @@
+"""What the owner complained of, and the requests for cases that follow. No tool of the agent's reads these."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+from sqlalchemy import select
+
+from substrate import reactions
+from substrate.encoding import canonical, digest
+from substrate.errors import BadInput
+from substrate.events import Event, FeedbackGiven, ModelCalled
+from substrate.events.cases import CasesConcluded, CasesRequested
+from substrate.record import new_id
+from substrate.schema import suite_cases
+from substrate.shelves import Shelf
+from substrate.store import Store
+from substrate.weaknesses import Weakness
+
+State = Literal["writing", "written", "style", "unwritable", "failed"]
+"""`unwritable`: no checkable cases could be written. `failed`: an outage or a cap, so another try may do."""
+
+MAX_TURNS = 20
+_OBJECTION = re.compile(r"\W*(?:no|nope|actually|too|(?:it|that)\W?(?:s|is|was|should be))\b", re.IGNORECASE)
+
+
+class Complaint(BaseModel, frozen=True):
+    """The owner's own words, and nothing else: a reply may quote a tool, a web page or another person."""
+
+    turn: str
+    request: str
+    remark: str | None = Field(
+        description="The correction that came with the rating, or in the next message."
+    )
+
+
+class CaseRequest(BaseModel, frozen=True):
+    id: str = Field(description="Also the id of its workflow, and of its sealed stream.")
+    requested_at: AwareDatetime
+    turns: list[str] = []
+    widens: str | None = Field(default=None, description="A suite, in place of turns.")
+    weakness: Weakness | None = Field(default=None, description="None if the owner asked by hand.")
+    basis: str = Field(description="The same for as long as the writer would be given the same words.")
+    state: State = "writing"
+    reason: str = Field(default="Waiting to start.", description="It quotes no case.")
+    suite: str | None = Field(default=None, description="Set once it is `written`.")
+    change: str | None = Field(default=None, description="What a complaint about style became.")
+
+
+class Complaints:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._shelf = Shelf(store.db, None, "case-requests", CaseRequest)
+
+    def for_weakness(self, weakness: Weakness) -> CaseRequest:
+        """Store the request for a weakness that has turns and no suites. Run `CaseWritingWorkflow` on it.
+
+        The same turns with the same corrections give the same request, however it ended, unless it failed.
+        """
+        turns = sorted(set(weakness.turns))[-MAX_TURNS:]
+        return self._ask(self._basis(turns), ("failed",), turns=turns, weakness=weakness)
+
+    def for_turns(self, turns: Sequence[str]) -> CaseRequest:
+        """By the owner's hand, so what could not be written before is tried again."""
+        if len(chosen := sorted(set(turns))) > MAX_TURNS:
+            raise BadInput(f"That is {len(chosen):,} turns. Give at most {MAX_TURNS}.")
+        for turn in chosen:
+            if why := self.why_unfit(turn):
+                raise BadInput(f"{why} Ask it again yourself, in one message, and give that turn.")
+        return self._ask(self._basis(chosen), ("failed", "unwritable"), turns=chosen)
+
+    def for_suite(self, suite: str) -> CaseRequest:
+        return self._ask(f"suite {suite}", ("failed", "unwritable", "written"), widens=suite)
+
+    def suite_for(self, turn: str) -> str | None:
+        """The suite that was written for a live turn, unless the owner has removed it."""
+        return self.suites().get(turn)
+
+    def suites(self) -> dict[str, str]:
+        """`suite_for`, for every turn at once."""
+        return {turn: each.suite for each in self.all() if each.suite for turn in each.turns}
+
+    def get(self, request_id: str) -> CaseRequest:
+        if (request := self._shelf.get(request_id)) is None:
+            raise BadInput(f"There is no request for cases {request_id!r}. `pawl suite review` lists them.")
+        return self._as_it_stands(request)
+
+    def all(self) -> list[CaseRequest]:
+        """Oldest first."""
+        return sorted(map(self._as_it_stands, self._shelf.all().values()), key=lambda each: each.requested_at)
+
+    def cost_usd(self, request_id: str) -> float:
+        payloads = (event.payload for event in self._store.record.read(request_id))
+        return sum(each.cost_usd for each in payloads if isinstance(each, ModelCalled))
+
+    def advance(self, request_id: str, reason: str, **fields: Any) -> CaseRequest:
+        """One that has ended is returned as it is."""
+        store = self._store
+        with store.db.transaction():
+            if (request := self.get(request_id)).state == "writing":
+                request = request.model_copy(update={**fields, "reason": store.vault.scrub(reason)})
+                self._shelf.put(request.id, request)
+                if request.state != "writing":
+                    store.record.append(
+                        request.id, CasesConcluded(state=request.state, reason=request.reason)
+                    )
+                    store.record.anchor(request.id)
+        return request
+
+    def why_unfit(self, turn: str) -> str | None:
+        """Why a turn's message cannot become a case or a goal, if it cannot."""
+        message = self._store.turns.message(turn)
+        if not message.sender.has_authority:
+            return "Only a message that is known to be the owner's own can become a case."
+        return "A message that came with files cannot become a case." if message.files else None
+
+    def read(self, turns: Sequence[str]) -> list[Complaint]:
+        """Newest first, without the turns that are unfit."""
+        fit = [self._store.turns.received(turn) for turn in turns if not self.why_unfit(turn)]
+        return [
+            Complaint(turn=event.id, request=message.text, remark=self._remark(event))
+            for event, message in sorted(fit, key=lambda pair: pair[0].id, reverse=True)
+        ]
+
+    def _remark(self, received: Event) -> str | None:
+        record, stream = self._store.record, received.stream
+        for event in record.latest(stream, ["feedback_given"], limit=1000, after=received.seq):
+            given = event.payload
+            assert isinstance(given, FeedbackGiven)
+            if given.turn == received.id and (given.correction or given.rating == "up"):
+                return given.correction
+        if (answered := record.find(stream, f"{received.id}:end")) is None:
+            return None
+        later = record.latest(stream, ["message_received"], 200, answered.seq + 200, after=received.seq)
+        if not later or later[-1].seq < answered.seq or later[-1].at - answered.at > reactions.WITHIN:
+            return None
+        following = self._store.turns.message(later[-1].id)
+        objects = reactions.reaction(following.text, []) == "correction" or _OBJECTION.match(following.text)
+        return following.text if objects and following.sender.has_authority else None
+
+    def _basis(self, turns: list[str]) -> str:
+        return digest(canonical([turns, [each.remark for each in self.read(turns)]]))
+
+    def _ask(self, basis: str, again_after: tuple[State, ...], **fields: Any) -> CaseRequest:
+        record = self._store.record
+        with self._store.db.transaction():
+            earlier = [each for each in self.all() if each.basis == basis]
+            if earlier and earlier[-1].state not in again_after:
+                return earlier[-1]
+            request = CaseRequest(
+                id=f"cases-{new_id()[-12:]}", requested_at=datetime.now(UTC), basis=basis, **fields
+            )
+            self._shelf.put(request.id, request)
+            record.open_stream(request.id, "sealed")
+            record.append(request.id, CasesRequested(turns=request.turns, widens=request.widens))
+            record.anchor(request.id)
+        return request
+
+    def _as_it_stands(self, request: CaseRequest) -> CaseRequest:
+        if request.suite is None or self._store.db.row(
+            select(suite_cases.c.suite).where(suite_cases.c.suite == request.suite).limit(1)
+        ):
+            return request
+        gone = {"state": "unwritable", "suite": None, "reason": "The owner removed its suite."}
+        return request.model_copy(update=gone)
