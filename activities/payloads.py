@@ -37,6 +37,7 @@ class ChangeRef(BaseModel, frozen=True):
 
 class QueuedChange(ChangeRef, frozen=True):
     own_source: bool = False
+    trains: bool = False
 
 
 class Standing(BaseModel, frozen=True):
@@ -48,7 +49,7 @@ class Standing(BaseModel, frozen=True):
     paths: list[str] = []
     candidate: str | None = None
     held_back: bool = False
-    """An adoption did not happen, for another cause than a stale base."""
+    """An adoption did not happen, for another cause than a stale base. Or training is to go on."""
     on_probation: bool = False
 
     @classmethod

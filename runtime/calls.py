@@ -59,6 +59,8 @@ class Round:
     used: Used
     first_round: int = 0
     """Of this version's attempt. Later than 0 if the turn was handed over to it."""
+    until: int | None = None
+    """For a look back at a finished round: the history stops short of this position."""
 
     @cached_property
     def sender(self) -> Sender:

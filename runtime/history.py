@@ -104,6 +104,8 @@ class History:
     def _newest_first(
         self, kinds: Sequence[str], size: int, before: int | None = None, after: int = 0
     ) -> Iterator[Event]:
+        if (until := self._round.until) is not None:
+            before = until if before is None else min(before, until)
         for page in self.lineage.pages(kinds, size, before, max(after, self._floor)):
             turns = {event.payload.turn for event in page if isinstance(event.payload, _OF_A_ROUND)}
             handovers = self._store.turns.handovers(page[0].stream, turns) if turns else {}

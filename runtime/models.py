@@ -13,6 +13,7 @@ from substrate.errors import ModelError, ModelRejected, SpendRefused
 from substrate.events import ModelCalled
 from substrate.messages import ModelRequest, ModelResponse, ToolUse, Usage
 from substrate.spend import Price, Purpose
+from substrate.weights import Base
 
 PROVIDER_PREAMBLE_TOKENS = 1000
 """Room for what a provider adds to a prompt, such as its instructions on tool use."""
@@ -42,6 +43,8 @@ class Model:
     weight: float = 1
     """Its price, as a multiple of the main model's."""
     health: Health = field(default_factory=Health, compare=False)
+    base: Base | None = None
+    """Set if it can be given an adapter."""
 
     @property
     def label(self) -> str:

@@ -48,7 +48,7 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
         if round_ - max(last_progress(events) + 1, first_round) >= most:
             remedy = "It kept getting the same results. Have it check on a schedule"
             raise CeilingReached("rounds_without_progress", most, remedy)
-        ending = await _run_loop(Broker(runtime, scope, version, turn, round_, used, first_round))
+        ending = await run_loop(Broker(runtime, scope, version, turn, round_, used, first_round))
     except CeilingReached as reached:
         ending = TurnFailed(turn=turn, cause="ceiling", reason=str(reached))
     except Stopped:
@@ -85,7 +85,8 @@ def _on_guests_path(path: str) -> bool:
     return on_loop_path(path) and not path.startswith(("skills/", "prompts/notes/"))
 
 
-async def _run_loop(broker: Broker) -> Ending | None:
+async def run_loop(broker: Broker) -> Ending | None:
+    """The harness's part of a round. The ending is not recorded."""
     runtime, ceilings = broker.runtime, broker.runtime.ceilings
     view, keep = ("guest", _on_guests_path) if broker.sender.is_guest else ("loop", on_loop_path)
     source = runtime.store.versions.checkout(broker.version, view, keep)

@@ -14,6 +14,8 @@ _NETWORK = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy"),
     *("no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
+DOWNLOADS = (*_NETWORK, "HF_HOME", "HF_ENDPOINT", "HF_HUB_*", "HF_XET_*")
+"""How a model is fetched from Hugging Face."""
 GIT_TRANSPORT = (
     *_NETWORK,
     *("GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "GIT_PROXY_*", "GIT_CONFIG_*", "GIT_ALLOW_PROTOCOL"),

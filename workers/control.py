@@ -109,8 +109,9 @@ class TemporalControl:
             )
 
     def _queued(self, change_id: str) -> QueuedChange:
-        own_source = self._store.changes.get(change_id).own_source is not None
-        return QueuedChange(change=change_id, own_source=own_source)
+        change = self._store.changes.get(change_id)
+        own_source, trains = change.own_source is not None, change.surface == "weights"
+        return QueuedChange(change=change_id, own_source=own_source, trains=trains)
 
     async def wake_change(self, change_id: str) -> None:
         for workflow_id in (change_id, part_of(change_id, "canary")):

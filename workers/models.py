@@ -37,6 +37,7 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
         max_tokens=server.max_tokens,
         context_tokens=server.context_tokens,
         meter=meter,
+        base=settings.base,
     )
 
 

@@ -16,6 +16,7 @@ from evals.settings import GateSettings
 from runtime.ceilings import Ceilings
 from runtime.endpoints import MAIN
 from runtime.local.catalog import DEFAULT_MODEL as DEFAULT_LOCAL_MODEL
+from runtime.local.catalog import identity
 from sandbox.protocol import DEFAULT_IMAGE, Sandbox
 from sandbox.select import open_sandbox
 from substrate.encoding import decode_text
@@ -25,6 +26,7 @@ from substrate.policy import Policy
 from substrate.schedules.settings import SchedulerSettings
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
 from substrate.watches import CanarySettings
+from substrate.weights import Base, WeightsSettings
 from workers.export_settings import ExportSettings
 from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
 
@@ -67,6 +69,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     export: ExportSettings = Field(default=ExportSettings(), exclude=True)
     gate: GateSettings = GateSettings()
     canary: CanarySettings = CanarySettings()
+    weights: WeightsSettings = WeightsSettings()
     limits: Ceilings = Ceilings()
     policy: Policy = Policy()
     scheduler: SchedulerSettings = SchedulerSettings()
@@ -88,6 +91,14 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         """The name of the embedded model, if `model` is `local` or `local:NAME`."""
         kind, _, name = self.model.partition(":")
         return (name or DEFAULT_LOCAL_MODEL) if kind == "local" else None
+
+    @property
+    def base(self) -> Base | None:
+        """The main model, if it can be given an adapter."""
+        if not (self.local_model or self.weights.vllm):
+            return None
+        name = self.local_model or self.weights.base or self.model
+        return Base(name=name, id=identity(name), embedded=bool(self.local_model))
 
     @field_validator("models")
     @classmethod

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from substrate.environment import GIT_TRANSPORT, inherited
+from substrate.environment import DOWNLOADS, GIT_TRANSPORT, inherited
 from substrate.home import Home
 from workers.processes import ProcessId, Service, is_ready
 
@@ -24,7 +24,7 @@ MAX_LOG_BYTES = 10_000_000
 _SETTINGS = (
     *GIT_TRANSPORT,
     *("PYTHON*", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
-    *("HF_HOME", "HF_ENDPOINT", "HF_HUB_*", "HF_XET_*", "OMP_*", "GOMP_*"),
+    *(*DOWNLOADS, "OMP_*", "GOMP_*", "CUDA_VISIBLE_DEVICES"),
 )
 """Those of the libraries that Pawl's own processes use."""
 

@@ -13,6 +13,7 @@ from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
 from activities.schedules import ScheduleActivities
+from activities.train import TrainActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
 from runtime.context import Runtime
@@ -74,6 +75,7 @@ def make_worker(
 ) -> Worker:
     turn = TurnActivities(runtime, control)
     propose = ProposeActivities(runtime, settings.policy, settings.gate)
+    train = TrainActivities(runtime, settings.gate, settings.weights)
     build = BuildActivities(runtime, settings.policy)
     own_source = OwnSourceActivities(runtime, settings.policy)
     trial = TrialActivities(runtime, settings.gate)
@@ -90,6 +92,8 @@ def make_worker(
             ScheduleActivities(runtime, control).fire_task,
             propose.plan_baseline,
             propose.propose,
+            train.plan_practice,
+            train.train,
             build.build,
             own_source.propose_source,
             own_source.commit_source,

@@ -49,7 +49,7 @@ class ChangeQueueWorkflow:
         try:
             child = await workflow.start_child_workflow(
                 OwnSourceWorkflow.run if change.own_source else ImprovementWorkflow.run,
-                ChangeRef(change=change.change),
+                change,
                 id=change.change,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 # A change that waits for approval has to outlive this run's continue-as-new.

@@ -13,8 +13,9 @@ with workflow.unsafe.imports_passed_through():
     from activities.build import BuildActivities
     from activities.canary import CanaryActivities
     from activities.fixed_point import FixedPointActivities
-    from activities.payloads import ChangeRef, RunRef, Standing
+    from activities.payloads import QueuedChange, RunRef, Standing
     from activities.propose import ProposeActivities
+    from activities.train import TrainActivities
     from activities.trial import TrialActivities
     from workflows.options import part_of
 
@@ -29,11 +30,12 @@ RECHECK = timedelta(days=1)
 @workflow.defn
 class ImprovementWorkflow(ChangeSteps):
     @workflow.run
-    async def run(self, change: ChangeRef) -> Standing:
+    async def run(self, change: QueuedChange) -> Standing:
         return await self._to_the_end(self._steps)
 
     async def _steps(self) -> None:
-        going = await self._propose()
+        # No history from before training has `trains` in its input, so this needs no patch.
+        going = await (self._train() if self._trains else self._propose())
         # A second pass happens only if the incumbent moved meanwhile: rebase, and test again.
         while going and await self._build():
             await self._test()
@@ -50,6 +52,14 @@ class ImprovementWorkflow(ChangeSteps):
         going = await self._step(BuildActivities.build, "Build")
         if going and self._standing.tier == "high" and self._graded:
             return await self._step(FixedPointActivities.check_fixed_point, "Check the fixed point")
+        return going
+
+    async def _train(self) -> bool:
+        while practice := await self._activity(TrainActivities.plan_practice, "Plan the practice run"):
+            await self._child(EvaluationWorkflow.run, practice, "Find practice episodes that pass")
+        going = await self._step(TrainActivities.train, "Train an adapter")
+        while going and self._standing.held_back:
+            going = await self._step(TrainActivities.train, "Go on training")
         return going
 
     async def _test(self) -> None:

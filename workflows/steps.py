@@ -16,7 +16,7 @@ from temporalio.exceptions import (
 
 with workflow.unsafe.imports_passed_through():
     from activities.adopt import AdoptActivities
-    from activities.payloads import ChangeRef, Ending, Look, Standing
+    from activities.payloads import ChangeRef, Ending, Look, QueuedChange, Standing
     from substrate.changes import OPEN, State
     from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of
     from workflows.search import publish
@@ -29,9 +29,10 @@ WHILE_PAUSED = timedelta(hours=1)
 
 class ChangeSteps(Wakeable):
     @workflow.init
-    def __init__(self, change: ChangeRef) -> None:
+    def __init__(self, change: QueuedChange) -> None:
         super().__init__()
-        self._change, self._standing, self._searchable = change, Standing(), False
+        self._change, self._standing, self._searchable = ChangeRef(change=change.change), Standing(), False
+        self._trains = change.trains
 
     @property
     def _graded(self) -> bool:

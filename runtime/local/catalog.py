@@ -57,6 +57,11 @@ def is_gguf(name: str) -> bool:
     return name.lower().endswith(".gguf")
 
 
+def identity(name: str) -> str:
+    """Tells one model from another, also when the weights in a folder are replaced."""
+    return gguf_path(name).stem.rpartition("-")[0] if is_folder(name) else name
+
+
 def gguf_path(name: str) -> Path:
     """Where the file that llama.cpp loads is, or will be once `name` is prepared."""
     path = Path(name).expanduser()

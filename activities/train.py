@@ -1,0 +1,141 @@
+"""Train: in place of a proposal, an adapter is trained and `weights.toml` is made to name it."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from temporalio import activity
+
+from activities import training_data
+from activities.payloads import ChangeRef, RunRef, Standing
+from evals import plans, results
+from evals.catalogue import Catalogue
+from evals.evaluations import Evaluation
+from evals.settings import GateSettings
+from runtime.context import Runtime
+from runtime.training import why_unavailable
+from runtime.training.job import OUTCOME_FILE, Job, Outcome
+from runtime.training.launch import training
+from substrate import weights
+from substrate.changes import OPEN, Change
+from substrate.trees import Snapshot
+from substrate.weights import Adapters, WeightsSettings
+
+LOOK_SECONDS = 0.5
+STRETCH_SECONDS = 4 * 3600
+"""Within an activity's time limit. The next one goes on from the checkpoint."""
+
+
+def too_little(least: int) -> str:
+    """Without the count: the agent reads this, and sealed cases have a part in it."""
+    return (
+        f"There is too little to train on: it takes {least} examples (`weights.min_examples`). Rate good replies "
+        "with `pawl feedback TURN up`, or add cases of which the agent passes some."
+    )
+
+
+@dataclass(frozen=True)
+class TrainActivities:
+    runtime: Runtime
+    gate: GateSettings
+    settings: WeightsSettings
+
+    @activity.defn
+    async def plan_practice(self, ref: ChangeRef) -> RunRef | None:
+        """The next try at the practice cases, if one is due."""
+        store = self.runtime.store
+        change = store.changes.get(ref.change)
+        if change.proposal or change.state not in OPEN or self._refused(change):
+            return None
+        base, catalogue = change.base or store.incumbent(), Catalogue.of(self.runtime, self.gate)
+        change = store.changes.advance(
+            change.id,
+            step="propose",
+            base=base,
+            suites=catalogue.resolve(change.suites, change.tags),
+            reason="Running practice cases, to learn from those that pass.",
+        )
+        practice = (await catalogue.select(change.suites, change.tags)).practice[: self.gate.practice_cases]
+        times = training_data.times_run(store, base)
+        for take in range(self.settings.takes):
+            run = f"{change.id}/practice-{take + 1}"
+            # Those that passed run again too. Retrying only failures would flatter the incumbent's kept results.
+            if due := [case for case in practice if times.get(case, 0) <= take]:
+                plans.save(store, run, Evaluation(version=base, cases=due))
+                if results.count(store, run) < len(plans.load(store, run, Evaluation).cases):
+                    return RunRef(run=run, change=change.id)
+        return None
+
+    @activity.defn
+    async def train(self, ref: ChangeRef) -> Standing:
+        """Held back if it has stopped short, as for a pause, and is to be called again."""
+        store = self.runtime.store
+        change = store.changes.get(ref.change)
+        if change.state in OPEN and not change.proposal and not self._refused(change):
+            store.changes.advance(change.id, paused=False, reason="Gathering examples to train on.")
+            job, folder = await self._job(change), store.workspaces.scratch(f"{change.id}/training")
+            if len(job.examples) < job.min_examples:
+                store.changes.conclude(change.id, "rejected", too_little(job.min_examples))
+            elif await self._fit(change, job, folder):
+                await asyncio.to_thread(self._propose, change, job, folder)
+        change = store.changes.get(ref.change)
+        return Standing.of(change, held_back=not change.proposal)
+
+    def _refused(self, change: Change) -> bool:
+        if why := why_unavailable(self.runtime.model.base):
+            self.runtime.store.changes.conclude(change.id, "rejected", why)
+        return bool(why)
+
+    async def _job(self, change: Change) -> Job:
+        """Other suites count too: the adapter replaces the one before, and must keep what that had learnt."""
+        assert change.base and self.runtime.model.base
+        catalogue = Catalogue.of(self.runtime, self.gate)
+        claimed = await catalogue.select(change.suites, change.tags)
+        others = await catalogue.select(catalogue.names())
+        practice = list(dict.fromkeys(claimed.practice + others.practice))
+        found = await asyncio.to_thread(training_data.sources, self.runtime.store, change.base, practice)
+        return Job(
+            base=self.runtime.model.base,
+            recipe=self.settings.recipe,
+            min_examples=self.settings.min_examples,
+            examples=await training_data.examples(self.runtime, found, self.settings.max_examples),
+        )
+
+    async def _fit(self, change: Change, job: Job, folder: Path) -> bool:
+        store, until = self.runtime.store, time.monotonic() + STRETCH_SECONDS
+        log = store.home.logs / "training.log"
+        async with training(job, folder, log, give_way=change.origin != "owner") as trainer:
+            while not await trainer.has_finished(LOOK_SECONDS):
+                reason = f"Training an adapter: {int(trainer.done * 10) * 10}% done."
+                if change.reason != reason:
+                    store.changes.advance(change.id, reason=reason)
+                change = store.changes.get(change.id)
+                if change.state not in OPEN or store.controls.paused() or time.monotonic() > until:
+                    return False
+        return True
+
+    def _propose(self, change: Change, job: Job, folder: Path) -> None:
+        assert change.base
+        store, outcome = self.runtime.store, Outcome.model_validate_json((folder / OUTCOME_FILE).read_bytes())
+        used = [job.examples[index] for index in outcome.used]
+        tensors, origin = (folder / weights.TENSORS_FILE).read_bytes(), store.versions.tree(change.base)
+        with store.db.transaction():
+            if (change := store.changes.get(change.id)).proposal or change.state not in OPEN:
+                return
+            adapter = Adapters(store.artifacts).add(
+                tensors,
+                base=job.base,
+                revision=outcome.revision,
+                config=json.loads((folder / weights.CONFIG_FILE).read_bytes()),
+                recipe=job.recipe,
+                change=change.id,
+                trained_at=datetime.now(UTC),
+                turns=list(dict.fromkeys(each.source for each in used if each.kind == "turn")),
+                episodes=list(dict.fromkeys(each.source for each in used if each.kind == "episode")),
+                losses=outcome.losses,
+            )
+            edited = Snapshot(files={**origin, weights.PATH: weights.naming(adapter)})
+            store.changes.propose(change.id, origin, edited)

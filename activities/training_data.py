@@ -1,0 +1,200 @@
+"""What an adapter may learn from: turns that the owner accepted, and practice episodes that passed.
+
+Weights forget nothing and can repeat whatever they saw, so a doubt leaves the whole turn out.
+"""
+
+import asyncio
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from evals import suites
+from evals.cases import Case, normalise
+from evals.episodes import TURN
+from evals.fixtures import builtins_for
+from evals.results import Episode
+from runtime.builtin import episode_builtins, memory
+from runtime.context import Runtime, Scope
+from runtime.training.job import Example
+from runtime.training.retrace import retrace
+from substrate import schema
+from substrate.events import Event, FeedbackGiven, Replied, ToolStarted, TurnStarted
+from substrate.lineage import Lineage
+from substrate.messages import Message, Text, ToolResult, ToolUse
+from substrate.store import Store
+
+SHORTEST_QUOTE = 12
+"""A shorter question counts only as a whole message: it can turn up anywhere by chance."""
+TURNS_IN_VIEW = 500
+
+
+@dataclass(frozen=True)
+class Source:
+    stream: str
+    turn: str
+    case: str | None = None
+
+
+def sources(store: Store, version: str, practice: Sequence[str]) -> list[Source]:
+    """One of each kind in turn, so that a limit cuts neither out."""
+    pairs = itertools.zip_longest(_accepted(store), _passed(store, version, practice))
+    return [source for pair in pairs for source in pair if source]
+
+
+async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list[Example]:
+    sealed, gathered = await asyncio.to_thread(_Sealed, runtime.store), list[Example]()
+    for source in found:
+        if len(gathered) >= most:
+            break
+        made = await _examples(runtime, source)
+        if not await asyncio.to_thread(any, map(sealed.shows_in, made)):
+            gathered += made
+    return gathered[:most]
+
+
+def times_run(store: Store, version: str) -> dict[str, int]:
+    case = schema.episodes.c.case_id
+    query = select(case, func.count()).where(schema.episodes.c.version == version).group_by(case)
+    return {row[0]: row[1] for row in store.db.rows(query)}
+
+
+def _accepted(store: Store) -> Iterator[Source]:
+    """Newest first. A turn's last rating counts, and one that comes with a correction is no acceptance."""
+    events, seen = schema.events.c, set()
+    for row in store.db.rows(
+        select(events.id).where(events.kind == "feedback_given").order_by(events.id.desc())
+    ):
+        event = store.record.get(row.id)
+        if event is None or not isinstance(rated := event.payload, FeedbackGiven) or rated.turn in seen:
+            continue
+        seen.add(rated.turn)
+        started = store.turns.started(event.stream, rated.turn)
+        if rated.rating == "up" and not rated.correction and started and not _had_a_guest(store, started):
+            yield Source(event.stream, rated.turn)
+
+
+def _had_a_guest(store: Store, started: Event) -> bool:
+    """In this turn, or in one before it: a fork of a guest's conversation holds the guest's words."""
+    lineage = Lineage(store.record, started.stream)
+    pages = lineage.pages(["turn_started"], TURNS_IN_VIEW, before=lineage.position(started) + 1)
+    turns = (event.payload for page in pages for event in page)
+    return any(isinstance(turn, TurnStarted) and turn.sender.is_guest for turn in turns)
+
+
+def _passed(store: Store, version: str, practice: Sequence[str]) -> Iterator[Source]:
+    """For each case, the cheapest. One that ran while its case was still sealed stays sealed."""
+    query = (
+        select(schema.episodes.c.body)
+        .join(schema.cases)
+        .where(schema.episodes.c.version == version, ~schema.cases.c.sealed)
+    )
+    passed = defaultdict(list)
+    for row in store.db.rows(query):
+        if (episode := Episode.model_validate_json(row.body)).passed:
+            passed[episode.case].append(episode)
+    scope = select(schema.streams.c.scope)
+    for case in practice:
+        for episode in sorted(passed[case], key=lambda each: (each.effort, each.stream)):
+            if store.db.value(scope.where(schema.streams.c.id == episode.stream)) == "practice":
+                yield Source(episode.stream, TURN, case)
+                break
+
+
+async def _examples(runtime: Runtime, source: Source) -> list[Example]:
+    store = runtime.store
+    if (found := _whole_turn(store, source)) is None:
+        return []
+    started, *events = found
+    for payload in (event.payload for event in events):
+        # The owner may have a note forgotten, and a reply that rests on one looks made up without it.
+        recalled = isinstance(payload, ToolStarted) and payload.name == memory.RECALL.name
+        if recalled or payload.kind in ("recalled_for_turn", "turn_handed_over"):
+            return []
+    tools = (
+        builtins_for(store, suites.load(store, source.case)[0]) if source.case else episode_builtins(store)
+    )
+    calls = await retrace(runtime, Scope(source.stream, store.home.workspace, tools), started, events)
+    hidden = store.vault.hidden()  # A secret may have been set after the turn.
+    return [
+        Example(
+            kind="episode" if source.case else "turn",
+            source=source.stream if source.case else source.turn,
+            request=hidden.scrub_data(request),
+            answer=hidden.scrub_data(Message(role="assistant", content=blocks)),
+        )
+        for request, response in calls
+        if response.stop in ("done", "tool_use")
+        and (blocks := [block for block in response.content if isinstance(block, Text | ToolUse)])
+    ]
+
+
+def _whole_turn(store: Store, source: Source) -> list[Event] | None:
+    """From its start to its reply. None if it failed, or if anything of it has been erased."""
+    started, ended = (store.record.find(source.stream, f"{source.turn}:{end}") for end in ("start", "end"))
+    if not (started and ended and isinstance(ended.payload, Replied)):
+        return None
+    if source.case is None and store.record.get(source.turn) is None:
+        return None
+    events = [each for each in store.record.read(source.stream, started.seq - 1) if each.seq <= ended.seq]
+    return events if len(events) == ended.seq - started.seq + 1 else None
+
+
+class _Sealed:
+    """The owner may have asked a sealed case's question in chat, in those words or in others."""
+
+    def __init__(self, store: Store) -> None:
+        rows = store.db.rows(select(schema.cases.c.body).where(schema.cases.c.sealed))
+        cases = [Case.model_validate_json(row.body) for row in rows]
+        self._quotes: dict[str, list[str]] = defaultdict(list)
+        self._wordings: set[str] = set()
+        self._targets: dict[str, set[str]] = defaultdict(set)
+        for case in (*cases, *(case.twin for case in cases if case.twin)):
+            if len(question := _words(case.input)) >= SHORTEST_QUOTE:
+                self._quotes[max(question.split(), key=len)].append(question)
+            self._wordings.add(_wording(case.input))
+            if case.target and len(re.findall(r"\d", case.target)) >= 2:
+                self._targets[_figures(case.input)].add(_words(case.target))
+
+    def shows_in(self, example: Example) -> bool:
+        said = [
+            _text(block) for each in (*example.request.messages, example.answer) for block in each.content
+        ]
+        whole = _words(" ".join(said))
+        if any(quote in whole for word in set(whole.split()) for quote in self._quotes.get(word, ())):
+            return True
+        asked = (block for each in example.request.messages if each.role == "user" for block in each.content)
+        return any(
+            _wording(block.text) in self._wordings
+            or any(target in whole for target in self._targets.get(_figures(block.text), ()))
+            for block in asked
+            if isinstance(block, Text) and block.text.strip()
+        )
+
+
+def _text(block: object) -> str:
+    match block:
+        case Text():
+            return block.text
+        case ToolResult():
+            return block.content
+        case ToolUse():
+            return " ".join(map(str, block.input.values()))
+    return ""
+
+
+def _words(text: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=\d),(?=\d)", "", normalise(text)))
+    return f" {' '.join(words)} "
+
+
+def _wording(question: str) -> str:
+    """The two halves of `Case.facts`, which tells rewordings, for a question whose answer is not known."""
+    return Case.model_construct(input=question, target="any").facts
+
+
+def _figures(question: str) -> str:
+    return Case.model_construct(input=question, target="00").facts

@@ -1,0 +1,24 @@
+"""Training a LoRA adapter. This module needs none of the `train` extra; the trainer is a process of its own."""
+
+from importlib.util import find_spec
+
+from runtime.local import catalog
+from substrate.weights import Base
+
+LIBRARIES = ("peft", "safetensors", "torch", "transformers")
+
+
+def why_unavailable(base: Base | None) -> str | None:
+    """None if an adapter can be trained and served here. `base` is `Model.base`, or `Settings.base`."""
+    if base is None:
+        return (
+            "The model is hosted, or on a server that takes no adapters, so its weights cannot be changed. "
+            "Set PAWL_MODEL=local, or `weights.vllm = true` if vLLM serves it."
+        )
+    if catalog.is_gguf(base.name):
+        return "A .gguf file cannot be trained. Name the checkpoint that it was made from: PAWL_MODEL=local:ORG/NAME."
+    missing = [library for library in LIBRARIES if find_spec(library) is None]
+    if missing := missing + (catalog.missing_libraries() if base.embedded else []):
+        extras = "local,train" if base.embedded else "train"
+        return f"Training needs {', '.join(missing)}. In Pawl's folder, run: pip install '.[{extras}]'"
+    return None

@@ -1,0 +1,60 @@
+"""The requests of a finished turn. The record holds only their digests, so its harness is asked to make them again.
+
+Each round is shown the history as it stood then, and gets the recorded results. No model or tool runs, and
+nothing is written.
+"""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from runtime.broker import Broker
+from runtime.calls import Used
+from runtime.ceilings import CeilingReached
+from runtime.context import Runtime, Scope
+from runtime.protocol import CallModel, CallTool, Compact, Recall, Request
+from runtime.round import run_loop
+from substrate.events import Event, ModelCalled, TurnStarted
+from substrate.lineage import Lineage
+from substrate.messages import ModelRequest, ModelResponse
+
+Call = tuple[ModelRequest, ModelResponse]
+
+
+class _NotRecorded(Exception):
+    pass
+
+
+@dataclass
+class _Retracer(Broker):
+    made: list[Call] = field(default_factory=list)
+
+    async def serve(self, call: Request) -> Any:
+        key = f"{self.turn}:{self.round}:{call.op}:{self._calls[call.op] + 1}"
+        match call:
+            case Recall() | Compact() if self.find(key) is None:
+                self._calls[call.op] += 1
+                return "" if isinstance(call, Recall) else None
+            case CallTool() if self.find(f"{key}:result") is None:
+                raise _NotRecorded
+            case CallModel():
+                if not isinstance(recorded := self.find(key), ModelCalled):
+                    raise _NotRecorded
+                self.made.append((call.request, recorded.response))
+        return await super().serve(call)
+
+
+async def retrace(runtime: Runtime, scope: Scope, started: Event, events: list[Event]) -> list[Call]:
+    """`events` are those of the turn's rounds. Empty if the harness no longer makes the same calls."""
+    assert isinstance(started.payload, TurnStarted)
+    version, turn = started.payload.version, started.payload.turn
+    lineage, made = Lineage(runtime.store.record, scope.stream), []
+    calls = [each.payload for each in events if isinstance(each.payload, ModelCalled)]
+    calls = [call for call in calls if not call.for_summary]
+    for round_ in dict.fromkeys(call.round for call in calls):
+        first = next(each for each in events if getattr(each.payload, "round", None) == round_)
+        broker = _Retracer(runtime, scope, version, turn, round_, Used(), until=lineage.position(first))
+        with contextlib.suppress(_NotRecorded, CeilingReached):
+            await run_loop(broker)
+        made += broker.made
+    return made if len(made) == len(calls) else []
