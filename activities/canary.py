@@ -53,7 +53,8 @@ class CanaryActivities:
         """An owner who has set Pawl to propose only is asked before a candidate answers anyone."""
         store = self.runtime.store
         with store.db.transaction():
-            if self._is_due(store.changes.get(ref.change)) and not self.policy.propose_only:
+            change = store.changes.get(ref.change)
+            if self._is_due(change) and not (self.policy.propose_only or change.to_confirm):
                 store.changes.advance(ref.change, step="canary", state="canary")
                 self._claim(ref.change)
             return Standing.of(store.changes.get(ref.change))

@@ -40,6 +40,10 @@ class Selection:
         """The cases that can count as proof."""
         return self._evidence(sealed=True)
 
+    @property
+    def model_labelled(self) -> set[str]:
+        return {member.case for member in self.members if member.model_labelled}
+
     def _evidence(self, *, sealed: bool) -> list[str]:
         one_for_each: dict[str, str] = {}
         for member in self.members:

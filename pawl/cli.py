@@ -11,6 +11,7 @@ import typer
 
 from pawl.commands import (
     actions,
+    cases,
     changes,
     channels,
     controls,
@@ -65,6 +66,7 @@ for group in (
     versions,
 ):
     app.add_typer(group.app)
+suites.suite_app.add_typer(cases.app)
 
 
 def main() -> None:

@@ -67,6 +67,13 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
     }
     tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
     rows = [(name, _tally(tally)) for name, tally in tallies.items() if tally and tally.cases]
+    if evidence.model_labelled:
+        rows.append(
+            (
+                "Labels",
+                f"{evidence.model_labelled:,} of the sealed cases that it drew from are model-labelled",
+            )
+        )
     if evidence.threshold:
         rows.append(("Evidence", f"e-value {evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"))
     if evidence.more_cases:

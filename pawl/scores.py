@@ -63,7 +63,7 @@ class Scores:
         for failure in shown:
             lines += [
                 "",
-                f"Failed:  {shorten(failure['input'], 200)}",
+                f"Failed:  {shorten(failure['input'], 200)}{' (model-labelled)' * failure['model_labelled']}",
                 f"  Reply: {shorten(failure['reply'], 200)}",
             ]
             lines.append(f"  Why:   {shorten(failure['why'], 200)}")
@@ -105,6 +105,7 @@ class Scores:
 
     def _failure(self, member: Member) -> dict[str, Any]:
         known = {"case": member.case, "id": member.label, "suite": member.suite, "sealed": member.sealed}
+        known["model_labelled"] = member.model_labelled
         if member.sealed and not self.show_sealed:
             return {**known, "why": HIDDEN}
         episode = self.episodes[member.case]

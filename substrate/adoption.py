@@ -110,7 +110,7 @@ def why_ask(store: Store, change: Change, *, propose_only: bool = False) -> str 
         return None
     if change.approval:
         return "Its approval expired unused."
-    if change.needs_a_tap:
+    if change.needs_a_tap or change.to_confirm:
         return "Only the owner can confirm it."
     reasons = []
     if propose_only:

@@ -70,6 +70,7 @@ class Evidence(BaseModel, frozen=True):
     cost_ratio: float | None = Field(
         default=None, description="Candidate over incumbent, in weighted tokens."
     )
+    model_labelled: int = Field(default=0, description="Of the sealed cases that the trial drew from.")
     notes: list[str] = []
 
 
@@ -97,6 +98,9 @@ class Change(BaseModel, frozen=True):
     tags: list[str] = []
     weakness: Weakness | None = Field(default=None, description="What it sets out to fix, as it stood then.")
     surface: Surface | None = Field(default=None, description="None leaves the choice to the proposer.")
+    to_confirm: bool = Field(
+        default=False, description="Pawl took a remark for a request. The owner has to agree."
+    )
     state: State = "running"
     step: Step = "queued"
     paused: bool = Field(default=False, description="Waiting for the spend cap, or for `pawl resume`.")

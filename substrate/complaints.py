@@ -23,6 +23,7 @@ State = Literal["writing", "written", "style", "unwritable", "failed"]
 """`unwritable`: no checkable cases could be written. `failed`: an outage or a cap, so another try may do."""
 
 MAX_TURNS = 20
+LOOKED_BACK = 200
 _OBJECTION = re.compile(r"\W*(?:no|nope|actually|too|(?:it|that)\W?(?:s|is|was|should be))\b", re.IGNORECASE)
 
 
@@ -73,6 +74,25 @@ class Complaints:
 
     def for_suite(self, suite: str) -> CaseRequest:
         return self._ask(f"suite {suite}", ("failed", "unwritable", "written"), widens=suite)
+
+    def newest(self) -> str:
+        """The last turn that the owner rated down or corrected."""
+        for turn in self._store.traffic.newest_turns(LOOKED_BACK):
+            served = self._store.traffic.of(turn)
+            rating = served.rating if served else None
+            if rating != "up" and any(each.remark or rating for each in self.read([turn])):
+                return turn
+        raise BadInput(
+            f"None of the last {LOOKED_BACK} turns was rated down or corrected. Give a turn's id, or run "
+            "`pawl feedback TURN down` first."
+        )
+
+    def what_next(self, turn: str) -> str:
+        """For the owner, who has just rated the turn down."""
+        return self.why_unfit(turn) or (
+            f"`pawl suite write {turn}` turns it into cases that a fix can be proved on, or into a note if it is "
+            "about style. With initiative on, Pawl does that by itself."
+        )
 
     def suite_for(self, turn: str) -> str | None:
         """The suite that was written for a live turn, unless the owner has removed it."""

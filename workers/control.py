@@ -18,6 +18,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
 from substrate.changes import OPEN, Change
+from substrate.complaints import Complaints
 from substrate.controls import PAUSED
 from substrate.errors import NotReady
 from substrate.store import Store
@@ -141,6 +142,17 @@ class TemporalControl:
         except RPCError as error:
             raise NotReady(f"Temporal stopped answering: {error}. Run `pawl up` and try again.") from error
 
+    async def write_cases(self, request_id: str) -> None:
+        with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+            await self._client.start_workflow(
+                "CaseWritingWorkflow",
+                {"request": request_id},
+                id=request_id,
+                task_queue=self.task_queue,
+                static_summary="Write cases: `pawl suite review`",
+                rpc_timeout=RPC_TIMEOUT,
+            )
+
     async def sweep(self) -> None:
         """Hand Temporal whatever the store holds and no workflow is working on."""
         for conversation, turn in self._store.turns.unanswered():
@@ -148,6 +160,9 @@ class TemporalControl:
         for change in self._store.changes.all(*OPEN):
             with _left_to_sweep():
                 await self._sweep_change(change)
+        for request in Complaints(self._store).all():
+            if request.state == "writing" and request.weakness is None:  # Any other is a workflow's child.
+                await self.write_cases(request.id)
         with _left_to_sweep():
             await self._sweep_workflows()
         await self.sync_schedules()

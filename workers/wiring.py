@@ -8,6 +8,7 @@ from temporalio.worker import Worker
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
 from activities.canary import CanaryActivities
+from activities.cases import CaseActivities
 from activities.fixed_point import FixedPointActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
@@ -25,6 +26,7 @@ from workers.models import make_models
 from workers.oversight import Oversight
 from workers.settings import Settings
 from workflows.canary import CanaryWorkflow, ProbationWorkflow
+from workflows.case_writing import CaseWritingWorkflow
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
@@ -43,6 +45,7 @@ WORKFLOWS = [
     CanaryWorkflow,
     ProbationWorkflow,
     ScheduledTaskWorkflow,
+    CaseWritingWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
 
@@ -82,6 +85,7 @@ def make_worker(
     fixed_point = FixedPointActivities(runtime, settings.policy)
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
     adopt = AdoptActivities(runtime.store, settings.policy, searchable)
+    cases = CaseActivities(runtime)
     return Worker(
         client,
         task_queue=control.task_queue,
@@ -94,6 +98,8 @@ def make_worker(
             propose.propose,
             train.plan_practice,
             train.train,
+            cases.write_cases,
+            cases.fail_cases,
             build.build,
             own_source.propose_source,
             own_source.commit_source,

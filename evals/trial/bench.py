@@ -53,7 +53,10 @@ class Bench:
     def __init__(self, runtime: Runtime, run: str, parallel: int, deadline: float) -> None:
         self.runtime, self.run, self.parallel, self._deadline = runtime, run, parallel, deadline
         self.plan = plans.load(runtime.store, run, TrialPlan)
-        self.evidence = Evidence(model=route(runtime, self.plan.candidate, "chat")[0].label)
+        self.evidence = Evidence(
+            model=route(runtime, self.plan.candidate, "chat")[0].label,
+            model_labelled=self.plan.model_labelled,
+        )
         self.doing = "Screening on practice cases"
         self.compared: dict[str, Pair] = {}
         """Every case on which the candidate has met the incumbent so far."""

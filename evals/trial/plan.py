@@ -32,6 +32,8 @@ class TrialPlan(BaseModel, frozen=True):
     trials: int
     better: int
     history: History
+    model_labelled: int = 0
+    """How many of the sealed cases have an answer that no person gave."""
 
 
 async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -> str:
@@ -49,7 +51,8 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
     else:
         standing = Selection([member for member in everything if member.suite in named])
     practice = standing.practice[: settings.practice_cases]
-    sealed = (await catalogue.select(named, change.tags, draw)).sealed
+    drawn = await catalogue.select(named, change.tags, draw)
+    sealed = drawn.sealed
 
     claimed, others = {*practice, *sealed}, dict[str, list[str]]()
     for member in everything:
@@ -88,6 +91,7 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
         trials=ledger.trials,
         better=ledger.better,
         history=ledger.history,
+        model_labelled=len(drawn.model_labelled.intersection(sealed)),
     )
     run = f"{change.id}/trial-{change.candidate[:12]}"
     plans.save(store, run, plan)

@@ -11,6 +11,7 @@ from pawl.commands.versions import rollback
 from pawl.console import show, table, tell
 from pawl.files import read_files
 from pawl.reports import report_change
+from substrate.complaints import Complaints
 from substrate.errors import BadInput
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ async def _rate(rating: Literal["up", "down"], session: "Session", correction: s
     if session.last_turn is None:
         raise BadInput("There is no reply to rate yet. Say something first.")
     await session.client.feedback(session.last_turn, rating, correction or None)
-    tell("Recorded.")
+    then = f" {Complaints(session.store).what_next(session.last_turn)}" if rating == "down" else ""
+    tell(f"Recorded.{then}")
 
 
 async def _attach(session: "Session", path: str) -> None:

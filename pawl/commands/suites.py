@@ -52,15 +52,15 @@ def add(
         opening = f"Added {added} cases{f', and merged {merged} duplicates' if merged else ''}."
     for line in [*(f"Left out: {each}" for each in outcome["skipped"]), *outcome["notes"]]:
         tell(line)
-    facts, _ = _describe(catalogue, name)
-    result(as_json, {**facts, **outcome}, f"{opening} {_in_words(facts)}")
+    facts, _ = describe(catalogue, name)
+    result(as_json, {**facts, **outcome}, f"{opening} {in_words(facts)}")
 
 
 @suite_app.command("list", epilog="Example: pawl suite list")
 def list_suites(as_json: Json = False) -> None:
     """List the suites."""
     catalogue = open_catalogue()
-    found = [_describe(catalogue, name)[0] for name in catalogue.names()]
+    found = [describe(catalogue, name)[0] for name in catalogue.names()]
     rows = [
         (
             each["name"],
@@ -68,10 +68,13 @@ def list_suites(as_json: Json = False) -> None:
             each["practice"],
             "fresh each trial" if each["generators"] else each["proof"],
             each["must_pass"],
+            each["model_labelled"],
         )
         for each in found
     ]
-    result(as_json, found, table([("SUITE", "CASES", "PRACTICE", "PROOF", "MUST PASS"), *rows]))
+    result(
+        as_json, found, table([("SUITE", "CASES", "PRACTICE", "PROOF", "MUST PASS", "MODEL-LABELLED"), *rows])
+    )
 
 
 @suite_app.command(epilog="Example: pawl suite show starter")
@@ -80,9 +83,9 @@ def show(name: str, as_json: Json = False) -> None:
     from evals import suites
 
     catalogue = open_catalogue()
-    facts, selection = _describe(catalogue, *catalogue.resolve([name]))
+    facts, selection = describe(catalogue, *catalogue.resolve([name]))
     examples = [suites.load(catalogue.store, case)[0] for case in selection.practice]
-    lines = [_in_words(facts)]
+    lines = [in_words(facts)]
     if facts["tags"]:
         lines.append("Tags: " + ", ".join(f"{tag} ({count})" for tag, count in facts["tags"].items()))
     wanted = [case.target or ", ".join(check.type for check in case.checks) for case in examples]
@@ -153,7 +156,7 @@ def evaluate(
         scores.write_junit(junit)
 
 
-def _describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Selection"]:
+def describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Selection"]:
     selection = asyncio.run(catalogue.select([name]))
     return {
         "name": name,
@@ -161,12 +164,13 @@ def _describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Selec
         "practice": len(selection.practice),
         "proof": len(selection.sealed),
         "must_pass": sum(member.must_pass for member in selection.members),
+        "model_labelled": len(selection.model_labelled),
         "generators": list(catalogue.generators(name)),
         "tags": dict(sorted(Counter(tag for member in selection.members for tag in member.tags).items())),
     }, selection
 
 
-def _in_words(facts: dict[str, Any]) -> str:
+def in_words(facts: dict[str, Any]) -> str:
     if facts["generators"]:
         return f"{facts['name']} draws fresh sealed cases for each trial, and has {facts['cases']} standing ones."
     text = "{name} has {cases} cases: {practice} for practice, and {proof} sealed that can count as proof.".format(
@@ -174,4 +178,6 @@ def _in_words(facts: dict[str, Any]) -> str:
     )
     if rest := facts["cases"] - facts["practice"] - facts["proof"]:
         text += f" The other {rest} are rewordings, or can only veto."
+    if facts["model_labelled"]:
+        text += f" In all, {facts['model_labelled']} are model-labelled."
     return f"{text} `pawl gate plan` says what that can prove."

@@ -97,12 +97,15 @@ def feedback(
     """Rate a turn. A version whose turns are rated worse than its predecessor's is rolled back."""
     from evals.canary.review import review_rating
     from pawl.status import tell_news
+    from substrate.complaints import Complaints
 
     store = open_store(check_settings=False)
     event = store.turns.rate(turn, rating, correction)
     review_rating(store, turn)
     tell_news(store)
-    result(as_json, {"id": event.id, "turn": turn, "rating": rating}, "Recorded.")
+    then = Complaints(store).what_next(turn) if rating == "down" else None
+    facts = {"id": event.id, "turn": turn, "rating": rating, "next": then}
+    result(as_json, facts, f"Recorded. {then}" if then else "Recorded.")
 
 
 @app.command(epilog="Example: pawl log -c main --json")

@@ -74,6 +74,11 @@ def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
         if tally and tally.cases:
             scores = f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after"
             yield name, f"{scores}, on {tally.cases} cases ({tally.wins} won, {tally.losses} lost)"
+    if evidence.model_labelled:
+        yield (
+            "Labels",
+            f"{evidence.model_labelled:,} of the sealed cases that it drew from are model-labelled",
+        )
     if evidence.threshold:
         yield "E-value", f"{evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"
     if evidence.cost_ratio is not None:

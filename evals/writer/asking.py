@@ -1,0 +1,123 @@
+"""All that the writer asks of a model. Each question stands alone, and is short enough for a small model."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from evals.judge import consult
+from runtime.context import Runtime
+
+Nature = Literal["compute", "fact", "open"]
+
+_REMARK = (
+    "A user remarked on an assistant's reply. Answer STYLE if the remark is about how the reply was written: its "
+    "length, tone, language or layout. Answer WRONG if it says that the answer was wrong. Answer with that one word."
+)
+_NATURE = (
+    "Sort a request. Answer COMPUTE if it is a calculation, a conversion, or counting or rearranging what it gives. "
+    "Answer FACT if it asks for one lasting fact of general knowledge. Answer OPEN for anything else, such as "
+    "advice, writing, an errand, news or the user's own affairs. Answer with that one word."
+)
+_WORDS = (
+    "A request works on a word or a text that it gives. On the first line, copy that word or text exactly. "
+    "On the second line, list 30 varied others that could take its place, with commas between them."
+)
+_REWORD = (
+    "Write the request again in {count} different ways, one on each line. Each must ask exactly the same, and keep "
+    "every number, date and name exactly as it is. Do not answer it."
+)
+_SOLVERS = (
+    "Write a short Python function that computes the answer to a request, for any values of its parameters.",
+    "You are a careful programmer. Write the Python function that answers every request of this form.",
+)
+_SOLVER_RULES = (
+    "Use only the standard library. Return the bare answer, not a sentence. "
+    "Answer with one code block: no comments, docstring, examples or explanation."
+)
+_QUESTIONS = (
+    "Write {count} new questions of the same kind as the example, each about something else, one on each line. "
+    "Each must have one short, certain, lasting answer. Do not give the answers."
+)
+_ANSWERERS = (
+    "Answer each numbered question.",
+    "You are a reference librarian. Give the fact that each numbered question asks for.",
+    "You check facts. Write down the correct answer to each numbered question.",
+)
+_ANSWER_RULES = "Write one line for each: its number, a full stop, and the bare answer. If unsure, answer ?"
+WITNESSES = len(_ANSWERERS)
+_THINKING_ROOM = 4000
+"""A model that thinks first does so out of the same allowance."""
+_LARGE_CONTEXT = 32_000
+_NUMBERED = re.compile(r"\s*(\d{1,3})[.):] +(.+)")
+
+
+@dataclass(frozen=True)
+class Asker:
+    """The owner's main model, whatever the harness routes to, on a sealed stream and the improvement share."""
+
+    runtime: Runtime
+    stream: str
+
+    async def is_about_style(self, remark: str) -> bool:
+        return await self._choose(_REMARK, f"Remark: {remark}", ["style", "wrong"]) == "style"
+
+    async def nature(self, request: str) -> Nature:
+        chosen = await self._choose(_NATURE, f"Request: {request}", ["compute", "fact", "open"])
+        return "compute" if chosen == "compute" else "fact" if chosen == "fact" else "open"
+
+    async def words(self, request: str) -> dict[str, list[str]]:
+        """A piece of the request that is its data, and what could stand in its place."""
+        first, *rest = _lines(await self._ask(_WORDS, f"Request: {request}", 250)) or [""]
+        word = _bare(first)
+        others = dict.fromkeys(_bare(each) for line in rest for each in line.split(","))
+        return {word: [each for each in others if 0 < len(each) <= 200]} if word and any(others) else {}
+
+    async def rewordings(self, request: str, count: int) -> list[str]:
+        room = count * (len(request) // 2 + 20)
+        return _lines(await self._ask(_REWORD.format(count=count), f"Request: {request}", room))
+
+    async def solver(self, task: str, attempt: int) -> str:
+        system = f"{_SOLVERS[attempt % len(_SOLVERS)]} {_SOLVER_RULES}"
+        # The number keeps it from being the same question as an earlier one, whose answer is on record.
+        answer = await self._ask(system, f"Task {attempt + 1}.\n{task}", 350)
+        fenced = re.search(r"```(?:python|py)?[ \t]*\n(.*?)(?:```|\Z)", answer, re.DOTALL)
+        return (fenced[1] if fenced else answer).strip()
+
+    async def questions(self, example: str, count: int, earlier: Sequence[str]) -> list[str]:
+        avoid = f"\nNone may have one of these answers: {', '.join(earlier)}" if earlier else ""
+        answer = await self._ask(_QUESTIONS.format(count=count), f"Example: {example}{avoid}", 40 * count)
+        return [line for line in _lines(answer) if line.endswith("?")][:count]
+
+    async def answers(self, questions: Sequence[str], witness: int) -> list[str | None]:
+        """Each witness is asked in other words and another order, and sees no other's answers."""
+        start = witness * len(questions) // WITNESSES
+        order = [*range(start, len(questions)), *range(start)]
+        listed = "\n".join(
+            f"{number}. {' '.join(questions[at].split())}" for number, at in enumerate(order, 1)
+        )
+        answer = await self._ask(f"{_ANSWERERS[witness]} {_ANSWER_RULES}", listed, 20 * len(questions) + 20)
+        given = {int(line[1]): line[2] for line in map(_NUMBERED.fullmatch, answer.splitlines()) if line}
+        found = [given.get(order.index(at) + 1, "?") for at in range(len(questions))]
+        return [None if "?" in each else each for each in found]
+
+    async def _choose(self, system: str, question: str, words: list[str]) -> str | None:
+        chosen = re.search(rf"\b({'|'.join(words)})\b", (await self._ask(system, question, 8)).casefold())
+        return chosen[1] if chosen else None
+
+    async def _ask(self, system: str, question: str, tokens: int) -> str:
+        room = _THINKING_ROOM if self.runtime.model.context_tokens > _LARGE_CONTEXT else 0
+        return await consult(self.runtime, self.stream, "sealed", system, question, tokens + room)
+
+
+def _lines(text: str) -> list[str]:
+    lines = (re.sub(r"^\s*(?:\d{1,2}[.)]|[-*•]) +", "", line).strip() for line in text.splitlines())
+    return [
+        line[1:-1] if re.fullmatch(r'"[^"]+"', line) else line
+        for line in lines
+        if line.isprintable() and line
+    ]
+
+
+def _bare(text: str) -> str:
+    return text.strip(" *`\"'.")

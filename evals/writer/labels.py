@@ -1,0 +1,108 @@
+"""Answers as the writer handles them: read from a correction, compared, and turned into a case's check."""
+
+import re
+from datetime import date
+from decimal import ROUND_HALF_UP, Decimal
+
+from evals.answers import as_number, commits_to
+from evals.cases import Case, normalise
+from evals.checks import Answer, Number
+from evals.suites import MODEL_LABELLED
+from evals.writer.values import values_in
+
+DEFAULT_PLACES = 2
+MOST_WORDS = 6
+WIDEST_TOLERANCE = Decimal("0.05")
+"""As a share of the answer. Any wider, and a guess would pass."""
+
+_LEAD_IN = re.compile(
+    r"\b(?:(?:it|that)(?:['\u2019]?s| is| was)|there (?:are|is)|should (?:be|have been)|answer(?: is|:)|makes?|equals)"
+    r"(?: actually| really| exactly)? +(?!not\b|wrong\b|incorrect\b|still\b|too\b)",
+    re.IGNORECASE,
+)
+_OPENING = re.compile(r"(?:\W*(?:nope|wrong|incorrect|actually|no(?=[,.!:] *\w))\b)*[ ,.!:]*", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[,.;!] |[.!]$| \(| not | because | since ")
+_FIGURE = re.compile(r"-?[$€£¥]?\d(?:[\d,]*\d)?(?:\.\d+)?")
+
+
+def figure_in(remark: str) -> str | None:
+    """The number, date, time or weekday that a correction gives as the answer, as in "No, it's 1,694 days"."""
+    if (stated := _stated(remark)) is None:
+        return None
+    first = next(iter(values_in(stated)), None)
+    if first and stated.startswith(first.text) and first.kind in ("date", "time", "text"):
+        return str(first.value)
+    figure = _FIGURE.match(stated)
+    # Without a lead-in, "3 sentences at most" is about something else.
+    alone = _LEAD_IN.search(remark) or len(stated.split()) == 1
+    return plain(figure[0]) if figure and alone and len(_FIGURE.findall(stated)) == 1 else None
+
+
+def answer_in(remark: str) -> str | None:
+    """The answer in a remark that is known to be a correction, be it a figure or a few words."""
+    if (figure := figure_in(remark)) or (stated := _stated(remark)) is None:
+        return figure
+    if found := _FIGURE.match(stated):
+        return plain(found[0]) if len(_FIGURE.findall(stated)) == 1 else None
+    fits = len(stated.split()) <= (MOST_WORDS if _LEAD_IN.search(remark) else 1)
+    return plain(stated) if fits else None
+
+
+def plain(answer: str) -> str:
+    """One form for each number, date and time."""
+    answer = answer.strip().strip("*`\"'").removesuffix(".")
+    if (number := as_number(answer)) is not None:
+        return f"{number:f}"
+    found = values_in(answer)
+    whole = len(found) == 1 and found[0].text == answer and found[0].kind in ("date", "time")
+    return str(found[0].value) if whole else answer
+
+
+def places_of(target: str | None) -> int:
+    """How closely numbers with a fraction have to agree: as closely as the owner gave theirs."""
+    number = as_number(target or "")
+    return (-int(number.as_tuple().exponent) if number is not None else 0) or DEFAULT_PLACES
+
+
+def agree(one: str | None, other: str | None, places: int = DEFAULT_PLACES) -> bool:
+    if one is None or other is None:
+        return False
+    ours, theirs = as_number(one), as_number(other)
+    if ours is not None and theirs is not None:
+        return abs(ours - theirs) <= _tolerance(places)
+    return normalise(one).removeprefix("the ") == normalise(other).removeprefix("the ")
+
+
+def case_for(request: str, answer: str, places: int = DEFAULT_PLACES) -> Case | None:
+    """None if the grader could not tell this answer from a wrong one, or would not accept it."""
+    number, found = as_number(answer), values_in(answer)
+    if not commits_to(f"The answer is {answer}.", answer, request):
+        return None
+    if number is not None and number != number.to_integral_value():
+        if _tolerance(places) > WIDEST_TOLERANCE * abs(number):
+            return None
+        value = number.quantize(Decimal(1).scaleb(-places - 2), ROUND_HALF_UP).normalize()
+        return Case(input=request, checks=[Number(value=value, tolerance=_tolerance(places))])
+    if found and isinstance(day := found[0].value, date) and answer == str(day):
+        forms = [answer, f"{day:%B} {day.day}, {day.year}", f"{day.day} {day:%B} {day.year}"]
+        return Case(input=request, checks=[Answer(any_of=forms)])
+    return Case(input=request, target=answer if number is None else str(int(number)))
+
+
+def labelled(case: Case, tags: list[str]) -> Case:
+    return Case.model_validate({**case.model_dump(), "tags": [*tags, MODEL_LABELLED]})
+
+
+def _tolerance(places: int) -> Decimal:
+    """Just over what rounding can do."""
+    return Decimal(51).scaleb(-places - 2)
+
+
+def _stated(remark: str) -> str | None:
+    remark = " ".join(remark[:1000].split())
+    lead_in, opening = _LEAD_IN.search(remark), _OPENING.match(remark)
+    rest = remark[lead_in.end() if lead_in else opening.end() if opening else 0 :]
+    first = next(iter(values_in(rest)), None)
+    # A date has a comma of its own.
+    end = _CLAUSE_END.search(rest, len(first.text) if first and rest.startswith(first.text) else 0)
+    return rest[: end.start() if end else None].strip() or None

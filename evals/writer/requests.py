@@ -1,0 +1,214 @@
+"""Fulfilling a request for cases: what to write from, in which way, and where the cases go."""
+
+import re
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal
+
+from evals import suites
+from evals.cases import Case, keyed_number
+from evals.writer import questions
+from evals.writer.asking import Asker
+from evals.writer.drafts import Draft, Refusal, Seed, Taken
+from evals.writer.labels import answer_in, case_for, figure_in, labelled, places_of, plain
+from evals.writer.programs import Programs
+from evals.writer.review import Family, families
+from evals.writer.values import Template
+from runtime.context import Runtime
+from substrate.complaints import CaseRequest, Complaint, Complaints
+from substrate.encoding import excerpt
+from substrate.store import Store
+
+CASES = 240
+"""For one request. Three quarters are sealed, which proves a gain of some 15 points."""
+FEWEST_IN_A_FAMILY = 24
+MOST_FAMILIES_FROM_TURNS = 3
+MOST_FAMILIES_FROM_A_SUITE = 8
+MAX_REQUEST_CHARS = 1500
+MAX_REMARK_CHARS = 500
+
+_BY_THE_OWNER = "The owner's own request, with the answer from their correction."
+
+
+async def fulfil(runtime: Runtime, request_id: str) -> CaseRequest:
+    """The outcome and all that goes with it are stored at once, so a second run does nothing."""
+    complaints = Complaints(runtime.store)
+    if (request := complaints.get(request_id)).state == "writing":
+        writer = _Writer(runtime.store, request, Asker(runtime, request.id))
+        await (
+            writer.widen(request.widens) if request.widens else writer.answer(complaints.read(request.turns))
+        )
+    return complaints.get(request_id)
+
+
+def seeds_of(store: Store, suite: str) -> list[list[tuple[Case, bool]]]:
+    """The suite's cases that can still be widened, by shape, each with whether it is sealed. Practice first."""
+    done = {case for each in families(store).all().values() if each.suite == suite for case in each.widens}
+    shapes: dict[str, list[tuple[Case, bool]]] = {}
+    for member in sorted(suites.members(store, suite), key=lambda each: (each.sealed, each.case)):
+        if not (member.model_labelled or member.must_pass or member.case in done):
+            case = suites.load(store, member.case)[0]
+            bare = case.target and not (
+                case.checks or case.earlier or case.files or case.fixtures or case.twin
+            )
+            if bare and len(case.input) <= MAX_REQUEST_CHARS:
+                tagged = case.model_copy(update={"tags": list(member.tags)})
+                shapes.setdefault(Template.of(case.input).shape, []).append((tagged, member.sealed))
+    return sorted(shapes.values(), key=lambda group: (group[0][1], -len(group)))
+
+
+@dataclass
+class _Writer:
+    store: Store
+    request: CaseRequest
+    asker: Asker
+    refusals: list[str] = field(default_factory=list)
+
+    async def answer(self, complaints: list[Complaint]) -> None:
+        style, seeds = await self._sort(complaints)
+        corrected = [
+            case
+            for seed in seeds
+            if seed.target and (case := case_for(seed.request, seed.target, places_of(seed.target)))
+        ]
+        shapes: dict[str, Seed] = {}
+        for seed in sorted(seeds, key=lambda each: each.target is None):
+            shapes.setdefault(Template.of(seed.request).shape, seed)
+        chosen = list(shapes.values())[:MOST_FAMILIES_FROM_TURNS]
+        # The agent has seen these, so no sealed case may be a near-copy of one.
+        taken = Taken(Case(input=seed.request, target=seed.target or "?") for seed in seeds)
+        drafts = [(seed, draft) for seed in chosen if (draft := await self._write(seed, len(chosen), taken))]
+        with self.store.db.transaction():
+            if not self._is_open():
+                return
+            suite = _name(drafts[0][0].request, self.request.id) if drafts else suites.CONVERSATIONS
+            self._keep(suite, "complaint", Draft(corrected, _BY_THE_OWNER), "practice")
+            for seed, draft in drafts:
+                if draft.own and not seed.target:
+                    own = Draft([labelled(draft.own, [])], f"The owner's own request. {draft.verified}")
+                    self._keep(suite, "complaint", own, "practice")
+                self._keep(suite, "written", draft, None)
+            change = self._ask_for_a_note(style) if style else None
+            if drafts:
+                self._end("written", f"Its cases are in the suite {suite}.", suite=suite, change=change)
+            elif change:
+                self._end("style", f"It is a complaint about style, and became {change}.", change=change)
+            else:
+                kept = (
+                    f" The corrected request is kept for practice, in the suite {suite}." if corrected else ""
+                )
+                self._end(
+                    "unwritable",
+                    f"{self._why_not('No turn is a message of the owner, without files.')}{kept}",
+                )
+
+    async def widen(self, suite: str) -> None:
+        store, groups = self.store, seeds_of(self.store, suite)[:MOST_FAMILIES_FROM_A_SUITE]
+        # Those that the owner dropped as well, so that they do not come back.
+        had = {case for each in families(store).all().values() if each.suite == suite for case in each.cases}
+        had |= {member.case for member in suites.members(store, suite)}
+        taken, drafts = Taken(suites.load(store, case)[0] for case in had), []
+        for group in groups:
+            case = group[0][0]
+            if draft := await self._write(Seed(case.input, plain(case.target or "")), len(groups), taken):
+                drafts.append((group, draft))
+        with store.db.transaction():
+            if not self._is_open():
+                return
+            if suite not in suites.names(store):
+                self._end("unwritable", "The owner removed its suite.")
+                return
+            for group, draft in drafts:
+                # A practice case that was written from a sealed one would show the proposer its wording.
+                side: suites.Side | None = "sealed" if group[0][1] else None
+                self._keep(suite, "written", draft, side, [case for case, _ in group])
+            if drafts:
+                self._end("written", f"Its cases are in the suite {suite}.", suite=suite)
+            else:
+                self._end("unwritable", self._why_not("It has no case left to widen."))
+
+    async def _sort(self, complaints: list[Complaint]) -> tuple[list[str], list[Seed]]:
+        """The remarks about style, and the requests whose answers were at fault."""
+        style, seeds = [], []
+        for each in complaints:
+            remark = excerpt(each.remark or "", MAX_REMARK_CHARS)
+            if remark and not figure_in(remark) and await self.asker.is_about_style(remark):
+                style.append(remark)
+            elif len(each.request) > MAX_REQUEST_CHARS:
+                self.refusals.append(f"The request has more than {MAX_REQUEST_CHARS:,} characters.")
+            else:
+                seeds.append(Seed(each.request, answer_in(remark)))
+        return style, seeds
+
+    async def _write(self, seed: Seed, shared_by: int, taken: Taken) -> Draft | None:
+        Complaints(self.store).advance(self.request.id, "Writing cases, and verifying their answers.")
+        draft = await self._draft(seed, CASES // shared_by, taken)
+        if isinstance(draft, Draft) and len(draft.cases) >= FEWEST_IN_A_FAMILY:
+            return draft
+        few = f"Fewer than {FEWEST_IN_A_FAMILY} different cases could be verified."
+        self.refusals.append(draft.reason if isinstance(draft, Refusal) else few)
+        return None
+
+    async def _draft(self, seed: Seed, count: int, taken: Taken) -> Draft | Refusal:
+        template = Template.of(seed.request)
+        has_figures = any(slot.kind not in ("text", "year") for slot in template.slots)
+        plainly = has_figures and figure_in(seed.target or "")
+        nature = "compute" if plainly else await self.asker.nature(seed.request)
+        if nature == "open":
+            return Refusal("The request has no one answer that could be checked.")
+        if nature == "fact":
+            return await questions.write(self.asker, seed, count, taken)
+        if not has_figures:
+            template = Template.of(seed.request, await self.asker.words(seed.request))
+        if not template.slots:
+            return Refusal("The request has no values that could be varied.")
+        rng = Random(keyed_number(self.store.split_key, f"write {self.request.id} {seed.request}"))
+        return await Programs(self.asker, seed, template, rng).write(count, taken)
+
+    def _keep(
+        self,
+        suite: str,
+        origin: Literal["complaint", "written"],
+        draft: Draft,
+        side: suites.Side | None,
+        widens: list[Case] | None = None,
+    ) -> None:
+        tags = widens[0].tags if widens else []
+        cases = [labelled(case, tags) for case in draft.cases] if origin == "written" else draft.cases
+        if cases:
+            suites.add(self.store, suite, cases, side)
+            family = Family(
+                id=f"{origin}-{keyed_number(self.request.id, cases[0].id):016x}"[: len(origin) + 9],
+                suite=suite,
+                origin=origin,
+                verified=draft.verified,
+                programs=draft.programs,
+                widens=[case.id for case in widens or []],
+                cases=list(dict.fromkeys(case.id for case in cases)),
+            )
+            families(self.store).put(family.id, family)
+
+    def _ask_for_a_note(self, remarks: list[str]) -> str:
+        """Only the owner's verified words get here, and nothing comes of them until the owner confirms the note."""
+        said = "; ".join(f'"{" ".join(remark.split())}"' for remark in list(dict.fromkeys(remarks))[:5])
+        goal = f"The owner said of the style of replies: {said}. Write replies as they wish from now on."
+        change = self.store.changes.request("owner", goal, claim="requested")
+        self.store.changes.advance(change.id, surface="note", to_confirm=True, weakness=self.request.weakness)
+        return change.id
+
+    def _is_open(self) -> bool:
+        return Complaints(self.store).get(self.request.id).state == "writing"
+
+    def _why_not(self, otherwise: str) -> str:
+        return " ".join(dict.fromkeys(self.refusals)) or otherwise
+
+    def _end(self, state: str, reason: str, **fields: str | None) -> None:
+        Complaints(self.store).advance(self.request.id, reason, state=state, **fields)
+
+
+def _name(request: str, request_id: str) -> str:
+    words = [word for word in re.findall(r"\b[a-z]{4,12}\b", request.casefold()) if word not in _COMMON]
+    return "-".join([*(words[:2] or ["written"]), request_id[-6:]])
+
+
+_COMMON = {"what", "many", "much", "does", "there", "from", "which", "please", "tell", "with", "that", "this"}
