@@ -4,6 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+from runtime import tracing
 from runtime.builtin import episode_builtins
 from runtime.context import Runtime, Scope, Site, guest
 from runtime.round import run_turn
@@ -77,9 +78,10 @@ async def _start(site: Site, change: Change, entry: str) -> str | None:
     store.turns.start(stream, "turn", site.version, _OPENINGS[entry])
     try:
         scope = Scope(stream, site.workspace, episode_builtins(store), entry)
-        ending = await run_turn(
-            dataclasses.replace(site.runtime, model=model, further_models=()), scope, "turn"
-        )
+        with tracing.under(None):  # Or it would show as a model call that failed.
+            ending = await run_turn(
+                dataclasses.replace(site.runtime, model=model, further_models=()), scope, "turn"
+            )
     except _ReachedModel:
         return None
     return (

@@ -49,11 +49,11 @@ async def consult(
     if (event := record.find(stream, key)) is None:
         message = Message(role="user", content=[Text(text=question)])
         request = ModelRequest(system=system, messages=[message], max_tokens=max_tokens)
+        record.open_stream(stream, scope)  # First, since its scope decides whether the call is traced.
         try:
             called = await runtime.model.call(request, stream)
         except ModelRejected:
             return ""
-        record.open_stream(stream, scope)
         event = record.append(stream, called, key)
         record.anchor(stream)
     assert isinstance(event.payload, ModelCalled)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from runtime import genai, tracing
 from runtime.endpoints import MAIN
 from runtime.health import Health
 from runtime.meter import Meter
@@ -45,6 +46,9 @@ class Model:
     health: Health = field(default_factory=Health, compare=False)
     base: Base | None = None
     """Set if it can be given an adapter."""
+    protocol: str = "anthropic"
+    on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
+    """Is given its label and the error of each call that its server fails."""
 
     @property
     def label(self) -> str:
@@ -61,13 +65,30 @@ class Model:
         purpose: Purpose = "improvement",
     ) -> ModelCalled:
         """The event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
+        max_tokens = min(request.max_tokens or self.max_tokens, self.max_tokens)
+        span = genai.begin_chat(stream, self.name, self.protocol, self.endpoint, request, max_tokens)
+        with tracing.running(span):
+            called = await self._call(request, max_tokens, stream, turn, round_, on_text, purpose)
+            if span:
+                genai.chat_answered(span, called)
+        return called
+
+    async def _call(
+        self,
+        request: ModelRequest,
+        max_tokens: int,
+        stream: str,
+        turn: str,
+        round_: int,
+        on_text: OnText,
+        purpose: Purpose,
+    ) -> ModelCalled:
         if self.price is None:
             raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
         # A retried round, or a harness in a loop, makes the same request again.
         asked = f"{stream} {turn} {request.digest}"
         if reason := self.health.rejection_of(asked):
             raise ModelRejected(reason)
-        max_tokens = min(request.max_tokens or self.max_tokens, self.max_tokens)
         # A token is at least one byte, and writing to the cache is the dearest way to read it.
         worst = Usage(
             cache_write_tokens=len(request.model_dump_json().encode()) + PROVIDER_PREAMBLE_TOKENS,
@@ -84,6 +105,8 @@ class Model:
                     self.health.rejected(asked, str(error))
                 else:
                     self.health.failed(error)
+                if self.on_failure:
+                    self.on_failure(self.label, error)
                 raise
             self.health.answered()
             unmetered = response.content and not response.usage.tokens

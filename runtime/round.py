@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from runtime import genai, tracing
 from runtime.broker import Broker
 from runtime.calls import Stopped, Used
 from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
@@ -69,9 +70,18 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
 
 async def run_turn(runtime: Runtime, scope: Scope, turn: str) -> Ending:
     """Run a turn to its end. After a crash, its earlier rounds are answered from the record."""
-    round_ = 0
-    while (ending := await run_round(runtime, scope, turn, round_)) is None:
-        round_ += 1
+    if ending := runtime.store.turns.ending(scope.stream, turn):
+        return ending
+    if span := tracing.begin(scope.stream, ""):
+        name = genai.AGENT if scope.entry == "agent" else scope.entry
+        genai.describe_agent(span, name, runtime.store.turns.version(scope.stream, turn))
+        span.attributes["pawl.stream"] = scope.stream
+    with tracing.running(span):
+        round_ = 0
+        while (ending := await run_round(runtime, scope, turn, round_)) is None:
+            round_ += 1
+        if span:
+            genai.agent_ended(span, ending)
     return ending
 
 

@@ -3,8 +3,9 @@
 import time
 from typing import Any
 
+from runtime import genai, tracing
 from runtime.builtin import finding, memory
-from runtime.calls import Round, Stopped
+from runtime.calls import Round, Stopped, Waiting
 from runtime.context import Site, Tool, ToolOutput
 from runtime.handover import INTERRUPTED, inherited_result
 from runtime.protocol import CallTool
@@ -60,12 +61,19 @@ class ToolCalls:
         round_ = self._round
         if isinstance(earlier := round_.find(f"{key}:result"), ToolFinished):
             return earlier
-        began = time.monotonic()
         name, given = finding.unwrap(call.name, call.input)
         started = ToolStarted(
             turn=round_.turn, round=round_.round, call_id=call.call_id, name=name, input=given
         )
-        tool = self._tools.get(name)
+        span = genai.begin_tool(self._stream, started, exists=name in self._tools)
+        with tracing.running(span, Waiting, Stopped):
+            finished = await self._make(started, key)
+            if span:
+                genai.tool_finished(span, finished)
+        return finished
+
+    async def _make(self, started: ToolStarted, key: str) -> ToolFinished:
+        round_, tool, began = self._round, self._tools.get(started.name), time.monotonic()
         if round_.find(key) and not (tool and tool.repeatable):
             output = ToolOutput(INTERRUPTED, is_error=True)
         else:

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DatabaseError
 
 from substrate.errors import NotReady
 
-REVISION = "0007"
+REVISION = "0008"
 LOCK_WAIT_SECONDS = 30
 
 

@@ -51,10 +51,14 @@ def link(previous: str, event: dict[str, Any]) -> str:
 
 class Record:
     def __init__(
-        self, database: Database, scrub: Callable[[Payload], Payload], on_live: Callable[[Event], None]
+        self,
+        database: Database,
+        scrub: Callable[[Payload], Payload],
+        on_live: Callable[[Event], None],
+        on_any: Callable[[Event, Scope], None],
     ) -> None:
-        """`on_live` is given each event of a live stream, in the transaction that appends it."""
-        self._db, self._scrub, self._on_live = database, scrub, on_live
+        """`on_live` is given each event of a live stream and `on_any` all, in the transaction that appends it."""
+        self._db, self._scrub, self._on_live, self._on_any = database, scrub, on_live, on_any
 
     def open_stream(self, stream: str, scope: Scope, forked_from: str | None = None) -> None:
         """Create `stream` unless it exists. `forked_from` is the id of an event in another stream."""
@@ -92,6 +96,7 @@ class Record:
             event = Event(id=row["id"], stream=stream, seq=row["seq"], at=row["at"], payload=payload)
             if head.scope == "live":
                 self._on_live(event)
+            self._on_any(event, head.scope)
         return event
 
     def publish(self, stream: str, payload: Payload, key: str | None = None) -> None:
@@ -114,6 +119,10 @@ class Record:
     def get(self, event_id: str) -> Event | None:
         row = self._db.row(_EVENTS.where(events.c.id == event_id))
         return _event(row) if row else None
+
+    def scope_of(self, stream: str) -> Scope | None:
+        head = self._head(stream)
+        return head.scope if head else None
 
     def forked_from(self, stream: str) -> Event | None:
         head = self._head(stream)

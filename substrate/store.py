@@ -10,6 +10,7 @@ from sqlalchemy import insert, select, update
 from substrate.artifacts import Artifacts
 from substrate.changes import Changes
 from substrate.controls import Controls
+from substrate.counters import Counters
 from substrate.database import Database
 from substrate.encoding import digest
 from substrate.errors import BadInput, NotReady
@@ -40,10 +41,12 @@ class Store:
         """Use `open` or `create`."""
         self.home = home
         self.db = Database(home.database)
+        self.counters = Counters(self.db)
         self.record: Record = Record(
             self.db,
             scrub=lambda payload: self.vault.hidden().scrub_data(payload),
             on_live=lambda event: self.history.add(event),
+            on_any=self.counters.note,
         )
         self.history = HistoryIndex(self.db, self.record)
         self.vault = Vault(self.db, self.record, home)
@@ -56,6 +59,9 @@ class Store:
         self.traffic = Traffic(self.db, self.watches, self.controls)
         self.outbox = Outbox(self.db, self.record, self.vault.scrub)
         self.turns = Turns(self.db, self.record, self.artifacts, self.versions, self.traffic, self.outbox)
+        self.turns.on_end.append(
+            lambda _, ending: self.counters.turn_ended(*self.turns.received(ending.turn), ending)
+        )
         self.tasks = Tasks(self.db, self.record)
         reports = Reports(self.db, self.record, self.turns, self.outbox, self.notices)
         self.firings = Firings(self.db, self.record, self.tasks, self.turns, reports)

@@ -27,7 +27,9 @@ hypothesis_settings.load_profile("pawl")
 
 # No test may reach the developer's own agent, keys or model server.
 for variable in list(os.environ):
-    if variable.startswith(("ANTHROPIC_", "OPENAI_", "PAWL_")) and not variable.startswith("PAWL_TEST_"):
+    if variable.startswith(("ANTHROPIC_", "OPENAI_", "OTEL_", "PAWL_")) and not variable.startswith(
+        "PAWL_TEST_"
+    ):
         del os.environ[variable]
 
 

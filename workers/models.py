@@ -38,6 +38,8 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
         context_tokens=server.context_tokens,
         meter=meter,
         base=settings.base,
+        protocol=server.protocol,
+        on_failure=store.counters.model_failed,
     )
 
 
@@ -54,6 +56,8 @@ def _further(settings: Settings, store: Store, meter: Meter, alias: str) -> Mode
         meter=meter,
         alias=alias,
         weight=_rate(price) / _rate(settings.price),
+        protocol=server.protocol,
+        on_failure=store.counters.model_failed,
     )
 
 

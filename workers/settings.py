@@ -29,6 +29,7 @@ from substrate.watches import CanarySettings
 from substrate.weights import Base, WeightsSettings
 from workers.export_settings import ExportSettings
 from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
+from workers.telemetry_settings import TelemetrySettings, read_otel_variables
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
 LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
@@ -75,6 +76,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     scheduler: SchedulerSettings = SchedulerSettings()
     sandbox: SandboxSettings = SandboxSettings()
     temporal: TemporalSettings = TemporalSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
 
     @field_validator("policy")
     @classmethod
@@ -140,6 +142,7 @@ def load_settings(home: Home, overrides: dict[str, Any] | None = None) -> Settin
     in_file = _read_file(home.settings)
     above = _merge(_read_environment(), overrides or {})
     values = _merge(in_file, _read_vendor_variables(_merge(in_file, above).get("provider")), above)
+    values = _merge(read_otel_variables(values.get("telemetry")), values)
     if str(values.get("model")).partition(":")[0] == "local":
         values = _merge(LOCAL_DEFAULTS, values, LOCAL_SERVER)
     try:

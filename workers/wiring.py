@@ -1,5 +1,7 @@
 """From settings to a worker with all its dependencies."""
 
+import contextlib
+from collections.abc import Iterator
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -14,10 +16,12 @@ from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
 from activities.schedules import ScheduleActivities
+from activities.traces import Traces
 from activities.train import TrainActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
 from runtime.context import Runtime
+from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
 from substrate.store import Store
 from workers.control import TemporalControl
@@ -68,6 +72,18 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
     )
 
 
+@contextlib.contextmanager
+def open_tracer(settings: Settings, store: Store) -> Iterator[Tracer | None]:
+    """None unless the owner has named a collector."""
+    if settings.telemetry.endpoint is None:
+        yield None
+        return
+    from workers.otlp import Export  # Slow to import.
+
+    with contextlib.closing(Export(settings.telemetry, store)) as export:
+        yield export.tracer
+
+
 def make_worker(
     client: Client,
     control: TemporalControl,
@@ -75,6 +91,7 @@ def make_worker(
     runtime: Runtime,
     *,
     searchable: bool = False,
+    tracer: Tracer | None = None,
 ) -> Worker:
     turn = TurnActivities(runtime, control)
     propose = ProposeActivities(runtime, settings.policy, settings.gate)
@@ -119,7 +136,11 @@ def make_worker(
             adopt.adopt,
             adopt.record,
         ],
-        interceptors=[ActivityInterceptor(runtime.store.vault.scrub), HoldNewTurns(runtime)],
+        interceptors=[
+            *([Traces(runtime.store, tracer)] if tracer else []),
+            ActivityInterceptor(runtime.store.vault.scrub),
+            HoldNewTurns(runtime),
+        ],
         graceful_shutdown_timeout=DRAIN,
         max_heartbeat_throttle_interval=HEARTBEAT,
         # How long a workflow's next task waits for the worker that last had it, which may be dead.

@@ -17,7 +17,7 @@ from workers.control import TemporalControl, connect
 from workers.namespace import add_search_attributes, prepare_namespace
 from workers.processes import ready_marker
 from workers.settings import Settings
-from workers.wiring import make_runtime, make_worker
+from workers.wiring import make_runtime, make_worker, open_tracer
 
 SWEEP_SECONDS = 15
 
@@ -32,9 +32,12 @@ async def serve(home: Home, settings: Settings, address: str) -> None:
     control, stop = TemporalControl(client, store), asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
-    worker = make_worker(client, control, settings, runtime, searchable=searchable)
-    # The hub outlasts the worker's drain, so that the last replies still leave.
-    async with running_hub(runtime, control), worker:
+    # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
+    async with contextlib.AsyncExitStack() as stack:
+        tracer = stack.enter_context(open_tracer(settings, store))
+        await stack.enter_async_context(running_hub(runtime, control))
+        worker = make_worker(client, control, settings, runtime, searchable=searchable, tracer=tracer)
+        await stack.enter_async_context(worker)
         await control.enqueue_change()
         ready_marker(home).write_text(str(os.getpid()))
         while not stop.is_set():

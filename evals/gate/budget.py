@@ -8,6 +8,11 @@ SPREAD = 6
 THOROUGH_CAUTION = 1.5
 
 
+def share_used(trials: int) -> float:
+    """The sum of the first `trials` shares. It never reaches 1."""
+    return trials / (trials + SPREAD)
+
+
 def threshold(alpha: float, trial_number: int, better: int, thorough: bool = False) -> float:
     """The e-value that sealed trial `trial_number` (from 1) must reach, after `better` better verdicts.
 

@@ -86,7 +86,7 @@ def _settings_in_environment() -> list[str]:
         name
         for name, value in os.environ.items()
         if value
-        and name.startswith(("PAWL_", "ANTHROPIC_BASE_URL"))
+        and name.startswith(("PAWL_", "ANTHROPIC_BASE_URL", "OTEL_EXPORTER_OTLP_"))
         and not name.startswith(("PAWL_HOME", "PAWL_EXPORT__"))
     )
 

@@ -226,3 +226,11 @@ shelves = Table(
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("labels", Text, primary_key=True),  # A JSON list.
+    Column("value", Float, nullable=False),
+)

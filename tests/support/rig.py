@@ -10,7 +10,7 @@ from substrate.turns import conversation_stream
 from tests.support.samples import edit, submit, until
 from workers.control import TemporalControl, connect
 from workers.namespace import add_search_attributes
-from workers.wiring import make_runtime, make_worker
+from workers.wiring import make_runtime, make_worker, open_tracer
 
 
 @dataclass
@@ -70,5 +70,6 @@ async def running_rig(address, settings, store, sandbox, folder):
     client = await connect(address, "default")
     control = TemporalControl(client, store)
     runtime, searchable = make_runtime(settings, store, sandbox), await add_search_attributes(client)
-    async with make_worker(client, control, settings, runtime, searchable=searchable):
-        yield Rig(store, client, control, folder)
+    with open_tracer(settings, store) as tracer:
+        async with make_worker(client, control, settings, runtime, searchable=searchable, tracer=tracer):
+            yield Rig(store, client, control, folder)
