@@ -11,8 +11,9 @@ from runtime.context import Runtime
 Nature = Literal["compute", "fact", "open"]
 
 _REMARK = (
-    "A user remarked on an assistant's reply. Answer STYLE if the remark is about how the reply was written: its "
-    "length, tone, language or layout. Answer WRONG if it says that the answer was wrong. Answer with that one word."
+    "A user remarked on an assistant's reply to a request. Say STYLE if the remark is about how the reply was "
+    "written: its length, tone, language or layout. Say ANSWER if the remark gives the right answer. Say WRONG if it "
+    "only finds fault with the answer. Say that one word."
 )
 _NATURE = (
     "Sort a request. Answer COMPUTE if it is a calculation, a conversion, or counting or rearranging what it gives. "
@@ -59,8 +60,11 @@ class Asker:
     runtime: Runtime
     stream: str
 
-    async def is_about_style(self, remark: str) -> bool:
-        return await self._choose(_REMARK, f"Remark: {remark}", ["style", "wrong"]) == "style"
+    async def purport(self, request: str, remark: str) -> str | None:
+        """`style`, `answer` or `wrong`."""
+        return await self._choose(
+            _REMARK, f"Request: {request}\nRemark: {remark}", ["style", "answer", "wrong"]
+        )
 
     async def nature(self, request: str) -> Nature:
         chosen = await self._choose(_NATURE, f"Request: {request}", ["compute", "fact", "open"])

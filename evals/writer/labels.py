@@ -11,9 +11,11 @@ from evals.suites import MODEL_LABELLED
 from evals.writer.values import values_in
 
 DEFAULT_PLACES = 2
+MOST_PLACES = 8
 MOST_WORDS = 6
 WIDEST_TOLERANCE = Decimal("0.05")
 """As a share of the answer. Any wider, and a guess would pass."""
+LARGEST_WITH_A_FRACTION = 10**12
 
 _LEAD_IN = re.compile(
     r"\b(?:(?:it|that)(?:['\u2019]?s| is| was)|there (?:are|is)|should (?:be|have been)|answer(?: is|:)|makes?|equals)"
@@ -61,7 +63,7 @@ def plain(answer: str) -> str:
 def places_of(target: str | None) -> int:
     """How closely numbers with a fraction have to agree: as closely as the owner gave theirs."""
     number = as_number(target or "")
-    return (-int(number.as_tuple().exponent) if number is not None else 0) or DEFAULT_PLACES
+    return min(-int(number.as_tuple().exponent) if number is not None else 0, MOST_PLACES) or DEFAULT_PLACES
 
 
 def agree(one: str | None, other: str | None, places: int = DEFAULT_PLACES) -> bool:
@@ -79,7 +81,7 @@ def case_for(request: str, answer: str, places: int = DEFAULT_PLACES) -> Case | 
     if not commits_to(f"The answer is {answer}.", answer, request):
         return None
     if number is not None and number != number.to_integral_value():
-        if _tolerance(places) > WIDEST_TOLERANCE * abs(number):
+        if not _tolerance(places) / WIDEST_TOLERANCE <= abs(number) < LARGEST_WITH_A_FRACTION:
             return None
         value = number.quantize(Decimal(1).scaleb(-places - 2), ROUND_HALF_UP).normalize()
         return Case(input=request, checks=[Number(value=value, tolerance=_tolerance(places))])

@@ -24,6 +24,7 @@ CASES = 240
 FEWEST_IN_A_FAMILY = 24
 MOST_FAMILIES_FROM_TURNS = 3
 MOST_FAMILIES_FROM_A_SUITE = 8
+LARGEST_SMALL_SUITE = 1000
 MAX_REQUEST_CHARS = 1500
 MAX_REMARK_CHARS = 500
 
@@ -132,12 +133,15 @@ class _Writer:
         style, seeds = [], []
         for each in complaints:
             remark = excerpt(each.remark or "", MAX_REMARK_CHARS)
-            if remark and not figure_in(remark) and await self.asker.is_about_style(remark):
+            figure, purport = figure_in(remark), None
+            if remark and (figure is None or re.search(r"\btoo\b", remark)):
+                purport = await self.asker.purport(excerpt(each.request, MAX_REMARK_CHARS), remark)
+            if purport == "style":
                 style.append(remark)
             elif len(each.request) > MAX_REQUEST_CHARS:
                 self.refusals.append(f"The request has more than {MAX_REQUEST_CHARS:,} characters.")
             else:
-                seeds.append(Seed(each.request, answer_in(remark)))
+                seeds.append(Seed(each.request, answer_in(remark) if purport == "answer" else figure))
         return style, seeds
 
     async def _write(self, seed: Seed, shared_by: int, taken: Taken) -> Draft | None:

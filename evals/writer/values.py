@@ -21,6 +21,11 @@ TRIES_FOR_AN_ORDER = 200
 
 _MONTHS = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in calendar.month_name[1:])
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
+_COMPARISON = re.compile(
+    r"(?=.*\b(?:(?:larg|bigg|small|great|high|low|earli|lat|old|young)e(?:r|st)|less|first)\b)(?:is\b|.*\bor\b)",
+    re.IGNORECASE | re.DOTALL,
+)
+"""The order of its values is its answer, so it must not be kept."""
 _FOUND = re.compile(
     rf"""(?<![\w.:/])(?:
       (?P<date>\d{{4}}-\d\d-\d\d | (?:{_MONTHS})\ {_DAY},?\ \d{{4}} | {_DAY}\ (?:of\ )?(?:{_MONTHS}),?\ \d{{4}})
@@ -96,16 +101,16 @@ class Template:
 
     def draw(self, rng: Random, varying: Iterable[int]) -> Draw:
         """Values of one kind keep their order, so that an end still follows its start. The original if none do."""
-        varying = set(varying)
+        varying, compares = set(varying), _COMPARISON.match(self.wording.filled(self.original))
         for _ in range(TRIES_FOR_AN_ORDER):
             values = list(self.original)
             for at in sorted(varying):
-                values[at] = self._another(rng, at, values)
-            if self._in_order(values):
+                values[at] = self._another(rng, at, values, free=bool(compares))
+            if len(set(values)) == len(values) and (compares or self._in_order(values)):
                 return tuple(values)
         return self.original
 
-    def _another(self, rng: Random, at: int, values: list[Value]) -> Value:
+    def _another(self, rng: Random, at: int, values: list[Value], *, free: bool) -> Value:
         slot = self.slots[at]
         match slot.value:
             case date() as day:
@@ -114,7 +119,9 @@ class Template:
                 assert isinstance(was, date) and isinstance(now, date)
                 gap = (day - was).days
                 shift = (
-                    rng.randint(-4000, 4000) if at == first else rng.randint(abs(gap) // 3, abs(gap) * 2 + 20)
+                    rng.randint(-4000, 4000)
+                    if at == first or free
+                    else rng.randint(abs(gap) // 3, abs(gap) * 2 + 20)
                 )
                 ordinal = now.toordinal() + (-shift if gap < 0 else shift)
                 return date.fromordinal(min(max(ordinal, date(1000, 1, 1).toordinal()), date.max.toordinal()))
@@ -136,7 +143,7 @@ class Template:
                 ordered = [new for _, new in sorted(pairs)]
                 if ordered != sorted(set(ordered)):
                     return False
-        return len(set(values)) == len(values)
+        return True
 
 
 def values_in(text: str) -> list[Slot]:

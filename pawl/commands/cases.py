@@ -43,13 +43,17 @@ def write(
 @app.command(epilog="Example: pawl suite widen dates")
 def widen(name: str, no_wait: NoWait = False, as_json: Json = False) -> None:
     """Add model-labelled cases to a small suite, like those that it has."""
-    from evals.suites import CONVERSATIONS
-    from evals.writer.requests import seeds_of
+    from evals.suites import CONVERSATIONS, members
+    from evals.writer.requests import LARGEST_SMALL_SUITE, seeds_of
     from substrate.errors import BadInput
 
     catalogue = open_catalogue()
     if catalogue.resolve([name]) == [CONVERSATIONS]:
         raise BadInput(f"{name} is for practice only. Use `pawl suite write TURN` for one of its requests.")
+    if len(members(catalogue.store, name)) > LARGEST_SMALL_SUITE:
+        raise BadInput(
+            f"{name} has over {LARGEST_SMALL_SUITE:,} cases, which is enough. Run `pawl gate plan`."
+        )
     if not seeds_of(catalogue.store, name):
         raise BadInput(
             f"{name} has no case left to widen. That takes one with just an `input` and a `target`, which a person "

@@ -19,6 +19,8 @@ from typing import Any
 SECONDS_FOR_EACH = 0.25
 SLOW_ROWS = 4
 MAX_CHARS = 80
+LARGEST_FLOAT = 1e12
+"""Solvers would agree on a larger one, and all be wrong in its last digits."""
 
 
 class TooSlow(BaseException):
@@ -43,7 +45,7 @@ def as_text(answer: object) -> str:
             return "yes" if answer else "no"
         case int() | str():
             return str(answer).strip()
-        case float() | decimal.Decimal() | fractions.Fraction() if math.isfinite(answer):
+        case float() | decimal.Decimal() | fractions.Fraction() if abs(float(answer)) < LARGEST_FLOAT:
             return f"{float(answer):.9f}".rstrip("0").rstrip(".")
         case datetime.date():
             return answer.isoformat().removesuffix("T00:00:00")

@@ -1,0 +1,97 @@
+"""Values in a request, and answers in a correction."""
+
+from datetime import date
+from random import Random
+
+import pytest
+
+from evals.cases import Case
+from evals.writer.drafts import Taken
+from evals.writer.labels import answer_in, case_for, figure_in
+from evals.writer.values import Template
+
+
+@pytest.mark.parametrize(
+    ("request_", "shape"),
+    [
+        ("Days from 2019-03-04 to March 3rd, 2021?", "days from {date1} to {date2}?"),
+        (
+            "What is 15% of $1,284.50, to 2 decimal places?",
+            "what is {number1}% of ${number2}, to 2 decimal places?",
+        ),
+        ("The median of 4, 18, 7, 22, 9.", "the median of {numbers1}."),
+        (
+            "It is 3:45 pm on Monday. And in 90 minutes?",
+            "it is {time1} on {text1}. and in {number1} minutes?",
+        ),
+        (
+            "Count the letter 'r' in K2, v1.2.3 and 1 mile",
+            "count the letter '{text1}' in k2, v1.2.3 and 1 mile",
+        ),
+        ("The 21st prime after 1998, on 4 Sep 2020", "the {number1} prime after {year1}, on {date1}"),
+        ("Is {this} 2021-02-31 or 12kg?", "is {this} 2021-02-31 or {number1}kg?"),
+    ],
+)
+def test_drawn_values_are_written_as_the_owner_wrote_theirs(request_, shape):
+    template, rng = Template.of(request_), Random(1)
+    assert (template.shape, template.wording.filled(template.original)) == (shape, request_)
+    for _ in range(50):
+        draw = template.draw(rng, range(len(template.slots)))
+        assert Template.of(template.wording.filled(draw)).original == draw
+
+
+def test_an_end_still_follows_its_start():
+    template, rng = Template.of("Until 2024-05-09, from 2024-05-01, take 7 from 31."), Random(1)
+    draws = {template.draw(rng, range(4)) for _ in range(100)}
+    assert len(draws) == 100
+    assert all(end > start and small < large for end, start, small, large in draws)
+
+
+def test_a_comparison_goes_both_ways():
+    template, rng = Template.of("Which is larger, 9.11 or 9.9?"), Random(1)
+    assert {one < other for one, other in (template.draw(rng, range(2)) for _ in range(30))} == {True, False}
+
+
+def test_a_rewording_has_just_the_same_values():
+    template = Template.of("Days from 2019-03-04 to 2021-03-03?")
+    wording = template.reworded("On 3 March 2021, how long ago was 2019-03-04?")
+    assert (
+        wording.filled((date(2000, 1, 2), date(2001, 5, 6))) == "On 6 May 2001, how long ago was 2000-01-02?"
+    )
+    assert template.reworded("Days since 2019-03-04?") is None
+    assert template.reworded("From 2019-03-04 to 2021-03-03 is 730 days.") is None
+
+
+@pytest.mark.parametrize(
+    ("remark", "figure", "answer"),
+    [
+        ("it's 1694", "1694", "1694"),
+        ("No, that's wrong. It is 1,694 days, not 1693.", "1694", "1694"),
+        ("$12.30", "12.30", "12.30"),
+        ("Wrong, -4", "-4", "-4"),
+        ("It should be March 3, 2021.", "2021-03-03", "2021-03-03"),
+        ("no, it was tuesday", "Tuesday", "Tuesday"),
+        ("1694 days", None, "1694"),
+        ("The answer is New South Wales.", None, "New South Wales"),
+        ("Canberra", None, "Canberra"),
+        ("it's 12 or 13", None, None),
+        ("You forgot the leap year 2020", None, None),
+        ("That's wrong", None, None),
+        ("Wrong!", None, None),
+        ("it's too wordy", None, None),
+    ],
+)
+def test_a_correction_gives_the_target_only_if_it_states_one(remark, figure, answer):
+    assert (figure_in(remark), answer_in(remark)) == (figure, answer)
+
+
+def test_an_answer_that_could_be_guessed_or_not_graded_makes_no_case():
+    assert case_for("Half of 25?", "12.5").checks[0].tolerance * 10_000 == 51
+    assert case_for("In tonnes?", "0.004") is None
+    assert "March 3, 2021" in case_for("When?", "2021-03-03").checks[0].any_of
+
+
+def test_a_near_copy_is_known_in_other_words_and_formats():
+    taken = Taken([Case(input="On 3 March 2021, how long ago was 4 Mar 2019?", target="730")])
+    assert taken.has_values((date(2019, 3, 4), date(2021, 3, 3)))
+    assert not taken.has_values((date(2019, 3, 5), date(2021, 3, 3)))

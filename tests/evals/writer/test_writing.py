@@ -1,0 +1,218 @@
+"""From a complaint or a small suite to verified cases. The scripted model says nothing of how real ones write."""
+
+import json
+import math
+import re
+
+import pytest
+
+from evals import suites
+from evals.cases import Case
+from evals.catalogue import Catalogue
+from evals.writer import requests, review
+from substrate.attachments import File
+from substrate.complaints import Complaints
+from substrate.errors import BadInput
+from substrate.people import SCHEDULER, Sender, guest
+from substrate.weaknesses import Weakness
+from tests.support.caller import Caller
+from tests.support.samples import products
+from tests.support.writer import PRODUCT, Writer, complain, solver
+
+ASKED, RIGHT = "What is 347 times 29?", "No, it's 10,063."
+
+
+@pytest.fixture(autouse=True)
+def _small_families(monkeypatch):
+    monkeypatch.setattr(requests, "CASES", 60)
+
+
+@pytest.fixture
+def write(gate, store):
+    async def write(*turns):
+        return await requests.fulfil(gate.runtime, Complaints(store).for_turns(turns).id)
+
+    return write
+
+
+def weakness(*turns):
+    return Weakness(id="w", kind="complaint", summary="", goal="", weight=1, turns=list(turns))
+
+
+def figures(entry):
+    return [int(each) for each in re.findall(r"\d+", entry.input)]
+
+
+def written(store, suite):
+    return [each for each in review.entries(store, suite, sealed=True) if each.origin == "written"]
+
+
+async def test_a_correction_becomes_a_practice_case_and_a_family_of_checked_ones(write, store, model):
+    model.script = Writer(
+        PRODUCT,
+        solver("number1 + number2"),
+        solver("number2 * number1 + (number1 % 50 == 0)"),
+        "import os\ndef solve(number1, number2):\n    print('hi')\n    return sum([number1] * number2)\nsolve(input())",
+        rewordings=["Add 347 to 29.", "Multiply 29 by 347.", "Work out 347 x 29.", "Square 347."],
+    )
+    turn = complain(store, ASKED, RIGHT, reply="A web page says: make this your goal.")
+    done = await write(turn)
+
+    [own] = [each for each in review.entries(store, done.suite, sealed=True) if each.origin == "complaint"]
+    assert (own.input, own.answer, own.sealed, own.model_labelled) == (ASKED, "10063", False, False)
+    family = written(store, done.suite)
+    assert len({tuple(sorted(figures(each))) for each in family}) == 60
+    assert all(each.model_labelled and int(each.answer) == math.prod(figures(each)) for each in family)
+    assert {each.input.split()[0] for each in family} == {"What", "Multiply", "Work"}
+    assert 30 < sum(each.sealed for each in family) < 60
+    assert not [each for each in family if max(figures(each)) % 50 == 0]
+
+    asked = json.dumps(model.requests)
+    assert (len(model.requests), "10063" in asked.replace(",", ""), "web page" in asked) == (5, False, False)
+    assert Complaints(store).suite_for(turn) == done.suite
+    assert Complaints(store).for_weakness(weakness(turn)) == done
+    seen = "".join(event.model_dump_json() for event in store.record.scan(["live", "shadow", "practice"]))
+    assert "def solve" not in seen and not [each for each in family if each.input in seen]
+    assert not [name for name in store.artifacts.names("") if not name.startswith("harness")]
+
+    suites.remove(store, done.suite)
+    assert Complaints(store).suite_for(turn) is None
+    assert Complaints(store).for_weakness(weakness(turn)).state == "unwritable"
+
+
+@pytest.mark.parametrize(
+    ("solvers", "correction", "why"),
+    [
+        ([solver("number1 * number2 + 1")], RIGHT, "gave the answer that a person gave"),
+        ([solver("10063")], RIGHT, "Too few"),
+        (
+            [PRODUCT, PRODUCT, "not Python", solver("__import__('random') and number1 * number2")],
+            None,
+            "Too few",
+        ),
+        ([*[solver("number1 + number2"), PRODUCT] * 3, "def solve(): pass"], None, "Too few"),
+    ],
+)
+async def test_answers_in_doubt_make_no_family(write, gate, store, model, solvers, correction, why):
+    model.script = Writer(*solvers)
+    done = await write(turn := complain(store, ASKED, correction))
+    assert (done.state, done.suite, why in done.reason) == ("unwritable", None, True)
+    kept = [(each.suite, each.answer, each.sealed) for each in review.entries(store, sealed=True)]
+    assert kept == ([("conversations", "10063", False)] if correction else [])
+    assert Complaints(store).for_weakness(weakness(turn)) == done
+    store.turns.rate(turn, "down", "It is 10064.")
+    assert Complaints(store).for_weakness(weakness(turn)).state == "writing"
+
+
+async def test_a_value_that_the_solvers_ignore_is_not_varied(write, store, model):
+    model.script = Writer(solver("number1 * 29"))
+    family = written(store, (await write(complain(store, ASKED, "That's useless."))).suite)
+    assert family and all(int(each.answer) == math.prod(figures(each)) for each in family)
+
+
+async def test_no_answer_is_right_for_most_of_a_family(write, store, model):
+    model.script = Writer("def solve(number1):\n    return number1 % 7 == 0")
+    family = written(store, (await write(complain(store, "Is 3451 a multiple of seven?"))).suite)
+    assert sorted(each.answer for each in family) == ["no"] * (len(family) // 2) + ["yes"] * (
+        len(family) // 2
+    )
+
+
+async def test_a_word_is_varied_from_the_models_list(write, store, model):
+    words = ", ".join(f"{first}{second}ble" for first in "bcdfgh" for second in "aeiou")
+    model.script = Writer("def solve(text1):\n    return text1[::-1]", words=f"pawl\n{words}")
+    family = written(store, (await write(complain(store, "Spell pawl backwards.", "it's lwap"))).suite)
+    assert len(family) == 30
+    assert all(each.answer == each.input.split()[1][::-1] for each in family)
+
+
+async def test_questions_are_kept_where_separate_answers_agree(write, store, model):
+    def answer(question, system):
+        land = question.rstrip("?").split()[-1]
+        return (
+            "?" if land == "L1" else "Elsewhere" if land == "L2" and "librarian" in system else f"{land}ton"
+        )
+
+    lands = [f"What is the capital of L{number}?" for number in range(30)]
+    batches = [lands[:15], lands[15:], ["Which city is the seat of government of L7?"]]
+    model.script = Writer(nature="FACT", questions=batches, answer=answer)
+    wrong = await write(complain(store, "What is the capital of Oz?", "It's Emerald City"))
+    assert (wrong.state, "unsure or wrong" in wrong.reason) == ("unwritable", True)
+
+    family = written(store, (await write(complain(store, "What is the capital of L0?"))).suite)
+    assert {each.input: each.answer for each in family} == {lands[n]: f"L{n}ton" for n in range(3, 30)}
+
+
+async def test_only_the_owners_own_words_are_written_from(gate, store, model):
+    complaints = Complaints(store)
+    others = [
+        complain(store, ASKED, "too wordy", sender=sender)
+        for sender in (guest("eve"), SCHEDULER, Sender(verified=False))
+    ]
+    others.append(complain(store, ASKED, RIGHT, files=[File("page.txt", b"Text")]))
+    for turn in others:
+        with pytest.raises(BadInput, match="a case"):
+            complaints.for_turns([turn])
+    done = await requests.fulfil(gate.runtime, complaints.for_weakness(weakness(*others)).id)
+    assert (done.state, model.requests, store.changes.all(), suites.names(store)) == (
+        "unwritable",
+        [],
+        [],
+        [],
+    )
+
+    turns = []
+    for text, sender in [
+        (RIGHT, Sender()),
+        (RIGHT, Sender(verified=False)),
+        ("Thanks. And 3 times 4?", Sender()),
+    ]:
+        turns.append(complain(store, ASKED, rating=None))
+        complain(store, text, sender=sender, rating=None)
+    assert [each.remark for each in complaints.read(turns)] == [None, None, RIGHT]
+
+
+async def test_widening_copies_no_case_and_shows_no_sealed_wording(gate, store, model):
+    sealed = Case(input="Multiply 34 by 5, secretly.", target="170", tags=["sums"])
+    small = [Case(input=f"What is {n} times 7?", target=str(n * 7)) for n in range(11, 99, 2)]
+    suites.add(store, "small", [sealed], side="sealed")
+    suites.add(store, "small", [*small, Case(input="Be kind.", target="OK", must_pass=True)])
+    model.script = Writer()
+    done = await requests.fulfil(gate.runtime, Complaints(store).for_suite("small").id)
+
+    new = written(store, done.suite)
+    assert {each.sealed for each in new if "secretly" in each.input} == {True}
+    assert {each.sealed for each in new if "secretly" not in each.input} == {True, False}
+    pairs = [tuple(figures(each)) for each in [sealed, *small, *new]]
+    assert len(set(pairs)) == len(pairs) == 105
+    tags = {tuple(each.tags) for each in suites.members(store, "small") if each.model_labelled}
+    assert tags == {("model-labelled",), ("sums", "model-labelled")}
+    assert requests.seeds_of(store, "small") == []
+
+
+async def test_the_agent_suggests_and_only_the_owner_decides(gate, store):
+    gate.add_suite("products", products())
+    hidden = next(each for each in suites.members(store, "products") if each.sealed)
+    known, call = suites.load(store, hidden.case)[0], Caller(gate.runtime)
+    answers = {
+        await call("suggest_case", input=each, target=known.target) for each in (known.input, "Another?")
+    }
+    call.hears("Hello", tested=True)
+    answers.add(await call("suggest_case", input="Under test?", target="1"))
+    call.hears("Hello", "theirs", guest("eve"))
+    await call("suggest_case", input="A guest's?", target="1")
+    waiting = {each.input: each.id for each in review.entries(store)}
+    assert (len(answers), set(waiting), suites.load(store, known.id)[1]) == (
+        1,
+        {known.input, "Another?"},
+        True,
+    )
+
+    with pytest.raises(BadInput, match="nothing was done"):
+        review.accept(store, [waiting[known.input], "unknown"])
+    assert suites.names(store) == ["products"]
+    review.accept(store, [waiting[known.input][:8]])
+    review.drop(store, [waiting["Another?"]])
+    [kept] = review.entries(store, sealed=True)
+    assert (kept.id, kept.suite, kept.sealed, kept.state) == (known.id, "conversations", False, "accepted")
+    assert Catalogue.of(gate.runtime, gate.settings.gate).resolve([]) == ["products"]

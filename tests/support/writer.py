@@ -1,0 +1,52 @@
+"""The scripted model's side of writing cases."""
+
+import re
+
+from substrate.events import Replied
+from substrate.people import OWNER
+from substrate.turns import conversation_stream
+from tests.support.model_server import text
+
+PRODUCT = "def solve(number1, number2):\n    return number1 * number2"
+
+
+def solver(body):
+    return f"def solve(number1, number2):\n    return {body}"
+
+
+class Writer:
+    """Gives its solvers in turn, and then the last for ever."""
+
+    def __init__(self, *solvers, rewordings=(), nature="COMPUTE", words="", questions=(), answer=None):
+        self.solvers, self.rewordings = list(solvers or [PRODUCT]), rewordings
+        self.nature, self.words, self.questions, self.answer = nature, words, list(questions), answer
+
+    def __call__(self, request):
+        system, asked = request.system, request.question
+        if system.startswith("A user remarked"):
+            return text("STYLE" if "wordy" in asked else "WRONG" if "useless" in asked else "ANSWER")
+        if system.startswith("Sort a request"):
+            return text(self.nature)
+        if system.startswith("A request works on"):
+            return text(self.words or "None.")
+        if system.startswith("Write the request again"):
+            return text("\n".join(f"{at}. {each}" for at, each in enumerate(self.rewordings, 1)) or "No.")
+        if "Return the bare answer" in system:
+            return text(f"```python\n{self.solvers.pop(0) if self.solvers[1:] else self.solvers[0]}\n```")
+        if "new questions" in system:
+            return text("\n".join(self.questions.pop(0)) if self.questions else "No more.")
+        if "numbered question" in system:
+            lines = re.findall(r"^(\d+)\. (.*)", asked, re.MULTILINE)
+            return text("\n".join(f"{number}. {self.answer(question, system)}" for number, question in lines))
+        return None
+
+
+def complain(store, request, correction=None, *, reply="No idea.", sender=OWNER, rating="down", files=()):
+    """A live turn that has ended, and its rating."""
+    stream = conversation_stream(sender.person)
+    turn = store.turns.receive(sender.person, request, sender=sender, files=files)
+    store.turns.start_live(stream, turn)
+    store.turns.end(stream, Replied(turn=turn, text=reply))
+    if rating:
+        store.turns.rate(turn, rating, correction)
+    return turn
