@@ -51,8 +51,6 @@ def add(
     store, now = open_store(check_settings=False), datetime.now(UTC)
     settings = load_settings(store.home).scheduler
     conversation_stream(conversation)
-    if any(text and store.vault.scrub(text) != text for text in (prompt, command, check)):
-        raise BadInput("That holds a stored secret, and a task is kept in plain text. Leave the secret out.")
     if any(store.vault.scrub(text) != text for text in filter(None, (command, prompt, check))):
         raise BadInput(
             "That holds the value of a secret, which would be stored openly. "

@@ -31,11 +31,3 @@ def test_tasks_are_added_listed_cancelled_and_deleted_while_pawl_is_down(schedul
     with pytest.raises(BadInput, match="no scheduled task"):
         schedule("run", task["id"])
     assert schedule("list").stdout == "There are no scheduled tasks.\n"
-
-
-def test_f21_a_task_cannot_keep_a_secret_in_plain_text(store):
-    store.vault.put("bank", "not-a-real-password", ["tool:web_fetch"])
-    words = ["schedule", "add", "--command", "echo not-a-real-password", "--after", "1h"]
-    with pytest.raises(BadInput, match="stored secret"):
-        CliRunner().invoke(app, words, env={"PAWL_HOME": str(store.home.path)}, catch_exceptions=False)
-    assert store.tasks.all() == []

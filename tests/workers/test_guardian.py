@@ -64,7 +64,7 @@ def test_the_agent_restarts_and_stops_pawl_and_no_turn_is_lost_or_repeated(pawl,
     assert reply(store, meanwhile, "late") == "You said: Meanwhile."
     [woken], [marker] = wake_ups(store), store.record.latest(STREAM, ["guardian_acted"], 9)
     assert store.turns.started(conversation_stream("late"), meanwhile).at > marker.at
-    assert "Only a turn that answers the user" in reply(store, woken.id)
+    assert "Only a turn that answers your verified owner" in reply(store, woken.id)
     assert [request.question for request in model.requests].count("Slow.") == 1
     assert (before["worker"].alive, before["temporal"].alive) == (False, True)
 
