@@ -20,6 +20,7 @@ from workers import lifecycle
 
 
 def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
+    pawl.fresh = True
     seed = pawl("init")["version"]
     assert "pawl up" in pawl.error("say", "Hello.")
     pawl("up", "--detach")

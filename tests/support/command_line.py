@@ -10,6 +10,8 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
+from tests.support.forked import run_forked
+
 
 async def in_process(app, group, command, *arguments):
     """A command's JSON, without the second that a new Python takes. Its errors are raised."""
@@ -23,16 +25,17 @@ async def in_process(app, group, command, *arguments):
 class CommandLine:
     home: Path
     environment: dict
+    fresh: bool = False
+    """Start a new Python for each command."""
 
     def run(self, *arguments, status=0, stdin="", **variables):
-        done = subprocess.run(
-            [sys.executable, "-m", "pawl", *map(str, arguments)],
-            env={**os.environ, "PAWL_HOME": str(self.home), **self.environment, **variables},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        words = list(map(str, arguments))
+        env = {**os.environ, "PAWL_HOME": str(self.home), **self.environment, **variables}
+        if self.fresh:
+            command = [sys.executable, "-m", "pawl", *words]
+            done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True, check=False)
+        else:
+            done = run_forked(words, env, stdin)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done
