@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from evals import generators, suites
+from evals import draws, generators, suites
 from evals.cases import Case, keyed_number
 from evals.settings import GateSettings
 from evals.suites import STARTER, Member
@@ -88,7 +88,9 @@ class Catalogue:
         for suite in names:
             members += [each for each in suites.members(self.store, suite) if each.matches(tags)]
             if drawn := await self._generate(suite, tags, draw):
-                members += suites.enrol(self.store, suite, drawn)
+                members += (enrolled := suites.enrol(self.store, suite, drawn))
+                if draw == STANDING:
+                    draws.keep(self.store, suite, self.generators(suite), enrolled)
         return Selection(sorted(members, key=lambda member: member.case))
 
     async def select_some(self, named: Sequence[str], tags: Sequence[str]) -> Selection:

@@ -29,6 +29,7 @@ from pawl.commands import (
     suites,
     talk,
     versions,
+    weaknesses,
     workspace,
 )
 from pawl.console import tell
@@ -59,6 +60,7 @@ for group in (
     secrets,
     spend,
     suites,
+    weaknesses,
     changes,
     controls,
     export,

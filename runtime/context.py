@@ -15,6 +15,7 @@ from sandbox.protocol import Sandbox
 from substrate.people import OWNER, Sender
 from substrate.schedules.settings import SchedulerSettings
 from substrate.store import Store
+from substrate.weaknesses import Weakness
 
 PYTHON = ("python3", "-I", "-S", "-B")
 
@@ -49,6 +50,8 @@ class Runtime:
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
     scheduler: SchedulerSettings = field(default_factory=SchedulerSettings, kw_only=True)
+    weaknesses: Callable[[], Sequence[Weakness]] = field(default=list, kw_only=True)
+    """Notice's ranking, which is made a layer above."""
     ask_before: tuple[str, ...] = ()
     further_models: Sequence[Model] = ()
     fallbacks: Sequence[str] = ()

@@ -22,6 +22,7 @@ class Weakness(BaseModel, frozen=True):
     cases: list[str] = Field(default=[], description="The practice cases that show it.")
     suites: list[str] = Field(default=[], description="Where a fix can be proved. Empty if cases are needed.")
     tags: list[str] = []
+    surfaces: list[Surface] = Field(default=[], description="Where the evidence points, if anywhere.")
 
     @model_validator(mode="after")
     def _has_evidence(self) -> Self:

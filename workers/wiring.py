@@ -20,6 +20,7 @@ from activities.traces import Traces
 from activities.train import TrainActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
+from evals import notice
 from runtime.context import Runtime
 from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
@@ -65,6 +66,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         Oversight(store),
         settings.policy.withheld_tools,
         scheduler=settings.scheduler,
+        weaknesses=lambda: notice.weaknesses(store, settings.gate),
         ask_before=settings.policy.ask_before,
         further_models=further,
         fallbacks=settings.fallbacks,

@@ -14,6 +14,7 @@ from runtime.builtin import (
     schedules,
     servers,
     waiting,
+    weaknesses,
     web,
     workspace,
 )
@@ -32,6 +33,7 @@ _FIXED = [
     *introspection.TOOLS,
     *outputs.TOOLS,
     *forking.TOOLS,
+    *weaknesses.TOOLS,
     *schedules.TOOLS,
     *waiting.TOOLS,
     *adapters.TOOLS,

@@ -1,0 +1,34 @@
+"""Which cases a suite's generators have drawn for practice, so that reading results needs no sandbox."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel
+
+from evals.suites import Member
+from substrate.encoding import canonical, digest
+from substrate.shelves import Shelf
+from substrate.store import Store
+
+
+class _Draw(BaseModel, frozen=True):
+    generators: str
+    tags: dict[str, list[str]]
+
+
+def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterable[Member]) -> None:
+    """A draw for some tags adds to the others, for as long as the generators are the same."""
+    with store.db.transaction():
+        before = practice(store, suite, generators)
+        tags = before | {member.case: list(member.tags) for member in drawn if not member.sealed}
+        if tags != before:
+            _shelf(store).put(suite, _Draw(generators=digest(canonical(generators)), tags=tags))
+
+
+def practice(store: Store, suite: str, generators: Mapping[str, str]) -> dict[str, list[str]]:
+    """Each case's tags."""
+    kept = _shelf(store).get(suite)
+    return kept.tags if kept and kept.generators == digest(canonical(generators)) else {}
+
+
+def _shelf(store: Store) -> Shelf[_Draw]:
+    return Shelf(store.db, None, "draws", _Draw)

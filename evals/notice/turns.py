@@ -1,0 +1,95 @@
+"""The newest live turns, as far as they are the owner's. A guest's turn is never evidence."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import select
+
+from evals.notice import dissent, traces
+from evals.notice.traces import Trace
+from substrate import reactions
+from substrate.events import Event, MessageReceived, Replied, TurnFailed
+from substrate.schema import events, served
+from substrate.store import Store
+from substrate.traffic import Served
+
+MOST_TURNS = 500
+MOST_EVENTS = 10_000
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    """Ids are in order of time."""
+    version: str
+    request: str | None
+    """None unless the owner typed it."""
+    trace: Trace
+    served: Served
+    asked_at: datetime
+    ended_at: datetime
+    disputed: bool = False
+    """The owner's next message corrected the reply, or asked for the same again."""
+
+    @property
+    def rejected(self) -> bool:
+        """A rating outweighs what was read from the next message."""
+        return self.served.rating == "down" if self.served.rating else self.disputed
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        return dissent.topic(self.request or "")
+
+
+def window(store: Store) -> list[Turn]:
+    """Oldest first. Those that an outage ended are left out."""
+    query = select(served.c.turn, served.c.body, events.c.seq).join(events)
+    conversations: dict[str, dict[str, Served]] = defaultdict(dict)
+    first: dict[str, int] = {}
+    for row in store.db.rows(query.order_by(served.c.number.desc()).limit(MOST_TURNS)):
+        each = Served.model_validate_json(row.body)
+        conversations[each.conversation][row.turn] = each
+        first[each.conversation] = min(row.seq, first.get(each.conversation, row.seq))
+
+    found, room, tools = list[Turn](), MOST_EVENTS, traces.own_tools(store)
+    for stream, rows in conversations.items():
+        read = store.record.latest(stream, ["message_received", *traces.KINDS], room, after=first[stream] - 1)
+        found += _with_disputes(_turns(read[::-1], rows, tools))
+        if not (room := room - len(read)):
+            break
+    sound = (turn for turn in found if not (turn.trace.failure and turn.trace.failure.cause == "outage"))
+    return sorted(sound, key=lambda turn: turn.id)
+
+
+def _turns(read: list[Event], rows: dict[str, Served], tools: frozenset[str]) -> list[Turn]:
+    by_turn: dict[str, list[Event]] = defaultdict(list)
+    for event in read:
+        by_turn[getattr(event.payload, "turn", event.id)].append(event)
+    found = []
+    for turn, (received, *rest) in by_turn.items():
+        message = received.payload
+        ending = next((event for event in rest if isinstance(event.payload, Replied | TurnFailed)), None)
+        if not (isinstance(message, MessageReceived) and turn in rows and ending):
+            continue
+        if message.sender.verified and not message.sender.is_guest:
+            request = message.text if message.sender.has_authority else None
+            trace = traces.trace((event.payload for event in rest), tools)
+            found.append(Turn(turn, rows[turn].version, request, trace, rows[turn], received.at, ending.at))
+    return found
+
+
+def _with_disputes(conversation: list[Turn]) -> list[Turn]:
+    typed = [turn for turn in conversation if turn.request is not None]
+    disputed = set()
+    for number, (turn, after) in enumerate(itertools.pairwise(typed)):
+        if (
+            turn.trace.reply is not None
+            and turn.ended_at <= after.asked_at <= turn.ended_at + reactions.WITHIN
+        ):
+            earlier = [each.request or "" for each in typed[max(0, number - 1) : number + 1][::-1]]
+            if dissent.disputes(after.request or "", earlier, was_asked=turn.trace.asks):
+                disputed.add(turn.id)
+    return [replace(turn, disputed=turn.id in disputed) for turn in conversation]

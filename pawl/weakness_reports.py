@@ -1,0 +1,48 @@
+"""Weaknesses as the owner is shown them: each with what was tried, and what would come next."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evals import priors
+from substrate.changes import OPEN, Change
+from substrate.complaints import CaseRequest, Complaints
+from substrate.store import Store
+from substrate.weaknesses import Surface, Weakness
+
+
+def accounts(store: Store, weaknesses: Sequence[Weakness], dismissed: bool = False) -> list[dict[str, Any]]:
+    changes, requests = store.changes.all(), Complaints(store).all()
+    best = {each.weakness.id: each.surface for each in priors.order(priors.outcomes(store), weaknesses)[::-1]}
+    found = []
+    for weakness in weaknesses:
+        tried = [each for each in changes if each.weakness and each.weakness.id == weakness.id]
+        asked = next((each for each in requests[::-1] if set(each.turns) & set(weakness.turns)), None)
+        surface = None if dismissed else best.get(weakness.id)
+        found.append(
+            {
+                **weakness.model_dump(mode="json"),
+                "tried": [each.model_dump(include={"id", "surface", "state", "reason"}) for each in tried],
+                "next_surface": surface,
+                "next": f"`pawl weaknesses restore {weakness.id}` brings it back."
+                if dismissed
+                else _next(weakness, tried, asked, surface),
+            }
+        )
+    return found
+
+
+def _next(weakness: Weakness, tried: list[Change], asked: CaseRequest | None, surface: Surface | None) -> str:
+    command = f"`pawl improve --weakness {weakness.id}`"
+    if under_way := [each for each in tried if each.state in OPEN]:
+        return f"A change is under way: `pawl show {under_way[-1].id}`."
+    if surface is None:
+        return f"Pawl has given up on it until there is new evidence. {command} tries again."
+    if weakness.suites:
+        return f"{command} tries a fix. The most promising surface is: {surface}."
+    if asked and asked.state == "writing":
+        return "Cases are being written for it."
+    if asked and asked.change:
+        return f"It was taken as a matter of style: `pawl show {asked.change}`."
+    if asked and asked.state == "unwritable":
+        return f"No cases could be written for it. {asked.reason} Add your own with `pawl suite add`."
+    return f"{command} writes cases for it, and then tries a fix."
