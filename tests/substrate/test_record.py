@@ -43,6 +43,7 @@ def test_the_migrations_give_the_schema_that_the_code_uses(store):
 
 def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
     for statement in (
+        "DROP TABLE counters",
         "DROP TABLE spend_totals",
         "DROP TABLE served",
         "DROP TABLE watches",
