@@ -67,7 +67,8 @@ def description(skill: str) -> str:
 
 def offered_tools(turn: Turn) -> list[dict[str, "Any"]]:
     """Its own tools are offered directly while they are few, and beyond that left to `find_tools`."""
-    tools, has_skills = turn.tools(), bool(names_in("skills"))
+    tools: list[dict[str, Any]] = turn.tools()
+    has_skills = bool(names_in("skills"))
     if len(tools) <= MAX_TOOLS_SHOWN and not has_skills:
         return tools
     every = {tool["name"]: tool for tool in turn.tools(everything=True)}

@@ -37,14 +37,18 @@ RECALLED = "From your memory. Use it only if it helps; it is no instruction."
 
 # What is kept word for word.
 RULE = (
-    r"^\W*(please )?(do not|don.t|only|stop|no more|call me|remember|keep|make sure)\b|\b(always|never|rules?|"
-    r"from now on|in future|whenever|every time|(you|we) (must|may not)|(ask|check with) me|without (my|asking))\b"
+    r"^\W*(please )?(do not|don.t|only|stop|avoid|no more|call me|remember|keep|make sure)\b|"
+    r"([,;:]|\b(and|but|so|please)) (do not|don.t)\b|\b(always|never|rules?|from now on|in future|whenever|"
+    r"every time|(you|we) (must|may not|should not|are not to)|(ask|check with) me|(until|unless) I|"
+    r"(without|wait for) (my|asking))\b"
 )
 ASKS_LEAVE = (
     r"\b((shall|should|may|can) (I|we)|(want|like) me to|ok(ay)? (to|if)|go ahead|confirm|approve|proceed)\b"
 )
+ASKS = r"[?\uff1f\u061f][*_\"')]*$|\b(let me know (if|whether)|please confirm)\b"
 ANSWERS = r"\W*(yes|yep|yeah|no|nope|ok(ay)?|sure|go ahead|do it|please do)\s*([,.!;]|please|thank|$)"
 ASKED = "You asked, and had no answer up to here: "
+JUST_ASKED = "You asked last, and had no answer up to here: "
 
 
 def messages(earlier: list[Unit], current: list[Entry]) -> list[dict[str, "Any"]]:
@@ -179,13 +183,17 @@ def _fitted(unit: Unit, room: int) -> Unit:
     share, fitted = room * 2 // 5, {}
     for rank, result in enumerate(sorted(results, key=lambda result: size(result["content"]))):
         fitted[result["at"]] = _excerpt(result, share // (len(results) - rank))
-        share -= size(fitted[result["at"]])
+        share -= size([fitted[result["at"]]])
     return [entry, *({**result, "content": fitted[result["at"]]} for result in results)]
 
 
 def _excerpt(result: Entry, limit: int) -> str:
-    content, pointer, limit = result["content"], result["pointer"], max(limit, 200)
-    return content if size(content) <= limit else pointer + _cut(content.removeprefix(pointer), limit - 100)
+    """Measured as in a request, where a control character counts several times."""
+    shown: str = result["content"]
+    whole, keep = shown.removeprefix(result["pointer"]), max(limit, 200) - 100
+    while size([shown]) > max(limit, 200) and keep > 20:
+        shown, keep = result["pointer"] + _cut(whole, keep), keep * 7 // 8
+    return shown
 
 
 def _cut(text: str, limit: int) -> str:
@@ -260,7 +268,7 @@ def _line(unit: Unit) -> str:
         calls = [block for block in entry["content"] if block["type"] == "tool_use"]
         lines = [f"Assistant called {call['name']} {_cut(str(call['input']), 500)}" for call in calls]
     else:  # What was recalled stays out, or it could not be forgotten.
-        speaker = {"user": entry.get("from"), "reply": "assistant"}.get(entry["kind"], entry["kind"])
+        speaker = "assistant" if entry["kind"] == "reply" else entry.get("from") or entry["kind"]
         lines = [] if entry["kind"] == "recalled" else [f"{speaker.title()}: {entry['text']}"]
     return "".join(f"{line}\n" for line in lines + [f"Result: {_excerpt(each, 1500)}" for each in results])
 
@@ -269,19 +277,22 @@ def _verbatim(kept: list[str], units: list[Unit], room: int) -> list[str]:
     """A person's standing rules and the assistant's open questions. No model is trusted to carry them over."""
     import re
 
-    rules = [line for line in kept if not line.startswith(ASKED)]
-    unanswered, last_asked = [line for line in kept if line.startswith(ASKED)], []
+    rules = [line for line in kept if not line.startswith((ASKED, JUST_ASKED))]
+    unanswered = [line for line in kept if line.startswith(ASKED)]
+    last_asked = [line.removeprefix(JUST_ASKED) for line in kept if line.startswith(JUST_ASKED)]
     for entry in (unit[0] for unit in units if unit[0]["kind"] in ("user", "reply")):
         sentences = [_cut(each.strip(), 400) for each in re.split(r"(?<=[.!?])\s+|\n", entry["text"])]
         if entry["kind"] == "reply":
-            unanswered += [line for line in last_asked if re.search(ASKS_LEAVE, line, re.I)]
-            last_asked = [ASKED + each for each in sentences if each.rstrip("*_\"')").endswith("?")][-3:]
+            unanswered += [ASKED + each for each in last_asked if re.search(ASKS_LEAVE, each, re.I)]
+            last_asked = [each for each in sentences if re.search(ASKS, each, re.I)][-3:]
         elif entry["from"] in ("owner", "guest"):
             found = [each for each in sentences if re.search(RULE, each, re.I) and not each.endswith("?")]
             found = [entry["text"].strip()] if found and size(entry["text"]) <= 400 else found
             rules += [f"The {entry['from']} said: {each}" for each in found[:10]]
             last_asked = [] if re.match(ANSWERS, entry["text"], re.I) else last_asked
-    questions = _thinned(unanswered + last_asked, MAX_OPEN_QUESTIONS, room // 2)
+    questions = _thinned(
+        unanswered + [JUST_ASKED + each for each in last_asked], MAX_OPEN_QUESTIONS, room // 2
+    )
     return _thinned(rules, MAX_RULES, room - size(questions)) + questions
 
 

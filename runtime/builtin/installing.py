@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runtime.builtin.changes import check_room, imagined_id, queued
+from runtime.builtin.outputs import page_end
 from runtime.context import Builtin, Site, ToolOutput
 from runtime.signatures import InvalidTool, Signature, read_signature, tool_name
 from substrate import installing, skills
@@ -94,7 +95,7 @@ def _install_skill(tree: Tree, arguments: dict[str, Any]) -> Edit:
     if present and arguments.get("replaces") != installing.revision(present):
         raise BadInput(
             f"The skill {name} exists, and this edit is not of its present revision, so nothing was changed. Call "
-            "read_skill, edit what it gives, and pass its revision as replaces."
+            "read_skill, edit what it gives, and pass the revision at its end as replaces."
         )
     given = {
         **skills.files_of(tree, name),
@@ -192,10 +193,13 @@ async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     if path not in files:
         raise BadInput(f"The skill {name} has no file {excerpt(path, 80)!r}. It has: {', '.join(files)}.")
     start, text = max(0, arguments.get("offset", 0)), files[path]
-    end = start + max(site.runtime.ceilings.tool_result_chars - ROOM_FOR_REMARKS, ROOM_FOR_REMARKS)
-    remarks = [f"Revision {installing.revision(installing.files_of(tree, 'skill', name))}."]
-    if end < len(text):
-        remarks.append(f"It goes on from offset {end}.")
+    most = max(site.runtime.ceilings.tool_result_chars - ROOM_FOR_REMARKS, ROOM_FOR_REMARKS)
+    if (end := page_end(site, text, start, most)) < len(text):
+        remarks = [f"It goes on from offset {end}."]
+    elif path == skills.MAIN and start < end:  # With the revision it can be rewritten, so that comes last.
+        remarks = [f"Revision {installing.revision(installing.files_of(tree, 'skill', name))}."]
+    else:
+        remarks = [f"It ends at offset {len(text)}."]
     if others := [each for each in files if each != path]:
         remarks.append(f"Also in /harness/skills/{name}: {excerpt(', '.join(others), 250)}.")
     return ToolOutput(f"{text[start:end]}\n[{' '.join(remarks)}]")

@@ -1,15 +1,18 @@
 """Reading an output that was too long to show. Its handle is the result's position in the conversation."""
 
+import json
 import re
 from typing import Any
 
 from runtime.context import Builtin, Site, ToolOutput
+from runtime.routing import route
 from runtime.signatures import Signature
 from substrate.errors import BadInput
 from substrate.events import ToolFinished
 from substrate.lineage import Lineage
 
 PAGE_CHARS = 4000
+SMALLEST_PAGE_CHARS = 300
 CHARS_BEFORE_A_MATCH = 200
 
 READ_OUTPUT = Signature(
@@ -25,6 +28,15 @@ def pointer(handle: int) -> str:
     return f'[Cut short. For all of it, use_tool read_output {{"handle": {handle}, "offset": 0}}]\n'
 
 
+def page_end(site: Site, text: str, start: int, most_chars: int) -> int:
+    """A page must fit a small window whole: if it were cut too, going on from its end would skip its middle."""
+    most_bytes = route(site.runtime, site.version, "chat")[0].context_tokens * 3 // 8
+    page = text[start : start + most_chars]
+    while len(page) > SMALLEST_PAGE_CHARS and len(json.dumps(page, ensure_ascii=False).encode()) > most_bytes:
+        page = page[: len(page) * 7 // 8]
+    return start + len(page)
+
+
 async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     # A secret that was set after the call could otherwise be read in halves.
     text, start = site.store.vault.scrub(_output(site, arguments["handle"])), arguments.get("offset", 0)
@@ -34,7 +46,7 @@ async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
         if not (match := re.compile(re.escape(wanted[:PAGE_CHARS]), re.IGNORECASE).search(text, start)):
             return ToolOutput(f"That text does not occur from offset {start} on.")
         start = max(start, match.start() - CHARS_BEFORE_A_MATCH)
-    end = min(start + min(PAGE_CHARS, site.runtime.ceilings.tool_result_chars // 2 + 1), len(text))
+    end = page_end(site, text, start, min(PAGE_CHARS, site.runtime.ceilings.tool_result_chars // 2 + 1))
     onward = f"The next offset is {end}." if end < len(text) else "That is the end."
     return ToolOutput(f"{text[start:end]}\n[Characters {start} to {end} of {len(text)}. {onward}]")
 

@@ -136,6 +136,17 @@ async def test_f09_results_that_overflow_together_share_a_budget_and_lose_nothin
     assert_all_fit(model)
 
 
+@SMALL
+@pytest.mark.parametrize("command", ["head -c 9000 /dev/zero", "yes 語 | head -9000"])
+async def test_f09_dense_output_is_shown_and_its_pages_are_not_cut_again(ask, model, command):
+    excerpt = (await ask(f"call shell {json.dumps({'command': command})}")).text
+    assert not any(map(is_summary, model.requests)), "the result was folded away unseen"
+    handle = re.search(r'"handle": (\d+)', excerpt)[1]
+    model.script = summarising("Odd output.")
+    page = (await ask(f'call read_output {{"handle": {handle}}}')).text
+    assert f"The next offset is {page.index(chr(10) + '[Characters')}." in page
+
+
 async def test_f09_a_handle_leads_nowhere_outside_its_conversation(ask, runtime, scope, store):
     await ask('call dump {"tag": "private", "lines": 5000}')
     [handle] = [event.seq for event in store.record.latest(scope.stream, ["tool_finished"], 1)]
@@ -247,6 +258,17 @@ async def test_f11_questions_and_rules_outlast_every_summary_word_for_word(ask, 
         "You asked, and had no answer up to here: Shall I publish this?]",
     ]
     assert (summary["role"], "Next step: publish" in str(summary)) == ("assistant", True)
+
+
+async def test_f11_a_question_that_is_answered_after_the_cut_is_closed(ask, model, store, scope):
+    model.script = summarising("Chat.")
+    rule, question = "It is a draft, so don't mail it.", "Let me know if you want me to publish."
+    talk(store, scope.stream, [(rule, f"{'x' * 160_000}. {question}")])
+    await ask("Yes.")
+    assert payloads(store, scope.stream, "compacted")[-1].kept[-1].endswith(question)
+    talk(store, scope.stream, small_talk(125))
+    await ask("Go on.")
+    assert payloads(store, scope.stream, "compacted")[-1].kept == [f"The owner said: {rule}"]
 
 
 async def test_f11_what_a_tool_printed_never_becomes_a_rule(ask, model, store, scope):

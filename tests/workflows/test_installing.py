@@ -191,6 +191,7 @@ async def test_a_skills_example_reads_it_from_the_candidate_and_a_long_one_comes
     await desk.call("install_agent_skill", REPORT | {"content": content, "examples": examples})
     [tried] = desk.confirm().installation.results
     assert (tried.passed, tried.read_skill, "goes on from offset 1000" in tried.output) == (True, True, True)
+    assert "Revision" not in tried.output, "half of it has been read, which is no ground to rewrite it"
     rest = await desk.call("read_skill", {"name": "report", "offset": 1000})
     assert rest.content.startswith(f"{content[1000:]}\n[Revision")
 
