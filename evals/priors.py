@@ -24,7 +24,7 @@ MOST_OUTCOMES = 300
 TRIES_OF_A_SURFACE, TRIES_OF_A_WEAKNESS = 2, 8
 """Each try may spend of the lifetime's error budget, so a weakness is given up until it has all new evidence."""
 
-HALF_LIFE = 60
+HALF_LIFE = 100
 """In attempts. Models and harnesses change, and with them what works."""
 FIRST_GUESS = 0.2
 FIRST_LEANING: dict[Surface, float] = {
@@ -42,7 +42,7 @@ SURFACE_PRIOR, CELL_PRIOR = 6, 4
 """In attempts: how far a surface is drawn to the mean of all, and one kind of weakness to its surface's."""
 OPTIMISM = 0.5
 """In standard deviations, so that what has seldom been tried gets its turn."""
-AFTER_A_MISS_HERE, AFTER_A_MISS_ELSEWHERE = 0.5, 0.9
+AFTER_A_MISS_HERE, AFTER_A_MISS_ELSEWHERE = 0.35, 0.9
 PROPOSING_SHARE = 0.25
 """Of the cost of a usual attempt. The rest is testing, whose real cost is sealed."""
 
@@ -107,7 +107,7 @@ def order(
         missed = Counter(each.surface for each in misses(past, weakness))
         for surface in surfaces if missed.total() < TRIES_OF_A_WEAKNESS else ():
             if (here := missed[surface]) < TRIES_OF_A_SURFACE:
-                left = AFTER_A_MISS_HERE**here * AFTER_A_MISS_ELSEWHERE ** (missed.total() - here)
+                left = _left(here, missed.total())
                 chance = hope.of(weakness.kind, surface, pointed_to=surface in weakness.surfaces) * left
                 attempts.append(Attempt(weakness, surface, weakness.weight * chance / cost.get(surface, 1)))
     return sorted(attempts, key=lambda each: (-each.promise, each.weakness.id, SURFACES.index(each.surface)))
@@ -166,11 +166,19 @@ class _Hopes:
     def __init__(self, past: Sequence[Outcome]) -> None:
         self._tried: dict[object, float] = defaultdict(float)
         self._adopted: dict[object, float] = defaultdict(float)
-        for age, each in enumerate(each for each in reversed(past) if each.result != "stopped"):
-            weight = 0.5 ** (age / HALF_LIFE)
+        told = [each for each in past if each.result != "stopped"]
+        missed: dict[str | None, list[Surface]] = defaultdict(list)
+        for number, each in enumerate(told, start=1):
+            weight, earlier = 0.5 ** ((len(told) - number) / HALF_LIFE), missed[each.weakness]
+            # A try that follows misses had less of a chance, so it counts as less of a try.
+            tried = weight * _left(earlier.count(each.surface), len(earlier))
             for key in (None, each.surface, (each.kind, each.surface)):
-                self._tried[key] += weight
+                self._tried[key] += tried
                 self._adopted[key] += weight * (each.result == "adopted")
+            if each.result == "adopted":
+                earlier.clear()
+            elif each.weakness:
+                earlier.append(each.surface)
 
     def of(self, kind: Kind, surface: Surface, *, pointed_to: bool) -> float:
         tried, adopted = self._tried[kind, surface], self._adopted[kind, surface]
@@ -183,8 +191,13 @@ class _Hopes:
         return rate + OPTIMISM * math.sqrt(rate * (1 - rate) / (tried + CELL_PRIOR + 1))
 
 
+def _left(missed_here: int, missed: int) -> float:
+    """The share of its first chance that a surface has after so many misses on a weakness."""
+    return AFTER_A_MISS_HERE**missed_here * AFTER_A_MISS_ELSEWHERE ** (missed - missed_here)
+
+
 def _drawn(adopted: float, tried: float, towards: float, strength: float) -> float:
-    return (adopted + min(towards, 0.95) * strength) / (tried + strength)
+    return min(0.95, (adopted + towards * strength) / (tried + strength))
 
 
 def _relative_costs(past: Sequence[Outcome]) -> dict[Surface, float]:

@@ -16,6 +16,10 @@ def per_adoption(lives: Sequence[Life]) -> float:
     return sum(each.proposals for each in lives) / max(1, sum(each.adoptions for each in lives))
 
 
+def fixed(lives: Sequence[Life], weaknesses: int) -> float:
+    return sum(each.adoptions for each in lives) / (weaknesses * len(lives))
+
+
 def saving(ours: Sequence[Life], theirs: Sequence[Life]) -> str:
     """With a 95% interval, from a bootstrap over pairs of lives."""
 
@@ -39,19 +43,15 @@ def main() -> None:
         parser.error("give at least one life and one weakness")
     seeds = range(options.first_seed, options.first_seed + options.lives)
     print(
-        "| World | Weaknesses | Priors | Uniform | Fixed order | Saved on uniform | Saved on fixed order | Fixed |"
+        "| World | Weaknesses | Priors | Uniform | Fixed order | Knowing | Saved on uniform | Saved on fixed order |"
     )
     print("|---" * 8 + "|")
     for name, world in WORLDS.items():
         for count in options.weaknesses:
-            ours, *others = every = [
-                [live(world, rule, seed, count) for seed in seeds] for rule in RULES.values()
-            ]
-            fixed = (sum(each.adoptions for each in lives) / (count * len(lives)) for lives in every)
+            lives = {key: [live(world, rule, seed, count) for seed in seeds] for key, rule in RULES.items()}
             cells = [
-                *(f"{per_adoption(lives):.1f}" for lives in every),
-                *(saving(ours, theirs) for theirs in others),
-                ", ".join(f"{share:.0%}" for share in fixed),
+                *(f"{per_adoption(each):.1f} ({fixed(each, count):.0%})" for each in lives.values()),
+                *(saving(lives["priors"], lives[other]) for other in ("uniform", "fixed order")),
             ]
             print(f"| {name} | {count} | {' | '.join(cells)} |", flush=True)
 

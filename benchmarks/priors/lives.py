@@ -6,7 +6,7 @@ the easy ones.
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.priors.worlds import HOW_COMMON, KINDS, PASSES, UNFIXABLE, World
 from evals import priors
@@ -15,8 +15,6 @@ from substrate.weaknesses import Surface, Weakness
 
 OPEN_AT_ONCE = 4
 
-Rule = Callable[[list[Outcome], list[Weakness], random.Random], tuple[Weakness, Surface]]
-
 
 @dataclass(frozen=True)
 class Life:
@@ -24,30 +22,58 @@ class Life:
     adoptions: int
 
 
-def _tried(past: list[Outcome], weakness: Weakness) -> list[Surface]:
-    return [each.surface for each in past if each.weakness == weakness.id]
+@dataclass(frozen=True)
+class Situation:
+    past: list[Outcome]
+    open: list[Weakness]
+    rng: random.Random
+    fits: dict[str, dict[Surface, float]]
+    """The world's own chances, for each weakness. No real agent has them."""
+
+    def tried(self, weakness: Weakness) -> list[Surface]:
+        return [each.surface for each in self.past if each.weakness == weakness.id]
 
 
-def _priors(past: list[Outcome], open_: list[Weakness], _rng: random.Random) -> tuple[Weakness, Surface]:
-    best = priors.order(past[-priors.MOST_OUTCOMES :], open_)[0]
+Choice = tuple[Weakness, Surface]
+Rule = Callable[[Situation], Choice]
+
+
+def _priors(now: Situation) -> Choice:
+    best = priors.order(now.past, now.open)[0]
     return best.weakness, best.surface
 
 
-def _uniform(past: list[Outcome], open_: list[Weakness], rng: random.Random) -> tuple[Weakness, Surface]:
-    tried = _tried(past, open_[0])
-    return open_[0], rng.choice([each for each in SURFACES if tried.count(each) < TRIES_OF_A_SURFACE])
+def _uniform(now: Situation) -> Choice:
+    tried = now.tried(now.open[0])
+    return now.open[0], now.rng.choice([each for each in SURFACES if tried.count(each) < TRIES_OF_A_SURFACE])
 
 
-def _in_turn(past: list[Outcome], open_: list[Weakness], _rng: random.Random) -> tuple[Weakness, Surface]:
-    """Each surface once before any twice, which is about the best that can be done with nothing known."""
-    return open_[0], SURFACES[len(_tried(past, open_[0])) % len(SURFACES)]
+def _in_turn(now: Situation) -> Choice:
+    """Each surface once before any twice, which is the best that can be done with nothing known."""
+    return now.open[0], SURFACES[len(now.tried(now.open[0])) % len(SURFACES)]
 
 
-RULES: dict[str, Rule] = {"priors": _priors, "uniform": _uniform, "fixed order": _in_turn}
+def _knowing(now: Situation) -> Choice:
+    """What priors would come to after endless learning."""
+    tried, fits = now.tried(now.open[0]), now.fits[now.open[0].id]
+
+    def chance(surface: Surface) -> float:
+        right = fits[surface] * (1 - PASSES) ** tried.count(surface)
+        return right / (right + 1 - fits[surface])
+
+    return now.open[0], max((each for each in SURFACES if tried.count(each) < TRIES_OF_A_SURFACE), key=chance)
+
+
+RULES: dict[str, Rule] = {
+    "priors": _priors,
+    "uniform": _uniform,
+    "fixed order": _in_turn,
+    "knowing": _knowing,
+}
 
 
 def live(world: World, rule: Rule, seed: int, weaknesses: int) -> Life:
-    rng, choices = random.Random(f"world {seed}"), random.Random(f"rule {seed}")
+    rng, now = random.Random(f"world {seed}"), Situation([], [], random.Random(f"rule {seed}"), {})
     fits, coming, wins = world.draw(rng), list[Weakness](), dict[tuple[str, Surface], list[bool]]()
     for number in range(weaknesses):
         if world.drifts and number in (weaknesses // 3, 2 * weaknesses // 3):
@@ -56,16 +82,17 @@ def live(world: World, rule: Rule, seed: int, weaknesses: int) -> Life:
         coming.append(
             Weakness(id=name, kind=kind, summary="", goal="", weight=rng.uniform(1, 5), cases=[name])
         )
+        now.fits[name] = fits[kind]
         for surface in SURFACES:
             right = rng.random() < fits[kind][surface] and fixable
             wins[name, surface] = [rng.random() < PASSES and right for _ in range(TRIES_OF_A_SURFACE)]
 
-    past: list[Outcome] = []
+    past = now.past
     while coming:
-        weakness, surface = rule(past, coming[:OPEN_AT_ONCE], choices)
+        weakness, surface = rule(replace(now, open=coming[:OPEN_AT_ONCE]))
         won = wins[weakness.id, surface].pop()
         result: priors.Result = "adopted" if won else "no_gain"
         past.append(Outcome("", weakness.kind, surface, result, weakness.id, frozenset(weakness.cases)))
-        if won or len(_tried(past, weakness)) == TRIES_OF_A_WEAKNESS:
+        if won or len(now.tried(weakness)) == TRIES_OF_A_WEAKNESS:
             coming.remove(weakness)
     return Life(len(past), sum(each.result == "adopted" for each in past))
