@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from activities.examples import try_examples
-from activities.inspection import defect, denial
+from activities.inspection import NO_SUBSTANCE, SPIKED, defect, denial
 from activities.payloads import ChangeRef, Standing
 from activities.rehearsal import rehearse
 from evals import suites
@@ -69,11 +69,9 @@ class BuildActivities:
             return problem
         # Any gain or saving that a trial found in such a candidate would be noise.
         if change.claim != "requested" and await asyncio.to_thread(same_in_substance, old, new):
-            return (
-                "It changes nothing but layout, comments or the names of files. Make a change of substance."
-            )
+            return NO_SUBSTANCE
         if spiked:
-            return "It holds the text or the answers of cases. Fix the class of problem, not the examples."
+            return SPIKED
         if earlier := await asyncio.to_thread(rolled_back_before, store, old, new):
             store.changes.advance(change.id, repeats=earlier.id)
             # The owner may know better. One that only fell with another change was never found at fault.

@@ -62,7 +62,7 @@ class Defect:
     def price(self, kilos: int) -> int:
         return self.fee + self.rate * kilos
 
-    def brief(self, files: list[str]) -> str:
+    def brief(self, files: list[str], strategy: str) -> str:
         failures = [
             {
                 "input": f"What does a parcel of {kilos} kilos cost?",
@@ -73,15 +73,15 @@ class Defect:
             for kilos in SHOWN_WEIGHTS
         ]
         goal = f"Repair the tool in {PATH}, keeping its name and parameter.\n```python\n{self.source}```"
-        return json.dumps(
-            {"goal": goal, "claim": "better", "files": files, "failures": failures, "attempts": []}
-        )
+        asked = {"goal": goal, "claim": "better", "surface": "tool", "strategy": strategy}
+        return json.dumps({**asked, "files": files, "failures": failures, "attempts": []})
 
 
 @dataclass(frozen=True)
 class FixedPointActivities:
     runtime: Runtime
     policy: Policy
+    strategy: str = "auto"
 
     @activity.defn
     async def check_fixed_point(self, ref: ChangeRef) -> Standing:
@@ -131,7 +131,7 @@ class FixedPointActivities:
             remove_tree(copy)
             write_directory(planted, copy)
             store.record.open_stream(stream, "practice")
-            store.turns.start(stream, TURN, version, defect.brief(sorted(planted)))
+            store.turns.start(stream, TURN, version, defect.brief(sorted(planted), self.strategy))
         scope = Scope(stream, copy, proposer_builtins(self.policy), "improver.propose", shares_with)
         if isinstance(await run_turn(self.runtime, scope, TURN), TurnFailed):
             return Reach.CRASHED

@@ -23,7 +23,9 @@ MAX_NOTES = 20
 LINT_RULES = "E9,F63,F7,F82"
 """Only what is certain to be a bug, such as an undefined name. Style is the harness's own business."""
 
-RESERVED = builtin.NAMES | {"write_file", "revert_file", "check_build"}
+RESERVED = builtin.NAMES | {"revert_file", "check_build", "run_practice"}
+NO_SUBSTANCE = "It changes nothing but layout, comments or the names of files. Make a change of substance."
+SPIKED = "It holds the text or the answers of cases. Fix the class of problem, not the examples."
 
 
 def denial(policy: Policy, origin: Tree, edited: Snapshot) -> str | None:

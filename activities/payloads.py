@@ -51,6 +51,8 @@ class Standing(BaseModel, frozen=True):
     held_back: bool = False
     """An adoption did not happen, for another cause than a stale base. Or training is to go on."""
     on_probation: bool = False
+    unfinished: bool = False
+    """The step stopped to report back, and is to be run again."""
 
     @classmethod
     def of(cls, change: Change, **facts: bool) -> "Standing":

@@ -1,32 +1,25 @@
-"""Propose: the incumbent edits an exported copy of itself, knowing its failed practice cases and past attempts."""
+"""Propose: the incumbent edits exported copies of itself, knowing its failed practice cases and past attempts."""
 
-import json
+import time
 from dataclasses import dataclass
-from typing import Any
 
 from temporalio import activity
 
+from activities.batches import BATCH_SECONDS
+from activities.contest import Contest
 from activities.payloads import ChangeRef, RunRef, Standing
-from activities.proposer_tools import proposer_builtins
-from evals import plans, results, suites
+from activities.practice import Practice
+from activities.proposer_settings import ProposerSettings
+from evals import plans, results
 from evals.catalogue import Catalogue
-from evals.episodes import TURN
-from evals.evaluations import Evaluation
+from evals.evaluations import Evaluation, Unfinished
 from evals.results import Episode
 from evals.settings import GateSettings
-from runtime.context import Runtime, Scope
-from runtime.round import run_turn
-from sandbox.files import remove_tree
+from runtime.context import Runtime
 from substrate.changes import OPEN, Change
-from substrate.encoding import excerpt
-from substrate.errors import BadInput
-from substrate.events import TurnFailed
 from substrate.policy import Policy
-from substrate.trees import read_directory, write_directory
 
-DEFAULT_GOAL = "Stop getting this kind of request wrong."
 NOTHING_TO_FIX = "There is nothing to fix: the agent passes every practice case."
-MAX_ATTEMPTS_TOLD = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +27,7 @@ class ProposeActivities:
     runtime: Runtime
     policy: Policy
     gate: GateSettings
+    proposer: ProposerSettings
 
     @activity.defn
     async def plan_baseline(self, ref: ChangeRef) -> RunRef | None:
@@ -56,43 +50,25 @@ class ProposeActivities:
 
     @activity.defn
     async def propose(self, ref: ChangeRef) -> Standing:
+        """One batch of the work, so that a pause is heeded between proposals and between episodes."""
         changes = self.runtime.store.changes
         change = changes.get(ref.change)
-        if change.state in OPEN and not change.proposal:
-            changes.advance(change.id, paused=False, reason="The agent is writing a proposal.")
-            await self._propose(change)
+        try:
+            if change.state in OPEN and not change.proposal:
+                await self._propose(change)
+        except Unfinished:
+            return Standing.of(changes.get(ref.change), unfinished=True)
         return Standing.of(changes.get(ref.change))
 
     async def _propose(self, change: Change) -> None:
-        assert change.base is not None
-        store, stream = self.runtime.store, f"{change.id}/proposal"
-        origin, copy = store.versions.tree(change.base), store.workspaces.scratch(stream)
-        if not store.turns.started(stream, TURN):
-            failures = [episode for episode in await self._results(change) if episode.score < 1]
-            if not failures and not change.goal:
-                store.changes.conclude(change.id, "rejected", NOTHING_TO_FIX)
+        practice = Practice(self.runtime, self.policy, change, self.gate.parallel)
+        if not practice.is_planned:
+            baseline = await self._results(change)
+            if all(episode.score == 1 for episode in baseline) and not (change.goal or change.weakness):
+                self.runtime.store.changes.conclude(change.id, "rejected", NOTHING_TO_FIX)
                 return
-            remove_tree(copy)
-            write_directory(origin, copy)
-            store.record.open_stream(stream, "practice")
-            store.turns.start(stream, TURN, change.base, json.dumps(self._brief(change, failures)))
-
-        scope = Scope(stream, copy, proposer_builtins(self.policy), entry="improver.propose")
-        ending = await run_turn(self.runtime, scope, TURN)
-        if isinstance(ending, TurnFailed):
-            store.changes.conclude(change.id, "failed", f"The proposer failed. {ending.reason}")
-            return
-        try:
-            edited = read_directory(copy)
-        except BadInput as error:
-            store.changes.conclude(change.id, "rejected", str(error))
-            return
-        if edited.files == origin and not edited.refused:
-            store.changes.conclude(
-                change.id, "rejected", f"No edit was proposed. {excerpt(ending.text, 300)}"
-            )
-        else:
-            store.changes.propose(change.id, origin, edited)
+            practice.plan(baseline)
+        await Contest(practice, self.proposer, time.monotonic() + BATCH_SECONDS).hold()
 
     @property
     def _catalogue(self) -> Catalogue:
@@ -108,32 +84,6 @@ class ProposeActivities:
             done.case: done for done in results.finished(self.runtime.store, _baseline(change)).values()
         }
         return [known[case] for case in await self._practice(change) if case in known]
-
-    def _brief(self, change: Change, failures: list[Episode]) -> dict[str, Any]:
-        """All that the proposer is told. Nothing here may derive from a sealed case, but for verdicts."""
-        assert change.base is not None
-        store = self.runtime.store
-        failed = [(suites.load(store, episode.case)[0], episode) for episode in failures]
-        ended = [other for other in store.changes.all() if other.state not in OPEN]
-        tried = [other for other in ended if other.proposal and not other.own_source]
-        return {
-            "goal": change.goal or DEFAULT_GOAL,
-            "claim": change.claim,
-            "files": sorted(store.versions.tree(change.base)),
-            "failures": [
-                {"input": case.input, "target": case.target, "reply": episode.reply, "why": episode.failure}
-                for case, episode in failed
-            ],
-            "attempts": [
-                {
-                    "goal": other.goal,
-                    "state": other.state,
-                    "reason": other.reason,
-                    "diff": excerpt(store.changes.diff_for_agent(other), 8000),
-                }
-                for other in tried[-MAX_ATTEMPTS_TOLD:]
-            ],
-        }
 
 
 def _baseline(change: Change) -> str:

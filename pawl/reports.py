@@ -1,11 +1,12 @@
 """A change, in words for its owner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from pawl.console import result, show, show_diff, table, tell
+from pawl.console import result, shorten, show, show_diff, table, tell
 from pawl.live_reports import shadow_summary, side_by_side, watch_rows
 from substrate.changes import Change, Evidence, Tally
+from substrate.contestants import Contestant
 from substrate.store import Store
 from workers.processes import Services
 
@@ -32,6 +33,7 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
             "Candidate",
             change.candidate and change.base and f"{change.candidate[:12]}, built on {change.base[:12]}",
         ),
+        *(contestant_rows(change.contestants) if len(change.contestants) > 1 else []),
         ("Repeats", change.repeats and f"{change.repeats}, which was rolled back"),
         ("Fixed point", change.fixed_point),
         *(("Example", line) for line in (change.installation.shown(2000) if change.installation else [])),
@@ -57,6 +59,19 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         show_diff(certificate["diff"])
     if change.shadow and not as_json:
         show(side_by_side(change.shadow))
+
+
+def contestant_rows(contestants: list[Contestant]) -> Iterator[tuple[str, str]]:
+    for each in contestants:
+        how = each.flaw or ("not run" if each.tree else each.summary)
+        if each.same_as:
+            how = f"the same as proposal {each.same_as}"
+        elif each.cases:
+            how = (
+                f"passed {each.passed} of {each.cases} practice cases, against {each.incumbent_passed} before"
+            )
+        label = f"Proposal {each.number}{' (chosen)' if each.chosen else ''}"
+        yield label, f"{', '.join(each.paths) or 'no edit'}: {shorten(how, 200)}"
 
 
 def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field, model_validator
 from sqlalchemy import func, insert, select, update
 
 from substrate.artifacts import Artifacts
+from substrate.contestants import Contestant
 from substrate.database import Database
 from substrate.encoding import canonical
 from substrate.errors import BadInput
@@ -110,6 +111,7 @@ class Change(BaseModel, frozen=True):
     source: str | None = Field(default=None, description="The directory that the owner submitted.")
     origin_tree: str | None = Field(default=None, description="Artifact: the files that were then edited.")
     proposal: str | None = Field(default=None, description="Artifact: the edited files, as a `Snapshot`.")
+    contestants: list[Contestant] = Field(default=[], description="All that the agent proposed for it.")
     free_of_cases: bool = Field(default=False, description="The proposal was scanned, and quotes no case.")
     base: str | None = None
     candidate: str | None = None

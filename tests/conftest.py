@@ -74,6 +74,7 @@ def settings(request, store, model):
     overrides = dict(getattr(request.node.get_closest_marker("settings"), "kwargs", {}))
     overrides["provider"] = {"base_url": model.url, **overrides.get("provider", {})}
     overrides["gate"] = {"starter": False, "auditor": "off", **overrides.get("gate", {})}
+    overrides["proposer"] = {"candidates": 1, "practice_episodes": 0, **overrides.get("proposer", {})}
     return load_settings(store.home, overrides)
 
 
@@ -125,5 +126,10 @@ async def rig(temporal, settings, store, real_sandbox, tmp_path):
 @pytest.fixture
 def pawl(tmp_path, model):
     """Its home is that of the `store` fixture, so a test that uses both has no need of `pawl init`."""
-    yield CommandLine(tmp_path / "home", {"ANTHROPIC_BASE_URL": model.url, "PAWL_GATE__STARTER": "false"})
+    quick = {
+        "PAWL_GATE__STARTER": "false",
+        "PAWL_PROPOSER__CANDIDATES": "1",
+        "PAWL_PROPOSER__PRACTICE_EPISODES": "0",
+    }
+    yield CommandLine(tmp_path / "home", {"ANTHROPIC_BASE_URL": model.url, **quick})
     lifecycle.down(Home(tmp_path / "home"))

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from activities.proposer_settings import ProposerSettings
 from evals.settings import GateSettings
 from runtime.ceilings import Ceilings
 from runtime.endpoints import MAIN
@@ -69,6 +70,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     # Only `pawl export` reads it, so its token is never handed to the guardian or a worker.
     export: ExportSettings = Field(default=ExportSettings(), exclude=True)
     gate: GateSettings = GateSettings()
+    proposer: ProposerSettings = ProposerSettings()
     canary: CanarySettings = CanarySettings()
     weights: WeightsSettings = WeightsSettings()
     limits: Ceilings = Ceilings()

@@ -96,12 +96,12 @@ def make_worker(
     tracer: Tracer | None = None,
 ) -> Worker:
     turn = TurnActivities(runtime, control)
-    propose = ProposeActivities(runtime, settings.policy, settings.gate)
     train = TrainActivities(runtime, settings.gate, settings.weights)
+    propose = ProposeActivities(runtime, settings.policy, settings.gate, settings.proposer)
     build = BuildActivities(runtime, settings.policy)
     own_source = OwnSourceActivities(runtime, settings.policy)
     trial = TrialActivities(runtime, settings.gate)
-    fixed_point = FixedPointActivities(runtime, settings.policy)
+    fixed_point = FixedPointActivities(runtime, settings.policy, settings.proposer.strategy)
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
     adopt = AdoptActivities(runtime.store, settings.policy, searchable)
     cases = CaseActivities(runtime)

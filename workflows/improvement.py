@@ -46,7 +46,10 @@ class ImprovementWorkflow(ChangeSteps):
     async def _propose(self) -> bool:
         if baseline := await self._activity(ProposeActivities.plan_baseline, "Plan the practice run"):
             await self._child(EvaluationWorkflow.run, baseline, "Find the practice cases that fail")
-        return await self._step(ProposeActivities.propose, "Propose")
+        # No history from before the contest holds `unfinished`, so the loop needs no patch.
+        while (going := await self._step(ProposeActivities.propose, "Propose")) and self._standing.unfinished:
+            pass
+        return going
 
     async def _build(self) -> bool:
         going = await self._step(BuildActivities.build, "Build")

@@ -32,6 +32,8 @@ GATE = {"starter": False, "auditor": "off"}
 POLICY = {"withheld_tools": ["request_rollback", "guardian_action", "find_tools"]}
 """The story has no use for them, and a small model on a CPU pays dearly for each line of its prompt."""
 CANARY = {"first_share": 0.25}
+PROPOSER = {"candidates": 1, "practice_episodes": 0}
+"""The story is of the gate, so every proposal goes straight to it."""
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."
 
 
@@ -87,6 +89,7 @@ def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | No
         "sandbox": own.sandbox,
         "policy": POLICY,
         "canary": CANARY,
+        "proposer": PROPOSER,
         "temporal": {"cli": own.temporal.cli},
     }
     if own.model == "replay" or (own.needs_key and "model" not in own.model_fields_set):

@@ -147,14 +147,14 @@ async def test_a_high_tier_change_repairs_a_defect_passes_its_canary_and_still_n
     [
         (
             repair,
-            '"content": code',
-            '"content": code.replace("*", "-")',
+            '"content": content',
+            '"content": content.replace("*", "-")',
             "did not repair it; the incumbent's repaired it",
         ),
         (
             lambda request: None,
-            "    messages = [",
-            "    turn.reply('Done.')\n    messages = [",
+            "    strategy = ",
+            "    turn.reply('Done.')\n    strategy = ",
             "without asking the model",
         ),
     ],
@@ -163,8 +163,8 @@ async def test_a_candidate_that_can_no_longer_improve_itself_is_rejected_before_
     rig, model, script, sound, flawed, cause
 ):
     model.script = script
-    source = (SEED / "improver/propose.py").read_text()
-    change = await rig.improve(GOOD | {"improver/propose.py": source.replace(sound, flawed)})
+    sources = {path: (SEED / path).read_text() for path in ("improver/propose.py", "improver/one_file.py")}
+    change = await rig.improve(GOOD | {path: each.replace(sound, flawed) for path, each in sources.items()})
     assert (change.state, change.evidence) == ("rejected", None)
     assert cause in change.reason
 
