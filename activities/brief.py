@@ -12,7 +12,7 @@ from typing import Any
 
 from activities.practice import Practice
 from activities.proposer_settings import ProposerSettings
-from evals import suites
+from evals import priors, suites
 from evals.results import Episode
 from substrate.changes import OPEN, Change
 from substrate.contestants import Contestant
@@ -41,7 +41,7 @@ def brief(practice: Practice, settings: ProposerSettings, rivals: Sequence[Conte
         "attempts": _attempts(store),
         "surface": change.surface,
         "weakness": change.weakness and _weakness(store, change.weakness, numbered),
-        "priors": [],
+        "priors": priors.summary(priors.outcomes(store), change.weakness),
         "strategy": settings.strategy,
         "practice": {"cases": len(numbered), "episodes": settings.practice_episodes if numbered else 0},
         "rivals": [_rival(practice, rival) for rival in rivals],
@@ -91,6 +91,7 @@ def _weakness(store: Store, weakness: Weakness, numbered: list[tuple[int, Episod
     return {
         "kind": weakness.kind,
         "goal": weakness.goal,
+        "surfaces": weakness.surfaces,
         "turns": turns,
         "cases": [_case(store, *each) for each in cases[:MAX_EVIDENCE]],
     }

@@ -25,8 +25,21 @@ def choose_surface(brief: Brief) -> str:
     of_manner = brief["claim"] != "better" or (weakness and weakness["kind"] in OF_MANNER)
     order = ["note", "tool"] if of_manner else ["tool", "note"]
     order += ["routing"] if len(brief.get("models", [])) > 1 else []
+    # A skill costs a small model a further tool call to read, so it comes up only once it has a record.
+    order += ["skill"] if _promise(brief, "skill") > 1 / 3 else []
+    order.sort(key=lambda surface: -_promise(brief, surface))
     # Each rival takes the next surface, so that the contest tries more than one kind of fix.
     return order[len(brief.get("rivals", [])) % len(order)]
+
+
+def _promise(brief: Brief, surface: str) -> float:
+    """Its rate of adoption so far, from a first guess of one in three. Each miss on this very weakness halves it."""
+    priors, weakness = brief.get("priors", {}), brief.get("weakness") or {}
+    rows = [row for row in priors.get("by_surface", []) if row["surface"] == surface]
+    here = [each["result"] for each in priors.get("on_this_weakness", []) if each["surface"] == surface]
+    guess = 1.5 if surface in weakness.get("surfaces", []) else 1
+    rate = (sum(row["adopted"] for row in rows) + guess) / (sum(row["tried"] for row in rows) + 3)
+    return float(rate * 0.5 ** sum(result != "adopted" for result in here))
 
 
 def touches(diff: str, surface: str) -> bool:

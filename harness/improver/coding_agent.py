@@ -3,12 +3,11 @@
 import json
 from typing import Any
 
-from pawl_turn import BrokerError, Turn
-
 from improver import one_file, wording
 from improver.choice import FOLDERS
 from improver.surfaces import fenced
 from improver.wording import Brief, Message, message
+from pawl_turn import BrokerError, Turn
 
 MAX_STEPS = 30
 MAX_CALLS = 150

@@ -5,12 +5,11 @@ import json
 import re
 from typing import NamedTuple
 
-from pawl_turn import BrokerError, Turn
-
 from improver import wording
 from improver.choice import touches
 from improver.surfaces import SURFACES, Unusable
 from improver.wording import Brief, message
+from pawl_turn import BrokerError, Turn
 
 FAILURES_SHOWN = 3
 ATTEMPTS_SHOWN = 2

@@ -6,10 +6,9 @@ one round: after a crash Pawl answers the same calls from the record.
 
 import json
 
-from pawl_turn import Turn
-
 from improver import coding_agent, one_file
 from improver.choice import choose_surface
+from pawl_turn import Turn
 
 CODING_AGENT_TOKENS = 64_000
 """A model with a smaller window could not hold the harness and its own work on it."""

@@ -7,10 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pawl_turn import Turn
-
 from improver import python_source
 from improver.wording import Brief
+from pawl_turn import Turn
 
 HARNESS = Path(__file__).parent.parent
 FILLER = "when use you the user asks asked ask for and that with about are request requests given question"
@@ -108,7 +107,7 @@ def _read_skill(answer: str, brief: Brief) -> tuple[str, str]:
 
 def _routing_facts(_: Turn, brief: Brief) -> list[str]:
     listed = "\n".join(
-        f"- {model['name']}: {model['price']:.2g} times the price of main, with a window of {model['context_tokens']} tokens"
+        f"- {model['name']}: {model['price']:.2g} times main's price, {model['context_tokens']} tokens of context"
         for model in brief["models"]
     )
     path = HARNESS / "routing.toml"
