@@ -31,7 +31,7 @@ def outline(source: str) -> str:
 
 
 def splice(source: str, code: str) -> str:
-    """Each definition in `code` replaces the one of its name. New ones, and imports, go before the first it replaces."""
+    """Each definition in `code` replaces the one of its name. New ones and imports go before the first of those."""
     try:
         given = ast.parse(code).body
     except SyntaxError as error:
