@@ -42,7 +42,7 @@ class Practice:
 
     @property
     def is_planned(self) -> bool:
-        return self.store.record.find(self._run, "plan") is not None
+        return self.store.record.find(self.run_id, "plan") is not None
 
     def plan(self, baseline: Sequence[Episode]) -> None:
         """Fix the cases, so that every proposal is told of the same ones and meets them in the same order.
@@ -55,11 +55,11 @@ class Practice:
         mixed = []
         for index in range(len(drawn)):
             mixed += failed[2 * index : 2 * index + 2] + passed[index : index + 1]
-        plans.save(self.store, self._run, _Plan(baseline=mixed))
+        plans.save(self.store, self.run_id, _Plan(baseline=mixed))
 
     @cached_property
     def baseline(self) -> list[Episode]:
-        return plans.load(self.store, self._run, _Plan).baseline
+        return plans.load(self.store, self.run_id, _Plan).baseline
 
     @cached_property
     def origin(self) -> Tree:
@@ -76,16 +76,16 @@ class Practice:
             return problem
         version = self._version(files)
         as_built = {"candidate": version, "paths": changed_paths(origin, files), "tier": self.tier(files)}
-        workspace = self.store.workspaces.scratch(f"{self._run}/rehearsal/{version}")
+        workspace = self.store.workspaces.scratch(f"{self.run_id}/rehearsal/{version}")
         return await rehearse(self.runtime, self.change.model_copy(update=as_built), workspace)
 
     async def run(self, files: Tree, cases: Sequence[Episode], deadline: float = math.inf) -> list[Episode]:
         """The files' results on these of `baseline`. None is run twice. Raises `Unfinished` past the deadline."""
-        version, done = self._version(files), results.finished(self.store, self._run)
+        version, done = self._version(files), results.finished(self.store, self.run_id)
         missing = [before for before in cases if (before.case, version) not in done]
         for start in range(0, len(missing), self.parallel):
             wave = await together(
-                run_episode(self.runtime, self._run, before.case, version, shares_with=before)
+                run_episode(self.runtime, self.run_id, before.case, version, shares_with=before)
                 for before in missing[start : start + self.parallel]
             )
             done |= {(episode.case, version): episode for episode in wave}
@@ -94,7 +94,7 @@ class Practice:
         return [done[before.case, version] for before in cases]
 
     @property
-    def _run(self) -> str:
+    def run_id(self) -> str:
         return f"{self.change.id}/practice"
 
     def _version(self, files: Tree) -> str:
