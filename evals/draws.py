@@ -19,7 +19,8 @@ def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterabl
     """A draw for some tags adds to the others, for as long as the generators are the same."""
     with store.db.transaction():
         before = practice(store, suite, generators)
-        tags = before | {member.case: list(member.tags) for member in drawn if not member.sealed}
+        # A generator gives a trial too few must-pass cases for any gain on them to be proved.
+        tags = before | {each.case: list(each.tags) for each in drawn if not (each.sealed or each.must_pass)}
         if tags != before:
             _shelf(store).put(suite, _Draw(generators=digest(canonical(generators)), tags=tags))
 

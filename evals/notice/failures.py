@@ -16,6 +16,8 @@ TIMES = 3
 USUAL = 0.1
 """A sound tool reports errors too, and a sound reply is disputed now and then."""
 WEIGHT, WEIGHT_IF_RECOVERED = 8, 3
+WEIGHT_OF_REJECTIONS = 12
+"""Three of a kind come before each one's own complaint, so that one suite is written for them all."""
 
 
 def find(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
@@ -117,7 +119,7 @@ def _rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
                 kind="repeated_failure",
                 summary=f"You corrected, repeated or marked down {len(rejected)} of {len(asked)} requests like {like}.",
                 goal=f"Stop getting this kind of request wrong: {like}.",
-                weight=fading.weight(WEIGHT, rejected),
+                weight=fading.weight(WEIGHT_OF_REJECTIONS, rejected),
                 turns=shown(rejected),
             )
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
 from evals.notice import dissent, traces
 from evals.notice.traces import Trace
@@ -16,7 +17,8 @@ from substrate.schema import events, served
 from substrate.store import Store
 from substrate.traffic import Served
 
-MOST_TURNS = 500
+TURNS_SEARCHED = 5000
+MOST_TURNS, MOST_TURNS_OF_A_TASK = 500, 20
 MOST_EVENTS = 10_000
 
 
@@ -46,22 +48,33 @@ class Turn:
 
 def window(store: Store) -> list[Turn]:
     """Oldest first. Those that an outage ended are left out."""
-    query = select(served.c.turn, served.c.body, events.c.seq).join(events)
-    conversations: dict[str, dict[str, Served]] = defaultdict(dict)
-    first: dict[str, int] = {}
-    for row in store.db.rows(query.order_by(served.c.number.desc()).limit(MOST_TURNS)):
-        each = Served.model_validate_json(row.body)
-        conversations[each.conversation][row.turn] = each
-        first[each.conversation] = min(row.seq, first.get(each.conversation, row.seq))
-
     found, room, tools = list[Turn](), MOST_EVENTS, traces.own_tools(store)
-    for stream, rows in conversations.items():
-        read = store.record.latest(stream, ["message_received", *traces.KINDS], room, after=first[stream] - 1)
-        found += _with_disputes(_turns(read[::-1], rows, tools))
+    for stream, rows in _newest(store).items():
+        before = min(row.seq for row in rows) - 1
+        read = store.record.latest(stream, ["message_received", *traces.KINDS], room, after=before)
+        measures = {row.turn: Served.model_validate_json(row.body) for row in rows}
+        found += _with_disputes(_turns(read[::-1], measures, tools))
         if not (room := room - len(read)):
             break
     sound = (turn for turn in found if not (turn.trace.failure and turn.trace.failure.cause == "outage"))
     return sorted(sound, key=lambda turn: turn.id)
+
+
+def _newest(store: Store) -> dict[str, list[Row[Any]]]:
+    """By conversation. A busy guest or a task that runs every minute must not crowd the owner's turns out."""
+    query = select(served.c.turn, served.c.conversation, served.c.body, events.c.seq).join(events)
+    found: dict[str, list[Row[Any]]] = defaultdict(list)
+    most, room = dict[str, int](), MOST_TURNS
+    for row in store.db.rows(query.order_by(served.c.number.desc()).limit(TURNS_SEARCHED)):
+        if row.conversation not in most:
+            sender = store.turns.message(row.turn).sender
+            own = MOST_TURNS_OF_A_TASK if sender.role == "scheduler" else MOST_TURNS
+            most[row.conversation] = 0 if sender.is_guest else own
+        if len(found.get(row.conversation, ())) < most[row.conversation]:
+            found[row.conversation].append(row)
+            if not (room := room - 1):
+                break
+    return found
 
 
 def _turns(read: list[Event], rows: dict[str, Served], tools: frozenset[str]) -> list[Turn]:

@@ -205,6 +205,16 @@ def test_a_complaint_takes_in_the_suite_that_was_written_for_it(store):
     assert noticed(store) == []
 
 
+def test_guests_and_tasks_do_not_crowd_out_the_owner(store, monkeypatch):
+    monkeypatch.setattr(turns, "MOST_TURNS", 2)
+    monkeypatch.setattr(turns, "MOST_TURNS_OF_A_TASK", 1)
+    own = talk(store)
+    for _ in range(2):
+        talk(store, conversation="guest", sender=guest("ann"))
+        scheduled = talk(store, conversation="task", sender=SCHEDULER)
+    assert [turn.id for turn in turns.window(store)] == [own, scheduled]
+
+
 def test_only_so_many_events_are_read(store, monkeypatch):
     monkeypatch.setattr(turns, "MOST_EVENTS", 9)
     made = [talk(store, calls=[call()], conversation=f"room {number // 3}") for number in range(6)]
