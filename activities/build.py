@@ -13,6 +13,7 @@ from evals import suites
 from evals.repeats import rolled_back_before, same_in_substance
 from evals.spiking import quotes_cases
 from runtime.context import Runtime
+from substrate import weights
 from substrate.adoption import carried_over
 from substrate.changes import OPEN, Change
 from substrate.policy import Policy, highest
@@ -66,6 +67,10 @@ class BuildActivities:
             await asyncio.to_thread(store.sync_git)
 
         if problem := await asyncio.to_thread(defect, old, new, self.runtime.models):
+            return problem
+        if weights.PATH in changed_paths(old, new) and (
+            problem := weights.Adapters(store.artifacts).defect(new, self.runtime.model.base)
+        ):
             return problem
         # Any gain or saving that a trial found in such a candidate would be noise.
         if change.claim != "requested" and await asyncio.to_thread(same_in_substance, old, new):

@@ -29,14 +29,6 @@ STRETCH_SECONDS = 4 * 3600
 """Within an activity's time limit. The next one goes on from the checkpoint."""
 
 
-def too_little(least: int) -> str:
-    """Without the count: the agent reads this, and sealed cases have a part in it."""
-    return (
-        f"There is too little to train on: it takes {least} examples (`weights.min_examples`). Rate good replies "
-        "with `pawl feedback TURN up`, or add cases of which the agent passes some."
-    )
-
-
 @dataclass(frozen=True)
 class TrainActivities:
     runtime: Runtime
@@ -78,7 +70,7 @@ class TrainActivities:
             store.changes.advance(change.id, paused=False, reason="Gathering examples to train on.")
             job, folder = await self._job(change), store.workspaces.scratch(f"{change.id}/training")
             if len(job.examples) < job.min_examples:
-                store.changes.conclude(change.id, "rejected", too_little(job.min_examples))
+                store.changes.conclude(change.id, "rejected", training_data.too_little(job.min_examples))
             elif await self._fit(change, job, folder):
                 await asyncio.to_thread(self._propose, change, job, folder)
         change = store.changes.get(ref.change)

@@ -46,7 +46,7 @@ def sources(store: Store, version: str, practice: Sequence[str]) -> list[Source]
 
 
 async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list[Example]:
-    sealed, gathered = await asyncio.to_thread(_Sealed, runtime.store), list[Example]()
+    sealed, gathered = await asyncio.to_thread(Sealed, runtime.store), list[Example]()
     for source in found:
         if len(gathered) >= most:
             break
@@ -54,6 +54,20 @@ async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list
         if not await asyncio.to_thread(any, map(sealed.shows_in, made)):
             gathered += made
     return gathered[:most]
+
+
+def most_sources(store: Store, to_run: Sequence[str], practice: Sequence[str]) -> int:
+    """How many there would be if every case in `to_run` passed."""
+    found = sources(store, store.incumbent(), practice)
+    return len({*to_run, *(source.case or source.turn for source in found)})
+
+
+def too_little(least: int) -> str:
+    """Without the count: the agent reads this, and sealed cases have a part in it."""
+    return (
+        f"There is too little to train on: it takes {least} examples (`weights.min_examples`). Rate good replies "
+        "with `pawl feedback TURN up`, or add cases of which the agent passes some."
+    )
 
 
 def times_run(store: Store, version: str) -> dict[str, int]:
@@ -143,7 +157,7 @@ def _whole_turn(store: Store, source: Source) -> list[Event] | None:
     return events if len(events) == ended.seq - started.seq + 1 else None
 
 
-class _Sealed:
+class Sealed:
     """The owner may have asked a sealed case's question in chat, in those words or in others."""
 
     def __init__(self, store: Store) -> None:

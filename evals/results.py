@@ -43,6 +43,8 @@ def conditions(runtime: Runtime) -> str:
     parts: list[object] = [grading.VERSION]
     for model in runtime.models.values():
         parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens, model.weight]
+    if base := runtime.model.base:  # It decides whether a version's adapter is applied.
+        parts.append(base.id)
     tools = sorted({tool.signature.name for tool in episode_builtins(runtime.store)} - set(runtime.withheld))
     return digest(canonical([*parts, tools, runtime.sandbox.environment, runtime.ceilings.model_dump()]))
 

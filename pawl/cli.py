@@ -30,6 +30,7 @@ from pawl.commands import (
     talk,
     versions,
     weaknesses,
+    weights,
     workspace,
 )
 from pawl.console import tell
@@ -62,6 +63,7 @@ for group in (
     suites,
     weaknesses,
     changes,
+    weights,
     controls,
     export,
     gate,

@@ -44,7 +44,7 @@ class AnthropicProvider:
             async with (
                 asyncio.timeout(CALL_SECONDS),
                 self._client.messages.stream(
-                    model=endpoint.model, max_tokens=max_tokens, **_parameters(request, endpoint.tag)
+                    model=endpoint.model, max_tokens=max_tokens, **parameters(request, endpoint.tag)
                 ) as stream,
             ):
                 began = True
@@ -74,7 +74,7 @@ class AnthropicProvider:
             raise
 
 
-def _parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
+def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
     """Two cache breakpoints: after the system prompt, which turns share, and after the newest message."""
     messages: list[dict[str, Any]] = [
         {"role": message.role, "content": [_render(block) for block in message.content]}
@@ -82,12 +82,12 @@ def _parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
     ]
     if messages and messages[-1]["role"] == "user":
         messages[-1]["content"][-1]["cache_control"] = CACHE
-    parameters: dict[str, Any] = {"messages": messages}
+    sent: dict[str, Any] = {"messages": messages}
     if request.system.strip():
-        parameters["system"] = [{"type": "text", "text": request.system, "cache_control": CACHE}]
+        sent["system"] = [{"type": "text", "text": request.system, "cache_control": CACHE}]
     if request.tools:
-        parameters["tools"] = [tool.model_dump() for tool in request.tools]
-    return parameters
+        sent["tools"] = [tool.model_dump() for tool in request.tools]
+    return sent
 
 
 def _render(block: Block) -> dict[str, Any]:

@@ -98,8 +98,9 @@ class Broker(Round):
         """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""
         if self.scope.shares_with is None:
             return None
-        # The other version may route the same request to another model.
-        wanted = (call.request.digest, routing.route_in(self, call.work)[0].label)
+        # The other version may route the same request to another model, or have other weights.
+        model = routing.route_in(self, call.work)[0]
+        wanted = (model.as_sent(call.request).digest, model.label)
         theirs, ours = (
             [
                 event.payload

@@ -30,6 +30,12 @@ class Provider(Protocol):
         """One attempt. Raises a `ModelError`."""
 
 
+class AdaptedRequest(ModelRequest, frozen=True):
+    """No harness can make one. The adapter is part of its digest and its fingerprint, and of no other request's."""
+
+    adapter: str
+
+
 @dataclass(frozen=True)
 class Model:
     name: str
@@ -46,14 +52,24 @@ class Model:
     health: Health = field(default_factory=Health, compare=False)
     base: Base | None = None
     """Set if it can be given an adapter."""
+    adapter: str | None = None
+    """That of the version which is calling."""
     protocol: str = "anthropic"
     on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
     """Is given its label and the error of each call that its server fails."""
 
     @property
     def label(self) -> str:
-        """Tells it from the same model on another server."""
+        """Tells it from the same model on another server, or with other weights."""
+        if self.adapter:
+            return f"{self.name} + adapter {self.adapter[:12]}"
         return self.name if self.alias == MAIN else f"{self.name} ({self.alias})"
+
+    def as_sent(self, request: ModelRequest) -> ModelRequest:
+        if self.adapter is None:
+            return request
+        fields = {name: getattr(request, name) for name in ModelRequest.model_fields}
+        return AdaptedRequest(**fields, adapter=self.adapter)
 
     async def call(
         self,
@@ -85,6 +101,7 @@ class Model:
     ) -> ModelCalled:
         if self.price is None:
             raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
+        request = self.as_sent(request)
         # A retried round, or a harness in a loop, makes the same request again.
         asked = f"{stream} {turn} {request.digest}"
         if reason := self.health.rejection_of(asked):

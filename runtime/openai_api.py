@@ -33,17 +33,17 @@ class OpenAIProvider:
         )
 
     async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
-        parameters, began = _parameters(self._endpoint, request, max_tokens), False
+        sent, began = parameters(self._endpoint, request, max_tokens), False
         try:
             async with (
                 asyncio.timeout(CALL_SECONDS),
-                await self._client.chat.completions.create(**parameters) as stream,
+                await self._client.chat.completions.create(**sent) as stream,
             ):
                 began, reply = True, Reply(self._endpoint.tag)
                 async for chunk in stream:
                     if (piece := reply.add(chunk.to_dict(warnings=False))) and on_text:
                         on_text(piece)
-                return reply.response(len(json.dumps(parameters)))
+                return reply.response(len(json.dumps(sent)))
         except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError) as error:
             raise self._endpoint.silent() from error
         except openai.APIConnectionError as error:
@@ -75,14 +75,14 @@ class OpenAIProvider:
         return self._endpoint.refusal(signs, said, key=self._key, began=began, retry_after=wait)
 
 
-def _parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> dict[str, Any]:
+def parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> dict[str, Any]:
     messages = [{"role": "system", "content": request.system}] if request.system.strip() else []
     # Many chat templates refuse two messages in a row from one side.
     for role, run in itertools.groupby(portable(request.messages, endpoint.tag, CALL_ID), lambda m: m.role):
         messages += _render(Message(role=role, content=[block for each in run for block in each.content]))
     # OpenAI's reasoning models refuse the old name, and other servers may ignore the new one and not stop.
     at_openai = (urlsplit(endpoint.base_url).hostname or "").endswith((".openai.com", ".azure.com"))
-    parameters: dict[str, Any] = {
+    sent: dict[str, Any] = {
         "model": endpoint.model,
         "messages": messages,
         "max_completion_tokens" if at_openai else "max_tokens": max_tokens,
@@ -90,7 +90,7 @@ def _parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> d
         "stream_options": {"include_usage": True},
     }
     if request.tools:
-        parameters["tools"] = [
+        sent["tools"] = [
             {
                 "type": "function",
                 "function": {
@@ -101,7 +101,7 @@ def _parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> d
             }
             for tool in request.tools
         ]
-    return parameters
+    return sent
 
 
 def _render(message: Message) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,7 @@ class RemoteProvider:
         self._opening = asyncio.Lock()
 
     async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
-        key = self._current_key()
+        key = self.current_key()
         async with self._opening:
             if self._opened is None or self._opened[0] != key:
                 self._opened = key, await asyncio.to_thread(self._open, key)
@@ -26,7 +26,7 @@ class RemoteProvider:
         request = request.model_copy(update={"system": said[0], "messages": said[1]})
         return await self._opened[1].complete(request, max_tokens, on_text)
 
-    def _current_key(self) -> str:
+    def current_key(self) -> str:
         """Read for each call, so that a secret that is replaced or removed needs no restart."""
         endpoint = self._endpoint
         if endpoint.secret is None:

@@ -1,9 +1,12 @@
 """Which of the owner's models takes a piece of work, whose money pays, and who stands in when it fails."""
 
+import dataclasses
+
 from runtime import routes
 from runtime.calls import Round
 from runtime.context import Runtime
 from runtime.models import Model, OnText
+from substrate import weights
 from substrate.errors import ModelDenied, ModelError, ModelUnavailable, SpendRefused
 from substrate.events import ModelCalled
 from substrate.messages import ModelRequest
@@ -35,14 +38,15 @@ async def call_model(round_: Round, work: str, request: ModelRequest, on_text: O
 
 def route(runtime: Runtime, version: str, work: str) -> list[Model]:
     """Never empty. A model that the owner has since removed is skipped."""
+    main = _with_adapter(runtime, version)
     if not runtime.further_models:
-        return [runtime.model]
-    models = runtime.models
+        return [main]
+    models = {**runtime.models, main.alias: main}
     written = routes.read(runtime.store.versions.tree(version).get(routes.PATH, ""))
     for names in (written.get(work, []), written.get(routes.DEFAULT, [])):
         if found := [models[name] for name in dict.fromkeys(names) if name in models]:
             return found
-    return [runtime.model, *(models[name] for name in runtime.fallbacks if name in models)]
+    return [main, *(models[name] for name in runtime.fallbacks if name in models)]
 
 
 def route_in(round_: Round, work: str) -> list[Model]:
@@ -53,6 +57,23 @@ def route_in(round_: Round, work: str) -> list[Model]:
 
 def context_tokens(round_: Round) -> int:
     return route_in(round_, "chat")[0].context_tokens
+
+
+def _with_adapter(runtime: Runtime, version: str) -> Model:
+    """Matrices that were trained for another model would turn this one's answers into noise."""
+    store, model = runtime.store, runtime.model
+    adapter_id = weights.named(store.versions.tree(version))
+    if adapter_id is None or (adapter := weights.Adapters(store.artifacts).get(adapter_id)) is None:
+        return model
+    if model.base and model.base.id == adapter.base.id:
+        return dataclasses.replace(model, adapter=adapter_id)
+    if version == store.incumbent():
+        now = model.base.id if model.base else f"{model.name}, which takes no adapter"
+        store.notices.tell_once(
+            f"The adapter {adapter_id[:12]} was trained for {adapter.base.id}, and the model is now {now}. "
+            "The agent runs without it. Go back to that model, or see `pawl train --help`."
+        )
+    return model
 
 
 def _purpose(round_: Round) -> Purpose:

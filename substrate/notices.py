@@ -1,6 +1,7 @@
 """What Pawl has to tell its owner unasked, such as why it rolled something back."""
 
 from substrate.database import Database
+from substrate.encoding import digest
 from substrate.events import Event, NoticesSeen, OwnerTold
 from substrate.events.schedules import TaskReported
 from substrate.record import Record
@@ -15,6 +16,11 @@ class Notices:
 
     def tell(self, text: str) -> None:
         self._record.publish(STREAM, OwnerTold(text=text))
+
+    def tell_once(self, text: str) -> None:
+        key = f"once:{digest(text.encode())}"
+        if self._record.find(STREAM, key) is None:
+            self._record.publish(STREAM, OwnerTold(text=text), key)
 
     def report(self, report: TaskReported) -> None:
         """For the terminal alone. It goes to no chat, and pushes no notice out of `latest`."""

@@ -1,5 +1,8 @@
 """From settings to models."""
 
+from pathlib import Path
+
+from runtime.adapters import AdapterProvider
 from runtime.endpoints import MAIN
 from runtime.meter import Meter
 from runtime.models import Model, Provider
@@ -23,8 +26,12 @@ def make_models(settings: Settings, store: Store) -> list[Model]:
 
 
 def _main(settings: Settings, store: Store, meter: Meter) -> Model:
-    server = settings.provider
-    provider: Provider = RemoteProvider(server.endpoint(MAIN, settings.model), store.vault, server.key)
+    server, base = settings.provider, settings.base
+    endpoint = server.endpoint(MAIN, settings.model)
+    provider: Provider = RemoteProvider(endpoint, store.vault, server.key)
+    if base:
+        folder = store.home.path / (settings.weights.folder or Path("adapters")).expanduser()
+        provider = AdapterProvider(endpoint, store, server.key, folder)
     if server.replay:
         provider = ReplayProvider(server.replay)
     elif server.reuse:
@@ -37,9 +44,9 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
         max_tokens=server.max_tokens,
         context_tokens=server.context_tokens,
         meter=meter,
-        base=settings.base,
         protocol=server.protocol,
         on_failure=store.counters.model_failed,
+        base=base,
     )
 
 

@@ -51,9 +51,7 @@ def improve(
         if suite or tag or claim != "better":
             raise typer.BadParameter("--own-source runs no cases. Leave out --suite, --tag and --claim.")
         store = open_store()
-        _report_outcome(
-            store, asyncio.run(improve_own_source(store, goal, source, wait=not no_wait)), as_json
-        )
+        report_outcome(store, asyncio.run(improve_own_source(store, goal, source, wait=not no_wait)), as_json)
         return
 
     catalogue = open_catalogue()
@@ -72,7 +70,7 @@ def improve(
         tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
         return await agent.wait_for_change(change.id, narrator())
 
-    _report_outcome(store, asyncio.run(run()), as_json)
+    report_outcome(store, asyncio.run(run()), as_json)
 
 
 @app.command(epilog="Example: pawl changes")
@@ -143,7 +141,7 @@ def approve(
         change = asyncio.run(see_it_through())
     elif change.state == "running":
         tell("The approval is recorded. The change goes on at the next `pawl up`, if that is within a day.")
-    _report_outcome(store, change, as_json)
+    report_outcome(store, change, as_json)
 
 
 @app.command(epilog="Example: pawl reject change-3f9a1c2b7d4e")
@@ -172,10 +170,10 @@ def _close(change_id: str, state: Literal["rejected", "cancelled"], as_json: boo
 
     if running(store.home):
         asyncio.run(tell_temporal())
-    _report_outcome(store, change, as_json)
+    report_outcome(store, change, as_json)
 
 
-def _report_outcome(store: "Store", change: "Change", as_json: bool) -> None:
+def report_outcome(store: "Store", change: "Change", as_json: bool) -> None:
     from pawl.reports import report_change
 
     report_change(store, change, as_json)

@@ -138,9 +138,9 @@ def _precision(name: str, shape: tuple[int, ...], weights: Quant) -> Quant:
 def _encode(tensor: Tensor, config: Config, pool: ThreadPoolExecutor) -> NDArray[np.uint8]:
     rows = tensor.source.mmap_bytes().reshape(math.prod(tensor.source.shape[:-1]), -1)
     if tensor.name.endswith("attn_q.weight"):
-        rows = _interleave_halves(rows, config.num_attention_heads)
+        rows = interleave_halves(rows, config.num_attention_heads)
     elif tensor.name.endswith("attn_k.weight"):
-        rows = _interleave_halves(rows, config.key_value_heads)
+        rows = interleave_halves(rows, config.key_value_heads)
     encoded = np.empty((len(rows), tensor.byte_shape[-1]), np.uint8)
 
     def encode_rows(start: int) -> None:
@@ -152,7 +152,7 @@ def _encode(tensor: Tensor, config: Config, pool: ThreadPoolExecutor) -> NDArray
     return encoded
 
 
-def _interleave_halves(rows: NDArray[np.uint8], heads: int) -> NDArray[np.uint8]:
+def interleave_halves(rows: NDArray[np.uint8], heads: int) -> NDArray[np.uint8]:
     """Transformers rotates dimension i of a head with i + half; llama.cpp rotates neighbours."""
     return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
 

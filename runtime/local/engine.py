@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from runtime.local.request import Request
@@ -25,7 +26,13 @@ class Generation:
 
 class Engine(Protocol):
     def check(self, request: Request) -> None:
-        """Raise InvalidRequest if the prompt does not fit. Safe to call while a reply is written."""
+        """Raise InvalidRequest if the prompt does not fit or its adapter is unknown. Safe while a reply is written."""
 
     def generate(self, request: Request, abandoned: Callable[[], bool]) -> Generation:
         """Start a reply, which ends early once `abandoned()` is true. One reply at a time."""
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        """From peft's files, and between replies. Raises InvalidRequest."""
+
+    def unload_adapter(self, name: str) -> None:
+        """Between replies. Raises UnknownAdapter."""

@@ -3,10 +3,11 @@
 import codecs
 import secrets
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from runtime.local.drafts import Drafter
 from runtime.local.engine import Generation, Progress
-from runtime.local.errors import InvalidRequest, LocalModelError
+from runtime.local.errors import InvalidRequest, LocalModelError, UnknownAdapter
 from runtime.local.network import BATCH_TOKENS, Network
 from runtime.local.prefixes import PrefixCache, Snapshot, shared_length
 from runtime.local.request import Request
@@ -28,12 +29,15 @@ class Generator:
         self._drafter = Drafter()
 
     def check(self, request: Request) -> None:
+        if request.adapter and request.adapter not in self._network.adapters:
+            raise UnknownAdapter(request.adapter)
         prompt, _ = self._encode(request)
         if len(prompt) >= (limit := self._network.context_tokens):
             raise InvalidRequest(f"prompt is too long: {len(prompt)} tokens > {limit - 1} maximum")
 
     def generate(self, request: Request, abandoned: Callable[[], bool]) -> Generation:
         prompt, preamble_length = self._encode(request)
+        self._network.apply(request.adapter)
         # The last token is always read again, because a saved state holds no prediction.
         self._resume(prompt[:-1])
         progress = Progress(prompt_tokens=len(prompt), cached_tokens=len(self._network.tokens))
@@ -41,9 +45,17 @@ class Generator:
         def pieces() -> Iterator[str]:
             if self._read(prompt, abandoned):
                 yield from self._write(request, progress, abandoned)
-            self._cache.add(Snapshot(tuple(self._network.tokens), preamble_length, self._network.save()))
+            network = self._network
+            self._cache.add(Snapshot(tuple(network.tokens), preamble_length, network.save(), network.adapter))
 
         return Generation(progress, pieces())
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        self._network.load_adapter(name, folder)
+
+    def unload_adapter(self, name: str) -> None:
+        self._network.unload_adapter(name)
+        self._cache.drop(name)  # The name may come back with other matrices.
 
     def _encode(self, request: Request) -> tuple[list[int], int]:
         prompt = render(request, can_think=Marker.THINK in self._vocabulary.markers)
@@ -52,7 +64,7 @@ class Generator:
 
     def _resume(self, tokens: list[int]) -> None:
         network = self._network
-        snapshot, length = self._cache.longest(tokens)
+        snapshot, length = self._cache.longest(tokens, network.adapter)
         if snapshot and length > shared_length(network.tokens, tokens):
             network.restore(snapshot.tokens, snapshot.state)
         network.truncate(shared_length(network.tokens, tokens))

@@ -8,13 +8,15 @@ import contextlib
 import ctypes
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import llama_cpp
 import psutil
 
-from runtime.local.errors import LocalModelError
+from runtime.local.errors import InvalidRequest, LocalModelError, UnknownAdapter
+from runtime.local.lora import Shape, convert_adapter
 from runtime.local.vocabulary import Vocabulary
 
 # Small, so that a client that leaves during a long prompt is noticed within a second or two.
@@ -56,6 +58,43 @@ class Network:
         self.vocabulary = Vocabulary(vocabulary)
         self.tokens: list[int] = []
         """What the attention state covers."""
+        self.adapters: dict[str, llama_cpp.llama_adapter_lora_p] = {}
+        self.adapter: str | None = None
+        """The one that is applied."""
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        if name in self.adapters:
+            raise InvalidRequest(f"The adapter {name!r} has already been loaded.")
+        shape = Shape(
+            architecture=self._stated("general.architecture") or "",
+            layers=llama_cpp.llama_model_n_layer(self._model),
+            heads=llama_cpp.llama_model_n_head(self._model),
+            key_value_heads=llama_cpp.llama_model_n_head_kv(self._model),
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            convert_adapter(folder, path := Path(scratch, "adapter.gguf"), shape)
+            if not (loaded := llama_cpp.llama_adapter_lora_init(self._model, bytes(path))):
+                raise InvalidRequest(f"The adapter in {folder} does not fit this model. Train one for it.")
+        self.adapters[name] = loaded
+
+    def unload_adapter(self, name: str) -> None:
+        if name not in self.adapters:
+            raise UnknownAdapter(name)
+        if self.adapter == name:
+            self.apply(None)
+        llama_cpp.llama_adapter_lora_free(self.adapters.pop(name))
+
+    def apply(self, adapter: str | None) -> None:
+        """A switch empties the attention state, which other weights had computed."""
+        if adapter == self.adapter:
+            return
+        if adapter is not None and adapter not in self.adapters:
+            raise UnknownAdapter(adapter)
+        self.truncate(0)
+        chosen = [] if adapter is None else [self.adapters[adapter]]
+        handles = (llama_cpp.llama_adapter_lora_p_ctypes * len(chosen))(*chosen)
+        llama_cpp.llama_set_adapters_lora(self._context, handles, len(chosen), (ctypes.c_float * 1)(1))
+        self.adapter = adapter
 
     def read(self, tokens: Sequence[int], *, predictions: int) -> None:
         """Append at most BATCH_TOKENS, and predict what follows each of the last `predictions`."""
@@ -108,7 +147,9 @@ class Network:
             llama_cpp.llama_sampler_free(chain)
 
     def _recommended(self, setting: str) -> float:
+        return float(self._stated(f"general.sampling.{setting}") or DEFAULT_SAMPLING[setting])
+
+    def _stated(self, key: str) -> str | None:
         value = ctypes.create_string_buffer(64)
-        key = f"general.sampling.{setting}".encode()
-        found = llama_cpp.llama_model_meta_val_str(self._model, key, value, len(value)) > 0
-        return float(value.value) if found else DEFAULT_SAMPLING[setting]
+        found = llama_cpp.llama_model_meta_val_str(self._model, key.encode(), value, len(value)) > 0
+        return value.value.decode() if found else None

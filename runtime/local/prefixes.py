@@ -1,4 +1,4 @@
-"""The prefix cache: saved attention state, found again by the tokens that produced it."""
+"""The prefix cache: saved attention state, found again by the tokens and the adapter that produced it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,22 @@ from dataclasses import dataclass, field
 # Enough for a few conversations with one harness version to take turns.
 SNAPSHOTS_PER_PREAMBLE = 4
 
+Preamble = tuple[str | None, tuple[int, ...]]
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     tokens: tuple[int, ...]
     preamble_length: int
     state: bytearray
+    adapter: str | None = None
 
     @property
-    def preamble(self) -> tuple[int, ...]:
-        return self.tokens[: self.preamble_length]
+    def preamble(self) -> Preamble:
+        return self.adapter, self.tokens[: self.preamble_length]
+
+    def continues(self, other: "Snapshot") -> bool:
+        return self.adapter == other.adapter and self.tokens[: len(other.tokens)] == other.tokens
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -31,15 +37,16 @@ class PrefixCache:
     snapshots: list[Snapshot] = field(default_factory=list)
     """Oldest first."""
 
-    def longest(self, tokens: Sequence[int]) -> tuple[Snapshot | None, int]:
+    def longest(self, tokens: Sequence[int], adapter: str | None = None) -> tuple[Snapshot | None, int]:
         """The snapshot with the most leading tokens in common with `tokens`, and how many."""
-        matches = ((kept, shared_length(kept.tokens, tokens)) for kept in self.snapshots)
+        usable = (kept for kept in self.snapshots if kept.adapter == adapter)
+        matches = ((kept, shared_length(kept.tokens, tokens)) for kept in usable)
         return max(matches, key=lambda match: match[1], default=(None, 0))
 
     def add(self, new: Snapshot) -> None:
         if len(new.state) > self.budget_bytes:
             return
-        self.snapshots = [old for old in self.snapshots if new.tokens[: len(old.tokens)] != old.tokens]
+        self.snapshots = [old for old in self.snapshots if not new.continues(old)]
         self.snapshots.append(new)
         for old in self._with_preamble(new.preamble)[:-SNAPSHOTS_PER_PREAMBLE]:
             self.snapshots.remove(old)
@@ -47,5 +54,8 @@ class PrefixCache:
             spare = (old for old in self.snapshots if self._with_preamble(old.preamble)[-1] is not old)
             self.snapshots.remove(next(spare, self.snapshots[0]))
 
-    def _with_preamble(self, preamble: tuple[int, ...]) -> list[Snapshot]:
+    def drop(self, adapter: str) -> None:
+        self.snapshots = [kept for kept in self.snapshots if kept.adapter != adapter]
+
+    def _with_preamble(self, preamble: Preamble) -> list[Snapshot]:
         return [kept for kept in self.snapshots if kept.preamble == preamble]

@@ -1,10 +1,14 @@
 """The part of a Messages API request that the local model understands. Other fields are ignored."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue, ValidationError
 
 from runtime.local.errors import InvalidRequest
+
+ADAPTER_PREFIX = "pawl-lora-"
+"""A request for a model of any other name gets the base."""
 
 
 def _as_blocks(content: object) -> object:
@@ -54,6 +58,7 @@ class Tool(BaseModel, frozen=True):
 
 
 class Request(BaseModel, frozen=True):
+    model: str = ""
     messages: list[Message] = Field(min_length=1)
     max_tokens: int = Field(ge=1)
     system: Texts = []
@@ -61,10 +66,25 @@ class Request(BaseModel, frozen=True):
     stream: bool = False
     temperature: float | None = Field(default=None, ge=0, le=2)
 
+    @property
+    def adapter(self) -> str | None:
+        return self.model if self.model.startswith(ADAPTER_PREFIX) else None
 
-def parse_request(body: bytes) -> Request:
+
+class UnloadAdapter(BaseModel, frozen=True):
+    lora_name: str = Field(pattern=rf"^{ADAPTER_PREFIX}[\w.-]{{1,100}}$")
+
+
+class LoadAdapter(UnloadAdapter, frozen=True):
+    lora_path: Path
+
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+def parse(body: bytes, shape: type[Body]) -> Body:
     try:
-        return Request.model_validate_json(body)
+        return shape.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         raise InvalidRequest(f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from error

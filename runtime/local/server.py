@@ -1,4 +1,4 @@
-"""`POST /v1/messages` on loopback. A thread per connection talks; one worker thread runs the model."""
+"""The Messages API and vLLM's adapter API, on loopback. A thread per connection talks; one runs the model."""
 
 import contextlib
 import hmac
@@ -9,7 +9,7 @@ import selectors
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -17,9 +17,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from runtime.local.engine import Engine
-from runtime.local.errors import InvalidRequest
+from runtime.local.errors import InvalidRequest, UnknownAdapter
 from runtime.local.events import PING, Event, assemble, error_event, reply_events
-from runtime.local.request import Request, parse_request
+from runtime.local.request import LoadAdapter, Request, UnloadAdapter, parse
 
 MAX_BODY_BYTES = 32 * 2**20
 POLL_SECONDS = 0.05
@@ -51,6 +51,9 @@ class Server(ThreadingHTTPServer):
         self._worker.submit(self._run, job)
         return job
 
+    def between_replies(self, work: Callable[[], None]) -> None:
+        self._worker.submit(work).result()
+
     def server_close(self) -> None:
         super().server_close()
         self._worker.shutdown(wait=False, cancel_futures=True)
@@ -60,7 +63,7 @@ class Server(ThreadingHTTPServer):
             if not job.abandoned.is_set():
                 generation = self.engine.generate(job.request, job.abandoned.is_set)
                 tool_names = {tool.name for tool in job.request.tools}
-                for event in reply_events(generation, self.model, tool_names):
+                for event in reply_events(generation, job.request.adapter or self.model, tool_names):
                     job.events.put(event)
         except Exception as error:
             log.exception("A request failed")
@@ -89,10 +92,23 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(length))
         if not self._authorised():
             self._refuse(HTTPStatus.UNAUTHORIZED, "authentication_error", "The key is not PAWL_LOCAL_KEY.")
-        elif (self.command, urlsplit(self.path).path) != ("POST", "/v1/messages"):
-            self._refuse(HTTPStatus.NOT_FOUND, "not_found_error", "Only POST /v1/messages is served.")
-        else:
-            self._answer(body)
+            return
+        served = {
+            "/v1/messages": self._answer,
+            "/v1/load_lora_adapter": self._load,
+            "/v1/unload_lora_adapter": self._unload,
+        }
+        if self.command != "POST" or (serve := served.get(urlsplit(self.path).path)) is None:
+            self._refuse(
+                HTTPStatus.NOT_FOUND, "not_found_error", f"Only POST is served, at {', '.join(served)}."
+            )
+            return
+        try:
+            serve(body)
+        except UnknownAdapter as error:
+            self._refuse(HTTPStatus.NOT_FOUND, "not_found_error", str(error))
+        except InvalidRequest as error:
+            self._refuse(HTTPStatus.BAD_REQUEST, "invalid_request_error", str(error))
 
     do_GET = do_POST
 
@@ -104,13 +120,19 @@ class Handler(BaseHTTPRequestHandler):
         given = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
         return not self.server.key or hmac.compare_digest(given.encode(), self.server.key.encode())
 
+    def _load(self, body: bytes) -> None:
+        asked = parse(body, LoadAdapter)
+        self.server.between_replies(lambda: self.server.engine.load_adapter(asked.lora_name, asked.lora_path))
+        self._send_json(HTTPStatus.OK, {"loaded": asked.lora_name})
+
+    def _unload(self, body: bytes) -> None:
+        asked = parse(body, UnloadAdapter)
+        self.server.between_replies(lambda: self.server.engine.unload_adapter(asked.lora_name))
+        self._send_json(HTTPStatus.OK, {"unloaded": asked.lora_name})
+
     def _answer(self, body: bytes) -> None:
-        try:
-            request = parse_request(body)
-            self.server.engine.check(request)
-        except InvalidRequest as error:
-            self._refuse(HTTPStatus.BAD_REQUEST, "invalid_request_error", str(error))
-            return
+        request = parse(body, Request)
+        self.server.engine.check(request)
         job = self.server.submit(request)
         try:
             if request.stream:

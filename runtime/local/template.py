@@ -71,6 +71,11 @@ def render(request: Request, *, can_think: bool) -> Prompt:
     return Prompt(list(_preamble(request, can_think)), conversation + reply_start)
 
 
+def render_reply(reply: Message) -> list[Part]:
+    """What the model writes after a prompt, up to the token that ends its turn."""
+    return [*_content(reply, {}), Marker.TURN_END]
+
+
 def _preamble(request: Request, can_think: bool) -> Iterator[Part]:
     yield from (Marker.TURN, "system\n")
     if can_think:

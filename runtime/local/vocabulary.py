@@ -1,10 +1,13 @@
 """Text to tokens and back, with control tokens only where the template put a marker."""
 
 import ctypes
+import logging
 from collections.abc import Iterable
+from pathlib import Path
 
 import llama_cpp
 
+from runtime.local.errors import LocalModelError
 from runtime.local.template import Marker, Part
 
 SPECIAL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
@@ -15,6 +18,17 @@ class Vocabulary:
         self._handle = handle
         spelled = {marker: self._tokenise(marker.value, special=True) for marker in Marker}
         self.markers = {marker: tokens[0] for marker, tokens in spelled.items() if len(tokens) == 1}
+
+    @classmethod
+    def of(cls, path: Path) -> "Vocabulary":
+        """Without loading the weights."""
+        logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
+        settings = llama_cpp.llama_model_default_params()
+        settings.vocab_only = True
+        model = llama_cpp.llama_model_load_from_file(bytes(path), settings)
+        if not (model and (handle := llama_cpp.llama_model_get_vocab(model))):
+            raise LocalModelError(f"llama.cpp cannot read {path}. Delete it to have it converted again.")
+        return cls(handle)
 
     def encode(self, parts: Iterable[Part]) -> list[int]:
         tokens: list[int] = []

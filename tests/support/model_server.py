@@ -150,6 +150,7 @@ class ModelServer:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 request = Request(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                request.path = self.path
                 server.requests.append(request)
                 server.headers.append(self.headers)
                 answer = server.script(request) or server.default(request)

@@ -4,11 +4,12 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import anthropic
 
 from runtime.local.engine import Engine, Generation, Progress
-from runtime.local.errors import InvalidRequest
+from runtime.local.errors import InvalidRequest, UnknownAdapter
 from runtime.local.request import Request
 from runtime.local.server import Server
 
@@ -24,8 +25,18 @@ class ScriptedEngine:
     stopped_early: threading.Event = field(default_factory=threading.Event)
     hold: threading.Event | None = None
     """When given, the engine seems to read its prompt until this is set."""
+    adapters: dict[str, Path] = field(default_factory=dict)
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        self.adapters[name] = folder
+
+    def unload_adapter(self, name: str) -> None:
+        if self.adapters.pop(name, None) is None:
+            raise UnknownAdapter(name)
 
     def check(self, request: Request) -> None:
+        if request.adapter and request.adapter not in self.adapters:
+            raise UnknownAdapter(request.adapter)
         if not self.fits:
             raise InvalidRequest("prompt is too long: 9000 tokens > 8191 maximum")
 

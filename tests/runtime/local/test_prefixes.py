@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from runtime.local.drafts import Drafter
 from runtime.local.prefixes import SNAPSHOTS_PER_PREAMBLE, PrefixCache, Snapshot
 
@@ -48,6 +50,17 @@ def test_a_snapshot_over_the_budget_evicts_nothing():
     cache.add(small := snapshot(PROPOSER))
     cache.add(snapshot(CANDIDATE, 10))
     assert cache.snapshots == [small]
+
+
+def test_a_snapshot_serves_only_the_adapter_that_made_it():
+    cache = PrefixCache(1000)
+    cache.add(plain := snapshot(BASELINE, 10))
+    for question in range(10, 20):
+        cache.add(adapted := replace(snapshot(BASELINE, question, 11), adapter="a"))
+    found = [cache.longest((*BASELINE, 19), adapter)[0] for adapter in (None, "a", "b")]
+    assert found == [plain, adapted, None]
+    cache.drop("a")
+    assert cache.snapshots == [plain]
 
 
 def test_the_drafter_continues_only_a_phrase_that_it_has_seen():

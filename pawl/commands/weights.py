@@ -1,0 +1,75 @@
+"""Training an adapter for the model, and listing those that were trained."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import typer
+
+from pawl.commands import Json, NoWait, Suites, Tags, open_catalogue, open_store
+from pawl.commands.changes import report_outcome
+from pawl.console import result, table, tell
+
+if TYPE_CHECKING:
+    from substrate.changes import Change
+
+app = typer.Typer()
+
+
+@app.command(epilog="Example: pawl train --suite dates")
+def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_json: Json = False) -> None:
+    """Train a LoRA adapter on accepted turns and passing practice cases, and test it like any other change."""
+    from activities.training_data import most_sources, too_little
+    from pawl.operations import Agent
+    from pawl.reports import narrator
+    from runtime.training import why_unavailable
+    from substrate.errors import BadInput, NotReady
+    from workers.settings import load_settings
+
+    catalogue = open_catalogue()
+    store, tags = catalogue.store, tag or []
+    settings, named = load_settings(store.home), catalogue.resolve(suite or [], tags)
+    if why := why_unavailable(settings.base):
+        raise NotReady(why)
+
+    async def run() -> "Change":
+        claimed, everything = (
+            await catalogue.select_some(named, tags),
+            await catalogue.select(catalogue.names()),
+        )
+        to_run = claimed.practice[: settings.gate.practice_cases]
+        if (most := most_sources(store, to_run, everything.practice)) < settings.weights.min_examples:
+            raise BadInput(f"{too_little(settings.weights.min_examples)} There can be {most} at most.")
+        agent = await Agent.connect(store)
+        with store.db.transaction():
+            change = store.changes.request("owner", "Train an adapter for the model.", named, tags)
+            change = store.changes.advance(change.id, surface="weights")
+        await agent.control.enqueue_change(change.id)
+        if no_wait:
+            return change
+        tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
+        return await agent.wait_for_change(change.id, narrator())
+
+    report_outcome(store, asyncio.run(run()), as_json)
+
+
+@app.command(epilog="Example: pawl weights")
+def weights(as_json: Json = False) -> None:
+    """List the adapters that were trained, oldest first, and what each learnt from."""
+    from substrate.weights import Adapters, named
+    from workers.settings import load_settings
+
+    store = open_store()
+    adapters, base = Adapters(store.artifacts), load_settings(store.home).base
+    live, listed, rows = named(store.versions.tree(store.incumbent())), [], []
+    for version, adapter_id in enumerate(adapters.ids(), start=1):
+        adapter = adapters.get(adapter_id)
+        assert adapter is not None
+        state = store.changes.get(adapter.change).state
+        in_use = adapter_id == live and base is not None and base.id == adapter.base.id
+        facts = {"id": adapter_id, "version": version, "state": state, "in_use": in_use}
+        listed.append(facts | adapter.model_dump(mode="json", exclude={"config"}))
+        use = "in use" if in_use else "not applied: for another model" if adapter_id == live else state
+        data = f"{len(adapter.turns)} turns, {len(adapter.episodes)} episodes"
+        rows.append((str(version), adapter_id[:12], adapter.base.name, data, adapter.change, use))
+    heading = ("VERSION", "ID", "BASE", "LEARNT FROM", "CHANGE", "STATE")
+    result(as_json, listed, table([heading, *rows]) if rows else "No adapter yet. Try `pawl train`.")

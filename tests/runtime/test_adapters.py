@@ -1,0 +1,167 @@
+"""Serving each version with its own adapter. Real vLLM is not run."""
+
+from dataclasses import replace
+
+import pytest
+
+from runtime import adapters
+from runtime.context import Scope
+from runtime.models import fingerprint
+from runtime.protocol import CALL
+from runtime.round import run_turn
+from runtime.routing import route
+from substrate import weights
+from substrate.errors import BadInput, ModelDenied
+from substrate.messages import Message, ModelRequest, Text
+from tests.runtime.local.fakes import KEY, ScriptedEngine, serving
+from tests.support.adapters import MODEL, ON_VLLM, Vllm, add_adapter
+from tests.support.trainer import safetensors
+from workers.settings import load_settings
+from workers.wiring import make_runtime
+
+pytestmark = pytest.mark.settings(**ON_VLLM)
+HELLO = ModelRequest(messages=[Message(role="user", content=[Text(text="Hello")])])
+
+
+@pytest.fixture
+def model():
+    server = Vllm()
+    yield server
+    server.close()
+
+
+def version(store, files):
+    return store.versions.commit(
+        {**store.versions.tree(store.incumbent()), **files}, store.incumbent(), "Test"
+    )
+
+
+async def call(runtime, version):
+    return await route(runtime, version, "chat")[0].call(HELLO, "test")
+
+
+async def said(runtime, version):
+    return (await call(runtime, version)).response.content[0].text
+
+
+async def test_versions_are_served_side_by_side_and_through_restarts(runtime, settings, store, model):
+    versions = [store.incumbent(), *(version(store, add_adapter(store, each)) for each in ("dates", "sums"))]
+    expected = ["Heard: Hello", "I know dates.", "I know sums."]
+    assert [await said(runtime, each) for each in versions * 2] == expected * 2
+    assert sum(request.path.endswith("/load_lora_adapter") for request in model.requests) == 2
+
+    model.loaded.clear()
+    assert [await said(runtime, each) for each in versions] == expected
+    next_worker = make_runtime(settings, store, runtime.sandbox)
+    assert await said(next_worker, versions[1]) == "I know dates."
+    assert list(model.loaded.values()) == ["dates"]
+
+
+async def test_the_adapter_that_was_used_longest_ago_is_unloaded(runtime, store, model, monkeypatch):
+    monkeypatch.setattr(adapters, "KEPT_LOADED", 2)
+    a, b, c = (version(store, add_adapter(store, each)) for each in "abc")
+    assert [await said(runtime, each) for each in (a, b, a, c)] == [f"I know {each}." for each in "abac"]
+    assert sorted(model.loaded.values()) == ["a", "c"]
+    assert sorted(path.name for path in (store.home.path / "adapters").iterdir()) == sorted(model.loaded)
+
+
+async def test_a_server_that_will_not_load_it_is_never_asked_for_the_base_instead(runtime, store, model):
+    model.takes_adapters = False
+    with pytest.raises(ModelDenied, match="VLLM_ALLOW_RUNTIME_LORA_UPDATING"):
+        await call(runtime, version(store, add_adapter(store)))
+    assert [request.path for request in model.requests] == ["/v1/load_lora_adapter"]
+
+
+async def test_the_embedded_server_takes_the_same_calls(store, real_sandbox):
+    files, engine = add_adapter(store), ScriptedEngine()
+    with serving(engine) as client:
+        provider = {"base_url": str(client.base_url), "api_key": KEY}
+        settings = load_settings(store.home, {"model": f"local:{MODEL}", "provider": provider})
+        runtime, adapted = make_runtime(settings, store, real_sandbox), version(store, files)
+        await call(runtime, adapted)
+        await call(runtime, store.incumbent())
+        engine.adapters.clear()
+        await call(runtime, adapted)
+    [(name, folder)] = engine.adapters.items()
+    assert [request.adapter for request in engine.requests] == [name, None, name]
+    assert (folder / weights.TENSORS_FILE).read_bytes() == safetensors("nothing")
+
+
+async def test_no_response_is_shared_or_replayed_across_adapters(runtime, store, scope):
+    first, second = (add_adapter(store, each) for each in ("dates", "sums"))
+
+    async def answer(stream, files, shares_with):
+        store.record.open_stream(stream, "practice")
+        store.turns.start(stream, "turn", version(store, files), "Hello")
+        await run_turn(runtime, Scope(stream, scope.workspace, [], shares_with=shares_with), "turn")
+        return store.record.latest(stream, ["model_called"], 1)[0].payload
+
+    calls = [
+        await answer("first", first, None),
+        await answer("same", first | {"SELF.md": "Changed."}, "first"),
+        await answer("second", second, "first"),
+        await answer("none", {}, "first"),
+    ]
+    assert [each.shared for each in calls] == [False, True, False, False]
+    assert len({each.fingerprint for each in calls}) == len({each.request for each in calls}) == 3
+    assert (
+        (await call(runtime, store.incumbent())).fingerprint
+        == fingerprint(HELLO)
+        == "5a4087914a6a5ebda017677c5dd1b2fa"
+    )
+
+
+def test_a_harness_cannot_put_an_adapter_in_a_request():
+    asked = CALL.validate_python({"op": "model", "request": {**HELLO.model_dump(), "adapter": "0" * 64}})
+    assert asked.request == HELLO
+
+
+async def test_an_adapter_for_another_model_is_not_applied_and_the_owner_is_told_once(
+    runtime, store, monkeypatch
+):
+    live = version(store, add_adapter(store, base="org/earlier"))
+    monkeypatch.setattr(store, "incumbent", lambda: live)
+    assert [await said(runtime, live) for _ in range(2)] == ["Heard: Hello"] * 2
+    [notice] = store.notices.take_unseen()
+    assert "trained for org/earlier, and the model is now org/base" in notice
+
+    hosted = replace(runtime, model=replace(runtime.model, name="org/earlier", base=None))
+    assert route(hosted, live, "chat")[0].adapter is None
+    assert "takes no adapter" in store.notices.take_unseen()[0]
+
+
+def test_a_folder_is_another_base_once_its_weights_are_replaced(store, tmp_path):
+    settings = load_settings(store.home, {"model": f"local:{tmp_path}"})
+    before = settings.base
+    (tmp_path / "model.safetensors").touch()
+    assert settings.base.id != before.id
+
+
+async def test_the_build_takes_only_an_adapter_trained_here_for_this_model(gate, store):
+    real = add_adapter(store)
+    manifest = store.artifacts.get(weights.named(real))
+    forged = store.artifacts.put(manifest + b" ")  # As a tool's output would be stored.
+    for files, refusal in [
+        ({weights.PATH: weights.naming(forged)}, "no adapter trained here"),
+        (
+            {weights.PATH: weights.naming(weights.Adapter.model_validate_json(manifest).tensors)},
+            "no adapter trained",
+        ),
+        (add_adapter(store, base="org/other"), "trained for org/other"),
+        ({weights.PATH: 'adapter = "../../pawl.db"'}, "holds only"),
+        ({weights.PATH: real[weights.PATH] + "scale = 9"}, "holds only"),
+    ]:
+        change = await gate.build(files)
+        assert (change.state, refusal in change.reason) == ("rejected", True), change.reason
+    assert weights.Adapters(store.artifacts).defect(real, gate.runtime.model.base) is None
+
+
+def test_only_whole_safetensors_of_lora_matrices_within_the_limit_are_stored(store, monkeypatch):
+    stored = weights.Adapters(store.artifacts)
+    for tensors in (b"", b"PK\x03\x04 a pickle", safetensors("")[:-1], safetensors("", "lm_head.weight")):
+        with pytest.raises(BadInput, match="not a whole safetensors"):
+            stored.add(tensors)
+    monkeypatch.setattr(weights, "MAX_BYTES", 10)
+    with pytest.raises(BadInput, match=r"Lower `weights\.rank`"):
+        stored.add(safetensors(""))
+    assert stored.ids() == []

@@ -1,0 +1,152 @@
+"""A change of weights, end to end, with stand-ins for the trainer's process and for vLLM."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from typer.testing import CliRunner
+
+from activities.payloads import ChangeRef
+from activities.train import TrainActivities
+from evals import suites
+from evals.cases import Case
+from pawl.commands import weights as commands
+from runtime import training
+from runtime.training import launch
+from substrate import rollback
+from substrate.errors import BadInput, NotReady
+from substrate.events import PauseSet
+from substrate.weights import Adapters, Base
+from tests.support import trainer
+from tests.support.adapters import MODEL, ON_VLLM, Vllm
+from tests.support.histories import save_histories
+from tests.support.samples import until
+
+FEW = {"vllm": True, "min_examples": 1, "takes": 2}
+pytestmark = pytest.mark.settings(
+    **ON_VLLM | {"weights": FEW}, gate={"practice_cases": 1}, canary={"shadow_turns": 0}
+)
+
+
+@pytest.fixture
+def model():
+    server = Vllm()
+    yield server
+    server.close()
+
+
+@pytest.fixture(autouse=True)
+def stand_in(store, tmp_path, monkeypatch):
+    """The model repeats what it is told, so it passes these."""
+    suites.add(
+        store, "echo", [Case(input=f"Number {n}", target=f"Heard: Number {n}") for n in range(100, 112)]
+    )
+    monkeypatch.setattr(training, "LIBRARIES", ())
+    monkeypatch.setattr(launch, "COMMAND", (sys.executable, "-I", "-S", trainer.__file__, str(tmp_path)))
+    monkeypatch.setattr("activities.train.LOOK_SECONDS", 0.02)
+    monkeypatch.setattr("activities.fixed_point.ATTEMPTS", 1)
+    monkeypatch.setenv("PAWL_HOME", str(store.home.path))
+    (tmp_path / "hold").touch()
+
+
+def request(store):
+    return store.changes.advance(store.changes.request("owner", "").id, surface="weights").id
+
+
+async def started(folder):
+    await until((folder / "started").exists)
+    facts = json.loads((folder / "started").read_text())
+    (folder / "started").unlink()
+    return facts
+
+
+def run(*arguments):
+    return CliRunner().invoke(commands.app, [*arguments, "--json"], catch_exceptions=False).stdout
+
+
+async def test_an_adapter_is_trained_tried_adopted_and_rolled_back(
+    rig, store, tmp_path, open_gate, draws, monkeypatch
+):
+    monkeypatch.setenv("SOME_API_KEY", "not for the trainer")
+    await rig.control.enqueue_change(change_id := request(store))
+    first = await started(tmp_path)
+    assert not {"SOME_API_KEY", "PAWL_HOME"} & first["environment"].keys()
+    os.kill(first["pid"], signal.SIGKILL)
+    await started(tmp_path)
+    (tmp_path / "hold").unlink()
+
+    change = await rig.outcome(change_id)
+
+    assert (change.state, change.tier, change.paths) == ("canary", "high", ["weights.toml"]), change.reason
+    draws(0)
+    assert await rig.say("Hello") == "I know 1 examples."
+    draws(0.999)
+    assert await rig.say("Hello", "other") == "Heard: Hello"
+    assert (await rig.approve(change_id)).state == "adopted"
+    assert await rig.say("Hello", "other") == "I know 1 examples."
+    for name, value in {"MODEL": MODEL, "WEIGHTS__VLLM": "true"}.items():
+        monkeypatch.setenv(f"PAWL_{name}", value)
+    [listed] = json.loads(run("weights"))
+    assert (listed["version"], listed["in_use"], listed["change"]) == (1, True, change_id)
+    assert (listed["base"]["id"], len(listed["episodes"])) == (MODEL, 1)
+    assert [len(store.record.read(f"{change_id}/practice-{take}")) for take in (1, 2, 3)] == [1, 1, 0]
+    rollback.roll_back(store)
+    assert (await rig.say("Hello", "third")) == "Heard: Hello"
+    if "PAWL_TEST_SAVE_HISTORIES" in os.environ:
+        await save_histories(rig)
+
+
+async def test_a_pause_or_a_cancel_ends_the_trainer_and_stores_nothing(gate, settings, store, tmp_path):
+    steps, ref = (
+        TrainActivities(gate.runtime, settings.gate, settings.weights),
+        ChangeRef(change=request(store)),
+    )
+    await steps.plan_practice(ref)
+    practice = next(each for each in suites.members(store, "echo") if not each.sealed)
+    await gate.episode(suites.load(store, practice.case)[0])
+
+    async def interrupted(by):
+        task = asyncio.create_task(steps.train(ref))
+        pid = (await started(tmp_path))["pid"]
+        await until(lambda: "50% done" in store.changes.get(ref.change).reason)
+        by(task)
+        [ended] = await asyncio.gather(task, return_exceptions=True)
+        assert not psutil.pid_exists(pid)
+        return ended
+
+    assert (await interrupted(lambda _: store.controls.order(PauseSet(paused=True)))).held_back
+    store.controls.order(PauseSet(paused=False))
+    assert isinstance(await interrupted(lambda task: task.cancel()), asyncio.CancelledError)
+    assert (
+        await interrupted(lambda _: store.changes.conclude(ref.change, "cancelled", "No."))
+    ).state == "cancelled"
+    assert Adapters(store.artifacts).ids() == []
+
+
+async def test_what_cannot_be_trained_is_refused_before_any_work(
+    gate, settings, store, model, tmp_path, monkeypatch
+):
+    with pytest.raises(NotReady, match="The model is hosted"):
+        await asyncio.to_thread(run, "train")
+    monkeypatch.setenv("PAWL_WEIGHTS__VLLM", "true")
+    monkeypatch.setenv("PAWL_GATE__STARTER", "false")
+    with pytest.raises(BadInput, match="too little to train on: it takes 16"):
+        await asyncio.to_thread(run, "train")
+    assert ".gguf" in training.why_unavailable(Base(name="m.gguf", id="m.gguf", embedded=True))
+    assert store.changes.all() == []
+
+    steps, ref = (
+        TrainActivities(gate.runtime, settings.gate, settings.weights),
+        ChangeRef(change=request(store)),
+    )
+    await steps.plan_practice(ref)
+    assert "too little" in (await steps.train(ref)).reason
+    monkeypatch.setattr(training, "LIBRARIES", ("absent",))
+    ref = ChangeRef(change=request(store))
+    assert await steps.plan_practice(ref) is None
+    assert "needs absent" in (await steps.train(ref)).reason
+    assert (model.requests, (tmp_path / "started").exists()) == ([], False)
