@@ -11,7 +11,7 @@ from typing import get_args
 from activities.brief import brief
 from activities.practice import Practice
 from activities.proposer_settings import ProposerSettings
-from activities.proposer_tools import proposer_builtins
+from activities.proposer_tools import for_proposer, proposer_builtins
 from evals import contest
 from evals.episodes import TURN
 from evals.evaluations import Unfinished
@@ -82,7 +82,9 @@ class Contest:
             store.turns.start(stream, TURN, base, json.dumps(told))
 
         tools = proposer_builtins(practice.policy, practice, self._settings.practice_episodes)
-        ending = await run_turn(practice.runtime, Scope(stream, copy, tools, "improver.propose"), TURN)
+        ending = await run_turn(
+            for_proposer(practice.runtime), Scope(stream, copy, tools, "improver.propose"), TURN
+        )
         failed = f"{FAILED} {ending.reason}" if isinstance(ending, TurnFailed) else None
         said = ending.reason if isinstance(ending, TurnFailed) else ending.text
         written = Contestant(number=number, summary=excerpt(said, 300))

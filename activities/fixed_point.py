@@ -10,7 +10,7 @@ from pathlib import Path
 from temporalio import activity
 
 from activities.payloads import ChangeRef, Standing
-from activities.proposer_tools import proposer_builtins
+from activities.proposer_tools import for_proposer, proposer_builtins
 from evals.cases import keyed_number
 from evals.episodes import TURN
 from runtime.context import Runtime, Scope, Site, guest
@@ -133,7 +133,7 @@ class FixedPointActivities:
             store.record.open_stream(stream, "practice")
             store.turns.start(stream, TURN, version, defect.brief(sorted(planted), self.strategy))
         scope = Scope(stream, copy, proposer_builtins(self.policy), "improver.propose", shares_with)
-        if isinstance(await run_turn(self.runtime, scope, TURN), TurnFailed):
+        if isinstance(await run_turn(for_proposer(self.runtime), scope, TURN), TurnFailed):
             return Reach.CRASHED
         try:
             edited = read_directory(copy).files

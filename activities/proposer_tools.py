@@ -10,7 +10,7 @@ from activities.brief import trace
 from activities.inspection import defect, denial
 from activities.practice import Practice
 from runtime.builtin import workspace
-from runtime.context import Site, Tool, ToolOutput
+from runtime.context import Runtime, Site, Tool, ToolOutput
 from runtime.signatures import Signature
 from runtime.tools import SHELL, in_workspace
 from substrate.errors import BadInput
@@ -48,6 +48,11 @@ def proposer_builtins(policy: Policy, practice: Practice | None = None, episodes
     if practice and practice.baseline and episodes:
         tools.append(Tool(_PRACTISE, functools.partial(_practise, practice, episodes), repeatable=True))
     return tools
+
+
+def for_proposer(runtime: Runtime) -> Runtime:
+    """An owner who withholds `write_file` means the workspace. The proposer's file tools reach only its copy."""
+    return replace(runtime, withheld=tuple(name for name in runtime.withheld if name == SHELL.signature.name))
 
 
 async def _edit(script: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:

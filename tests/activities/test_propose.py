@@ -107,7 +107,7 @@ async def test_a_small_models_tool_is_tried_on_failures_and_mended(gate, store, 
     assert sum(each.result is not None for each in model.requests) == 3, "the second try would pass the cap"
 
 
-@pytest.mark.settings(proposer={"practice_episodes": 2})
+@pytest.mark.settings(proposer={"practice_episodes": 2}, policy={"withheld_tools": ["write_file"]})
 async def test_a_capable_model_edits_its_copy_and_runs_practice_cases_within_a_cap(
     gate, store, model, practice_products
 ):
