@@ -82,7 +82,7 @@ class _Writer:
         with self.store.db.transaction():
             if not self._is_open():
                 return
-            suite = _name(drafts[0][0].request, self.request.id) if drafts else suites.CONVERSATIONS
+            suite = _name(drafts[0][0].request, self._mark) if drafts else suites.CONVERSATIONS
             self._keep(suite, "complaint", Draft(corrected, _BY_THE_OWNER), "practice")
             for seed, draft in drafts:
                 if draft.own and not seed.target:
@@ -166,7 +166,7 @@ class _Writer:
             template = Template.of(seed.request, await self.asker.words(seed.request))
         if not template.slots:
             return Refusal("The request has no values that could be varied.")
-        rng = Random(keyed_number(self.store.split_key, f"write {self.request.id} {seed.request}"))
+        rng = Random(keyed_number(self.store.split_key, f"write {self._number} {seed.request}"))
         return await Programs(self.asker, seed, template, rng).write(count, taken)
 
     def _keep(
@@ -200,6 +200,15 @@ class _Writer:
         self.store.changes.advance(change.id, surface="note", to_confirm=True, weakness=self.request.weakness)
         return change.id
 
+    @property
+    def _number(self) -> int:
+        """In place of the request's id, which is random: two runs over the same record must ask the same."""
+        return [each.id for each in Complaints(self.store).all()].index(self.request.id)
+
+    @property
+    def _mark(self) -> str:
+        return f"{keyed_number(self.store.split_key, f'suite {self._number}'):016x}"[:6]
+
     def _is_open(self) -> bool:
         return Complaints(self.store).get(self.request.id).state == "writing"
 
@@ -210,9 +219,9 @@ class _Writer:
         Complaints(self.store).advance(self.request.id, reason, state=state, **fields)
 
 
-def _name(request: str, request_id: str) -> str:
+def _name(request: str, mark: str) -> str:
     words = [word for word in re.findall(r"\b[a-z]{4,12}\b", request.casefold()) if word not in _COMMON]
-    return "-".join([*(words[:2] or ["written"]), request_id[-6:]])
+    return "-".join([*(words[:2] or ["written"]), mark])
 
 
 _COMMON = {"what", "many", "much", "does", "there", "from", "which", "please", "tell", "with", "that", "this"}
