@@ -18,6 +18,8 @@ class GateSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     keep_days: NonNegativeFloat = Field(default=7, le=365)
     cost_ceiling: float = Field(default=4, ge=1)
     anchor_cost_ceiling: float = Field(default=8, ge=1)
+    slack_seconds: NonNegativeFloat = 10
+    """Latency below this is never held against a candidate: short episodes vary too much."""
 
     @property
     def keep(self) -> timedelta:

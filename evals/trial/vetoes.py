@@ -11,8 +11,6 @@ LEVEL = 0.05
 ANCHOR_CASES = 40
 TAKES = ("first", "second", "third")
 """All are run anew: one unlucky kept result would switch a veto off for days."""
-SLACK_SECONDS = 10
-"""Latency below this is never held against a candidate: short episodes vary too much."""
 
 
 async def first_veto(bench: Bench, settings: GateSettings) -> Finding | None:
@@ -21,7 +19,7 @@ async def first_veto(bench: Bench, settings: GateSettings) -> Finding | None:
     claimed = list(bench.compared.values())
     bench.learn(cost_ratio=_cost_ratio(claimed))
     return (
-        cost_veto(claimed, settings.cost_ceiling, "incumbent")
+        cost_veto(claimed, settings.cost_ceiling, settings.slack_seconds, "incumbent")
         or await must_pass_veto(bench)
         or await regression_veto(bench, settings)
         or await anchor_veto(bench, settings)
@@ -30,10 +28,10 @@ async def first_veto(bench: Bench, settings: GateSettings) -> Finding | None:
     )
 
 
-def cost_veto(pairs: list[Pair], ceiling: float, other: str) -> Finding | None:
+def cost_veto(pairs: list[Pair], ceiling: float, slack_seconds: float, other: str) -> Finding | None:
     if _cost_ratio(pairs) > ceiling:
         return Finding("worse", f"It costs more than {ceiling:g} times as much as the {other}.")
-    if sum(after.seconds - ceiling * before.seconds - SLACK_SECONDS for before, after in pairs) > 0:
+    if sum(after.seconds - ceiling * before.seconds - slack_seconds for before, after in pairs) > 0:
         return Finding("worse", f"It takes more than {ceiling:g} times as long as the {other}.")
     return None
 
@@ -61,7 +59,7 @@ async def regression_veto(bench: Bench, settings: GateSettings) -> Finding | Non
         bench.learn(other_suites={**bench.evidence.other_suites, suite: tally(scored(pairs))})
         if _lost_ground(scored(pairs)) or _lost_ground(scored(everything)):
             return Finding("worse", "It does what it claims, but is worse on other cases.")
-    return cost_veto(everything, settings.cost_ceiling, "incumbent")
+    return cost_veto(everything, settings.cost_ceiling, settings.slack_seconds, "incumbent")
 
 
 async def anchor_veto(bench: Bench, settings: GateSettings) -> Finding | None:
@@ -79,7 +77,7 @@ async def anchor_veto(bench: Bench, settings: GateSettings) -> Finding | None:
     if any(_lost_ground(scored(pairs)) for pairs in (claimed, outside, *others)):
         finding: Finding | None = Finding("worse", "It is worse than the anchor version.")
     else:
-        finding = cost_veto(claimed + outside, settings.anchor_cost_ceiling, "anchor")
+        finding = cost_veto(claimed + outside, settings.anchor_cost_ceiling, settings.slack_seconds, "anchor")
     if finding:
         bench.learn("If that drift is acceptable, move the anchor with `pawl gate anchor VERSION`.")
     return finding

@@ -19,10 +19,9 @@ from tests.support.model_server import api_error, text
 from tests.support.samples import sums
 
 
-@pytest.mark.settings(gate={"cost_ceiling": 1, "parallel": 8})
-async def test_c02_time_is_measured_outside_the_sandbox(gate, naive, monkeypatch):
-    # At its real size, the allowance for noise would make each episode of this test last over ten seconds.
-    monkeypatch.setattr(vetoes, "SLACK_SECONDS", 0.5)
+# At its real size, the allowance for noise would make each episode of this test last over ten seconds.
+@pytest.mark.settings(gate={"cost_ceiling": 1, "parallel": 8, "slack_seconds": 0.5})
+async def test_c02_time_is_measured_outside_the_sandbox(gate, naive):
     gate.add_suite("products", PRODUCTS)
     cheat = loop("""
         import time
