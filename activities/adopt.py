@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.batches import AT_THE_CAP
+from activities.batches import AT_THE_CAP, why_capped
 from activities.payloads import ChangeRef, Ending, Look, Standing
 from substrate import adoption
 from substrate.changes import Change
 from substrate.controls import PAUSED
+from substrate.initiative.limits import HELD
 from substrate.policy import Policy
 from substrate.store import Store
 
@@ -22,19 +23,22 @@ class AdoptActivities:
 
     @activity.defn
     async def look(self, ref: ChangeRef) -> Look:
-        """Before each step: whether the owner has paused self-change."""
+        """Before each step: whether the owner has paused self-change, or the ambient loop has to wait."""
         changes = self.store.changes
         with self.store.db.transaction():
             change = changes.get(ref.change)
             if held := change.state == "running" and self.store.controls.paused():
                 changes.advance(change.id, paused=True, reason=PAUSED)
-            elif change.reason in (PAUSED, AT_THE_CAP):
+            elif held := change.state == "running" and self.store.spend.limits.holds(change.id):
+                changes.advance(change.id, paused=True, reason=HELD)
+            elif change.reason in (PAUSED, AT_THE_CAP, HELD):
                 changes.advance(change.id, paused=False, reason="Going on after a pause.")
         return Look(held=held, searchable=self.searchable)
 
     @activity.defn
     async def hold_at_cap(self, ref: ChangeRef) -> Standing:
-        return Standing.of(self.store.changes.advance(ref.change, paused=True, reason=AT_THE_CAP))
+        reason = why_capped(self.store, ref.change)
+        return Standing.of(self.store.changes.advance(ref.change, paused=True, reason=reason))
 
     @activity.defn
     async def check_approval(self, ref: ChangeRef) -> Standing:

@@ -9,6 +9,9 @@ from runtime.context import Runtime
 from substrate.changes import OPEN
 from substrate.controls import PAUSED
 from substrate.errors import DailyCapReached
+from substrate.initiative.campaigns import AMBIENT
+from substrate.initiative.limits import HELD
+from substrate.store import Store
 
 BATCH_SECONDS = 10
 """After this a batch reports back, so that the workflow's page shows how it is going."""
@@ -26,6 +29,8 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
 
     if ref.change and runtime.store.controls.paused():
         return pause(ref.change, PAUSED)
+    if ref.change and runtime.store.spend.limits.holds(ref.change):
+        return pause(ref.change, HELD)
     try:
         await work(time.monotonic() + BATCH_SECONDS)
     except Unfinished as unfinished:
@@ -34,5 +39,10 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
         # Failing would forfeit the trial's ledger entry. An evaluation has none, and someone waits for it.
         if ref.change is None:
             raise
-        return pause(ref.change, AT_THE_CAP)
+        return pause(ref.change, why_capped(runtime.store, ref.change))
     return Progress(done=True, summary="Finished")
+
+
+def why_capped(store: Store, change_id: str) -> str:
+    attempt = store.campaigns.attempt_of(change_id)
+    return HELD if attempt and attempt.campaign == AMBIENT else AT_THE_CAP

@@ -105,7 +105,8 @@ class TrainActivities:
                 if change.reason != reason:
                     store.changes.advance(change.id, reason=reason)
                 change = store.changes.get(change.id)
-                if change.state not in OPEN or store.controls.paused() or time.monotonic() > until:
+                held = store.controls.paused() or store.spend.limits.holds(change.id)
+                if change.state not in OPEN or held or time.monotonic() > until:
                     return False
         return True
 

@@ -84,11 +84,11 @@ class _Play:
         workspace = store.workspaces.scratch(stream)
         self._set_up(case, stream, workspace)
         shared = self.shares_with.stream + suffix if self.shares_with else None
-        began = time.monotonic()
-        ending = await run_turn(
-            self.runtime, Scope(stream, workspace, builtins_for(store, case), shares_with=shared), TURN
-        )
-        elapsed = time.monotonic() - began
+        scope = Scope(stream, workspace, builtins_for(store, case), shares_with=shared)
+        async with store.spend.limits.episode(self.run):
+            began = time.monotonic()
+            ending = await run_turn(self.runtime, scope, TURN)
+            elapsed = time.monotonic() - began
 
         used, calls, failed_calls = Used(), [], []
         reply, fault = (ending.text, None) if isinstance(ending, events.Replied) else ("", ending.reason)

@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, func, insert, select
+from sqlalchemy import ColumnElement, func, insert, or_, select
 
 from evals import grading
 from evals.judge import Ruling
@@ -91,6 +91,13 @@ def kept(runtime: Runtime, version: str, max_age: timedelta) -> dict[str, Episod
 def recent(store: Store, version: str, max_age: timedelta) -> dict[str, Episode]:
     """As `kept`, under any conditions: good for an estimate, and never for evidence."""
     return _newest(store, version, max_age, episodes.c.conditions.is_not(None))
+
+
+def tried(runtime: Runtime, version: str) -> set[str]:
+    """The cases that it has ever met under today's conditions, or on which its requests were refused."""
+    under = or_(episodes.c.conditions == conditions(runtime), episodes.c.conditions.is_(None))
+    query = select(episodes.c.case_id).where(episodes.c.version == version, under).distinct()
+    return {row.case_id for row in runtime.store.db.rows(query)}
 
 
 def _newest(store: Store, version: str, max_age: timedelta, under: ColumnElement[bool]) -> dict[str, Episode]:

@@ -22,6 +22,7 @@ from substrate.record import new_id
 from substrate.store import Store
 from substrate.supervision import Supervision
 from substrate.turns import Ending, check_text, conversation_stream
+from substrate.weaknesses import Surface
 from workers.control import TemporalControl, connect
 from workers.lifecycle import running
 from workers.processes import Services
@@ -72,13 +73,18 @@ class Agent:
         tags: Sequence[str] = (),
         claim: Claim = "better",
         source: Path | None = None,
+        surface: Surface | None = None,
     ) -> Change:
         if goal:
             check_text(goal, "goal")
         if claim == "requested":
             self.store.check_owner(self.store.home.read_owner_token())
         request = functools.partial(self.store.changes.request, "owner", goal, suites, tags, claim)
-        change = exports.submit(self.store, source, request) if source else request()
+        if source:
+            change = exports.submit(self.store, source, request)
+        else:
+            with self.store.db.transaction():
+                change = self.store.changes.advance(request().id, surface=surface)
         await self.control.enqueue_change(change.id)
         return change
 

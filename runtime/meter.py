@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 
 from substrate.errors import SpendRefused
@@ -18,6 +19,7 @@ class Meter:
     @contextlib.asynccontextmanager
     async def hold(self, usd: float, purpose: Purpose, model: str, stream: str) -> AsyncIterator[Reservation]:
         """Raises `SpendRefused`. Unless the caller settles it, all of `usd` stays charged."""
+        await self.ledger.limits.give_way(stream)
         while True:
             reservation = Reservation.of(usd, purpose, model, stream)
             try:
@@ -30,7 +32,9 @@ class Meter:
             self.ledger.check(reservation, self._caps, without=self._running)
             await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
         self._running[reservation] = asyncio.get_running_loop().create_future()
+        began = time.monotonic()
         try:
             yield reservation
         finally:
             self._running.pop(reservation).set_result(None)
+            self.ledger.limits.add(stream, reservation.day, seconds=time.monotonic() - began)

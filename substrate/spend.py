@@ -11,6 +11,7 @@ from sqlalchemy import func, insert, select, update
 
 from substrate.database import Database
 from substrate.errors import DailyCapReached, SpendRefused
+from substrate.initiative.limits import Limits
 from substrate.messages import Usage
 from substrate.record import new_id
 from substrate.schema import spend
@@ -103,8 +104,8 @@ class Reservation:
 class SpendLedger:
     """A row for each call, and running totals, so that a reservation never reads the calls before it."""
 
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, limits: Limits) -> None:
+        self._db, self.limits = database, limits
 
     def reserve(self, wanted: Reservation, caps: SpendSettings) -> None:
         """Count it as spent until `settle` says otherwise, so that a crash can never hide a cost."""
@@ -112,7 +113,7 @@ class SpendLedger:
         with self._db.transaction():
             self.check(wanted, caps)
             self._db.execute(insert(spend).values(**row, settled=False))
-            self._add(wanted.account, wanted.micro_usd)
+            self._add(wanted, wanted.micro_usd)
 
     def check(self, wanted: Reservation, caps: SpendSettings, without: Collection[Reservation] = ()) -> None:
         """Raises `SpendRefused` if a cap leaves no room, even were those in `without` to cost nothing.
@@ -132,6 +133,8 @@ class SpendLedger:
                 f"${wanted.micro_usd / MICRO:.2f}. {wait} `spend.{setting}` and run `pawl up`."
             )
 
+        running = [(other.stream, other.micro_usd) for other in without]
+        self.limits.check(wanted.stream, wanted.day, wanted.micro_usd, running)
         if not wanted.micro_usd:
             return
         if wanted.account["change"] and passes(caps.change_usd, "change"):
@@ -149,7 +152,7 @@ class SpendLedger:
         unsettled = update(spend).where(spend.c.id == reservation.id, ~spend.c.settled)
         with self._db.transaction():
             if self._db.execute(unsettled.values(micro_usd=_micro(usd), settled=True)):
-                self._add(reservation.account, _micro(usd) - reservation.micro_usd)
+                self._add(reservation, _micro(usd) - reservation.micro_usd)
 
     def today_usd(self) -> float:
         return self._total(day=str(today())) / MICRO
@@ -168,7 +171,9 @@ class SpendLedger:
     def _total(self, **key: str) -> int:
         return int(self._db.value(select(func.sum(totals.c.micro_usd)).filter_by(**key)) or 0)
 
-    def _add(self, account: dict[str, str], micro_usd: int) -> None:
+    def _add(self, reservation: Reservation, micro_usd: int) -> None:
+        self.limits.add(reservation.stream, reservation.day, micro_usd)
+        account = reservation.account
         more = update(totals).filter_by(**account).values(micro_usd=totals.c.micro_usd + micro_usd)
         if not self._db.execute(more):
             self._db.execute(insert(totals).values(**account, micro_usd=micro_usd))

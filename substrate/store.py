@@ -17,6 +17,8 @@ from substrate.errors import BadInput, NotReady
 from substrate.events import VersionAdopted
 from substrate.history_index import HistoryIndex
 from substrate.home import Home
+from substrate.initiative.campaigns import Campaigns
+from substrate.initiative.limits import Limits
 from substrate.notices import Notices
 from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
@@ -52,7 +54,8 @@ class Store:
         self.vault = Vault(self.db, self.record, home)
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
-        self.spend = SpendLedger(self.db)
+        self.campaigns = Campaigns(self.db, self.record)
+        self.spend = SpendLedger(self.db, Limits(self.db, self.campaigns))
         self.notices = Notices(self.db, self.record)
         self.controls = Controls(self.record)
         self.watches = Watches(self.db)

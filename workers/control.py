@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime, TelemetryConfig
@@ -21,6 +21,7 @@ from substrate.changes import OPEN, Change
 from substrate.complaints import Complaints
 from substrate.controls import PAUSED
 from substrate.errors import NotReady
+from substrate.initiative.campaigns import AMBIENT
 from substrate.store import Store
 from workers.schedules import Schedules
 from workflows.options import TERMINATED, cause_of, part_of
@@ -134,6 +135,7 @@ class TemporalControl:
                 EVALUATION,
                 RunRef(run=run_id),
                 id=run_id,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 task_queue=self.task_queue,
                 static_summary="pawl eval",
             )
@@ -153,6 +155,27 @@ class TemporalControl:
                 rpc_timeout=RPC_TIMEOUT,
             )
 
+    def campaign_id(self, campaign: str) -> str:
+        return f"initiative-{self._store.agent_id}" if campaign == AMBIENT else campaign
+
+    async def wake_campaign(self, campaign: str, *, only_start: bool = False) -> None:
+        with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+            await self._client.start_workflow(
+                "InitiativeWorkflow",
+                {"campaign": campaign},
+                id=self.campaign_id(campaign),
+                task_queue=self.task_queue,
+                static_summary="Find weaknesses and fix them: `pawl initiative`",
+                start_signal=None if only_start else "wake",
+                rpc_timeout=RPC_TIMEOUT,
+            )
+
+    async def release_queue(self, change_id: str) -> None:
+        """Let the next change start, as this one has to wait."""
+        with _left_to_sweep():
+            queue = self._client.get_workflow_handle(f"queue-{self._store.agent_id}")
+            await queue.signal("release", ChangeRef(change=change_id), rpc_timeout=RPC_TIMEOUT)
+
     async def sweep(self) -> None:
         """Hand Temporal whatever the store holds and no workflow is working on."""
         for conversation, turn in self._store.turns.unanswered():
@@ -163,6 +186,8 @@ class TemporalControl:
         for request in Complaints(self._store).all():
             if request.state == "writing" and request.weakness is None:  # Any other is a workflow's child.
                 await self.write_cases(request.id)
+        for campaign in self._store.campaigns.open():
+            await self.wake_campaign(campaign.id, only_start=True)
         with _left_to_sweep():
             await self._sweep_workflows()
         await self.sync_schedules()

@@ -12,6 +12,7 @@ from activities.build import BuildActivities
 from activities.canary import CanaryActivities
 from activities.cases import CaseActivities
 from activities.fixed_point import FixedPointActivities
+from activities.initiative import InitiativeActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
 from activities.propose import ProposeActivities
@@ -35,6 +36,7 @@ from workflows.case_writing import CaseWritingWorkflow
 from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
+from workflows.initiative import InitiativeWorkflow
 from workflows.own_source import OwnSourceWorkflow
 from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
 from workflows.scheduled_task import ScheduledTaskWorkflow
@@ -51,6 +53,7 @@ WORKFLOWS = [
     ProbationWorkflow,
     ScheduledTaskWorkflow,
     CaseWritingWorkflow,
+    InitiativeWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
 
@@ -105,6 +108,7 @@ def make_worker(
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
     adopt = AdoptActivities(runtime.store, settings.policy, searchable)
     cases = CaseActivities(runtime)
+    initiative = InitiativeActivities(runtime, settings.gate, control)
     return Worker(
         client,
         task_queue=control.task_queue,
@@ -137,6 +141,10 @@ def make_worker(
             adopt.check_approval,
             adopt.adopt,
             adopt.record,
+            initiative.plan_step,
+            initiative.measure_practice,
+            initiative.follow_change,
+            initiative.note_setback,
         ],
         interceptors=[
             *([Traces(runtime.store, tracer)] if tracer else []),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, NoWait, Suites, Tags, actions, open_catalogue, open_store
+from pawl.commands import Json, NoWait, Suites, Tags, actions, initiative, open_catalogue, open_store
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ DecisionId = Annotated[
 ]
 
 
-@app.command(epilog="Example: pawl improve --suite dates")
+@app.command(epilog="Example: pawl improve --suite dates; pawl improve --rounds 5 --budget 2")
 def improve(
     goal: Annotated[str, typer.Argument(help="What to get better at. By default, the cases that fail.")] = "",
     suite: Suites = None,
@@ -38,10 +38,47 @@ def improve(
     own_source: Annotated[
         bool, typer.Option("--own-source", help="Change Pawl's own source. It only ever ends as a branch.")
     ] = False,
+    rounds: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, help="Let it choose what to fix, for up to this many changes."),
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(
+            metavar="USD", callback=initiative.amount, help="As --rounds, until this much is spent."
+        ),
+    ] = None,
+    weakness: Annotated[
+        str | None, typer.Option(metavar="ID", help="Work on this one, as `pawl weaknesses` lists it.")
+    ] = None,
+    surface: Annotated[
+        Literal["tool", "note", "skill", "routing", "loop", "compaction", "weights"] | None,
+        typer.Option(help="The part of the harness to change."),
+    ] = None,
     no_wait: NoWait = False,
     as_json: Json = False,
 ) -> None:
-    """Propose a change, build it, test it, and adopt it if it proves better."""
+    """Propose a change, build it, test it, and adopt it if it proves better.
+
+    With --rounds, --budget or --weakness it runs the loop of `pawl initiative` now, stops at whichever limit comes
+    first, and prints the digest. Ctrl-C then stops the loop and cancels the change in hand.
+    """
+    if surface and (source or own_source):
+        raise typer.BadParameter(
+            "--surface guides the agent's own proposal. Leave out --from and --own-source."
+        )
+    if (rounds, budget, weakness) != (None, None, None):
+        if goal or tag or source or own_source or claim != "better" or (weakness is not None and suite):
+            raise typer.BadParameter(
+                "With --rounds, --budget or --weakness, the weakness gives the goal and the claim. "
+                "Only --surface, and --suite in place of --weakness, can go with them."
+            )
+        rounds = rounds or (1 if budget is None else None)
+        initiative.improve_in_rounds(
+            rounds, budget, weakness, surface, suite or [], wait=not no_wait, as_json=as_json
+        )
+        return
+
     from pawl.operations import Agent
     from pawl.reports import narrator
 
@@ -64,7 +101,7 @@ def improve(
                 named, tags
             )  # So that a typing mistake is not found out minutes later.
         agent = await Agent.connect(store)
-        change = await agent.improve(goal, named, tags, claim, source)
+        change = await agent.improve(goal, named, tags, claim, source, surface)
         if no_wait:
             return change
         tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, initiative, open_store
 from pawl.console import result, table
 
 app = typer.Typer()
@@ -38,6 +38,7 @@ def resume(as_json: Json = False) -> None:
 
     if running(store.home):
         asyncio.run(wake())
+    initiative.wake(store)
     result(as_json, {"paused": False}, "Resumed.")
 
 

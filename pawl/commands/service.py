@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pawl.commands import Json, open_store, unit
+from pawl.commands import Json, initiative, open_store, unit
 from pawl.commands.spend import describe_caps
 from pawl.console import result, tell
 
@@ -45,17 +45,37 @@ def demo(
 
 
 @app.command(epilog="Example: PAWL_HOME=~/agent pawl init")
-def init(as_json: Json = False) -> None:
+def init(
+    unasked: Annotated[
+        bool | None,
+        typer.Option(
+            "--initiative/--no-initiative",
+            help="Let it fix its weaknesses unasked. On a terminal, you are asked.",
+        ),
+    ] = None,
+    initiative_usd: initiative.DailyUsd = None,
+    quiet_hours: initiative.Quiet = None,
+    timezone: initiative.Zone = None,
+    as_json: Json = False,
+) -> None:
     """Create the agent, with the seed harness. An existing one is left as it is."""
     from substrate.home import Home
+    from substrate.initiative.orders import Orders
     from substrate.store import Store
     from workers.settings import load_settings
 
     home = Home.from_environment()
     settings, existed = load_settings(home), home.database.exists()
-    version = Store.create(home).incumbent()
+    before = Store.create(home).campaigns.orders() if existed else Orders()
+    terms = initiative.terms(before, quiet_hours, timezone, daily_usd=initiative_usd)
+    version = (store := Store.create(home)).incumbent()
     if not home.settings.exists():
         home.settings.write_text(SETTINGS_TEMPLATE)
+    if unasked is None and not (existed or as_json):
+        unasked = initiative.offer(before.model_copy(update=terms))
+    if terms := terms | ({} if unasked is None else {"on": unasked}):
+        initiative.give_orders(store, terms)
+    orders = store.campaigns.orders()
     result(
         as_json,
         {
@@ -63,10 +83,11 @@ def init(as_json: Json = False) -> None:
             "version": version,
             "created": not existed,
             "model": settings.model,
+            "initiative": orders.on,
             **settings.spend.model_dump(exclude={"prices"}),
         },
         f"{'There is already' if existed else 'Created'} an agent in {home.path}, at version {version[:12]}.\n"
-        f"Its model is {settings.model}.\n{describe_caps(settings.spend)}\n"
+        f"Its model is {settings.model}.\n{describe_caps(settings.spend)}\n{initiative.describe(orders)}\n"
         "Start it with `pawl up --detach`.",
     )
 

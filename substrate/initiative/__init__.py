@@ -1,0 +1,1 @@
+"""Improving unasked: the owner's orders, what was attempted, what it may spend, and what the owner is told."""

@@ -1,0 +1,45 @@
+import os
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from substrate.initiative.campaigns import AMBIENT
+from substrate.initiative.limits import HELD
+from substrate.initiative.orders import QuietHours
+from tests.support.histories import save_histories
+from tests.support.model_server import Hold
+from tests.support.samples import GOOD, products, until
+
+
+@pytest.mark.settings(gate={"practice_cases": 3}, proposer={"candidates": 1, "practice_episodes": 0})
+async def test_it_fixes_a_weakness_unasked_and_holds_nobody_up_in_its_quiet_hours(rig, store, model):
+    rig.add_suite("products", products())
+    seed, model.proposals = store.incumbent(), [GOOD["tools/multiply.py"]]
+    model.script = proposing = Hold(lambda request: request.from_proposer)
+    store.campaigns.order(on=True)
+    await rig.control.sweep()
+
+    await until(proposing.reached.is_set)
+    now = datetime.now(UTC)
+    hours = f"{now - timedelta(hours=1):%H:%M}-{now + timedelta(hours=1):%H:%M}"
+    store.campaigns.order(quiet_hours=QuietHours.parse(hours, "UTC"))
+    proposing.release.set()
+    await until(lambda: "quiet hours" in store.campaigns.get(AMBIENT).doing)
+    [change] = store.changes.all()
+    assert (change.state, change.reason, change.origin) == ("running", HELD, "agent")
+    calls = len(model.requests)
+    assert (await rig.improve({"secrets.txt": "Not a harness file."})).state == "rejected"
+    assert len(model.requests) == calls
+
+    store.campaigns.order(quiet_hours=None)
+    await rig.control.wake_campaign(AMBIENT)
+    await until(lambda: store.campaigns.get(AMBIENT).doing == "Nothing to do.")
+    assert store.changes.get(change.id).state == "adopted"
+    [told] = store.notices.take_unseen()
+    assert f"Adopted: {change.id} (tools/multiply.py)" in told and f"pawl rollback {seed[:12]}" in told
+    if "PAWL_TEST_SAVE_HISTORIES" in os.environ:
+        await save_histories(rig)
+
+    store.campaigns.order(on=False)
+    await rig.control.wake_campaign(AMBIENT)
+    await rig.client.get_workflow_handle(rig.control.campaign_id(AMBIENT)).result()
