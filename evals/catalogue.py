@@ -3,8 +3,10 @@
 import asyncio
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evals import draws, generators, suites
 from evals.cases import Case, keyed_number
@@ -103,6 +105,18 @@ class Catalogue:
                 else "There are no cases. Add some with `pawl suite add FILE --name NAME`."
             )
         return selection
+
+    def describe(self, name: str, selection: Selection) -> dict[str, Any]:
+        return {
+            "name": name,
+            "cases": len(selection.cases),
+            "practice": len(selection.practice),
+            "proof": len(selection.sealed),
+            "must_pass": sum(member.must_pass for member in selection.members),
+            "model_labelled": len(selection.model_labelled),
+            "generators": list(self.generators(name)),
+            "tags": dict(sorted(Counter(tag for member in selection.members for tag in member.tags).items())),
+        }
 
     async def _generate(self, suite: str, tags: Sequence[str], draw: str) -> list[Case]:
         sources = self.generators(suite)

@@ -83,6 +83,10 @@ def count(store: Store, run: str) -> int:
     return int(store.db.value(select(func.count()).where(episodes.c.run == run)))
 
 
+def count_of_version(store: Store, version: str) -> int:
+    return int(store.db.value(select(func.count()).where(episodes.c.version == version)))
+
+
 def kept(runtime: Runtime, version: str, max_age: timedelta) -> dict[str, Episode]:
     """The newest result on each case that is still fresh, and was made under today's conditions."""
     return _newest(runtime.store, version, max_age, episodes.c.conditions == conditions(runtime))

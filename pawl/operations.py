@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from evals import plans, results
 from evals.canary.review import review
@@ -15,7 +15,7 @@ from evals.results import Episode
 from substrate import exports
 from substrate.actions import Action, Actions
 from substrate.attachments import File
-from substrate.changes import OPEN, Change, Claim, State
+from substrate.changes import OPEN, UNDECIDED, Change, Claim
 from substrate.errors import BadInput, NotReady
 from substrate.events import TurnFailed
 from substrate.record import new_id
@@ -27,9 +27,11 @@ from workers.control import TemporalControl, connect
 from workers.lifecycle import running
 from workers.processes import Services
 
+if TYPE_CHECKING:
+    from evals.catalogue import Catalogue
+
 GRACE_SECONDS = 20
 """How long a wait outlasts Pawl's being down, so that a restart does not end it."""
-_UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,15 @@ def _services(store: Store) -> Services:
     return services
 
 
+async def suites_to_claim(
+    catalogue: "Catalogue", suites: Sequence[str], tags: Sequence[str], *, need_cases: bool
+) -> list[str]:
+    named = catalogue.resolve(suites, tags)
+    if tags or need_cases:  # So that a typing mistake is not found out minutes later.
+        await catalogue.select_some(named, tags)
+    return named
+
+
 def stop_turn(store: Store, conversation: str) -> str | None:
     turn = store.turns.stop(conversation)
     review(store)
@@ -166,7 +177,7 @@ def decide_action(store: Store, action_id: str, approve: bool, digest: str | Non
 
 def close_change(store: Store, change_id: str, state: Literal["rejected", "cancelled"]) -> Change:
     """The store decides, at once. Temporal is only told so that it stops the work in hand."""
-    only_from = OPEN if state == "cancelled" else _UNDECIDED
+    only_from = OPEN if state == "cancelled" else UNDECIDED
     change = store.changes.conclude(
         change_id, state, f"{state.capitalize()} by the owner.", only_from=only_from
     )

@@ -26,8 +26,8 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
         store.check_owner(owner_token)
         change = store.changes.get(change_id)
         recheck = next((each for each in store.watches.running("recheck") if each.change == change.id), None)
-        if recheck is None:
-            _check_approvable(store, change)
+        if recheck is None and (refusal := why_not_approve(store, change)):
+            raise BadInput(refusal)
         assert change.candidate is not None
         if candidate is not None and not (
             len(candidate) >= SHORTEST_HASH and change.candidate.startswith(candidate)
@@ -63,22 +63,23 @@ def _keep(store: Store, change: Change) -> None:
             store.watches.update(watch, kept=True, **ending)
 
 
-def _check_approvable(store: Store, change: Change) -> None:
+def why_not_approve(store: Store, change: Change) -> str | None:
     if change.own_source:
-        raise BadInput(f"Pawl never adopts a change to its own source. Use `pawl export {change.id}`.")
+        return f"Pawl never adopts a change to its own source. Use `pawl export {change.id}`."
     passed = change.state in OPEN and change.passed
     if change.candidate is None or not (passed or change.state == "inconclusive"):
-        raise BadInput(
+        return (
             f"{change.id} is {change.state}. Only an open change that has passed the gate, or an inconclusive "
             "one, can be approved."
         )
     if change.state == "inconclusive" and change.base != store.incumbent():
-        raise BadInput(
+        return (
             f"The harness has changed since {change.id} was tested. Test it again: `pawl harness export DIR "
             f"--version {change.candidate[:12]}`, then `pawl improve --from DIR`."
         )
     if change.state == "inconclusive" and store.controls.paused():
-        raise BadInput("Self-change is paused, so nothing was adopted. Run `pawl resume` first.")
+        return "Self-change is paused, so nothing was adopted. Run `pawl resume` first."
+    return None
 
 
 def is_approved(change: Change) -> bool:

@@ -44,6 +44,7 @@ PROVED: dict[Claim, str] = {
     "requested": "Requested by the owner, and proved at most 10 points worse on sealed cases",
 }
 OPEN: tuple[State, ...] = ("running", "canary", "awaiting_approval")
+UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
 
 
 class Tally(BaseModel, frozen=True):
@@ -206,6 +207,13 @@ class Changes:
         """Oldest first. With `states`, only the changes in one of them."""
         query = select(changes.c.body).order_by(changes.c.number)
         rows = self._db.rows(query.where(changes.c.state.in_(states)) if states else query)
+        return [Change.model_validate_json(row.body) for row in rows]
+
+    def newest(self, limit: int, *states: State, before: int | None = None) -> list[Change]:
+        """Newest first. `before` is a change's number."""
+        query = select(changes.c.body).order_by(changes.c.number.desc()).limit(limit)
+        query = query.where(changes.c.state.in_(states)) if states else query
+        rows = self._db.rows(query if before is None else query.where(changes.c.number < before))
         return [Change.model_validate_json(row.body) for row in rows]
 
     def advance(self, change_id: str, **fields: Any) -> Change:

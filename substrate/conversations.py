@@ -41,9 +41,9 @@ class Conversations:
     def __init__(self, store: Store) -> None:
         self._store, self._record = store, store.record
 
-    def all(self) -> list[Conversation]:
+    def all(self, limit: int | None = None) -> list[Conversation]:
         """The one that was last active comes first."""
-        return self._where(streams.c.id.startswith(_PREFIX))
+        return self._where(streams.c.id.startswith(_PREFIX), limit)
 
     def get(self, name: str) -> Conversation | None:
         return next(iter(self._where(streams.c.id == conversation_stream(name))), None)
@@ -91,7 +91,7 @@ class Conversations:
         names = (f"{stem}-fork-{number}".lstrip("-") for number in itertools.count(1))
         return next(name for name in names if self.get(name) is None)
 
-    def _where(self, condition: ColumnElement[bool]) -> list[Conversation]:
+    def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Conversation]:
         cut = events.alias("cut")
         query = (
             select(streams, events.c.at, cut.c.stream.label("parent"))
@@ -99,6 +99,7 @@ class Conversations:
             .outerjoin(cut, cut.c.id == streams.c.forked_from)
             .where(condition)
             .order_by(events.c.at.desc())
+            .limit(limit)
         )
         return [
             Conversation(

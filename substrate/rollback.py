@@ -23,13 +23,17 @@ class Rollback:
     undone: list[str]
 
 
-def roll_back(store: Store, version: str | None = None, reason: str = BY_THE_OWNER) -> Rollback:
+def roll_back(
+    store: Store, version: str | None = None, reason: str = BY_THE_OWNER, *, if_live: str | None = None
+) -> Rollback:
     """Restore a formerly adopted version, by default the one that the incumbent was built on.
 
     All that was built on top goes too, since it was never tested without what lies under it.
     """
     with store.db.transaction():
         replaced = store.incumbent()
+        if if_live not in (None, replaced):
+            raise BadInput(f"Version {replaced[:12]} is live now, so nothing was rolled back. Look again.")
         target = _target(store, replaced, version)
         store.db.execute(update(agent).values(incumbent=target))
         store.record.append(ROOT, RolledBack(version=target, replaced=replaced))

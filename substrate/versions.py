@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, insert, select
 
@@ -28,6 +28,14 @@ _BRANCHES = "branch/"
 def load_tree(content: bytes) -> dict[str, str]:
     tree: dict[str, str] = json.loads(content)
     return tree
+
+
+class Listed(NamedTuple):
+    id: str
+    parent: str | None
+    message: str
+    committed_at: int
+    was_adopted: bool
 
 
 class Versions:
@@ -71,6 +79,11 @@ class Versions:
                 "Give at least four characters of a hash from `pawl versions`."
             )
         return str(found[0])
+
+    def all(self) -> list[Listed]:
+        """Candidates too. Oldest first."""
+        query = select(*(versions.c[name] for name in Listed._fields))
+        return [Listed(*row) for row in self._db.rows(query.order_by(versions.c.committed_at, versions.c.id))]
 
     def was_adopted(self, version: str) -> bool:
         return bool(self._row(version).was_adopted)

@@ -22,6 +22,7 @@ from substrate.home import Home
 from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
 from workers import crashes
+from workers.console import Console
 from workers.processes import ProcessId, Service, Services, free_ports
 from workers.restarts import Restarts, settle_at_start
 from workers.settings import Settings
@@ -86,6 +87,17 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
     return services, children
 
 
+def _open_console(settings: Settings, last: Services | None, services: Services) -> Console | None:
+    if not settings.console.enabled:
+        return None
+    port = settings.console.port or (last.console.port if last and last.console else None)
+    if port in (service.port for service in services.by_name.values()):
+        port = None
+    console = Console.listen(port, settings.model_dump_json())
+    services.console = console.process.service
+    return console
+
+
 def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
     """Supervise for as long as `goes_on`. Returns False if the agent had Pawl stopped before that."""
     home = store.home
@@ -94,6 +106,7 @@ def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
     with _outlasting_errors():
         settle_at_start(store)
     services, children = _plan(home, charge, last)
+    console = _open_console(charge.settings, last, services)
     restarts, restarts_from, published = Restarts(store, children), 0.0, None
     try:
         while goes_on():
@@ -110,10 +123,14 @@ def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
                     restarts_from = 0
             # Each starts only when those before it are ready.
             ready = all(child.tend(home) for child in children)
+            if console:
+                console.tend(home)
             if services != published and _publish(home, services):
                 published = services.model_copy(deep=True)
             time.sleep(0.25 if ready else 0.05)
     finally:
+        if console:
+            console.stop()
         for child in reversed(children):
             child.stop()
         _publish(home, services)

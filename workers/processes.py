@@ -71,6 +71,8 @@ class Services(BaseModel):
     """In the order in which they start."""
     stands_aside: bool = False
     """Whether the guardian knows `workers.succession`. One that was started before an upgrade may not."""
+    console: Service | None = None
+    """Not in `by_name`: it runs only once it has been visited, and nothing waits for it."""
 
     @classmethod
     def read(cls, home: Home) -> "Services | None":
@@ -96,14 +98,18 @@ class Services(BaseModel):
         worker = self.by_name["worker"].process
         return [worker.pid] if worker and worker.alive else []
 
+    @property
+    def console_url(self) -> str | None:
+        return f"http://127.0.0.1:{self.console.port}" if self.console else None
+
     def link(self, workflow_id: str) -> str | None:
         """The workflow's page in the Temporal UI."""
         page = f"namespaces/{self.temporal_namespace}/workflows/{workflow_id}"
         return f"{self.temporal_ui.rstrip('/')}/{page}" if self.temporal_ui else None
 
     def stop_children(self) -> None:
-        for service in reversed(self.by_name.values()):
-            if service.process:
+        for service in (self.console, *reversed(self.by_name.values())):
+            if service and service.process:
                 service.process.stop()
 
 

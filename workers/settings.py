@@ -28,6 +28,7 @@ from substrate.schedules.settings import SchedulerSettings
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
 from substrate.watches import CanarySettings
 from substrate.weights import Base, WeightsSettings
+from workers.console import ConsoleSettings
 from workers.export_settings import ExportSettings
 from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
 from workers.telemetry_settings import TelemetrySettings, read_otel_variables
@@ -79,6 +80,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     sandbox: SandboxSettings = SandboxSettings()
     temporal: TemporalSettings = TemporalSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
+    console: ConsoleSettings = ConsoleSettings()
 
     @field_validator("policy")
     @classmethod

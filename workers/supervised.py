@@ -35,7 +35,12 @@ def python_module(name: str) -> list[str]:
 
 
 def spawn(
-    home: Home, name: str, argv: list[str], stdin: str, environment: dict[str, str]
+    home: Home,
+    name: str,
+    argv: list[str],
+    stdin: str,
+    environment: dict[str, str],
+    descriptors: tuple[int, ...] = (),
 ) -> subprocess.Popen[bytes]:
     """Start a process that logs to `logs/NAME.log`, out of reach of the terminal's Ctrl-C and of any model key."""
     home.logs.mkdir(mode=0o700, exist_ok=True)
@@ -50,6 +55,7 @@ def spawn(
             stderr=output,
             env={**inherited(*_SETTINGS), "PAWL_HOME": str(home.path), **environment},
             start_new_session=True,
+            pass_fds=descriptors,
         )
     assert child.stdin is not None
     with contextlib.suppress(BrokenPipeError), child.stdin:
@@ -81,11 +87,16 @@ class Supervised:
     stdin: str = field(default="", repr=False)
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     clock: Callable[[], float] = time.monotonic
+    descriptors: tuple[int, ...] = ()
     _child: subprocess.Popen[bytes] | None = None
     _ready_since: float | None = None
     _has_worked: bool = False
     _deaths: int = 0
     _not_before: float = 0
+
+    @property
+    def is_started(self) -> bool:
+        return self._child is not None
 
     def reap(self) -> Death | None:
         """Its death, if it has ended unasked since the last call."""
@@ -104,7 +115,9 @@ class Supervised:
         """Start it if it is not running and its backoff is over. Returns whether it is ready."""
         if self._child is None and self.clock() >= self._not_before:
             try:
-                self._child = spawn(home, self.name, self.argv, self.stdin, self.environment)
+                self._child = spawn(
+                    home, self.name, self.argv, self.stdin, self.environment, self.descriptors
+                )
             except OSError as error:
                 log.warning("The %s process cannot be started, and is tried again: %s", self.name, error)
                 self.service.failures += 1

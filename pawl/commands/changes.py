@@ -79,7 +79,7 @@ def improve(
         )
         return
 
-    from pawl.operations import Agent
+    from pawl.operations import Agent, suites_to_claim
     from pawl.reports import narrator
 
     if own_source:
@@ -95,11 +95,7 @@ def improve(
     store, tags = catalogue.store, tag or []
 
     async def run() -> "Change":
-        named = catalogue.resolve(suite or [], tags)
-        if tags or not (goal or source):
-            await catalogue.select_some(
-                named, tags
-            )  # So that a typing mistake is not found out minutes later.
+        named = await suites_to_claim(catalogue, suite or [], tags, need_cases=not (goal or source))
         agent = await Agent.connect(store)
         change = await agent.improve(goal, named, tags, claim, source, surface)
         if no_wait:
@@ -142,12 +138,25 @@ def changes(as_json: Json = False) -> None:
 
 
 @app.command(epilog="Example: pawl show change-3f9a1c2b7d4e")
-def show(change_id: ChangeId, as_json: Json = False) -> None:
+def show(
+    change_id: ChangeId,
+    html: Annotated[bool, typer.Option("--html", help="Save its page as one file, ID.html.")] = False,
+    output: Annotated[Path | None, typer.Option(help="Save the page under this name instead.")] = None,
+    as_json: Json = False,
+) -> None:
     """A change's certificate: its claim, diff, evidence, cost and verdict."""
     from pawl.reports import report_change
 
     store = open_store(check_settings=False)
-    report_change(store, store.changes.get(change_id), as_json)
+    change = store.changes.get(change_id)
+    if not (html or output):
+        report_change(store, change, as_json)
+        return
+    from pawl.web.saving import save_page
+
+    file = save_page(store, change, output or Path(f"{change.id}.html"))
+    caution = "It holds sealed figures, and may quote your conversations: keep it from the agent."
+    result(as_json, {"id": change.id, "file": str(file)}, f"Saved {file}. {caution}")
 
 
 @app.command(epilog="Example: pawl approve change-3f9a1c2b7d4e")

@@ -143,6 +143,30 @@ def status(as_json: Json = False) -> None:
     report_status(open_store(), as_json)
 
 
+@app.command(epilog="Example: pawl console --no-open")
+def console(
+    open_it: Annotated[
+        bool, typer.Option("--open/--no-open", help="At a terminal, also open it in a browser.")
+    ] = True,
+    sign_out: Annotated[bool, typer.Option("--sign-out", help="Sign every browser out instead.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a link that signs one browser in to the web console."""
+    from pawl.web.access import LINK_LASTS, Access, open_in_browser
+
+    access = Access(open_store(check_settings=False))
+    if sign_out:
+        count = access.sign_out_everywhere()
+        result(as_json, {"signed_out": count}, f"Browsers signed out: {count}.")
+        return
+    link, seconds = access.link(address := access.address()), LINK_LASTS.seconds
+    result(as_json, {"console": address, "link": link, "expires_in_seconds": seconds}, link)
+    if not as_json:
+        tell(f"The link works once, within {seconds // 60} minutes.")
+    if open_it and not as_json and sys.stdout.isatty():
+        open_in_browser(access.link(address))  # One of its own, so that the printed one still works.
+
+
 @app.command(epilog="Example: pawl doctor")
 def doctor(as_json: Json = False) -> None:
     """Name whatever is missing, and the remedy. Exits 1 if something is."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -158,16 +157,7 @@ def evaluate(
 
 def describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Selection"]:
     selection = asyncio.run(catalogue.select([name]))
-    return {
-        "name": name,
-        "cases": len(selection.cases),
-        "practice": len(selection.practice),
-        "proof": len(selection.sealed),
-        "must_pass": sum(member.must_pass for member in selection.members),
-        "model_labelled": len(selection.model_labelled),
-        "generators": list(catalogue.generators(name)),
-        "tags": dict(sorted(Counter(tag for member in selection.members for tag in member.tags).items())),
-    }, selection
+    return catalogue.describe(name, selection), selection
 
 
 def in_words(facts: dict[str, Any]) -> str:

@@ -17,6 +17,7 @@ from pawl.console import result, tell
 from pawl.demo.recording import SHIPPED, Recording
 from pawl.demo.story import Story
 from pawl.operations import Agent
+from pawl.web.access import Access
 from runtime.replay import recorded_responses
 from sandbox.files import remove_tree
 from substrate.errors import BadInput, NotReady
@@ -55,6 +56,7 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
         store = Store.create(home, split_key=earlier.split_key if earlier else None)
         services = lifecycle.up(home, settings, tell, detach=False)
         tell(f"Temporal UI: {services.temporal_ui}")
+        tell(f"Console: {_way_in(store)}")
         began = time.monotonic()
         outcome = asyncio.run(_tell_story(store, seed))
         seconds, cost_usd = time.monotonic() - began, sum(store.spend.by("day").values())
@@ -71,11 +73,20 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
         if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
             with contextlib.suppress(EOFError, KeyboardInterrupt):
                 input(
-                    f"\nThe Temporal UI stays up at {services.temporal_ui}. Press Enter to stop and clean up. "
+                    f"\nSee it all in the console: {_way_in(store)}\n"
+                    f"The Temporal UI stays up at {services.temporal_ui}. Press Enter to stop and clean up. "
                 )
     finally:
         lifecycle.down(home)
         remove_tree(home.path)
+
+
+def _way_in(store: Store) -> str:
+    """A sign-in link is for a terminal, and not for a log."""
+    access = Access(store)
+    if sys.stderr.isatty():
+        return access.link(access.address())
+    return f"{access.address()} (sign in with `PAWL_HOME={store.home.path} pawl console`)"
 
 
 async def _tell_story(store: Store, seed: str) -> dict[str, Any]:

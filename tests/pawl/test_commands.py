@@ -25,7 +25,7 @@ def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
     assert "pawl up" in pawl.error("say", "Hello.")
     pawl("up", "--detach")
     status = pawl("status")
-    assert (status["version"], status["canary"], status["console"]) == (seed, None, None)
+    assert (status["version"], status["canary"]) == (seed, None)
     assert pawl("up", "--detach")["worker_pids"] == status["worker_pids"] != []
     with urllib.request.urlopen(status["temporal_ui"]) as page:
         assert page.status == 200

@@ -1,0 +1,35 @@
+"""The console's process: the guardian starts it with a listening socket, and its settings on standard input."""
+
+import logging
+import socket
+import sys
+
+import uvicorn
+
+from pawl.web.app import create_app
+from pawl.web.desk import Desk
+from substrate.home import Home
+from substrate.scrubbing import scrub_standard_error
+from substrate.store import Store
+from workers.settings import Settings
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    settings, store = Settings.model_validate_json(sys.stdin.read()), Store.open(Home.from_environment())
+    store.vault.also_hide(settings.provider.api_key, "provider.api_key")
+    scrub_standard_error(store.vault.scrub)
+    config = uvicorn.Config(
+        create_app(Desk(store, settings)),
+        access_log=False,  # A sign-in link is a URL.
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=1,
+    )
+    uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""The pages and the API, put together behind the guard."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.staticfiles import StaticFiles
+
+from pawl import metrics
+from pawl.web import api, forms, pages
+from pawl.web.desk import AtDesk, Desk
+from pawl.web.failures import answer_failures
+from pawl.web.guard import Guard
+
+
+def create_app(desk: Desk) -> FastAPI:
+    app = _routes()
+    app.state.desk = desk
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_middleware(Guard, store=desk.store)
+    answer_failures(app)
+    return app
+
+
+def openapi() -> dict[str, Any]:
+    return _routes().openapi()
+
+
+def _routes() -> FastAPI:
+    app = FastAPI(
+        title="Pawl",
+        version="1",
+        description="The owner's API to one agent. Within v1, operations, fields and enum values are only added.",
+        openapi_url="/api/v1/openapi.json",
+        docs_url=None,  # Both of FastAPI's viewers load scripts from outside.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.include_router(api.router)
+    app.add_api_route("/metrics", _metrics, include_in_schema=False)
+    app.include_router(pages.router, include_in_schema=False)
+    app.include_router(forms.router, include_in_schema=False)
+    return app
+
+
+def _metrics(desk: AtDesk) -> Response:
+    return Response(metrics.exposition(desk.store, desk.settings), media_type=metrics.CONTENT_TYPE)

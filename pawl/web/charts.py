@@ -1,0 +1,78 @@
+"""Where a chart's marks go; templates/charts.html draws them. Places are percentages, from the top left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pawl.web.views.versions import Estimate, Measured
+
+FLOOR = 0.01
+"""Evidence below this is drawn at it."""
+Tick = tuple[float, str]
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: list[tuple[float, float]]
+    threshold: float
+    across: list[Tick]
+    up: list[Tick]
+
+
+@dataclass(frozen=True)
+class Column:
+    at: float
+    measured: Measured
+    before: Estimate | None
+    after: Estimate
+
+
+@dataclass(frozen=True)
+class Intervals:
+    columns: list[Column]
+    up: list[Tick]
+
+
+def curve(values: Sequence[float], threshold: float) -> Curve:
+    """On a scale of powers of ten, on which each win is about the same step up."""
+    powers = [math.log10(max(value, FLOOR)) for value in (1, *values)]
+    low, high = min(powers) - 0.1, max(*powers, math.log10(threshold)) + 0.3
+
+    def height(power: float) -> float:
+        return round(100 * (high - power) / (high - low), 2)
+
+    cases, marked = max(len(values), 1), range(math.ceil(low), math.floor(high) + 1)
+    return Curve(
+        points=[(round(100 * at / cases, 2), height(power)) for at, power in enumerate(powers)],
+        threshold=height(math.log10(threshold)),
+        across=[(100 * at / cases, f"{at:,}") for at in range(0, cases + 1, _step(cases / 6))],
+        up=[(height(power), _short(10.0**power)) for power in marked[:: math.ceil(len(marked) / 6)]],
+    )
+
+
+def intervals(trend: Sequence[Measured], measure: Literal["score", "tokens"]) -> Intervals:
+    pairs = [(each.before and getattr(each.before, measure), getattr(each.after, measure)) for each in trend]
+    top, up = 1.0, [(100.0 - percent, f"{percent}%") for percent in range(0, 101, 25)]
+    if measure == "tokens":
+        most = max(1, *(each.high for pair in pairs for each in pair if each))
+        top = (step := _step(most / 4)) * math.ceil(most / step)
+        up = [(100 * (1 - value / top), _short(value)) for value in range(0, int(top) + 1, step)]
+
+    def placed(estimate: Estimate) -> Estimate:
+        return Estimate(**{name: round(100 * (1 - value / top), 2) for name, value in estimate})
+
+    columns = [
+        Column(round(100 * (at + 0.5) / len(trend), 2), trend[at], before and placed(before), placed(after))
+        for at, (before, after) in enumerate(pairs)
+    ]
+    return Intervals(columns, up)
+
+
+def _step(least: float) -> int:
+    power: int = 10 ** max(0, math.floor(math.log10(least)))
+    return next(times * power for times in (1, 2, 5, 10) if times * power >= least)
+
+
+def _short(value: float) -> str:
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"

@@ -1,0 +1,162 @@
+"""What the owner can do from a page or through the API: the commands' own operations, without the waiting."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Annotated, Literal
+
+from fastapi import Depends, HTTPException, Request
+
+from evals.canary.review import review_rating
+from evals.catalogue import Catalogue
+from evals.writer import review
+from pawl import operations
+from pawl.client import Client, Draft, Reply, ToolCall, ToolResult
+from pawl.operations import Agent
+from pawl.web.failures import refused_as
+from substrate import adoption
+from substrate.actions import Action
+from substrate.changes import Change, Claim
+from substrate.complaints import CaseRequest, Complaints
+from substrate.errors import BadInput, NotReady
+from substrate.events import Event
+from substrate.events.memory import Note, Origin
+from substrate.memory import Memory, people
+from substrate.rollback import Rollback, roll_back
+from substrate.schedules.tasks import Task
+from substrate.store import Store
+from workers.control import TemporalControl
+from workers.settings import Settings
+
+TELL_SECONDS = 3
+
+
+class Desk:
+    def __init__(self, store: Store, settings: Settings, agent: Agent | None = None) -> None:
+        self.store, self.settings, self._agent = store, settings, agent
+        store.vault.also_hide(
+            store.home.read_owner_token(), "owner.token"
+        )  # In case it is pasted into the chat.
+        self.catalogue = Catalogue(store, settings.gate, functools.cache(settings.sandbox.open))
+
+    def change(self, change_id: str) -> Change:
+        with refused_as(404):
+            return self.store.changes.get(change_id)
+
+    def version(self, prefix: str) -> str:
+        with refused_as(404):
+            return self.store.versions.resolve(prefix)
+
+    def message(self, turn: str) -> Event:
+        with refused_as(404):
+            return self.store.turns.received(turn)[0]
+
+    def memory(self, person: str) -> Memory:
+        if person != "owner" and person not in people(self.store):
+            raise HTTPException(404, f"{person!r} has no notes.")
+        return Memory(self.store, person)
+
+    async def say(self, conversation: str, text: str, message_id: str | None) -> str:
+        return await (await self._connected()).send(conversation, text, message_id)
+
+    async def follow(self, turn: str) -> AsyncIterator[Draft | ToolCall | ToolResult | Reply]:
+        with contextlib.suppress(NotReady):  # The response has begun, so all that is left is to end it.
+            async for update in Client(await self._connected()).follow(turn):
+                yield update
+
+    def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> None:
+        self.store.turns.rate(self.message(turn).id, rating, correction)
+        review_rating(self.store, turn)
+
+    def stop(self, turn: str) -> None:
+        conversation = self.message(turn).stream.removeprefix("conversation/")
+        waiting = [each for name, each in self.store.turns.unanswered() if name == conversation]
+        if waiting[:1] != [turn]:
+            raise HTTPException(409, "That turn is not being answered, so nothing was stopped.")
+        operations.stop_turn(self.store, conversation)
+
+    async def improve(self, goal: str, suites: Sequence[str], tags: Sequence[str], claim: Claim) -> Change:
+        named = await operations.suites_to_claim(self.catalogue, suites, tags, need_cases=not goal)
+        return await (await self._connected()).improve(goal, named, tags, claim)
+
+    async def approve(self, change_id: str, candidate: str) -> Change:
+        store, change = self.store, self.change(change_id)
+        with refused_as(409):
+            token = store.home.read_owner_token()
+            change = await asyncio.to_thread(adoption.approve, store, change.id, token, candidate)
+        await self._tell(lambda control: control.wake_change(change_id))
+        return change
+
+    async def close(self, change_id: str, state: Literal["rejected", "cancelled"]) -> Change:
+        change = self.change(change_id)
+        with refused_as(409):
+            change = await asyncio.to_thread(operations.close_change, self.store, change.id, state)
+        await self._tell(lambda to: (to.cancel if state == "cancelled" else to.wake_change)(change_id))
+        return change
+
+    def roll_back(self, version: str | None, if_live: str | None) -> Rollback:
+        target = self.version(version) if version else None
+        with refused_as(409):
+            return roll_back(self.store, target, if_live=if_live)
+
+    async def decide(self, action_id: str, approve: bool, digest: str | None) -> Action:
+        with refused_as(409):
+            action = await asyncio.to_thread(operations.decide_action, self.store, action_id, approve, digest)
+        await self._tell(lambda control: control.deliver_turn(action.conversation, action.turn))
+        return action
+
+    async def write_cases(self, turns: Sequence[str]) -> CaseRequest:
+        request = Complaints(self.store).for_turns([self.message(turn).id for turn in turns])
+        if request.state == "writing":
+            await self._tell(lambda control: control.write_cases(request.id))
+        return request
+
+    def review(self, ids: Sequence[str], decision: Literal["accept", "drop"]) -> list[str]:
+        with refused_as(404):
+            return [
+                each.id for each in (review.accept if decision == "accept" else review.drop)(self.store, ids)
+            ]
+
+    async def run_task(self, task_id: str) -> Task:
+        with refused_as(404):
+            task = self.store.tasks.update(task_id, asked=True)
+        await self._tell(lambda control: control.sync_schedules())
+        return task
+
+    async def cancel_task(self, task_id: str) -> Task:
+        with refused_as(404):
+            task = self.store.firings.cancel(task_id)
+        await self._tell(lambda control: control.sync_schedules())
+        return task
+
+    def write_note(self, person: str, text: str, note: int | None = None, version: int | None = None) -> Note:
+        memory = self.memory(person)
+        if note is None:
+            return memory.add(text, Origin())
+        if not text.strip():
+            raise BadInput("The note is empty. Give some text, or forget the note.")
+        with refused_as(409):
+            return memory.edit(note, version, text, Origin())
+
+    def forget_note(self, person: str, note: int, version: int | None) -> Note:
+        with refused_as(409):
+            return self.memory(person).forget(note, version, Origin())
+
+    async def _connected(self) -> Agent:
+        self._agent = self._agent or await Agent.connect(self.store)
+        return self._agent
+
+    async def _tell(self, news: Callable[[TemporalControl], Awaitable[None]]) -> None:
+        """The store has decided already. If Temporal does not hear of it now, the worker's sweep tells it."""
+        with contextlib.suppress(NotReady, TimeoutError):
+            async with asyncio.timeout(TELL_SECONDS):
+                await news((await self._connected()).control)
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+AtDesk = Annotated[Desk, Depends(_desk)]

@@ -1,0 +1,56 @@
+"""A failure as a response: JSON for a program, and a page for a person."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy.exc import DatabaseError
+from starlette.exceptions import HTTPException
+
+from pawl.web.rendering import page
+from sandbox.protocol import SandboxUnavailable
+from substrate.errors import BadInput, PawlError
+
+
+def is_for_programs(request: Request) -> bool:
+    path: str = request.scope["path"]
+    return path.startswith("/api/") or path == "/metrics"
+
+
+def failure(request: Request, status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
+    text = text.encode(errors="replace").decode()
+    if is_for_programs(request):
+        return JSONResponse(
+            {"error": text}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else headers
+        )
+    unsent = getattr(request.state, "unsent", None)
+    return page(request, "sign_in" if status == 401 else "failure", status=status, text=text, unsent=unsent)
+
+
+@contextlib.contextmanager
+def refused_as(status: int) -> Iterator[None]:
+    """For a `BadInput` that means something is missing (404) or has moved on (409)."""
+    try:
+        yield
+    except BadInput as error:
+        raise HTTPException(status, str(error)) from error
+
+
+def answer_failures(app: FastAPI) -> None:
+    def answer(request: Request, error: Exception) -> Response:
+        status, text, headers = 400 if isinstance(error, BadInput) else 503, str(error), None
+        if isinstance(error, HTTPException):
+            status, text, headers = error.status_code, error.detail, error.headers
+        elif isinstance(error, RequestValidationError):
+            fault = error.errors()[0]
+            status, text = 422, f"`{'.'.join(map(str, fault['loc']))[:200]}` is wrong. {fault['msg']}."
+        elif isinstance(error, DatabaseError | sqlite3.DatabaseError):
+            cause = getattr(error, "orig", error)
+            text = f"Pawl could not use its record: {cause}. Check the disk, then run `pawl verify`."
+        return failure(request, status, request.app.state.desk.store.vault.scrub(text), headers)
+
+    for kind in (HTTPException, RequestValidationError, PawlError, SandboxUnavailable, DatabaseError):
+        app.add_exception_handler(kind, answer)

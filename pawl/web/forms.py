@@ -1,0 +1,164 @@
+"""What the pages' forms do. Each ends in a redirect, so a reload repeats nothing."""
+
+import hmac
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from pawl.web.access import Access, form_key
+from pawl.web.api import Count, Hash, Name, NoteId
+from pawl.web.desk import AtDesk, Desk
+from pawl.web.pages import TURNS
+from pawl.web.rendering import url
+from substrate.changes import Claim
+
+Typed = Annotated[str, Form()]
+
+
+async def _from_our_page(request: Request) -> None:
+    form = await request.form()
+    given, expected = str(form.get("key")).encode(errors="replace"), form_key(request.state.session).encode()
+    if not hmac.compare_digest(given, expected):
+        raise HTTPException(403, "That form is not from this session, so nothing was done. Reload its page.")
+    if text := form.get("text"):  # So that an error loses nothing that was typed.
+        request.state.unsent = request.app.state.desk.store.vault.scrub(str(text))
+
+
+router = APIRouter(dependencies=[Depends(_from_our_page)])
+
+
+def _to(path: str, /, **query: object) -> Response:
+    return RedirectResponse(url(path, **query), 303)
+
+
+def _to_turn(desk: Desk, turn: str) -> Response:
+    """In its chat, or on its own page if the chat has moved on."""
+    message = desk.message(turn)
+    if len(desk.store.record.latest(message.stream, ["message_received"], TURNS, after=message.seq)) == TURNS:
+        return _to(f"/turns/{turn}")
+    conversation = message.stream.removeprefix("conversation/")
+    return RedirectResponse(f"{url('/chat', c=conversation)}#turn-{turn}", 303)
+
+
+def _lines(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, desk: AtDesk) -> Response:
+    access, response = Access(desk.store), _to("/")
+    access.sign_out(request.state.session)
+    response.delete_cookie(access.cookie)
+    return response
+
+
+@router.post("/changes")
+async def improve(
+    desk: AtDesk, text: Typed = "", suite: Typed = "", claim: Annotated[Claim, Form()] = "better"
+) -> Response:
+    change = await desk.improve(_lines(text).strip(), [suite] if suite else [], [], claim)
+    return _to(f"/changes/{change.id}")
+
+
+@router.post("/changes/{change}/approve")
+async def approve(desk: AtDesk, change: str, candidate: Annotated[Hash, Form()]) -> Response:
+    return _to(f"/changes/{(await desk.approve(change, candidate)).id}")
+
+
+@router.post("/changes/{change}/reject")
+async def reject(desk: AtDesk, change: str) -> Response:
+    return _to(f"/changes/{(await desk.close(change, 'rejected')).id}")
+
+
+@router.post("/changes/{change}/cancel")
+async def cancel(desk: AtDesk, change: str) -> Response:
+    return _to(f"/changes/{(await desk.close(change, 'cancelled')).id}")
+
+
+@router.post("/changes/{change}/roll-back")
+def roll_back_change(desk: AtDesk, change: str, live: Annotated[Hash, Form()]) -> Response:
+    if (found := desk.change(change)).state != "adopted":
+        raise HTTPException(409, f"{found.id} is not in force, so nothing was rolled back.")
+    desk.roll_back(found.base, live)
+    return _to(f"/changes/{found.id}")
+
+
+@router.post("/versions/{version}/restore")
+def restore(desk: AtDesk, version: str, live: Annotated[Hash, Form()]) -> Response:
+    desk.roll_back(version, live)
+    return _to("/lineage")
+
+
+@router.post("/actions/{action}/approve")
+async def approve_action(desk: AtDesk, action: str, digest: Annotated[Hash, Form()]) -> Response:
+    return _to_turn(desk, (await desk.decide(action, True, digest)).turn)
+
+
+@router.post("/actions/{action}/reject")
+async def reject_action(desk: AtDesk, action: str) -> Response:
+    return _to_turn(desk, (await desk.decide(action, False, None)).turn)
+
+
+@router.post("/chat")
+async def say(desk: AtDesk, c: Name, message_id: Annotated[Name, Form()], text: Typed = "") -> Response:
+    return _to_turn(desk, await desk.say(c, _lines(text), message_id))
+
+
+@router.post("/turns/{turn}/feedback")
+def rate(
+    desk: AtDesk, turn: str, rating: Annotated[Literal["up", "down"], Form()], text: Typed = ""
+) -> Response:
+    desk.rate(turn, rating, _lines(text).strip() or None)
+    return _to_turn(desk, turn)
+
+
+@router.post("/turns/{turn}/stop")
+def stop(desk: AtDesk, turn: str) -> Response:
+    desk.stop(turn)
+    return _to_turn(desk, turn)
+
+
+@router.post("/turns/{turn}/write-cases")
+async def write_cases(desk: AtDesk, turn: str) -> Response:
+    await desk.write_cases([turn])
+    return _to("/suites")
+
+
+@router.post("/cases/{case}")
+def review(
+    desk: AtDesk, case: str, decision: Annotated[Literal["accept", "drop"], Form()], suite: str = ""
+) -> Response:
+    desk.review([case], decision)
+    return _to(f"/suites/{quote(suite)}" if suite in desk.catalogue.names() else "/suites")
+
+
+@router.post("/schedules/{task}/run")
+async def run_task(desk: AtDesk, task: str) -> Response:
+    await desk.run_task(task)
+    return _to("/schedules")
+
+
+@router.post("/schedules/{task}/cancel")
+async def cancel_task(desk: AtDesk, task: str) -> Response:
+    await desk.cancel_task(task)
+    return _to("/schedules")
+
+
+@router.post("/memory")
+def add_note(desk: AtDesk, person: Name, text: Typed = "") -> Response:
+    desk.write_note(person, _lines(text))
+    return _to("/memory", person=person)
+
+
+@router.post("/memory/{note}")
+def edit_note(desk: AtDesk, note: NoteId, person: Name, version: Count, text: Typed = "") -> Response:
+    desk.write_note(person, _lines(text), note, version)
+    return _to("/memory", person=person)
+
+
+@router.post("/memory/{note}/forget")
+def forget_note(desk: AtDesk, note: NoteId, person: Name, version: Count) -> Response:
+    desk.forget_note(person, note, version)
+    return _to("/memory", person=person)

@@ -1,0 +1,79 @@
+"""What every request must pass before any route sees it, so that a new route cannot forget to ask."""
+
+import re
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pawl.web.access import Access
+from pawl.web.failures import failure, is_for_programs
+from substrate.errors import BadInput
+from substrate.store import Store
+
+MAX_BODY_BYTES = 2_000_000
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # With `no-referrer`, a form's Origin would be "null".
+    "X-Content-Type-Options": "nosniff",
+}
+# No stranger's DNS can answer for these. Any port will do, so that it can be forwarded.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|\[::1\]|([a-z0-9-]+\.)?localhost)(:\d{1,5})?")
+_PUBLIC = re.compile(r"/sign-in|/static/[a-z]+\.[a-z]+")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, store: Store) -> None:
+        self._app, self._store, self._access = app, store, Access(store)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        size = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal size
+            message = await receive()
+            if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
+                raise HTTPException(413, f"A request may have {MAX_BODY_BYTES:,} bytes. Send less.")
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS)
+                headers["Cache-Control"] = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+            await send(message)
+
+        request = Request(scope)
+        refusal = await run_in_threadpool(self._refusal, request)
+        app = failure(request, *refusal) if refusal else self._app
+        return await app(scope, receive_within_limit, send_with_headers)
+
+    def _refusal(self, request: Request) -> tuple[int, str] | None:
+        host = request.headers.get("host", "").lower()
+        if not _LOOPBACK.fullmatch(host):
+            return (
+                403,
+                "The console answers only to 127.0.0.1 and localhost. Use the address in `pawl status`.",
+            )
+        if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+            return 403, "That request came from another site, so nothing was done."
+        if _PUBLIC.fullmatch(request.scope["path"]):
+            return None
+        if is_for_programs(request):
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            try:
+                self._store.check_owner(token.strip() if scheme.lower() == "bearer" else "")
+            except BadInput:
+                return 401, "Send `Authorization: Bearer TOKEN`, with the text of owner.token in PAWL_HOME."
+            return None
+        if not self._access.is_signed_in(session := request.cookies.get(self._access.cookie, "")):
+            return 401, "This browser is not signed in."
+        request.state.session = session
+        return None

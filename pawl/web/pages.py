@@ -1,0 +1,160 @@
+"""The pages. None but the sign-in link changes anything."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from pawl.web import api, tree, updates
+from pawl.web.access import SESSION_LASTS, Access
+from pawl.web.api import Count, Name
+from pawl.web.desk import AtDesk
+from pawl.web.failures import failure
+from pawl.web.rendering import page
+from pawl.web.views import changes, routines, status, suites, turns, versions
+from substrate.changes import OPEN, State
+from substrate.conversations import Conversations
+from substrate.memory import people
+from substrate.record import new_id
+
+ROWS, FEW, TURNS, VERSIONS_CHARTED = 40, 6, 20, 10
+Shown = Literal["all", "open", "adopted", "unproven", "turned_down"]
+_STATES: dict[Shown, list[State]] = {
+    "all": [],
+    "open": list(OPEN),
+    "adopted": ["adopted"],
+    "unproven": ["inconclusive"],
+    "turned_down": ["rejected", "rolled_back", "cancelled", "failed"],
+}
+
+router = APIRouter()
+
+
+@router.get("/sign-in")
+def sign_in(request: Request, desk: AtDesk, code: str = "") -> Response:
+    access, response = Access(desk.store), RedirectResponse("/", 303)
+    if session := access.sign_in(code):
+        # Lax, so that a link to a change works from a chat service. No GET changes anything.
+        response.set_cookie(
+            access.cookie, session, int(SESSION_LASTS.total_seconds()), httponly=True, samesite="lax"
+        )
+    elif not access.is_signed_in(request.cookies.get(access.cookie, "")):
+        return failure(request, 401, "That link has been used, or has expired.")
+    return response
+
+
+@router.get("/")
+def overview(request: Request, desk: AtDesk) -> Response:
+    store = desk.store
+    return page(
+        request,
+        "overview",
+        standing=status.status(store, desk.settings),
+        generation=len(store.versions.lineage(store.incumbent())) - 1,
+        trend=versions.trend(store, VERSIONS_CHARTED),
+        approvals=changes.page(store, ["awaiting_approval"], None, ROWS),
+        doubts=[
+            changes.ChangeSummary.of(desk.change(each.change)) for each in store.watches.running("recheck")
+        ],
+        actions=status.pending_actions(store),
+        suggested=len(suites.suggested(store)),
+        under_way=changes.page(store, ["running", "canary"], None, FEW),
+        ended=changes.page(
+            store, [*_STATES["adopted"], *_STATES["unproven"], *_STATES["turned_down"]], None, FEW
+        ),
+    )
+
+
+@router.get("/changes")
+def list_changes(
+    request: Request, desk: AtDesk, show: Shown = "all", before: Count | None = None
+) -> Response:
+    found = changes.page(desk.store, _STATES[show], before, ROWS)
+    return page(
+        request, "changes", found=found, show=show, filters=list(_STATES), suites=desk.catalogue.names()
+    )
+
+
+@router.get("/changes/{change}")
+def show_change(request: Request, desk: AtDesk, change: str) -> Response:
+    shown, line = api.get_change(desk, change), desk.store.versions.lineage(desk.store.incumbent())
+    built_on_it = line.index(shown.candidate) if shown.candidate in line else 0
+    return page(request, "change", change=shown, live=line[0], built_on_it=built_on_it)
+
+
+@router.get("/lineage")
+def lineage(request: Request, desk: AtDesk, skip: Count = 0) -> Response:
+    store = desk.store
+    line = store.versions.lineage(live := store.incumbent())
+    rows = tree.rows(store.versions.all(), line[::-1])
+    shown = [(row, versions.version(row.version, live)) for row in rows[skip : skip + ROWS]]
+    built = [
+        (row, version, desk.change(version.change) if version.change else None) for row, version in shown
+    ]
+    older = skip + ROWS if rows[skip + ROWS :] else None
+    return page(request, "lineage", rows=built, live=live, seed=line[-1], older=older, total=len(rows))
+
+
+@router.get("/diff")
+def diff(request: Request, desk: AtDesk, old: str, new: str) -> Response:
+    return page(request, "diff", found=api.get_diff(desk, old.strip(), new.strip()))
+
+
+@router.get("/chat")
+def chat(request: Request, desk: AtDesk, c: Name = "main", before: Count | None = None) -> Response:
+    found = turns.page(desk.store, c, before, TURNS)
+    return page(
+        request,
+        "chat",
+        conversation=c,
+        conversations=Conversations(desk.store).all(ROWS),
+        found=found,
+        pending=next((turn for turn in found.turns if turn.state in ("waiting", "running")), None),
+        actions=[each for each in status.pending_actions(desk.store) if each.conversation == c],
+        message_id=new_id(),
+    )
+
+
+@router.get("/turns/{turn}")
+def show_turn(request: Request, desk: AtDesk, turn: str) -> Response:
+    return page(request, "turn", turn=api.get_turn(desk, turn), trace=api.get_trace(desk, turn))
+
+
+@router.get("/turns/{turn}/events")
+def follow_turn(desk: AtDesk, turn: str) -> Response:
+    return updates.follow(desk, turn)
+
+
+@router.get("/suites")
+def list_suites(request: Request, desk: AtDesk) -> Response:
+    return page(
+        request,
+        "suites",
+        suites=suites.summaries(desk.catalogue),
+        suggested=suites.suggested(desk.store),
+        requests=api.list_case_requests(desk)[::-1][:FEW],
+    )
+
+
+@router.get("/suites/{name}")
+async def show_suite(request: Request, desk: AtDesk, name: str) -> Response:
+    return page(request, "suite", suite=await api.get_suite(desk, name))
+
+
+@router.get("/schedules")
+def schedules(request: Request, desk: AtDesk) -> Response:
+    tasks = sorted(api.list_tasks(desk), key=lambda task: task.state in ("done", "cancelled"))
+    return page(request, "schedules", tasks=tasks)
+
+
+@router.get("/memory")
+def memory(
+    request: Request,
+    desk: AtDesk,
+    person: Name = "owner",
+    q: Annotated[str, Query(max_length=1000)] = "",
+    skip: Count = 0,
+) -> Response:
+    found = routines.notes(desk.memory(person), q, skip, ROWS)
+    others = [each for each in people(desk.store) if each != "owner"]
+    return page(request, "memory", found=found, person=person, others=others, search=q)

@@ -1,0 +1,78 @@
+"""Templates, and how they word figures and times."""
+
+import functools
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+from starlette.responses import HTMLResponse
+
+from pawl.console import inert
+from pawl.web import charts, markup
+from pawl.web.access import form_key
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
+
+
+def page(request: "Request", template: str, /, *, status: int = 200, **shown: Any) -> HTMLResponse:
+    session = getattr(request.state, "session", None)
+    return HTMLResponse(render(template, form_key=session and form_key(session), **shown), status)
+
+
+def render(template: str, /, **shown: Any) -> str:
+    return _templates().get_template(f"{template}.html").render(shown)
+
+
+def url(path: str, /, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_inert,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals |= {"url": url, "curve": charts.curve, "intervals": charts.intervals, "saved": False}
+    templates.filters |= {
+        "markdown": markup.markdown,
+        "commands": markup.with_commands,
+        "files": markup.files_of,
+        "ago": _ago,
+        "moment": lambda at: f"{at.astimezone():%-d %b %Y, %H:%M %Z}",
+        "usd": lambda usd: (
+            f"${usd:,.2f}" if usd >= 0.095 or not usd else f"${usd:.{3 if usd >= 0.0095 else 4}f}"
+        ),
+        "percent": lambda share: f"{share:.0%}",
+        "figure": lambda value: f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.2g}",
+        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "words": lambda name: name.replace("_", " ").capitalize(),
+    }
+    return templates
+
+
+def _inert(value: object) -> object:
+    """Escaping stops markup. This stops the characters that reorder text, as in a diff that is to be approved."""
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _ago(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    if abs(seconds) > 30 * 86400:
+        return f"{at.astimezone():%-d %b %Y}"
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if abs(seconds) >= length:
+            count = round(abs(seconds) / length)
+            span = f"{count} {unit}{'s' * (count != 1)}"
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now" if seconds >= 0 else "in a moment"

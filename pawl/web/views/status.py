@@ -1,0 +1,101 @@
+"""How the agent stands."""
+
+from pydantic import AwareDatetime, Field
+
+from evals import lifetime
+from evals.gate.budget import share_used, threshold
+from evals.gate.evidence import fewest_cases
+from pawl.status import NOTICES_SHOWN
+from pawl.web.views import View
+from substrate import actions
+from substrate.events import OwnerTold
+from substrate.spend import PURPOSES, today
+from substrate.store import Store
+from workers.lifecycle import running
+from workers.processes import is_ready
+from workers.settings import Settings
+
+
+class Action(View):
+    """A tool call that waits for the owner."""
+
+    id: str
+    conversation: str
+    turn: str = Field(description="The turn that asked or, once it is decided, the one that follows it up.")
+    person: str
+    call: str = Field(description="Whole, with every invisible character spelled out.")
+    digest: str
+
+
+class Allowance(View):
+    spent_usd: float
+    cap_usd: float
+
+
+class ErrorBudget(View):
+    alpha: float = Field(description="The most, in expectation, of the `better` verdicts that are false.")
+    trials: int
+    better: int
+    share_used: float
+    next_threshold: float
+    fewest_wins: int = Field(description="That could prove the next change better.")
+
+
+class Notice(View):
+    at: AwareDatetime
+    text: str
+
+
+class Status(View):
+    version: str
+    model: str
+    paused: bool
+    temporal_ui: str | None
+    health: dict[str, bool] = Field(description="Whether each process is ready.")
+    unanswered: int = Field(description="Messages that wait for a reply.")
+    spend: Allowance = Field(description="Today's, by UTC.")
+    spend_by_purpose: dict[str, Allowance]
+    error_budget: ErrorBudget
+    notices: list[Notice] = Field(description="The latest, newest first.")
+
+
+def action(found: actions.Action) -> Action:
+    return Action.from_fields(found, person=found.sender.person)
+
+
+def pending_actions(store: Store) -> list[Action]:
+    return [action(each) for each in actions.Actions(store).pending()]
+
+
+def status(store: Store, settings: Settings) -> Status:
+    services, spent, caps = running(store.home), store.spend.by("purpose", today()), settings.spend
+    ledger = lifetime.current(store, settings.gate.thorough)
+    needed = threshold(ledger.alpha, ledger.trials + 1, ledger.better, ledger.thorough)
+    processes = services.by_name if services else {}
+    return Status(
+        version=store.incumbent(),
+        model=services.model if services else settings.model,
+        paused=store.controls.paused(),
+        temporal_ui=services.temporal_ui if services else None,
+        health={
+            "guardian": bool(services and services.guardian.alive),
+            **{name: is_ready(store.home, service) for name, service in processes.items()},
+        },
+        unanswered=len(store.turns.unanswered()),
+        spend=Allowance(spent_usd=store.spend.today_usd(), cap_usd=caps.daily_usd),
+        spend_by_purpose={
+            purpose: Allowance(spent_usd=spent.get(purpose, 0), cap_usd=caps.daily_cap(purpose))
+            for purpose in PURPOSES
+        },
+        error_budget=ErrorBudget.from_fields(
+            ledger,
+            share_used=share_used(ledger.trials),
+            next_threshold=needed,
+            fewest_wins=fewest_cases(needed),
+        ),
+        notices=[
+            Notice(at=event.at, text=event.payload.text)
+            for event in reversed(store.notices.latest(NOTICES_SHOWN))
+            if isinstance(event.payload, OwnerTold)
+        ],
+    )

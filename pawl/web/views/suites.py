@@ -1,0 +1,122 @@
+"""Suites. No sealed case is ever shown."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from evals import suites
+from evals.catalogue import Catalogue, Selection
+from evals.writer import review
+from pawl.web.views import View
+from substrate import suggestions
+from substrate.store import Store
+
+CASES_SHOWN = 50
+
+
+class SuiteSummary(View):
+    name: str
+    stored: int = Field(description="Cases, apart from those that its generators draw.")
+    practice: int = Field(description="Of the stored cases.")
+    proof: int = Field(description="Stored cases that are sealed, and can count as proof.")
+    model_labelled: int
+    generators: list[str]
+
+
+class PracticeCase(View):
+    id: str
+    input: str
+    expects: str = Field(description="The target, or the kinds of its checks.")
+    tags: list[str]
+
+
+class WrittenCase(View):
+    id: str
+    input: str
+    answer: str
+    state: Literal["waiting", "in_use", "accepted"] = Field(description="Only `waiting` is in no suite.")
+
+
+class Family(View):
+    """Cases that a model wrote together."""
+
+    id: str
+    verified: str = Field(description="How their answers were checked.")
+    size: int
+    cases: list[WrittenCase] = Field(description="Those that are not sealed.")
+    programs: list[str] = Field(description="The solvers that agreed on the answers.")
+
+
+class CaseRequest(View):
+    id: str
+    requested_at: AwareDatetime
+    turns: list[str]
+    state: str = Field(description="writing, written, style, unwritable or failed.")
+    reason: str
+    suite: str | None
+    change: str | None = Field(description="What a complaint about style became.")
+
+
+class Suite(View):
+    """With the standing draw of its generators, as `pawl suite show` counts it."""
+
+    name: str
+    cases: int
+    practice: int
+    proof: int
+    must_pass: int
+    model_labelled: int
+    generators: list[str]
+    tags: dict[str, int]
+    practice_cases: list[PracticeCase] = Field(description=f"The first {CASES_SHOWN}.")
+    families: list[Family]
+
+
+def summaries(catalogue: Catalogue) -> list[SuiteSummary]:
+    """It runs no generator."""
+    selections = {name: Selection(suites.members(catalogue.store, name)) for name in catalogue.names()}
+    return [
+        SuiteSummary(
+            name=name,
+            stored=len(each.cases),
+            practice=len(each.practice),
+            proof=len(each.sealed),
+            model_labelled=len(each.model_labelled),
+            generators=list(catalogue.generators(name)),
+        )
+        for name, each in selections.items()
+    ]
+
+
+async def whole(catalogue: Catalogue, name: str) -> Suite:
+    selection = await catalogue.select([name])
+    return Suite(
+        **catalogue.describe(name, selection),
+        practice_cases=practice_cases(catalogue.store, selection.practice[:CASES_SHOWN]),
+        families=_families(catalogue.store, name),
+    )
+
+
+def practice_cases(store: Store, ids: list[str]) -> list[PracticeCase]:
+    return [
+        PracticeCase.from_fields(case, expects=case.target or ", ".join(check.type for check in case.checks))
+        for case, sealed in (suites.load(store, each) for each in ids)
+        if not sealed
+    ]
+
+
+def suggested(store: Store) -> list[WrittenCase]:
+    waiting = suggestions.waiting(store).all().items()
+    return [
+        WrittenCase(id=name, input=each.input, answer=each.target, state="waiting") for name, each in waiting
+    ]
+
+
+def _families(store: Store, suite: str) -> list[Family]:
+    entries, found = review.entries(store, suite, sealed=True), []
+    for family in review.families(store).all().values():
+        if own := [each for each in entries if each.family == family.id]:
+            shown = [WrittenCase.from_fields(each) for each in own if not each.sealed]
+            programs = family.programs if shown else []  # They were written from a sealed case.
+            found.append(Family.from_fields(family, size=len(own), cases=shown, programs=programs))
+    return found

@@ -1,0 +1,126 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+from pawl.web.app import openapi
+from substrate.events import Replied
+from tests.support.planted import plant
+
+OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.json"
+EXAMPLES = int(os.environ.get("PAWL_TEST_API_EXAMPLES", 4))
+
+
+@pytest.fixture
+def api(site):
+    client = site.client(**site.authorization)
+
+    def api(method, path, body=None, status=None, **query):
+        response = client.request(method, f"/api/v1{path}", json=body, params=query)
+        assert response.status_code == status if status else response.is_success, response.text
+        return (
+            response.json()
+            if "json" in response.headers.get("content-type", "") and response.text
+            else response.text
+        )
+
+    return api
+
+
+def test_the_committed_openapi_file_is_current():
+    if "PAWL_TEST_SAVE_OPENAPI" in os.environ:
+        OPENAPI.write_text(json.dumps(openapi(), indent=1) + "\n")
+    assert json.loads(OPENAPI.read_text()) == openapi(), "run this test with PAWL_TEST_SAVE_OPENAPI=1"
+
+
+def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, site, store, command):
+    planted = plant(store)
+    change, certificate = api("GET", path := f"/changes/{planted.waiting}"), command("show", planted.waiting)
+    for name in ("state", "reason", "tier", "candidate", "base", "diff", "evidence", "cost_usd"):
+        assert change[name] == certificate[name], name
+    assert change["decisions"] == ["approve", "reject", "cancel"]
+    assert api("GET", "/suites/written").items() >= command("suite", "list")[1].items()
+
+    assert (
+        "Nothing was approved" in api("POST", f"{path}/approve", {"candidate": change["base"]}, 409)["error"]
+    )
+    assert api("POST", f"{path}/approve", {"candidate": change["candidate"]})["decisions"] == ["cancel"]
+    site.control.wake_change.assert_awaited_once_with(planted.waiting)
+    api("POST", f"{path}/reject", status=409)
+    assert api("POST", f"{path}/cancel")["state"] == "cancelled"
+    site.control.cancel.assert_awaited_once_with(planted.waiting)
+
+    api("POST", "/rollback", {"if_live": change["candidate"]}, 409)
+    [seed_alone, pair] = api("GET", "/trend")
+    assert (pair["before"], pair["after"]["score"]["mean"]) == (seed_alone["after"], 21 / 24)
+    assert api("POST", "/rollback", {"if_live": change["base"]})["undone"] == [planted.adopted]
+
+    [action] = api("GET", "/actions")
+    api("POST", f"/actions/{action['id']}/approve", {"digest": change["base"]}, 409)
+    followed_up = api("POST", f"/actions/{action['id']}/approve", {"digest": action["digest"]})["turn"]
+    site.control.deliver_turn.assert_awaited_once_with(planted.conversation, followed_up)
+
+    [note] = api("GET", "/notes")["notes"]
+    api("PUT", "/notes/1", {"text": "Newer."}, if_version=note["version"])
+    api("DELETE", "/notes/1", status=409, if_version=note["version"])
+    [suggested] = api("GET", "/suggested-cases")
+    assert (
+        len(api("POST", "/case-reviews", {"decision": "drop", "ids": [suggested["id"], "family-1"]})["cases"])
+        == 3
+    )
+    assert api("GET", "/suggested-cases") == api("GET", "/suites/written")["families"] == []
+
+
+def test_pages_of_turns_and_changes_leave_nothing_out_and_a_turn_can_be_followed(api, store, command):
+    sent = [api("POST", "/turns", {"text": f"Hi {n}.", "message_id": str(n)})["id"] for n in (0, 1, 2, 2)]
+    api("POST", f"/turns/{sent[1]}/stop", status=409)
+    assert api("POST", f"/turns/{sent[0]}/stop")["state"] == "failed"
+    store.turns.end("conversation/main", Replied(turn=sent[1], text="Hello.\n\nevent: forged"))
+    assert api("GET", f"/turns/{sent[1]}/events").startswith("event: reply\ndata: {")
+    api("POST", f"/turns/{sent[1]}/feedback", {"rating": "down", "correction": "Hi."})
+    command("fork", "--name", "fork")
+    own = api("POST", "/turns", {"text": "Mine.", "conversation": "fork"})["id"]
+
+    newer = api("GET", "/turns", conversation="fork", limit=2)
+    older = api("GET", "/turns", conversation="fork", limit=2, before=newer["next_before"])
+    assert [each["id"] for each in older["turns"] + newer["turns"]] == [*sent[:3], own]
+    assert (older["next_before"], older["turns"][1]["correction"]) == (None, "Hi.")
+
+    started = [api("POST", "/changes", {"goal": goal})["id"] for goal in "abc"]
+    newer = api("GET", "/changes", limit=2)
+    older = api("GET", "/changes", limit=2, before=newer["next_before"])
+    assert [each["id"] for each in newer["changes"] + older["changes"]] == started[::-1]
+    assert "no suite 'nope'" in api("POST", "/changes", {"suites": ["nope"]}, 400)["error"]
+
+
+@pytest.mark.timeout(240 + 20 * EXAMPLES)
+def test_schemathesis_finds_no_server_error_and_no_undocumented_response(site, store):
+    import schemathesis
+    from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+    planted, schema, answered = plant(store), schemathesis.openapi.from_dict(openapi()), set()
+    checks = [schemathesis.checks.not_a_server_error, status_code_conformance, response_schema_conformance]
+    # Random ids would all be answered with 404, and try nothing behind it.
+    real = {**vars(planted), "change": planted.waiting, "name": "written", "note": 1}
+    real |= dict.fromkeys(("old", "new"), store.incumbent())
+    modes = list(schemathesis.GenerationMode) if "PAWL_TEST_API_EXAMPLES" in os.environ else ["positive"]
+    for operation in (each.ok() for each in schema.get_all_operations()):
+        cases = st.one_of(
+            [operation.as_strategy(generation_mode=schemathesis.GenerationMode(mode)) for mode in modes]
+        )
+
+        @seed(7)
+        @settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+        @given(cases, st.booleans())
+        def send(case, made_up):
+            if case.path_parameters and not made_up:
+                case.path_parameters = {name: real[name] for name in case.path_parameters}
+            response = case.call_and_validate(site.url, headers=site.authorization, checks=checks)
+            if response.status_code < 300:
+                answered.add(case.operation.label)
+
+        send()
+    assert len(answered) >= 24

@@ -1,0 +1,183 @@
+"""The console in real Chromium."""
+
+import json
+import threading
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from evals import suites
+from pawl.web.rendering import url
+from substrate.verify import verify
+from tests.support.model_server import halting
+from tests.support.planted import build, plant
+from tests.support.samples import GOOD, products, wait_until
+from workers.processes import Services
+
+MARKUP = "'\"><b id=planted><img src=/planted></textarea></title>[a](javascript:b)![c](/planted)\u202e"
+QUESTION = "What is 12 times 12?"
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link in a new browser profile. No script may fail, and the content policy may refuse nothing."""
+    contexts, faults = [], []
+
+    def visit(link, **options):
+        contexts.append(context := browser.new_context(**options))
+        context.set_default_timeout(90_000)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+        page.goto(link)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).last.click()
+
+
+def go(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_label("Message").press("Enter")
+
+
+def test_from_a_bad_reply_through_approval_to_rollback(pawl, store, model, visit):
+    suites.add(store, "products", products(28))
+    address, seed = pawl("up", "--detach", PAWL_POLICY__PROPOSE_ONLY="true")["console"], store.incumbent()
+    assert Services.read(store.home).console.process is None, "it starts only when it is visited"
+    link = pawl("console")["link"]
+    page = visit(link)
+    assert page.url == f"{address}/" and "All running" in page.inner_text("#standing")
+
+    go(page, "Chat")
+    model.answers(halting("The answer", " is 145.", release := threading.Event()))
+    say(page, QUESTION)
+    page.locator(".draft", has_text="The answer").wait_for()
+    release.set()
+    page.locator(".prose", has_text="The answer is 145.").wait_for()
+    press(page, "Bad reply")
+    page.get_by_label("What should it have said?").fill("144")
+    page.keyboard.press("Enter")
+    page.get_by_text("Your correction: 144").wait_for()
+
+    model.proposals = [GOOD["tools/multiply.py"]] * 9
+    go(page, "Changes")
+    press(page, "Start a change")
+    page.locator("#heading", has_text="Waits for you").wait_for()
+    [change] = store.changes.all()
+    assert f"it won {change.evidence.sealed.wins} and lost none" in page.inner_text("#verdict")
+    assert "return a * b" in page.inner_text("#diff") and store.incumbent() == seed
+    assert change.id in page.get_by_role("link", name="Temporal UI").get_attribute("href")
+    press(page, f"Approve {change.candidate[:7]}")
+    page.locator("#heading", has_text="Adopted").wait_for()
+
+    go(page, "Chat")
+    say(page, QUESTION)
+    page.locator(".prose", has_text="144").wait_for()
+    page.get_by_role("link", name="Trace").last.click()
+    page.locator(".trace", has_text="Result of multiply").wait_for()
+
+    (first := Services.read(store.home).console.process).stop()
+    page.goto(f"{address}/changes/{change.id}")
+    page.get_by_text("Roll back…").click()
+    press(page, "Roll back now")
+    page.locator("#heading", has_text="Rolled back").wait_for()
+    assert store.incumbent() == seed and not verify(store.db).problems
+    second = wait_until(lambda: (now := Services.read(store.home).console.process) != first and now)
+
+    secrets = [store.home.read_owner_token(), link.partition("=")[2], page.context.cookies()[0]["value"]]
+    page.close()
+    pawl("down")
+    kept = b"".join(
+        file.read_bytes() for file in [*store.home.logs.iterdir(), *store.home.path.glob("*.db*")]
+    )
+    assert not [each for each in secrets if each.encode() in kept or each in json.dumps(model.requests)]
+    assert not second.alive
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(address, trust_env=False)
+
+
+def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store, visit, command, tmp_path):
+    fields = set()
+
+    def mark(field):
+        fields.add(field)
+        return f"[{field}]{MARKUP}"
+
+    planted = plant(store, mark)
+    saved = command("show", planted.waiting, "--output", tmp_path / "change.html")["file"]
+    page, asked, shown = visit(site.link(), viewport={"width": 360, "height": 700}), [], ""
+    page.on("request", lambda request: asked.append(request.url))
+    paths = [
+        *("/", "/changes", "/lineage", "/suites", "/suites/written", "/schedules", "/memory"),
+        *(f"/changes/{each.id}" for each in store.changes.all()[-2:]),
+        f"/turns/{planted.turn}",
+        url("/diff", old=store.incumbent(), new=store.changes.get(planted.waiting).candidate),
+        *(url("/chat", c=name) for name in (planted.conversation, "visit")),
+        url("/memory", person=f"guest:{mark('guest')}", q=mark("guest's note")),
+        url("/diff", old=mark("error"), new="x"),
+    ]
+    for address in [*(site.url + path for path in paths), f"file://{saved}"]:
+        page.goto(address)
+        found = page.evaluate(
+            """() => ({
+                planted: document.querySelectorAll("#planted, main img, [href^='javascript']").length,
+                spill: document.documentElement.scrollWidth - innerWidth,
+                unnamed: [...document.querySelectorAll("input:not([type=hidden]), textarea, select, button")]
+                    .filter((each) => !(each.ariaLabel || each.labels.length || each.textContent)).length,
+                text: document.body.textContent,
+            })"""
+        )
+        shown += found.pop("text")
+        assert found == {"planted": 0, "spill": 0, "unnamed": 0}, address
+
+    assert not [field for field in fields if f"[{field}]" not in shown], "it was planted, and never shown"
+    assert "\u202e" not in shown and "A sealed" not in shown
+    assert not [each for each in asked if urlsplit(each).path == "/planted"]
+    assert all(each.startswith((site.url, f"file://{saved}")) for each in asked)
+    assert page.locator("form, a, script").count() == 0 and page.locator("polyline").count() == 1
+    assert page.locator(".file").count() == 1, "lines of a file passed for the header of another"
+
+
+def test_an_open_page_never_approves_a_candidate_that_it_did_not_show(site, store, visit):
+    change = build(store, "Multiply.", GOOD, state="running")
+    page = visit(site.link())
+    page.goto(f"{site.url}/changes/{change.id}")
+    other = store.versions.commit(
+        {**store.versions.tree(change.base), "tools/x.py": "x = 1\n"}, change.base, "x"
+    )
+    store.changes.advance(change.id, candidate=other, state="awaiting_approval")
+
+    page.get_by_text("This change was built again").wait_for()
+    press(page, f"Approve now {change.candidate[:7]}")
+    page.get_by_text("Nothing was approved").wait_for()
+    assert store.changes.get(change.id).approval is None
+
+
+def test_it_works_by_keyboard_and_without_javascript(site, store, visit):
+    planted = plant(store)
+    page = visit(site.link(), java_script_enabled=False)
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):  # Skip the menu; pass the version and the change.
+        page.keyboard.press(key)
+    page.keyboard.press("Tab")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert f"The owner approved {planted.action}" in page.inner_text("#turns")
+
+    page.goto(f"{site.url}/chat")
+    page.keyboard.type("Hello.")
+    page.keyboard.press("Tab")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert "Hello." in page.inner_text("#turns") and site.control.deliver_turn.await_count == 2

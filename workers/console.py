@@ -1,0 +1,61 @@
+"""The web console's port. The guardian listens on it, and starts the console only when somebody comes."""
+
+import contextlib
+import logging
+import select
+import socket
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from substrate.home import Home
+from workers.processes import Service
+from workers.supervised import Supervised, python_module
+
+log = logging.getLogger(__name__)
+
+MODULE = "pawl.web"
+"""By name, as it lies in the layer above. It is given the listening socket's number, and the settings."""
+_NOT_NOW = (
+    b"HTTP/1.0 503 Service Unavailable\r\n\r\nThe console keeps ending. See logs/console.log in PAWL_HOME.\n"
+)
+
+
+class ConsoleSettings(BaseModel, frozen=True, extra="forbid"):
+    enabled: bool = True
+    port: int | None = Field(default=None, ge=1, le=65535, description="If it is taken, a free one is used.")
+
+
+@dataclass(frozen=True)
+class Console:
+    listener: socket.socket
+    process: Supervised
+
+    @classmethod
+    def listen(cls, port: int | None, settings: str) -> "Console":
+        try:
+            listener = socket.create_server(("127.0.0.1", port or 0))
+        except OSError:
+            listener = socket.create_server(("127.0.0.1", 0))
+        listener.setblocking(False)
+        argv, keep = [*python_module(MODULE), str(listener.fileno())], (listener.fileno(),)
+        service = Service(port=listener.getsockname()[1])
+        return cls(listener, Supervised("console", argv, service, stdin=settings, descriptors=keep))
+
+    def tend(self, home: Home) -> None:
+        if death := self.process.reap():
+            log.warning("The console ended with status %s. The next visit starts it again.", death.status)
+        if self.process.is_started or not select.select([self.listener], [], [], 0)[0]:
+            return
+        self.process.tend(home)
+        # It is backing off. Visitors who were left waiting would have it started again for ever.
+        with contextlib.suppress(OSError):
+            while not self.process.is_started:
+                with self.listener.accept()[0] as visitor:
+                    visitor.settimeout(0.1)
+                    visitor.recv(65536)
+                    visitor.sendall(_NOT_NOW)
+
+    def stop(self) -> None:
+        self.process.stop()
+        self.listener.close()
