@@ -105,7 +105,7 @@ class _Inbound(ActivityInboundInterceptor):
                 return self._change(ending.change)
             case RunRef(change=None) as run, Progress(done=True):
                 planned = self._store.record.find(run.run, "plan")
-                return planned and self._span("evaluation", run.run, _ns(planned.at))
+                return self._span("evaluation", run.run, _ns(planned.at)) if planned else None
         return None
 
     def _turn(self, ref: TurnRef) -> Span | None:

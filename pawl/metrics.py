@@ -1,6 +1,7 @@
 """Prometheus metrics. All come from the store, so any process can serve them, and none reads through the record."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +10,6 @@ from typing import get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 from sqlalchemy import ColumnElement, func, select
 
 from evals import lifetime
@@ -85,11 +85,15 @@ def _turn_durations(within: list[Series], seconds: list[Series]) -> Metric:
         "pawl_turn_duration_seconds",
         "From a message's arrival to its turn's end.",
         buckets=[
-            (floatToGoString(bound), sum(each.value for each in within if float(each.labels[0]) <= bound))
+            (_bound(bound), sum(each.value for each in within if float(each.labels[0]) <= bound))
             for bound in TURN_BUCKETS
         ],
         sum_value=sum(each.value for each in seconds),
     )
+
+
+def _bound(seconds: float) -> str:
+    return "+Inf" if math.isinf(seconds) else str(float(seconds))
 
 
 def _spend(store: Store, settings: Settings) -> Iterator[Metric]:
@@ -112,8 +116,8 @@ def _spend(store: Store, settings: Settings) -> Iterator[Metric]:
 
 def _changes(store: Store) -> Iterator[Metric]:
     counts = dict.fromkeys(get_args(State), 0)
-    for state, count in store.db.rows(select(changes.c.state, func.count()).group_by(changes.c.state)):
-        counts[state] = count
+    by_state = select(changes.c.state, func.count().label("total")).group_by(changes.c.state)
+    counts |= {row.state: row.total for row in store.db.rows(by_state)}
     yield _gauges("changes", "Changes, by their present state.", "state", counts)
     waiting = {
         "change": counts["awaiting_approval"],
