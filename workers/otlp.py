@@ -6,11 +6,14 @@ scrubbed, and send trace ids to other people's servers.
 
 import json
 import logging
+import os
 import threading
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import urlsplit
 
+import requests
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http import Compression
@@ -23,6 +26,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from runtime.tracing import Span, Tracer
 from substrate.encoding import excerpt
+from substrate.loopback import is_loopback
 from substrate.store import Store
 from workers.telemetry_settings import TelemetrySettings
 
@@ -124,12 +128,13 @@ class _Sender(SpanExporter):
         self.failing = False
         self._exporter = OTLPSpanExporter(
             endpoint=settings.endpoint,
-            certificate_file=str(settings.certificate or "") or None,
+            certificate_file=str(settings.certificate or "") or _trusted_by_requests(),
             client_key_file=str(settings.client_key or "") or None,
             client_certificate_file=str(settings.client_certificate or "") or None,
             headers=settings.headers,
             timeout=settings.timeout_seconds,
             compression=Compression(settings.compression),
+            session=_session(settings),
         )
         for name in _LIBRARY_LOGS:
             logging.getLogger(name).addFilter(self._is_news)
@@ -153,6 +158,19 @@ class _Sender(SpanExporter):
                 "Traces are being lost. Check the collector and `telemetry.endpoint`. %s", record.getMessage()
             )
         return False
+
+
+def _trusted_by_requests() -> str | None:
+    return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+
+
+def _session(settings: TelemetrySettings) -> requests.Session:
+    """Left to itself, `requests` lets REQUESTS_CA_BUNDLE override the owner's certificate, and proxies loopback."""
+    session, url = requests.Session(), settings.endpoint or ""
+    if not is_loopback(urlsplit(url).hostname):
+        session.proxies = requests.utils.get_environ_proxies(url)
+    session.trust_env = False
+    return session
 
 
 def _fit(value: Any) -> Any:

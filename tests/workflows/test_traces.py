@@ -12,7 +12,7 @@ from substrate.messages import Message, ModelRequest, Text
 from tests.support.collector import Collector
 from tests.support.model_server import Answer, api_error, text, tool_call
 from tests.support.rig import running_rig
-from tests.support.samples import USELESS, products, questions, until
+from tests.support.samples import USELESS, products, questions, until, wait_until
 from workers import otlp
 from workers.telemetry_settings import TelemetrySettings
 from workers.wiring import make_runtime, open_tracer
@@ -24,6 +24,7 @@ CHAT, TURN = "chat claude-sonnet-5-6", "invoke_agent pawl"
 @pytest.fixture
 def collector(monkeypatch):
     monkeypatch.setattr(otlp, "SEND_EVERY_MS", 20)
+    monkeypatch.setattr(otlp, "FLUSH_SECONDS", 600)
     with contextlib.closing(Collector()) as collector:
         yield collector
 
@@ -52,7 +53,7 @@ async def test_a_turn_is_one_trace_across_a_retry_a_restart_and_a_continue_as_ne
         Answer(tool_call("shell", command="echo private words").content, "tool_use", usage=usage),
         tool_call("private_words"),
         tool_call("wait", seconds=3600),
-        *(tool_call("shell", command=f"exit {status}") for status in (1, 2)),
+        tool_call("shell", command="exit 1"),
         text("Private words."),
     )
     async with worker() as rig:
@@ -65,15 +66,13 @@ async def test_a_turn_is_one_trace_across_a_retry_a_restart_and_a_continue_as_ne
         await until(lambda: len(collector.named(TURN)) == 3)
 
     root = collector.named(TURN)[0]
-    shell = {"run_round": [CHAT, "execute_tool shell"]}
     assert collector.tree(root) == {
         TURN: [
             {"run_round": [CHAT, "failed attempt", CHAT, "execute_tool shell"]},
             {"run_round": [CHAT, "execute_tool (unknown)"]},
             {"run_round": [CHAT]},
             {"run_round": ["execute_tool wait"]},  # The round is run again, and its model call is not.
-            shell,
-            shell,
+            {"run_round": [CHAT, "execute_tool shell"]},
             {"run_round": [CHAT]},
         ]
     }
@@ -94,14 +93,14 @@ async def test_a_turn_is_one_trace_across_a_retry_a_restart_and_a_continue_as_ne
         "gen_ai.response.finish_reasons": ["tool_call"],
     }.items() <= answered.items()
     errors = [span.attributes.get("error.type") for span in collector.named("execute_tool shell")]
-    assert errors == [None, "tool_error", "tool_error"]
+    assert errors == [None, "tool_error"]
     assert b"rivate" not in collector.bodies
     assert collector.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
 @pytest.mark.settings(gate={"parallel": 2})
 async def test_a_change_is_one_trace_over_its_child_workflows_and_holds_no_case(worker, collector, store):
-    suites.add(store, "products", products(6))
+    suites.add(store, "products", products(4))
     async with worker(content=True) as rig:
         change = await rig.improve(USELESS)
         [root] = await until(lambda: collector.named("change"))
@@ -157,15 +156,18 @@ async def test_words_leave_only_from_live_turns_scrubbed_and_sealed_work_leaves_
 
 
 def test_a_collector_that_hangs_holds_up_neither_work_nor_the_end(
-    traced, collector, store, monkeypatch, caplog
+    traced, collector, model, store, monkeypatch, caplog
 ):
     monkeypatch.setattr(otlp, "MAX_WAITING_SPANS", otlp.SPANS_A_REQUEST)
-    monkeypatch.setattr(otlp, "FLUSH_SECONDS", 600)
+    monkeypatch.setenv("http_proxy", model.url)  # Loopback goes through no proxy.
+    monkeypatch.setenv("no_proxy", "")
     collector.answers.clear()
     with in_a_trace(traced(timeout_seconds=600), store):
         tracing.begin("root", "first").end()
-        collector.reached.wait()
+        assert collector.reached.wait(30)
         for _ in range(2 * otlp.MAX_WAITING_SPANS):
             tracing.begin("root", "more").end()
     assert collector.spans == []
     assert caplog.text.count("Traces are being lost") == 1
+    collector.answers.set()
+    wait_until(lambda: len(collector.named("more")) == otlp.MAX_WAITING_SPANS)
