@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evals import priors
+from evals import notice, priors
 from substrate.changes import OPEN, Change
 from substrate.complaints import CaseRequest, Complaints
 from substrate.store import Store
@@ -13,9 +13,10 @@ from substrate.weaknesses import Surface, Weakness
 def accounts(store: Store, weaknesses: Sequence[Weakness], dismissed: bool = False) -> list[dict[str, Any]]:
     changes, requests = store.changes.all(), Complaints(store).all()
     best = {each.weakness.id: each.surface for each in priors.order(priors.outcomes(store), weaknesses)[::-1]}
+    aims = [(change, set(notice.aims(change, requests))) for change in changes]
     found = []
     for weakness in weaknesses:
-        tried = [each for each in changes if each.weakness and each.weakness.id == weakness.id]
+        tried = [change for change, aimed_at in aims if weakness.id in aimed_at]
         asked = next((each for each in requests[::-1] if set(each.turns) & set(weakness.turns)), None)
         surface = None if dismissed else best.get(weakness.id)
         found.append(

@@ -4,7 +4,7 @@ A goal is made of fixed wording and of the owner's own words. No sealed result i
 """
 
 from evals.notice import acceptance, cases, complaints, failures, practice, turns, waste, written
-from evals.notice.fading import Fading
+from evals.notice.fading import Fading, aims
 from evals.settings import GateSettings
 from substrate.complaints import Complaints
 from substrate.errors import BadInput
@@ -12,7 +12,7 @@ from substrate.shelves import Shelf
 from substrate.store import Store
 from substrate.weaknesses import Weakness
 
-__all__ = ["dismiss", "dismissed", "find", "restore", "weaknesses"]
+__all__ = ["aims", "dismiss", "dismissed", "find", "restore", "weaknesses"]
 
 
 def weaknesses(store: Store, gate: GateSettings) -> list[Weakness]:

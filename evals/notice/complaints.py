@@ -36,7 +36,7 @@ def find(store: Store, fading: Fading) -> Iterator[Weakness]:
         yield Weakness(
             id=weakness,
             kind="complaint",
-            summary=f"You corrected the reply to {request}: {said}."
+            summary=f"You corrected the reply to {request}: {said}"
             if said
             else f"You marked down the reply to {request}.",
             goal=f"The owner rejected the reply to {request}{f', and said: {said}' if said else ''}. "

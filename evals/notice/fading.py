@@ -40,9 +40,7 @@ class Fading:
         self._fixes: dict[str, int] = {}
         for change in changes:
             if change.state == "adopted" and (age := self.age.get(change.candidate or "")) is not None:
-                self._fixes |= {
-                    each: min(age, self._fixes.get(each, age)) for each in _aims(change, requests)
-                }
+                self._fixes |= {each: min(age, self._fixes.get(each, age)) for each in aims(change, requests)}
         aimed_at = (*(each.weakness for each in changes), *(each.weakness for each in requests))
         self._named = [*dismissed, *filter(None, aimed_at)]
         self._window, self._ids = window, [turn.id for turn in window]
@@ -73,12 +71,12 @@ class Fading:
         return round(most * fresh * len(turns) / (len(turns) + 2), 2)
 
 
-def _aims(change: Change, requests: Sequence[CaseRequest]) -> Iterator[str]:
+def aims(change: Change, requests: Sequence[CaseRequest]) -> Iterator[str]:
     """The weaknesses that it was for. The owner may have named their cases, and not the weakness."""
     if change.weakness:
         yield change.weakness.id
     if change.claim == "better" and len(change.suites) == 1:
-        yield from (name("cases", change.suites[0], tag) for tag in change.tags or [None])
+        yield from (name("cases", change.suites[0], tag) for tag in change.tags or (None,))
     for request in requests:
         if request.change == change.id or (change.claim == "better" and change.suites == [request.suite]):
             yield from (name("complaint", turn) for turn in request.turns)

@@ -75,12 +75,12 @@ def _tool_errors(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
         stuck = [turn for turn in failed if _left_in_error(turn, tool)]
         if len(failed) < TIMES or not (error.own or _unusual(stuck, used) or _unusual(failed, used, 0.5)):
             continue
-        call = f"call to {label}" if label else "tool call"
+        what = f"call to {label}" if label else "tool call"
         yield Weakness(
             id=weakness,
             kind="repeated_failure",
-            summary=f"In {len(failed)} turns a {call} {error.how}.",
-            goal=f"Stop this from happening in a turn: a {call} {error.how}.",
+            summary=f"In {len(failed)} turns a {what} {error.how}.",
+            goal=f"Stop this from happening in a turn: a {what} {error.how}.",
             weight=max(
                 fading.weight(WEIGHT_IF_RECOVERED, failed), fading.weight(WEIGHT, stuck) if stuck else 0
             ),

@@ -94,7 +94,7 @@ def test_the_third_correction_of_a_kind_of_request_is_a_weakness_that_keeps_its_
     talk(store, "No, it is 133")
     assert noticed(store) == []
     notice.restore(store, weakness.id)
-    assert noticed(store)[0].turns == asked[:0:-1]
+    assert [(each.id, each.turns) for each in noticed(store)] == [(weakness.id, asked[:0:-1])]
 
 
 def test_no_goal_holds_the_words_of_a_tool_a_server_or_another_person(store):
