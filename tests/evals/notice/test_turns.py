@@ -111,6 +111,7 @@ def test_no_goal_holds_the_words_of_a_tool_a_server_or_another_person(store):
             store,
             planted,
             calls=[call(result=f"{planted}\n[The command exited with status 127.]", error=True)],
+            conversation="task",
             sender=SCHEDULER,
         )
     for sender in (SCHEDULER, Sender(verified=False)):
