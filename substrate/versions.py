@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, insert, select
+from sqlalchemy import Row, insert, or_, select
 
 from sandbox.files import remove_tree
 from substrate.artifacts import Artifacts
@@ -80,9 +80,12 @@ class Versions:
             )
         return str(found[0])
 
-    def all(self) -> list[Listed]:
-        """Candidates too. Oldest first."""
-        query = select(*(versions.c[name] for name in Listed._fields))
+    def candidates(self) -> list[Listed]:
+        """The seed and all that Build has committed, oldest first. Those made for a rehearsal are left out."""
+        built = (versions.c.message.startswith(f"{verb} ") for verb in ("added", "edited", "removed"))
+        query = select(*(versions.c[name] for name in Listed._fields)).where(
+            or_(versions.c.was_adopted, *built)
+        )
         return [Listed(*row) for row in self._db.rows(query.order_by(versions.c.committed_at, versions.c.id))]
 
     def was_adopted(self, version: str) -> bool:

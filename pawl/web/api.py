@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from pawl.web import updates
 from pawl.web.desk import AtDesk
 from pawl.web.failures import refused_as
-from pawl.web.views import View, changes, routines, status, suites, turns, versions
+from pawl.web.views import View, changes, routines, status, suites, turns, versions, weaknesses
 from substrate import trees
 from substrate.adoption import SHORTEST_HASH
 from substrate.changes import Claim, State
@@ -152,7 +152,7 @@ async def cancel_change(desk: AtDesk, change: str) -> changes.Change:
 def list_versions(desk: AtDesk) -> list[versions.Version]:
     """Oldest first, with the candidates that were never adopted."""
     live = desk.store.incumbent()
-    return [versions.version(each, live) for each in desk.store.versions.all()]
+    return [versions.version(each, live) for each in desk.store.versions.candidates()]
 
 
 @router.get("/versions/{old}/diff/{new}")
@@ -246,6 +246,39 @@ async def get_suite(desk: AtDesk, name: str) -> suites.Suite:
     with refused_as(404):
         desk.catalogue.resolve([name])
     return await suites.whole(desk.catalogue, name)
+
+
+@router.get("/weaknesses")
+def list_weaknesses(desk: AtDesk, dismissed: bool = False) -> list[weaknesses.RankedWeakness]:
+    """The most worth fixing first."""
+    return weaknesses.ranked(desk.store, desk.settings.gate, dismissed)
+
+
+@router.post("/weaknesses/{weakness}/fix", status_code=202)
+async def fix_weakness(desk: AtDesk, weakness: str) -> weaknesses.Campaign:
+    """As `pawl improve --weakness ID --no-wait`."""
+    return weaknesses.campaign(await desk.fix(weakness))
+
+
+@router.post("/weaknesses/{weakness}/dismiss", status_code=204)
+def dismiss_weakness(desk: AtDesk, weakness: str) -> None:
+    desk.dismiss(weakness)
+
+
+@router.post("/weaknesses/{weakness}/restore", status_code=204)
+def restore_weakness(desk: AtDesk, weakness: str) -> None:
+    desk.restore(weakness)
+
+
+@router.get("/campaigns/{campaign}")
+def get_campaign(desk: AtDesk, campaign: str) -> weaknesses.Campaign:
+    return weaknesses.campaign(desk.campaign(campaign))
+
+
+@router.post("/campaigns/{campaign}/stop")
+def stop_campaign(desk: AtDesk, campaign: str) -> weaknesses.Campaign:
+    """A change in hand that has not passed the gate is cancelled."""
+    return weaknesses.campaign(desk.stop_campaign(campaign))
 
 
 @router.get("/case-requests")

@@ -46,7 +46,7 @@ def curve(values: Sequence[float], threshold: float) -> Curve:
     return Curve(
         points=[(round(100 * at / cases, 2), height(power)) for at, power in enumerate(powers)],
         threshold=height(math.log10(threshold)),
-        across=[(100 * at / cases, f"{at:,}") for at in range(0, cases + 1, _step(cases / 6))],
+        across=[(100 * at / cases, f"{at:,}") for at in range(0, cases + 1, _step(cases / 8))],
         up=[(height(power), _short(10.0**power)) for power in marked[:: math.ceil(len(marked) / 6)]],
     )
 

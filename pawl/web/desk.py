@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, HTTPException, Request
 
+from evals import notice
 from evals.canary.review import review_rating
 from evals.catalogue import Catalogue
 from evals.writer import review
-from pawl import operations
+from pawl import operations, rounds
 from pawl.client import Client, Draft, Reply, ToolCall, ToolResult
 from pawl.operations import Agent
 from pawl.web.failures import refused_as
@@ -19,9 +20,11 @@ from substrate import adoption
 from substrate.actions import Action
 from substrate.changes import Change, Claim
 from substrate.complaints import CaseRequest, Complaints
+from substrate.controls import PAUSED
 from substrate.errors import BadInput, NotReady
 from substrate.events import Event
 from substrate.events.memory import Note, Origin
+from substrate.initiative.campaigns import AMBIENT, Campaign
 from substrate.memory import Memory, people
 from substrate.rollback import Rollback, roll_back
 from substrate.schedules.tasks import Task
@@ -105,6 +108,33 @@ class Desk:
             action = await asyncio.to_thread(operations.decide_action, self.store, action_id, approve, digest)
         await self._tell(lambda control: control.deliver_turn(action.conversation, action.turn))
         return action
+
+    async def fix(self, weakness: str) -> Campaign:
+        with refused_as(404):
+            await asyncio.to_thread(notice.find, self.store, self.settings.gate, weakness)
+        if self.store.controls.paused():
+            raise HTTPException(409, PAUSED)
+        with refused_as(409):
+            return await rounds.begin(await self._connected(), 1, weakness=weakness)
+
+    def campaign(self, name: str) -> Campaign:
+        if (found := next((each for each in self.store.campaigns.all() if each.id == name), None)) is None:
+            raise HTTPException(404, f"There is no campaign {name[:100]!r}.")
+        return found
+
+    def stop_campaign(self, name: str) -> Campaign:
+        if (found := self.campaign(name)).end or found.id == AMBIENT:
+            raise HTTPException(409, "It has ended, or is the loop that `pawl initiative off` stops.")
+        rounds.stop(self.store, name)
+        return self.campaign(name)
+
+    def dismiss(self, weakness: str) -> None:
+        with refused_as(404):
+            notice.dismiss(self.store, self.settings.gate, weakness)
+
+    def restore(self, weakness: str) -> None:
+        with refused_as(404):
+            notice.restore(self.store, weakness)
 
     async def write_cases(self, turns: Sequence[str]) -> CaseRequest:
         request = Complaints(self.store).for_turns([self.message(turn).id for turn in turns])

@@ -120,6 +120,30 @@ def stop(desk: AtDesk, turn: str) -> Response:
     return _to_turn(desk, turn)
 
 
+@router.post("/weaknesses/{weakness}/fix")
+async def fix(desk: AtDesk, weakness: str) -> Response:
+    await desk.fix(weakness)
+    return _to("/weaknesses")
+
+
+@router.post("/weaknesses/{weakness}/dismiss")
+def dismiss(desk: AtDesk, weakness: str) -> Response:
+    desk.dismiss(weakness)
+    return _to("/weaknesses")
+
+
+@router.post("/weaknesses/{weakness}/restore")
+def restore_weakness(desk: AtDesk, weakness: str) -> Response:
+    desk.restore(weakness)
+    return _to("/weaknesses")
+
+
+@router.post("/campaigns/{campaign}/stop")
+def stop_campaign(desk: AtDesk, campaign: str) -> Response:
+    desk.stop_campaign(campaign)
+    return _to("/weaknesses")
+
+
 @router.post("/turns/{turn}/write-cases")
 async def write_cases(desk: AtDesk, turn: str) -> Response:
     await desk.write_cases([turn])

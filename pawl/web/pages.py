@@ -11,9 +11,10 @@ from pawl.web.api import Count, Name
 from pawl.web.desk import AtDesk
 from pawl.web.failures import failure
 from pawl.web.rendering import page
-from pawl.web.views import changes, routines, status, suites, turns, versions
+from pawl.web.views import changes, routines, status, suites, turns, versions, weaknesses
 from substrate.changes import OPEN, State
 from substrate.conversations import Conversations
+from substrate.initiative.campaigns import AMBIENT
 from substrate.memory import people
 from substrate.record import new_id
 
@@ -58,6 +59,7 @@ def overview(request: Request, desk: AtDesk) -> Response:
         ],
         actions=status.pending_actions(store),
         suggested=len(suites.suggested(store)),
+        loops=[weaknesses.campaign(each) for each in store.campaigns.open()],
         under_way=changes.page(store, ["running", "canary"], None, FEW),
         ended=changes.page(
             store, [*_STATES["adopted"], *_STATES["unproven"], *_STATES["turned_down"]], None, FEW
@@ -86,7 +88,7 @@ def show_change(request: Request, desk: AtDesk, change: str) -> Response:
 def lineage(request: Request, desk: AtDesk, skip: Count = 0) -> Response:
     store = desk.store
     line = store.versions.lineage(live := store.incumbent())
-    rows = tree.rows(store.versions.all(), line[::-1])
+    rows = tree.rows(store.versions.candidates(), line[::-1])
     shown = [(row, versions.version(row.version, live)) for row in rows[skip : skip + ROWS]]
     built = [
         (row, version, desk.change(version.change) if version.change else None) for row, version in shown
@@ -123,6 +125,25 @@ def show_turn(request: Request, desk: AtDesk, turn: str) -> Response:
 @router.get("/turns/{turn}/events")
 def follow_turn(desk: AtDesk, turn: str) -> Response:
     return updates.follow(desk, turn)
+
+
+@router.get("/weaknesses")
+def list_weaknesses(
+    request: Request, desk: AtDesk, show: Literal["found", "dismissed", "track_record"] = "found"
+) -> Response:
+    campaigns = desk.store.campaigns
+    asked_for = (each for each in campaigns.all() if each.id != AMBIENT)
+    last = max(asked_for, key=lambda each: each.id, default=None)
+    attempts = campaigns.attempts(last.id) if last else []
+    return page(
+        request,
+        "weaknesses",
+        show=show,
+        found=[] if show == "track_record" else api.list_weaknesses(desk, show == "dismissed")[:ROWS],
+        past=weaknesses.past(desk.store) if show == "track_record" else [],
+        campaign=last and weaknesses.campaign(last),
+        attempt=next((each for each in reversed(attempts) if each.kind != "measure"), None),
+    )
 
 
 @router.get("/suites")

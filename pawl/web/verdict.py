@@ -47,7 +47,9 @@ def _found(change: Change, evidence: Evidence) -> tuple[Finding, str]:
     if evidence.threshold and evidence.e_value >= evidence.threshold and evidence.cost_ratio is not None:
         return "vetoed", "it did what it claimed on unseen cases, but did not clear the checks against harm"
     score = (
-        _score(sealed, "that it had never seen") if sealed else practice and _score(practice, "for practice")
+        _score(sealed, "that it had never seen")
+        if sealed
+        else practice and _score(practice, "that it could practise on")
     )
     if change.verdict == "worse":
         seen = sealed or practice

@@ -14,9 +14,11 @@ from substrate.actions import Actions
 from substrate.attachments import File
 from substrate.changes import Evidence, Tally
 from substrate.complaints import Complaints
+from substrate.contestants import Contestant
 from substrate.events import ModelCalled, Replied, ToolFinished, ToolStarted, TurnFailed
 from substrate.events.memory import Origin
 from substrate.examples import Example, Installation, Tried
+from substrate.initiative.campaigns import Campaign
 from substrate.memory import Memory
 from substrate.messages import ModelResponse, Text, Usage
 from substrate.people import guest
@@ -62,6 +64,8 @@ def plant(store, mark=str):
     task = add_task(store, prompt=mark("prompt"), check=mark("check"), every="2h")
     store.tasks.update(task, last_report=mark("report"), last_outcome="failed", failures=2)
     add_task(store, command=mark("command"), every="1d")
+    store.campaigns.begin(Campaign(id="improve-1", doing=mark("loop")))
+    store.versions.commit({}, store.incumbent(), f"Practise with: nothing\n\n{waiting}")
     store.notices.tell(mark("notice"))
     return Planted(waiting, adopted, turn, conversation, action, task)
 
@@ -131,6 +135,10 @@ def _changes(store, turn, mark):
         tier="medium",
         evidence=evidence,
         tags=[mark("claim's tag")],
+        contestants=[
+            Contestant(number=1, summary=mark("pitch"), cases=8, passed=7, incumbent_passed=2, chosen=True),
+            Contestant(number=2, summary="", flaw=mark("flaw")),
+        ],
         fixed_point=mark("fixed point"),
         weakness=Weakness(
             id="w", kind="complaint", summary=mark("weakness"), goal="", weight=1, turns=[turn]

@@ -114,6 +114,20 @@ class Watch(View):
         )
 
 
+class Contestant(View):
+    """A proposal that competed to be the candidate, on practice cases."""
+
+    number: int
+    summary: str = Field(description="What its proposer said of it.")
+    paths: list[str]
+    flaw: str | None = Field(description="Why it did not compete.")
+    same_as: int | None
+    cases: int
+    passed: int
+    incumbent_passed: int
+    chosen: bool
+
+
 class Step(View):
     name: str
     progress: Progress
@@ -154,6 +168,7 @@ class Change(ChangeSummary):
     base: str | None
     weakness: Weakness | None
     steps: list[Step]
+    contestants: list[Contestant]
     diff: str
     evidence: Evidence | None
     examples: list[str] = Field(description="How an installed tool or skill did on its examples.")

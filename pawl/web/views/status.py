@@ -50,6 +50,7 @@ class Status(View):
     version: str
     model: str
     paused: bool
+    initiative: bool = Field(description="Whether it improves itself unasked.")
     temporal_ui: str | None
     health: dict[str, bool] = Field(description="Whether each process is ready.")
     unanswered: int = Field(description="Messages that wait for a reply.")
@@ -76,6 +77,7 @@ def status(store: Store, settings: Settings) -> Status:
         version=store.incumbent(),
         model=services.model if services else settings.model,
         paused=store.controls.paused(),
+        initiative=store.campaigns.orders().on,
         temporal_ui=services.temporal_ui if services else None,
         health={
             "guardian": bool(services and services.guardian.alive),

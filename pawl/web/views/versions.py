@@ -77,7 +77,7 @@ def version(listed: Listed, live: str) -> Version:
 def trend(store: Store, limit: int) -> list[Measured]:
     """The newest versions in force that have run any case, oldest first."""
     line = store.versions.lineage(live := store.incumbent())[::-1]
-    listed, found = {each.id: each for each in store.versions.all()}, []
+    listed, found = {each.id: each for each in store.versions.candidates()}, []
     for generation, each in list(enumerate(line))[-limit:]:
         own = _results(store, each)
         parents = _results(store, line[generation - 1]) if generation else {}

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from evals import notice
+from evals.settings import GateSettings
 from pawl.web.app import openapi
 from substrate.events import Replied
 from tests.support.planted import plant
@@ -63,6 +65,18 @@ def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, s
     followed_up = api("POST", f"/actions/{action['id']}/approve", {"digest": action["digest"]})["turn"]
     site.control.deliver_turn.assert_awaited_once_with(planted.conversation, followed_up)
 
+    assert len(api("GET", "/versions")) == 1 + len(store.changes.all()), (
+        "a rehearsal is no part of the lineage"
+    )
+
+    ranked = api("GET", "/weaknesses")
+    assert [each["id"] for each in ranked] == [each["id"] for each in command("weaknesses")] != []
+    api("POST", f"{(weakness := '/weaknesses/' + ranked[0]['id'])}/fix", status=409)
+    assert api("POST", "/campaigns/improve-1/stop")["ended"] == "It was stopped."
+    assert api("POST", f"{weakness}/fix")["weakness"] == ranked[0]["id"]
+    api("POST", f"{weakness}/dismiss")
+    assert ranked[0]["id"] not in str(api("GET", "/weaknesses"))
+
     [note] = api("GET", "/notes")["notes"]
     api("PUT", "/notes/1", {"text": "Newer."}, if_version=note["version"])
     api("DELETE", "/notes/1", status=409, if_version=note["version"])
@@ -105,6 +119,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(site, s
     checks = [schemathesis.checks.not_a_server_error, status_code_conformance, response_schema_conformance]
     # Random ids would all be answered with 404, and try nothing behind it.
     real = {**vars(planted), "change": planted.waiting, "name": "written", "note": 1}
+    real |= {"campaign": "improve-1", "weakness": notice.weaknesses(store, GateSettings())[0].id}
     real |= dict.fromkeys(("old", "new"), store.incumbent())
     modes = list(schemathesis.GenerationMode) if "PAWL_TEST_API_EXAMPLES" in os.environ else ["positive"]
     for operation in (each.ok() for each in schema.get_all_operations()):

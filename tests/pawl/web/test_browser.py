@@ -7,16 +7,21 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from evals import suites
 from pawl.web.rendering import url
 from substrate.verify import verify
 from tests.support.model_server import halting
 from tests.support.planted import build, plant
-from tests.support.samples import GOOD, products, wait_until
+from tests.support.samples import GOOD, wait_until
+from tests.support.writer import Writer
 from workers.processes import Services
 
 MARKUP = "'\"><b id=planted><img src=/planted></textarea></title>[a](javascript:b)![c](/planted)\u202e"
-QUESTION = "What is 12 times 12?"
+QUESTION = "What is 347 times 29?"
+SETTINGS = {
+    "PAWL_POLICY__PROPOSE_ONLY": "true",
+    "PAWL_GATE__PRACTICE_CASES": "4",
+    "PAWL_GATE__AUDITOR": "off",
+}
 
 
 @pytest.fixture
@@ -53,27 +58,28 @@ def say(page, text):
 
 
 def test_from_a_bad_reply_through_approval_to_rollback(pawl, store, model, visit):
-    suites.add(store, "products", products(28))
-    address, seed = pawl("up", "--detach", PAWL_POLICY__PROPOSE_ONLY="true")["console"], store.incumbent()
+    address, seed = pawl("up", "--detach", **SETTINGS)["console"], store.incumbent()
     assert Services.read(store.home).console.process is None, "it starts only when it is visited"
     link = pawl("console")["link"]
     page = visit(link)
     assert page.url == f"{address}/" and "All running" in page.inner_text("#standing")
 
     go(page, "Chat")
-    model.answers(halting("The answer", " is 145.", release := threading.Event()))
+    model.answers(halting("The answer", " is 10064.", release := threading.Event()))
     say(page, QUESTION)
     page.locator(".draft", has_text="The answer").wait_for()
     release.set()
-    page.locator(".prose", has_text="The answer is 145.").wait_for()
+    page.locator(".prose", has_text="The answer is 10064.").wait_for()
     press(page, "Bad reply")
-    page.get_by_label("What should it have said?").fill("144")
+    page.get_by_label("What should it have said?").fill("10063")
     page.keyboard.press("Enter")
-    page.get_by_text("Your correction: 144").wait_for()
+    page.get_by_text("Your correction: 10063").wait_for()
 
     model.proposals = [GOOD["tools/multiply.py"]] * 9
-    go(page, "Changes")
-    press(page, "Start a change")
+    model.script = Writer()
+    go(page, "Weaknesses")
+    press(page, "Try a fix")
+    page.get_by_role("link", name="See the change").click()
     page.locator("#heading", has_text="Waits for you").wait_for()
     [change] = store.changes.all()
     assert f"it won {change.evidence.sealed.wins} and lost none" in page.inner_text("#verdict")
@@ -84,7 +90,7 @@ def test_from_a_bad_reply_through_approval_to_rollback(pawl, store, model, visit
 
     go(page, "Chat")
     say(page, QUESTION)
-    page.locator(".prose", has_text="144").wait_for()
+    page.locator(".prose", has_text="10063").wait_for()
     page.get_by_role("link", name="Trace").last.click()
     page.locator(".trace", has_text="Result of multiply").wait_for()
 
@@ -120,7 +126,7 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
     page, asked, shown = visit(site.link(), viewport={"width": 360, "height": 700}), [], ""
     page.on("request", lambda request: asked.append(request.url))
     paths = [
-        *("/", "/changes", "/lineage", "/suites", "/suites/written", "/schedules", "/memory"),
+        *("/", "/changes", "/lineage", "/weaknesses", "/suites", "/suites/written", "/schedules", "/memory"),
         *(f"/changes/{each.id}" for each in store.changes.all()[-2:]),
         f"/turns/{planted.turn}",
         url("/diff", old=store.incumbent(), new=store.changes.get(planted.waiting).candidate),
@@ -176,6 +182,7 @@ def test_it_works_by_keyboard_and_without_javascript(site, store, visit):
     assert f"The owner approved {planted.action}" in page.inner_text("#turns")
 
     page.goto(f"{site.url}/chat")
+    page.locator("textarea:focus").wait_for()
     page.keyboard.type("Hello.")
     page.keyboard.press("Tab")
     with page.expect_navigation():

@@ -1,0 +1,58 @@
+"""What the agent is bad at, and the loop that works on it."""
+
+from pydantic import Field
+
+from evals import notice, priors
+from evals.settings import GateSettings
+from pawl import rounds
+from pawl.weakness_reports import accounts
+from pawl.web.views import View
+from pawl.web.views.changes import Weakness
+from substrate.changes import State
+from substrate.initiative import campaigns
+from substrate.store import Store
+
+
+class Try(View):
+    id: str = Field(description="Of the change.")
+    surface: str | None
+    state: State
+    reason: str
+
+
+class RankedWeakness(Weakness):
+    weight: float = Field(description="Higher is more worth fixing.")
+    tried: list[Try]
+    next: str = Field(description="What would come next, in a sentence.")
+
+
+class Prior(View):
+    kind: str
+    surface: str
+    tried: int
+    adopted: int
+    rolled_back: int
+
+
+class Campaign(View):
+    """A run of the loop: it writes cases if they are needed, and then starts changes."""
+
+    id: str
+    weakness: str | None
+    doing: str
+    ended: str | None = Field(description="Why, in a sentence. Null while it runs.")
+
+
+def ranked(store: Store, gate: GateSettings, dismissed: bool) -> list[RankedWeakness]:
+    found = notice.dismissed(store) if dismissed else notice.weaknesses(store, gate)
+    return (
+        [RankedWeakness.model_validate(each) for each in accounts(store, found, dismissed)] if found else []
+    )
+
+
+def past(store: Store) -> list[Prior]:
+    return [Prior.model_validate(row) for row in priors.table(priors.outcomes(store))]
+
+
+def campaign(found: campaigns.Campaign) -> Campaign:
+    return Campaign.from_fields(found, ended=found.end and rounds.ENDS[found.end])
