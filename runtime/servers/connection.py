@@ -122,7 +122,9 @@ class Connection:
             said = self.end_of_process().partition("\n")[2]
             return f"it gave no answer within {seconds:g} seconds.\n{said}".strip()
         if isinstance(error, ValidationError):
-            return "its answer does not follow the protocol."
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "its top"
+            return f"its answer does not follow the protocol, at {where}: {fault['msg']}."
         if isinstance(error, ConnectionClosedError):
             return self.end_of_process() or _clause(error.__cause__ or error)
         if isinstance(error, MCPError):

@@ -105,7 +105,7 @@ class Sessions:
                 except Expired:
                     session.retire()
                 except Refused as refusal:
-                    raise _failure(store, server, "refused the call", str(refusal)) from None
+                    raise _failure(store, server, "gave no result", str(refusal)) from None
                 except Exception as error:
                     session.retire()  # It may be stuck, and would then hold up every later call.
                     why = session.connection.explain(error, server.seconds)

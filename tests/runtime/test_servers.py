@@ -242,8 +242,9 @@ async def test_no_server_is_reached_by_a_guest_or_an_episode(say, gate, store, t
         (("notes", "--", "sh", "-c", "echo No such module >&2; exit 3"), "status 3.\nNo such module"),
         (("notes", "--timeout", "1", "--", "sh", "-c", "cat > /dev/null"), "no answer within 1 seconds"),
         (("notes", "--env", f"TOOLS={' '.join(map(str, range(201)))}", *UNRULY), "more than 200 tools"),
+        (("notes", "--env", "SCHEMA={}", *UNRULY), "protocol, at tools.0.inputSchema.type: Field required"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 async def test_a_server_that_cannot_be_added_is_explained_and_not_stored(
     mcp, store, monkeypatch, arguments, remedy
