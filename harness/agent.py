@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 HOME = os.path.dirname(__file__)
 MAX_MALFORMED = 2
 MAX_TOOLS_SHOWN = 16
+MAX_SERVER_TOOLS_BYTES = 3000
 MAX_NOTES_CHARS = 6000
 MAX_SKILLS_CHARS = 4000
 
@@ -69,14 +70,37 @@ def offered_tools(turn: Turn) -> list[dict[str, "Any"]]:
     """Its own tools are offered directly while they are few, and beyond that left to `find_tools`."""
     tools: list[dict[str, Any]] = turn.tools()
     has_skills = bool(names_in("skills"))
-    if len(tools) <= MAX_TOOLS_SHOWN and not has_skills:
+    has_servers = any("\nmcp:" in tool["description"] for tool in tools if tool["name"] == "find_tools")
+    if len(tools) <= MAX_TOOLS_SHOWN and not (has_skills or has_servers):
         return tools
     every = {tool["name"]: tool for tool in turn.tools(everything=True)}
     own = [name for name, tool in every.items() if tool["own"]]
     if len(tools) > MAX_TOOLS_SHOWN and own and "find_tools" in every:
         every["find_tools"]["description"] += f"\nyour own: {', '.join(own)}"
         tools = [every[tool["name"]] for tool in tools if tool["name"] not in own]
+    served = [tool for tool in every.values() if tool["group"].startswith("mcp:") and is_plain(tool)]
+    if len(tools + served) <= MAX_TOOLS_SHOWN and context.size(served) <= MAX_SERVER_TOOLS_BYTES:
+        tools += served  # A small model seldom thinks of looking a tool up.
     return tools + ([every["read_skill"]] if has_skills and every.get("read_skill", {}).get("group") else [])
+
+
+def is_plain(tool: dict[str, "Any"]) -> bool:
+    """Whether every provider takes a server's schema. One that it refused would fail every turn."""
+    schema = {**tool["input_schema"]}
+    fields, required = schema.pop("properties", None), schema.pop("required", [])
+    kinds = ("string", "integer", "number", "boolean")
+    return (
+        isinstance(fields, dict)
+        and isinstance(required, list)
+        and required == [name for name in dict.fromkeys(map(str, required)) if name in fields]
+        and all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in fields)
+        and all(isinstance(field, dict) and field.get("type") in kinds for field in fields.values())
+        and all(
+            key == "default" or (key in ("type", "title", "description") and isinstance(value, str))
+            for part in (schema, *fields.values())
+            for key, value in part.items()
+        )
+    )
 
 
 def section(heading: str, lines: list[str]) -> list[str]:

@@ -216,6 +216,21 @@ async def test_a_server_cannot_change_its_tools_or_shadow_another_until_the_owne
     assert (refreshed["added"], refreshed["removed"]) == (["mcp__notes__new"], ["mcp__notes__shell"])
 
 
+async def test_a_few_plain_tools_are_offered_directly_and_the_rest_are_looked_up(say, model, store):
+    def listed(name, field):
+        schema = {"type": "object", "properties": {"zone": field}, "required": ["zone"]}
+        return servers.ServerTool(
+            name=f"mcp__notes__{name}", original=name, description="", input_schema=schema
+        )
+
+    few = [listed("plain", {"type": "string"}), listed("odd", {"type": "string", "required": True})]
+    many = [listed(number, {"type": "string"}) for number in "abcdefghijkl"]
+    for tools, offered in ((few, ["mcp__notes__plain"]), (many, [])):
+        servers.shelf(store).put("notes", servers.Server(name="notes", tools=tools))
+        await say("Hello.")
+        assert [name for name in model.requests[-1].tools if name.startswith("mcp__")] == offered
+
+
 async def test_no_server_is_reached_by_a_guest_or_an_episode(say, gate, store, tmp_path):
     listed = servers.ServerTool(
         name="mcp__notes__read", original="read", description="Read.", input_schema={}
