@@ -100,10 +100,10 @@ class Programs:
                 if (camp := next((each for each in camps if self._concur(each[0], solver)), None)) is None:
                     camps.append(camp := [])
                 camp.append(solver)
-            best, rival, *_ = [*sorted(camps, key=len, reverse=True), [], []]
+            best, *rivals = sorted(camps, key=len, reverse=True) or [list[_Solver]()]
             # Rewordings can all drift the same way, so something has to tie them to what the owner asked.
             anchored = target or any(each.wording == template.wording for each in best)
-            enough = len(best) >= max(WITNESSES - bool(target), 2 * len(rival))
+            enough = len(best) >= max([WITNESSES - bool(target), *(2 * len(each) for each in rivals)])
             if anchored and enough and attempt >= len(wordings) - 1:
                 return best
         if contradicted and not camps:
@@ -191,7 +191,7 @@ def _balanced(found: list[tuple[Case, str]], count: int) -> list[Case]:
     """No answer is right for more than half, or always giving it would look like a gain."""
     for most in range(count // 2, 0, -1):
         seen = Counter[str]()
-        kept = []
+        kept: list[Case] = []
         for case, answer in found:
             if len(kept) < count and seen[answer] < most:
                 seen[answer] += 1
