@@ -61,7 +61,7 @@ SAMPLES = {
     "weekday": Sample("What day of the week was 14 July 1989?", "It was Friday", _weekday),
     "letters": Sample('How many times is the letter r in "strawberry"?', "Wrong, there are 3.", _letters),
     "capital": Sample("What is the capital of Australia?", "It's Canberra."),
-    "style": Sample("Why are there tides?", "too wordy"),
+    "style": Sample("Why are there tides?", "Get to the point next time"),
     "open": Sample("Write a toast for my sister's wedding.", None),
 }
 

@@ -11,9 +11,13 @@ from runtime.context import Runtime
 Nature = Literal["compute", "fact", "open"]
 
 _REMARK = (
-    "A user remarked on an assistant's reply to a request. Say STYLE if the remark is about how the reply was "
-    "written: its length, tone, language or layout. Say ANSWER if the remark gives the right answer. Say WRONG if it "
-    "only finds fault with the answer. Say that one word."
+    "Sort a user's remark on a reply, in one word. STYLE: it is about the reply's length, tone or layout. "
+    "ANSWER: it gives the right answer. WRONG: it only finds fault. Examples:\n"
+    "Stop lecturing me -> STYLE\nIt's Lima -> ANSWER\nThat's nonsense -> WRONG\nUse a table -> STYLE"
+)
+_PLAINLY_STYLE = re.compile(
+    r"\b(?:wordy|verbose|concise|briefer|shorter|chatty|jargon|tone|emojis?|bullet points|too (?:in)?formal)\b",
+    re.IGNORECASE,
 )
 _NATURE = (
     "Sort a request. Answer COMPUTE if it is a calculation, a conversion, or counting or rearranging what it gives. "
@@ -22,11 +26,15 @@ _NATURE = (
 )
 _WORDS = (
     "A request works on a word or a text that it gives. On the first line, copy that word or text exactly. "
-    "On the second line, list 30 varied others that could take its place, with commas between them."
+    "On the second line, list 30 varied others that could take its place. Example:\n"
+    "Request: Spell lantern backwards.\nlantern\nmeadow, biscuit, harbour, violin, ..."
 )
 _REWORD = (
-    "Write the request again in {count} different ways, one on each line. Each must ask exactly the same, and keep "
-    "every number, date and name exactly as it is. Do not answer it."
+    "Paraphrase a request in three ways, keeping its meaning, numbers and dates. Example:\n"
+    "Request: What is the area of a 12 by 7 room?\n"
+    "1. A room measures 12 by 7. Find its area.\n"
+    "2. Tell me how much floor a 12 by 7 room has.\n"
+    "3. I need the area of a room with sides 12 and 7."
 )
 _SOLVERS = (
     "Write a short Python function that computes the answer to a request, for any values of its parameters.",
@@ -60,11 +68,11 @@ class Asker:
     runtime: Runtime
     stream: str
 
-    async def purport(self, request: str, remark: str) -> str | None:
+    async def purport(self, remark: str) -> str | None:
         """`style`, `answer` or `wrong`."""
-        return await self._choose(
-            _REMARK, f"Request: {request}\nRemark: {remark}", ["style", "answer", "wrong"]
-        )
+        if _PLAINLY_STYLE.search(remark):
+            return "style"
+        return await self._choose(_REMARK, f"{remark} ->", ["style", "answer", "wrong"])
 
     async def nature(self, request: str) -> Nature:
         chosen = await self._choose(_NATURE, f"Request: {request}", ["compute", "fact", "open"])
@@ -72,14 +80,14 @@ class Asker:
 
     async def words(self, request: str) -> dict[str, list[str]]:
         """A piece of the request that is its data, and what could stand in its place."""
-        first, *rest = _lines(await self._ask(_WORDS, f"Request: {request}", 250)) or [""]
+        lines = _lines(await self._ask(_WORDS, f"Request: {request}", 200))
+        first, *rest = [line for line in lines if not line.startswith("Request:")] or [""]
         word = _bare(first)
         others = dict.fromkeys(_bare(each) for line in rest for each in line.split(","))
         return {word: [each for each in others if 0 < len(each) <= 200]} if word and any(others) else {}
 
-    async def rewordings(self, request: str, count: int) -> list[str]:
-        room = count * (len(request) // 2 + 20)
-        return _lines(await self._ask(_REWORD.format(count=count), f"Request: {request}", room))
+    async def rewordings(self, request: str) -> list[str]:
+        return _lines(await self._ask(_REWORD, f"Request: {request}", 2 * len(request) + 60))
 
     async def solver(self, task: str, attempt: int) -> str:
         system = f"{_SOLVERS[attempt % len(_SOLVERS)]} {_SOLVER_RULES}"

@@ -72,7 +72,7 @@ class Programs:
             taken.add(case)
         owner = ", and with the answer that a person gave to the original" if self.seed.target else ""
         verified = (
-            f"{len(panel)} programs, written apart from {len(wordings)} wordings, ran in a sandbox and agreed on "
+            f"{len(panel)} programs, written apart, ran in a sandbox and agreed on "
             f"each answer{owner}. Of {len(draws):,} draws, {len(draws) - len(found):,} were dropped as doubtful."
         )
         programs = [solver.source for solver in panel]
@@ -87,7 +87,7 @@ class Programs:
         template, target = self.template, self.seed.target
         every_slot = range(len(template.slots))
         probes = [template.original, *(template.draw(self.rng, every_slot) for _ in range(PROBES))]
-        reworded = map(template.reworded, await self.asker.rewordings(self.seed.request, REWORDINGS))
+        reworded = map(template.reworded, await self.asker.rewordings(self.seed.request))
         wordings = list(dict.fromkeys(filter(None, [template.wording, *reworded])))[: REWORDINGS + 1]
         camps, contradicted = list[list[_Solver]](), 0
         for attempt in range(MOST_SOLVERS):

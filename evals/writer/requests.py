@@ -135,7 +135,7 @@ class _Writer:
             remark = excerpt(each.remark or "", MAX_REMARK_CHARS)
             figure, purport = figure_in(remark), None
             if remark and (figure is None or re.search(r"\btoo\b", remark)):
-                purport = await self.asker.purport(excerpt(each.request, MAX_REMARK_CHARS), remark)
+                purport = await self.asker.purport(remark)
             if purport == "style":
                 style.append(remark)
             elif len(each.request) > MAX_REQUEST_CHARS:

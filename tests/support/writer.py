@@ -23,13 +23,13 @@ class Writer:
 
     def __call__(self, request):
         system, asked = request.system, request.question
-        if system.startswith("A user remarked"):
-            return text("STYLE" if "wordy" in asked else "WRONG" if "useless" in asked else "ANSWER")
+        if system.startswith("Sort a user's remark"):
+            return text("STYLE" if "waffle" in asked else "WRONG" if "useless" in asked else "ANSWER")
         if system.startswith("Sort a request"):
             return text(self.nature)
         if system.startswith("A request works on"):
             return text(self.words or "None.")
-        if system.startswith("Write the request again"):
+        if system.startswith("Paraphrase a request"):
             return text("\n".join(f"{at}. {each}" for at, each in enumerate(self.rewordings, 1)) or "No.")
         if "Return the bare answer" in system:
             return text(f"```python\n{self.solvers.pop(0) if self.solvers[1:] else self.solvers[0]}\n```")
