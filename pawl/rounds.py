@@ -67,7 +67,8 @@ async def follow(agent: Agent, name: str, on_attempt: Callable[[Attempt], None] 
                 narrate(store.changes.get(attempt.id))
             elif attempt.outcome and attempt.id not in ended:
                 ended.add(attempt.id)
-                tell(f"  {shorten(attempt.detail, 300)}")
+                state = f"{store.changes.get(attempt.id).state}: " if attempt.kind == "change" else ""
+                tell(f"  {state}{shorten(attempt.detail, 300)}")
                 on_attempt(attempt)
         if campaign.end:
             break

@@ -1,0 +1,168 @@
+"""A running Pawl behind the proxy, and the few things that a part does with it.
+
+Each of them finds what an earlier process has done, so a part resumes by starting from its top.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.self_improvement.proxy import Proxy
+from benchmarks.self_improvement.recording import Sitting, Tape
+from benchmarks.self_improvement.results import Result, Score, Step
+from evals import plans, results, suites
+from evals.cases import Case
+from evals.evaluations import Evaluation
+from evals.results import Episode
+from pawl import rounds
+from pawl.console import tell
+from pawl.operations import Agent
+from runtime.models import Provider
+from substrate import autonomy
+from substrate.changes import Change
+from substrate.encoding import canonical, digest
+from substrate.errors import PawlError
+from substrate.home import Home
+from substrate.initiative.campaigns import Attempt
+from substrate.store import Store
+from workers import lifecycle
+from workers.processes import free_ports
+from workers.settings import LOCAL_DEFAULTS, Settings
+
+SPLIT_KEY = "self-improvement benchmark"
+GATE = {
+    "starter": False,
+    "auditor": "off",
+    "parallel": 1,
+    "practice_cases": 6,
+    "regression_cases": 4,
+    "keep_days": 365,
+    # A recorded answer takes no time, so beside one a live answer would always be vetoed as slow.
+    "slack_seconds": 3600,
+}
+PROPOSER = {"candidates": 2, "contest_cases": 3, "practice_episodes": 3}
+
+
+class Halted(PawlError):
+    """There is no answer to a request. All that was finished before it stands."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where answers come from."""
+
+    recording: Path
+    sitting: Sitting
+    model: Provider | None
+
+
+@dataclass
+class Stage:
+    agent: Agent
+    tape: Tape
+    result: Result
+    on_progress: Callable[[Result], None]
+
+    @property
+    def store(self) -> Store:
+        return self.agent.store
+
+    def note(self, **found: object) -> None:
+        whole, steps = self.tape.cost(), [self._step(each) for each in self.attempts()]
+        spent = {"steps": steps, "tokens": whole.tokens, "seconds": whole.seconds}
+        self.result = self.result.model_copy(update={**found, **spent})
+        self.on_progress(self.result)
+
+    def attempts(self) -> list[Attempt]:
+        return [each for each in self.store.campaigns.attempts() if each.outcome]
+
+    def changes(self) -> list[Change]:
+        return [self.store.changes.get(each.id) for each in self.attempts() if each.kind == "change"]
+
+    async def improve(self, number: int, most: int) -> str:
+        """The `number`-th `pawl improve --rounds most` of this home, from 0. Returns why it ended."""
+        begun = self.store.campaigns.all()
+        campaign = begun[number] if number < len(begun) else await rounds.begin(self.agent, most)
+        campaign = await rounds.follow(self.agent, campaign.id, lambda _: self.note())
+        return str(campaign.end)
+
+    async def run(self, version: str, cases: Sequence[str], take: int = 0) -> list[Episode]:
+        """Each `take` is another sample."""
+        run = f"eval-{digest(canonical([version, list(cases), take]))[:12]}"
+        if results.count(self.store, run) < len(cases):
+            plans.save(self.store, run, Evaluation(version=version, cases=list(cases)))
+            await self.agent.control.evaluate(run)
+        done = results.finished(self.store, run)
+        return [done[case, version] for case in cases]
+
+    def unveil(self, test: Sequence[Case]) -> list[str]:
+        """Store the final test, in no suite. Call it only once the loop has ended."""
+        return [member.case for member in suites.enrol(self.store, "final test", test)]
+
+    async def score(self, what: str, version: str, test: Sequence[str]) -> Score:
+        tell(f"Final test: {what}")
+        episodes = await self.run(version, test)
+        return Score(passed=[each.passed for each in episodes], tokens=sum(each.tokens for each in episodes))
+
+    def _step(self, attempt: Attempt) -> Step:
+        cost = self.tape.cost(attempt.id)
+        step = Step(
+            kind=attempt.kind,
+            outcome=str(attempt.outcome),
+            reason=attempt.detail,
+            tokens=cost.tokens,
+            seconds=cost.seconds,
+        )
+        if attempt.kind != "change":
+            return step
+        change = self.store.changes.get(attempt.id)
+        facts = {name: getattr(change, name) for name in ("reason", "suites", "surface", "paths")}
+        tallies = {name: getattr(change.evidence, name, None) for name in ("practice", "sealed")}
+        diff = self.store.changes.diff(change)
+        return step.model_copy(update={**facts, **tallies, "outcome": change.state, "diff": diff})
+
+
+@contextlib.asynccontextmanager
+async def staged(
+    part: str, folder: Path, source: Source, on_progress: Callable[[Result], None]
+) -> AsyncIterator[Stage]:
+    """Raises `Halted` out of the block if the proxy is left without an answer."""
+    store = Store.create(home := Home(folder / "home"), split_key=SPLIT_KEY)
+    # Nobody chats with these agents, so a canary would never end.
+    autonomy.grant(store, "medium", "gate", home.read_owner_token())
+    tape = Tape(source.recording, part, folder / "given.txt", source.sitting)
+
+    def label() -> str:
+        campaign = store.campaigns.foreground()
+        attempt = campaign and store.campaigns.in_hand(campaign.id)
+        return attempt.id if attempt else "outside"
+
+    proxy, port = Proxy(tape, source.model, label), _port(folder)
+    provider = {**LOCAL_DEFAULTS["provider"], "base_url": f"http://127.0.0.1:{port}", "silence_seconds": 3600}
+    settings = Settings(model=source.sitting.model, provider=provider, gate=GATE, proposer=PROPOSER)
+    async with proxy.serving(port):
+        try:
+            await asyncio.to_thread(lifecycle.down, home)  # What a killed run left may still be stopping.
+            await asyncio.to_thread(lifecycle.up, home, settings, tell, detach=False)
+            async with asyncio.timeout(None) as patience:
+                proxy.halted.add_done_callback(halt := lambda _: patience.reschedule(0))
+                try:
+                    yield Stage(await Agent.connect(store), tape, Result(part=part), on_progress)
+                finally:
+                    proxy.halted.remove_done_callback(halt)
+        except TimeoutError:
+            if not proxy.halted.done():
+                raise
+            raise Halted(proxy.halted.result()) from None
+        finally:
+            await asyncio.to_thread(lifecycle.down, home)
+            store.db.close()
+
+
+def _port(folder: Path) -> int:
+    """The same in every sitting: Pawl takes a model at another address for another model, and measures anew."""
+    if not (kept := folder / "port.txt").exists():
+        kept.write_text(str(free_ports(None)[0]))
+    return int(kept.read_text())

@@ -1,0 +1,33 @@
+"""The interval for a difference between two pass rates on the same cases."""
+
+import math
+from collections.abc import Sequence
+
+Z = 1.959964
+
+
+def wilson(passed: int, cases: int) -> tuple[float, float]:
+    centre, scale = passed + Z**2 / 2, cases + Z**2
+    half = Z * math.sqrt(passed * (cases - passed) / cases + Z**2 / 4)
+    return max((centre - half) / scale, 0), min((centre + half) / scale, 1)
+
+
+def paired_gain(before: Sequence[bool], after: Sequence[bool]) -> tuple[float, float, float]:
+    """After minus before, and its 95% interval by Newcombe's score method for paired proportions."""
+    pairs, cases = list(zip(before, after, strict=True)), len(before)
+    both, won, lost, neither = (
+        pairs.count((a, b)) for a, b in ((True, True), (False, True), (True, False), (False, False))
+    )
+    margins = (both + won) * (both + lost) * (neither + won) * (neither + lost)
+    agreement: float = both * neither - won * lost
+    if agreement > 0:
+        agreement = max(agreement - cases / 2, 0)
+    correlation = agreement / math.sqrt(margins) if margins else 0
+
+    def reach(one: float, other: float) -> float:
+        return math.sqrt(one**2 - 2 * correlation * one * other + other**2)
+
+    old, new = sum(before) / cases, sum(after) / cases
+    (old_low, old_high), (new_low, new_high) = wilson(sum(before), cases), wilson(sum(after), cases)
+    gain = new - old
+    return gain, gain - reach(new - new_low, old_high - old), gain + reach(new_high - new, old - old_low)

@@ -1,0 +1,158 @@
+"""The benchmark's machinery. Nothing here says anything about a real model."""
+
+import asyncio
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+from datetime import date
+
+import pytest
+
+from benchmarks.self_improvement import report
+from benchmarks.self_improvement.controls import majority
+from benchmarks.self_improvement.families import EVERYDAY, NUMBER
+from benchmarks.self_improvement.proxy import END_OF_RECORDING, Proxy
+from benchmarks.self_improvement.recording import Sitting, Tape
+from benchmarks.self_improvement.results import Result, Score, Step
+from benchmarks.self_improvement.statistics import paired_gain
+from evals.answers import commits_to
+from runtime.anthropic_api import AnthropicProvider
+from runtime.endpoints import Endpoint
+from substrate.errors import BadInput
+from substrate.messages import Message, ModelRequest, Text
+from tests.support.model_server import Hold, text, tool_call
+from tests.support.samples import GOOD, USELESS
+from tests.support.writer import PRODUCT
+from workers.processes import free_ports
+
+SITTING = Sitting(model="scripted", on=date(2030, 1, 1), machine="any", commit="none")
+
+
+async def test_a_recording_gives_each_answer_once_and_goes_on_live_where_it_ends(tmp_path, model):
+    recording, [port] = tmp_path / "answers.jsonl", free_ports(None)
+    request = ModelRequest(messages=[Message(role="user", content=[Text(text="Again.")])])
+    live, pawl = (
+        AnthropicProvider(Endpoint("m", url, 60), "key") for url in (model.url, f"http://127.0.0.1:{port}")
+    )
+
+    async def sitting(folder, calls, upstream):
+        tape = Tape(recording, "part", tmp_path / folder, SITTING)
+        async with (proxy := Proxy(tape, upstream, lambda: "label")).serving(port):
+            answers = [await pawl.complete(request, 9) for _ in range(calls)]
+            if upstream is None:
+                unanswered = asyncio.create_task(pawl.complete(request, 9))
+                assert await proxy.halted == END_OF_RECORDING and unanswered.cancel()
+        return answers, tape.cost("label")
+
+    model.answers(text("One."), tool_call("add", a=1, b=2), text("Three", "max_tokens"))
+    first, _ = await sitting("first", 2, live)
+    with recording.open("a") as file:
+        file.write('{"part": "cut off by a cra')
+    rest, cost = await sitting("first", 1, live)
+    assert [each.stop for each in first + rest] == ["done", "tool_use", "cut_off"] and cost.tokens == 330
+    assert first[1].content[0].input == {"a": 1, "b": 2}
+    assert await sitting("fresh", 3, None) == (first + rest, cost) and len(model.requests) == 3
+    with pytest.raises(BadInput, match="another recording"):
+        Tape(tmp_path / "other.jsonl", "part", tmp_path / "first", SITTING)
+    with pytest.raises(BadInput, match="answers of scripted"):
+        Tape(recording, "part", tmp_path / "new", SITTING.model_copy(update={"model": "other"}))
+
+
+@pytest.mark.parametrize(("won", "lost", "both"), [(0.2, 0.2, 0.3), (0.5, 0.02, 0.2), (0.1, 0.0, 0.05)])
+def test_the_paired_interval_covers_the_true_gain(won, lost, both):
+    rng, kinds = random.Random(1), [(False, True), (True, False), (True, True), (False, False)]
+    samples = (rng.choices(kinds, [won, lost, both, 1 - won - lost - both], k=32) for _ in range(1000))
+    intervals = [paired_gain(*zip(*pairs, strict=True))[1:] for pairs in samples]
+    assert 930 <= sum(low <= won - lost <= high for low, high in intervals) < 1000
+
+
+def test_the_vote_counts_what_replies_commit_to():
+    replies = ["I cannot say.", "No idea.", "It is 7.", "12 times 100 = 1,200.", "The answer is 1200"]
+    assert majority(replies, "What is 12 times 100?", NUMBER) == 3
+    assert majority(replies[:3], "What is 12 times 100?", NUMBER) == 2
+
+
+@pytest.mark.parametrize("family", EVERYDAY, ids=lambda family: family.name)
+def test_a_final_test_shares_nothing_with_its_suite_and_can_be_graded_and_voted_on(family):
+    suite = family.cases("suite", 60)
+    assert not {case.facts for case in suite} & {
+        case.facts for case in family.cases("suite", 8, unlike=suite)
+    }
+    for case in suite[:10]:
+        assert commits_to(right := f"It is {case.target}.", case.target, case.input)
+        assert majority(["Hm.", right], case.input, family.shape) == 1
+
+
+def test_the_report_calls_a_miss_a_miss():
+    def page(surfaces, passed):
+        steps = [
+            Step(kind="change", outcome="adopted", reason="", tokens=1, seconds=1, surface=s)
+            for s in surfaces
+        ]
+        seed, final = (Score(passed=[True] * n + [False] * (4 - n), tokens=4) for n in (0, passed))
+        return report.markdown(
+            [Result(part="gym", families=["a"] * 4, steps=steps, seed=seed, final=final)], []
+        )
+
+    assert "target is met" in page(["tool", "tool", "note"], 2)
+    for missed in (page(["tool", "tool", "note"], 1), page(["tool"] * 3, 4), page(["tool", "note"], 4)):
+        assert "target is missed" in missed and "Not finished" in missed and "Not run yet" in missed
+
+
+def unsteady(model):
+    """Right about a sum only now and then, so that a replay cannot agree by luck."""
+
+    def script(request):
+        if request.from_proposer and "one new tool" in request.system:
+            [code] = (GOOD if "The owner rejected" in request.question else USELESS).values()
+            return text(f"```python\n{code}```")
+        if request.from_proposer:
+            return text("When asked for a product: Multiply carefully.")
+        if "def solve" in request.question:
+            return text(f"```python\n{PRODUCT}\n```")
+        if " plus " in request.question and random.random() < 0.2:
+            return text(f"The answer is {random.randint(1, 9)}.")
+        answer = model.default(request)
+        if answer.stop_reason == "tool_use":
+            answer.content[0]["id"] = f"call-{random.getrandbits(48)}"
+        return answer
+
+    return script
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(
+    "PAWL_TEST_BENCHMARK" not in os.environ, reason="takes minutes; set PAWL_TEST_BENCHMARK=1"
+)
+def test_it_resumes_from_its_folder_and_from_its_recording_and_replays_to_the_same_figures(tmp_path, model):
+    script, page = unsteady(model), tmp_path / "results.md"
+    page.write_text(f"Method.\n{report.BEGIN}\n{report.END}\n")
+
+    def run(*options, stop_after=None, by=signal.SIGTERM):
+        calls = len(model.requests)
+        hold = Hold(lambda _: stop_after and len(model.requests) > calls + stop_after)
+        model.script = lambda request: hold(request) or script(request)
+        command = [sys.executable, "-m", "tests.support.small_benchmark", "--model", "scripted"]
+        command += ["--recording", tmp_path / "answers.jsonl", *options]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            if stop_after:
+                while not hold.reached.wait(0.1):
+                    assert process.poll() is None
+                process.send_signal(by)
+            printed = process.communicate()[0]
+        hold.release.set()
+        return process.returncode, printed
+
+    one, two = (("--server", model.url, "--work", tmp_path / name) for name in ("one", "two"))
+    assert run(*one, stop_after=20, by=signal.SIGKILL)[0] == -signal.SIGKILL
+    status, printed = run(*one, stop_after=20)
+    assert status == 130 and "Not finished" in printed
+    status, printed = run(*two, "--docs", page)
+    assert status == 0 and "Not finished" not in printed
+    assert len(re.findall(r"\*\*adopted\*\*", printed)) == 2 and "**inconclusive**" in printed
+    assert "Keep if the score went up" in page.read_text() and page.with_suffix(".png").exists()
+    calls = len(model.requests)
+    assert run("--replay") == run(*one) == (0, printed) and len(model.requests) == calls
