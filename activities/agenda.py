@@ -63,7 +63,14 @@ class Agenda:
 
     def _choices(self) -> Iterator[priors.Attempt]:
         store, campaign = self.runtime.store, self.campaign
-        found, past = notice.weaknesses(store, self.gate), priors.outcomes(store)
+        found, attempts = notice.weaknesses(store, self.gate), store.campaigns.attempts()
+        # The priors count these as misses. A budget or a Ctrl-C says nothing against the surface.
+        cut_short = {each.id for each in attempts if each.outcome in ("capped", "interrupted")}
+        past = [
+            each
+            for each in priors.outcomes(store)
+            if each.result != "stopped" or each.change not in cut_short
+        ]
         if campaign.weakness:  # The owner's word outweighs having given up.
             named = [each for each in found if each.id == campaign.weakness]
             yield from priors.order(past, named, self._surfaces()) or priors.order(
@@ -72,7 +79,6 @@ class Agenda:
             return
         # Their suites too, or one family would be taken up twice, as a complaint and as failing cases.
         taken = [each.weakness for each in store.changes.all(*OPEN) if each.weakness]
-        attempts = store.campaigns.attempts()
         open_to_try = [
             each
             for each in found

@@ -33,7 +33,10 @@ def _draw(axes: Axes, result: Result) -> None:
     assert result.seed and result.vote and result.greedy
     minutes = list(itertools.accumulate(step.seconds / 60 for step in result.steps))
     points = [(0.0, result.seed), *((minutes[index], score) for index, score in sorted(result.curve.items()))]
-    at, scores = [x for x, _ in points] + [1.05 * max(minutes, default=1)], [score for _, score in points + points[-1:]]
+    at, scores = (
+        [x for x, _ in points] + [1.05 * max(minutes, default=1)],
+        [score for _, score in points + points[-1:]],
+    )
     low, high = zip(*(wilson(sum(each.passed), len(each.passed)) for each in scores), strict=True)
     axes.step(
         at, [each.rate for each in scores], where="post", color=OURS, label="Pawl, with its 95% interval"

@@ -114,7 +114,7 @@ class Limits:
 
     def _campaign_of(self, stream: str) -> str | None:
         attempt = self._campaigns.attempt_of(stream)
-        return attempt and attempt.campaign
+        return attempt.campaign if attempt else None
 
 
 def _account(campaign: str, day: str) -> str:

@@ -8,9 +8,10 @@ import pytest
 from activities.initiative import AttemptRef, CampaignRef, InitiativeActivities, Setback
 from evals import suites
 from substrate.complaints import Complaints
-from substrate.events import PauseSet, Replied
+from substrate.events import PauseSet
 from substrate.initiative.campaigns import AMBIENT, Campaign
 from tests.support.samples import products, sums
+from tests.support.writer import complain
 
 pytestmark = pytest.mark.settings(gate={"practice_cases": 2})
 
@@ -30,13 +31,6 @@ def loop(gate):
     return next_step
 
 
-def complain(store, text):
-    turn = store.turns.receive("main", text)
-    store.turns.start_live("conversation/main", turn)
-    store.turns.end("conversation/main", Replied(turn=turn, text="5"))
-    store.turns.rate(turn, "down", "No, it is 42.")
-
-
 async def test_an_agent_with_nothing_to_fix_measures_once_and_then_calls_no_model(
     loop, store, model, monkeypatch
 ):
@@ -49,7 +43,9 @@ async def test_an_agent_with_nothing_to_fix_measures_once_and_then_calls_no_mode
 
 async def test_it_backs_off_after_each_miss_and_gives_up_in_the_end(loop, store):
     suites.add(store, "products", products())
-    surfaces = []
+    surfaces, stopped = [], (await loop()).attempt
+    store.campaigns.conclude(stopped, "interrupted", "It uses up no try.")
+    store.changes.conclude(stopped, "cancelled", "Stopped.")
     while (plan := await loop()).do == "change":
         assert await loop() == plan  # A retry asks for no second change.
         surfaces.append(store.changes.conclude(plan.attempt, "inconclusive", "No gain.").surface)
@@ -80,7 +76,7 @@ async def test_it_heeds_a_pause_and_lets_no_more_than_two_changes_wait(loop, sto
 
 
 async def test_a_complaint_gets_cases_before_any_change_and_is_left_if_none_can_be_written(loop, store):
-    complain(store, "Write me a poem.")
+    complain(store, "Write me a poem.", "No.")
     assert (plan := await loop()).do == "write_cases"
     assert not await loop.activities.note_setback(Setback(campaign=AMBIENT, reason="The server is down."))
     assert "Backing off" in (await loop()).why
@@ -92,7 +88,7 @@ async def test_a_complaint_gets_cases_before_any_change_and_is_left_if_none_can_
     store.campaigns.order()
     assert (await loop()).why == "Nothing to do."
 
-    complain(store, "What is 6 times 7?")
+    complain(store, "What is 6 times 7?", "No, it is 42.")
     request = (await loop()).attempt
     suites.add(store, "written", products())
     Complaints(store).advance(request, "Written.", state="written", suite="written")
