@@ -43,7 +43,7 @@ async def fulfil(runtime: Runtime, request_id: str) -> CaseRequest:
 
 
 def seeds_of(store: Store, suite: str) -> list[list[tuple[Case, bool]]]:
-    """The suite's cases that can still be widened, by shape, each with whether it is sealed. Practice first."""
+    """The suite's cases that can still be widened, by shape, each with whether it is sealed, practice first."""
     done = {case for each in families(store).all().values() if each.suite == suite for case in each.widens}
     shapes: dict[str, list[tuple[Case, bool]]] = {}
     for member in sorted(suites.members(store, suite), key=lambda each: (each.sealed, each.case)):
@@ -55,7 +55,7 @@ def seeds_of(store: Store, suite: str) -> list[list[tuple[Case, bool]]]:
             if bare and len(case.input) <= MAX_REQUEST_CHARS:
                 tagged = case.model_copy(update={"tags": list(member.tags)})
                 shapes.setdefault(Template.of(case.input).shape, []).append((tagged, member.sealed))
-    return sorted(shapes.values(), key=lambda group: (group[0][1], -len(group)))
+    return list(shapes.values())
 
 
 @dataclass
@@ -104,7 +104,10 @@ class _Writer:
                 )
 
     async def widen(self, suite: str) -> None:
-        store, groups = self.store, seeds_of(self.store, suite)[:MOST_FAMILIES_FROM_A_SUITE]
+        store, groups = self.store, seeds_of(self.store, suite)
+        # Shuffled, so that seeds which cannot be widened do not take up every run.
+        Random(self.request.id).shuffle(groups)
+        groups = sorted(groups, key=lambda group: (group[0][1], -len(group)))[:MOST_FAMILIES_FROM_A_SUITE]
         # Those that the owner dropped as well, so that they do not come back.
         had = {case for each in families(store).all().values() if each.suite == suite for case in each.cases}
         had |= {member.case for member in suites.members(store, suite)}
@@ -124,7 +127,11 @@ class _Writer:
                 side: suites.Side | None = "sealed" if group[0][1] else None
                 self._keep(suite, "written", draft, side, [case for case, _ in group])
             if drafts:
-                self._end("written", f"Its cases are in the suite {suite}.", suite=suite)
+                self._end(
+                    "written",
+                    f"Widened {len(drafts)} of {len(groups)} kinds of case. {self._why_not('')}".strip(),
+                    suite=suite,
+                )
             else:
                 self._end("unwritable", self._why_not("It has no case left to widen."))
 

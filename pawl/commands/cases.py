@@ -169,12 +169,17 @@ def _run(
         facts |= (counts := describe(catalogue, request.suite)[0])
         name = f'"{request.suite}"' if " " in request.suite else request.suite
         lines = [
+            request.reason,
             in_words(counts),
             f"Check them with `pawl suite review {name}`, then run `pawl improve --suite {name}`.",
         ]
+        if not counts["practice"]:
+            lines.append(
+                "Its originals are all sealed, so the proposer has none to study. Add a few more cases."
+            )
     if request.change:
         lines.append(
-            f"A note is written and tested, and waits for you to confirm it: `pawl show {request.change}`."
+            f"A note will be written and tested, and then wait for you to confirm it: `pawl show {request.change}`."
         )
     if request.state == "writing":
         lines = [f"Stored as {request.id}. `pawl suite review` shows how it ends."]
