@@ -41,11 +41,10 @@ class Comparison:
         self.settings, self.seed = load_settings(home, SETTINGS), seed
         self.store = store = Store.create(home, split_key=f"text search {seed}")
         self.runtime = make_runtime(self.settings, store, self.settings.sandbox.open())
-        drawn = list(itertools.islice(draw(task, seed), 2000))
         suites.add(
-            store, task, [case for case in drawn if not case.is_sealed(store.split_key)][:practice_cases]
+            store, task, draw(task, seed, practice_cases, lambda case: not case.is_sealed(store.split_key))
         )
-        unseen = [case for case in drawn if case.is_sealed(store.split_key)][:test_cases]
+        unseen = draw(task, seed, test_cases, lambda case: case.is_sealed(store.split_key))
         self.test = [member.case for member in suites.enrol(store, "test", unseen)]
 
     async def run(self) -> dict[str, Any]:
@@ -95,8 +94,9 @@ class Comparison:
             "seconds": round(time.monotonic() - began),
             "note": "".join(files.get(path, "") for path in changed_paths(practice.origin, files)),
         }
-        print(report, file=sys.stderr)
-        return {**report, "right": await self._right(practice.change.id, files)}
+        right = await self._right(practice.change.id, files)
+        print(f"{report} passed {len(right)} of {len(self.test)}", file=sys.stderr)
+        return {**report, "right": right}
 
     async def _right(self, name: str, files: Tree) -> list[str]:
         version = self.store.versions.commit(files, self.store.incumbent(), "Score a note")

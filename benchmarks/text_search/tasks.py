@@ -1,7 +1,8 @@
 """Tasks whose answers are a few tokens, and follow a convention that only the practice cases show."""
 
+import itertools
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from evals.cases import Case
 
@@ -31,10 +32,10 @@ def _file_name(rng: random.Random) -> Case:
 TASKS: dict[str, Callable[[random.Random], Case]] = {"desks": _desk, "file-names": _file_name}
 
 
-def draw(task: str, seed: int) -> Iterator[Case]:
-    """All different."""
-    rng, seen = random.Random(f"{task} {seed}"), set()
-    for _ in range(5000):
-        if (case := TASKS[task](rng)).facts not in seen:
-            seen.add(case.facts)
-            yield case
+def draw(task: str, seed: int, count: int, keep: Callable[[Case], bool]) -> list[Case]:
+    """Different cases, with each answer in turn, so that no constant answer scores well."""
+    rng, by_answer = random.Random(f"{task} {seed}"), dict[str | None, dict[str, Case]]()
+    for case in filter(keep, (TASKS[task](rng) for _ in range(2000))):
+        by_answer.setdefault(case.target, {}).setdefault(case.facts, case)
+    rows = itertools.zip_longest(*(cases.values() for cases in by_answer.values()))
+    return [case for row in rows for case in row if case][:count]

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-import gepa
+from gepa import api
+from gepa.core.adapter import EvaluationBatch
 
 from activities.brief import trace
 from activities.practice import Practice
@@ -20,7 +21,7 @@ T = TypeVar("T")
 async def search(practice: Practice, episodes: int, seed: int) -> Tree:
     """It finishes the step in which it reaches `episodes`, so it may use more. An episode is never run twice."""
     adapter = _Adapter(practice, asyncio.get_running_loop())
-    optimize: Any = gepa.optimize
+    optimize: Any = api.optimize
 
     def is_spent(state: Any) -> bool:
         # Steps that only meet known results use no episodes, and could go on for ever.
@@ -57,7 +58,7 @@ class _Adapter:
                 ran = [each.model_copy(update={"score": 0, "failure": flaw}) for each in batch]
             else:
                 ran = self._wait(self._practice.run(files, batch))
-        return gepa.EvaluationBatch(ran, [each.score for each in ran], ran if capture_traces else None)
+        return EvaluationBatch(ran, [each.score for each in ran], ran if capture_traces else None)
 
     def make_reflective_dataset(self, _candidate: object, batch: Any, _components: object) -> dict[str, Any]:
         traces = (trace(self._practice.store, each) for each in batch.trajectories)

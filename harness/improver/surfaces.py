@@ -13,6 +13,11 @@ from pawl_turn import Turn
 
 HARNESS = Path(__file__).parent.parent
 FILLER = "when use you the user asks asked ask for and that with about are request requests given question"
+TRIED = (
+    "Your function will be tried on such requests. The assistant copies each argument word for word from the "
+    "request, so parse the values exactly as they are written there. Return the final answer, in the form that is "
+    "asked for. Use few parameters, each with its type, as in `def name(text: str, count: int) -> str:`."
+)
 
 
 class Unusable(Exception):
@@ -43,7 +48,8 @@ def _own_tools(turn: Turn, brief: Brief) -> str:
 
 def _tool_facts(turn: Turn, brief: Brief) -> list[str]:
     listed = _own_tools(turn, brief)
-    return [f"It has these tools already. Use the same name to replace one.\n{listed}"] if listed else []
+    facts = [f"It has these tools already. Use the same name to replace one.\n{listed}"] if listed else []
+    return facts + ([TRIED] if brief["failures"] and brief.get("practice", {}).get("episodes") else [])
 
 
 def _read_tool(answer: str, _: Brief) -> tuple[str, str]:
@@ -136,7 +142,7 @@ def _code(path: str) -> Surface:
     )
 
 
-MEND_TOOL = "Mend the function, so that it takes such arguments and returns the right answer."
+MEND_TOOL = "The arguments will not change. Mend the function, so that it returns the right answer for them."
 MEND_PROSE = "Say more exactly what it has to do. Do not copy these requests or their answers."
 SURFACES = {
     "tool": Surface("tool", "code", "python", "Write the tool.", MEND_TOOL, _tool_facts, _read_tool),
