@@ -110,7 +110,7 @@ class Story:
         return None
 
     async def _improve(self, goal: str) -> Change:
-        change = await self.agent.improve(goal, [SUITE])
+        change = await self.agent.improve(goal, [SUITE], surface="tool")
         tell(f"\nProposal {len(self.outcome['changes']) + 1}: {self.agent.services.link(change.id)}")
         change = await self.agent.wait_for_change(change.id, narrator(indent="  "))
         if change.paused:

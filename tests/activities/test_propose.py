@@ -98,6 +98,17 @@ async def test_a_small_model_changes_each_surface_and_is_told_what_does_not_buil
     assert not any(each.tools for each in asked(model))
 
 
+@pytest.mark.settings(provider=SMALL)
+async def test_with_no_surface_given_the_priors_choose_unless_the_goal_names_one(gate, store, model):
+    store.changes.conclude(request(store, surface="tool").id, "inconclusive", "It showed no gain.")
+    proposer_says(model, *NOTE.values(), RIGHT)
+    changes = [await propose(gate, request(store, goal)) for goal in ("Do better.", "Add a tool.")]
+    assert [each.contestants[0].paths for each in changes] == [
+        ["prompts/notes/multiply-carefully.md"],
+        [PATH],
+    ]
+
+
 @pytest.mark.settings(provider=SMALL, proposer={"practice_episodes": 4})
 async def test_a_small_models_tool_is_tried_on_failures_and_mended(gate, store, model, practice_products):
     proposer_says(model, WRONG, RIGHT + "print(multiply(2, 3))\n")
