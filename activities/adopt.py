@@ -24,12 +24,13 @@ class AdoptActivities:
     @activity.defn
     async def look(self, ref: ChangeRef) -> Look:
         """Before each step: whether the owner has paused self-change, or the ambient loop has to wait."""
-        changes = self.store.changes
+        changes, limits = self.store.changes, self.store.spend.limits
         with self.store.db.transaction():
             change = changes.get(ref.change)
             if held := change.state == "running" and self.store.controls.paused():
                 changes.advance(change.id, paused=True, reason=PAUSED)
-            elif held := change.state == "running" and self.store.spend.limits.holds(change.id):
+            # Once it has passed, its owner may be waiting for an approval to take effect.
+            elif held := change.state == "running" and not change.passed and limits.holds(change.id):
                 changes.advance(change.id, paused=True, reason=HELD)
             elif change.reason in (PAUSED, AT_THE_CAP, HELD):
                 changes.advance(change.id, paused=False, reason="Going on after a pause.")

@@ -5,7 +5,9 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from activities.adopt import AdoptActivities
 from activities.initiative import AttemptRef, CampaignRef, InitiativeActivities, Setback
+from activities.payloads import ChangeRef
 from evals import suites
 from substrate.complaints import Complaints
 from substrate.events import PauseSet
@@ -105,3 +107,13 @@ async def test_a_budget_too_small_for_one_call_spends_nothing(loop, store, model
     store.campaigns.begin(Campaign(id="improve-1", rounds=3, budget_usd=0.01))
     assert (await loop("improve-1")).do == "stop" and store.campaigns.get("improve-1").end == "budget"
     assert not model.requests
+
+
+async def test_a_hold_stops_the_work_on_a_change_but_not_its_adoption(loop, gate, store):
+    suites.add(store, "products", products())
+    change = ChangeRef(change=(await loop()).attempt)
+    store.campaigns.order(daily_minutes=0)
+    look = AdoptActivities(store, gate.settings.policy).look
+    assert (await look(change)).held
+    store.changes.advance(change.change, verdict="better")
+    assert not (await look(change)).held and not store.changes.get(change.change).paused
