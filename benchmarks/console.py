@@ -89,6 +89,16 @@ def add_change(store: Store, number: int, cases: list[Case], rng: random.Random)
         )
 
 
+def open_episodes(store: Store) -> None:
+    """A stream for each, so that conversations are few among the streams, as they are in use."""
+    rows = store.db.rows(select(episodes.c.run, episodes.c.case_id, episodes.c.version))
+    with store.db.transaction():
+        for row in rows:
+            store.record.open_stream(
+                "/".join(row), "sealed" if suites.load(store, row.case_id)[1] else "practice"
+            )
+
+
 def grow(home: Home, size: Size) -> Store:
     if home.database.exists():
         return Store.open(home)
@@ -103,6 +113,7 @@ def grow(home: Home, size: Size) -> Store:
             add_change(store, number, cases, rng)
         for number in range(size.notes):
             Memory(store).add(f"The code of locker {number} is kept in drawer {number % 9}.", Origin())
+    open_episodes(store)
     turns = size.events // EVENTS_IN_A_TURN
     for number in range(1, size.conversations):
         fill(store, f"side {number}", turns // 2 // (size.conversations - 1) + 1)

@@ -43,7 +43,8 @@ class Conversations:
 
     def all(self, limit: int | None = None) -> list[Conversation]:
         """The one that was last active comes first."""
-        return self._where(streams.c.id.startswith(_PREFIX), limit)
+        # A range, which the index serves: nearly all streams are episodes'. "0" follows "/".
+        return self._where((streams.c.id >= _PREFIX) & (streams.c.id < "conversation0"), limit)
 
     def get(self, name: str) -> Conversation | None:
         return next(iter(self._where(streams.c.id == conversation_stream(name))), None)

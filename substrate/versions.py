@@ -86,7 +86,9 @@ class Versions:
         query = select(*(versions.c[name] for name in Listed._fields)).where(
             or_(versions.c.was_adopted, *built)
         )
-        return [Listed(*row) for row in self._db.rows(query.order_by(versions.c.committed_at, versions.c.id))]
+        return [
+            Listed._make(row) for row in self._db.rows(query.order_by(versions.c.committed_at, versions.c.id))
+        ]
 
     def was_adopted(self, version: str) -> bool:
         return bool(self._row(version).was_adopted)

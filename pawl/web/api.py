@@ -91,12 +91,12 @@ class NoteText(Body):
 
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
-    code: {"model": Error, "description": text}
-    for code, text in {
-        "4XX": "400 or 422: bad input. 401: no token. 403: another host or origin. 404: there is no such thing. "
-        "409: its state does not allow that. 413: too large.",
-        503: "Something that Pawl needs is not running.",
-    }.items()
+    "4XX": {
+        "model": Error,
+        "description": "400 or 422: bad input. 401: no token. 403: another host or origin. "
+        "404: there is no such thing. 409: its state does not allow that. 413: too large.",
+    },
+    503: {"model": Error, "description": "Something that Pawl needs is not running."},
 }
 # The guard checks the token. This dependency only puts it in the OpenAPI file.
 _TOKEN = HTTPBearer(scheme_name="OwnerToken", description="owner.token in PAWL_HOME.", auto_error=False)

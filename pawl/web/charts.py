@@ -52,7 +52,7 @@ def curve(values: Sequence[float], threshold: float) -> Curve:
 
 
 def intervals(trend: Sequence[Measured], measure: Literal["score", "tokens"]) -> Intervals:
-    pairs = [(each.before and getattr(each.before, measure), getattr(each.after, measure)) for each in trend]
+    pairs = [(getattr(each.before, measure, None), getattr(each.after, measure)) for each in trend]
     top, up = 1.0, [(100.0 - percent, f"{percent}%") for percent in range(0, 101, 25)]
     if measure == "tokens":
         most = max(1, *(each.high for pair in pairs for each in pair if each))

@@ -74,10 +74,11 @@ class Desk:
 
     def stop(self, turn: str) -> None:
         conversation = self.message(turn).stream.removeprefix("conversation/")
-        waiting = [each for name, each in self.store.turns.unanswered() if name == conversation]
-        if waiting[:1] != [turn]:
-            raise HTTPException(409, "That turn is not being answered, so nothing was stopped.")
-        operations.stop_turn(self.store, conversation)
+        with self.store.db.transaction():  # Or it could end meanwhile, and the next be stopped.
+            waiting = [each for name, each in self.store.turns.unanswered() if name == conversation]
+            if waiting[:1] != [turn]:
+                raise HTTPException(409, "That turn is not being answered, so nothing was stopped.")
+            operations.stop_turn(self.store, conversation)
 
     async def improve(self, goal: str, suites: Sequence[str], tags: Sequence[str], claim: Claim) -> Change:
         named = await operations.suites_to_claim(self.catalogue, suites, tags, need_cases=not goal)

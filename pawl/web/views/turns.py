@@ -137,7 +137,9 @@ def trace(store: Store, message: Event) -> Trace:
     if (started := store.turns.started(message.stream, message.id)) is None:
         return Trace(steps=[], complete=True)
     ended = store.record.find(message.stream, f"{message.id}:end")
-    found = store.record.latest(message.stream, _TRACED, MOST_STEPS + 1, ended and ended.seq, started.seq)
+    found = store.record.latest(
+        message.stream, _TRACED, MOST_STEPS + 1, ended.seq if ended else None, started.seq
+    )
     return Trace(steps=[_step(each) for each in found[:MOST_STEPS][::-1]], complete=len(found) <= MOST_STEPS)
 
 
