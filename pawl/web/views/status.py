@@ -11,6 +11,7 @@ from substrate import actions
 from substrate.events import OwnerTold
 from substrate.spend import PURPOSES, today
 from substrate.store import Store
+from workers.doctor import model_problem
 from workers.lifecycle import running
 from workers.processes import is_ready
 from workers.settings import Settings
@@ -53,6 +54,7 @@ class Status(View):
     initiative: bool = Field(description="Whether it improves itself unasked.")
     temporal_ui: str | None
     health: dict[str, bool] = Field(description="Whether each process is ready.")
+    model_problem: str | None = Field(description="What is certain to stop every model call, such as no key.")
     unanswered: int = Field(description="Messages that wait for a reply.")
     spend: Allowance = Field(description="Today's, by UTC.")
     spend_by_purpose: dict[str, Allowance]
@@ -83,6 +85,7 @@ def status(store: Store, settings: Settings) -> Status:
             "guardian": bool(services and services.guardian.alive),
             **{name: is_ready(store.home, service) for name, service in processes.items()},
         },
+        model_problem=model_problem(settings),
         unanswered=len(store.turns.unanswered()),
         spend=Allowance(spent_usd=store.spend.today_usd(), cap_usd=caps.daily_usd),
         spend_by_purpose={

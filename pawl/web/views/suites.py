@@ -26,7 +26,7 @@ class SuiteSummary(View):
 class PracticeCase(View):
     id: str
     input: str
-    expects: str = Field(description="The target, or the kinds of its checks.")
+    expects: str = Field(description="Its answer, or the kind of its first check.")
     tags: list[str]
 
 
@@ -99,7 +99,7 @@ async def whole(catalogue: Catalogue, name: str) -> Suite:
 
 def practice_cases(store: Store, ids: list[str]) -> list[PracticeCase]:
     return [
-        PracticeCase.from_fields(case, expects=case.target or ", ".join(check.type for check in case.checks))
+        PracticeCase.from_fields(case, expects=review.answer_of(case))
         for case, sealed in (suites.load(store, each) for each in ids)
         if not sealed
     ]
