@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from substrate.changes import OPEN, Change
 from substrate.events import ModelCalled, TurnFailed
@@ -60,6 +60,17 @@ _PATHS: dict[str, Surface] = {
     "tools/": "tool",
     "prompts/": "note",
 }
+# Built once, as that takes longer than running it. A range, so that the index serves.
+_PROPOSALS = select(streams.c.id).where(
+    streams.c.id.between(bindparam("first"), bindparam("last")),
+    streams.c.id.endswith("/proposal"),
+    streams.c.scope == "practice",
+)
+_PROPOSING = (
+    select(events.c.kind, payloads.c.body)
+    .join(payloads)
+    .where(events.c.stream.in_(_PROPOSALS), events.c.kind.in_(["model_called", "turn_failed"]))
+)
 
 
 @dataclass(frozen=True)
@@ -258,10 +269,7 @@ def _result(change: Change) -> Result:
 
 def _proposing(store: Store, change: Change) -> list[ModelCalled | TurnFailed]:
     """From the streams of the change's proposals, all of which end before its trial begins."""
-    under = streams.c.id.between(f"{change.id}/", f"{change.id}0")  # A range, so that the index serves.
-    own = select(streams.c.id).where(under, streams.c.id.endswith("/proposal"), streams.c.scope == "practice")
-    wanted = events.c.stream.in_(own), events.c.kind.in_(["model_called", "turn_failed"])
-    rows = store.db.rows(select(events.c.kind, payloads.c.body).join(payloads).where(*wanted))
+    rows = store.db.rows(_PROPOSING, first=f"{change.id}/", last=f"{change.id}0")
     return [
         (ModelCalled if row.kind == "model_called" else TurnFailed).model_validate_json(row.body)
         for row in rows

@@ -96,9 +96,10 @@ class Conversations:
         cut = events.alias("cut")
         query = (
             select(streams, events.c.at, cut.c.stream.label("parent"))
-            .join(events, (events.c.stream == streams.c.id) & (events.c.seq == streams.c.head_seq))
+            # Outer, or SQLite starts from the events and reads every one.
+            .outerjoin(events, (events.c.stream == streams.c.id) & (events.c.seq == streams.c.head_seq))
             .outerjoin(cut, cut.c.id == streams.c.forked_from)
-            .where(condition)
+            .where(condition, streams.c.head_seq > 0)
             .order_by(events.c.at.desc())
             .limit(limit)
         )

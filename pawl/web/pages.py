@@ -19,12 +19,12 @@ from substrate.memory import people
 from substrate.record import new_id
 
 ROWS, FEW, TURNS, VERSIONS_CHARTED = 40, 6, 20, 10
-Shown = Literal["all", "open", "adopted", "unproven", "turned_down"]
+Shown = Literal["all", "open", "adopted", "inconclusive", "turned_down"]
 _STATES: dict[Shown, list[State]] = {
     "all": [],
     "open": list(OPEN),
     "adopted": ["adopted"],
-    "unproven": ["inconclusive"],
+    "inconclusive": ["inconclusive"],
     "turned_down": ["rejected", "rolled_back", "cancelled", "failed"],
 }
 
@@ -62,7 +62,7 @@ def overview(request: Request, desk: AtDesk) -> Response:
         loops=[weaknesses.campaign(each) for each in store.campaigns.open()],
         under_way=changes.page(store, ["running", "canary"], None, FEW),
         ended=changes.page(
-            store, [*_STATES["adopted"], *_STATES["unproven"], *_STATES["turned_down"]], None, FEW
+            store, [*_STATES["adopted"], *_STATES["inconclusive"], *_STATES["turned_down"]], None, FEW
         ),
     )
 

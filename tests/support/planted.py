@@ -154,7 +154,7 @@ def _changes(store, turn, mark):
 def _run_cases(store, version, passed):
     for number, case in enumerate(products(24)):
         nothing = dict.fromkeys(("ruling", "failure", "fault"))
-        spent = {"tokens": 300 + 20 * passed + 9 * number, "effort": 1, "cost_usd": 0.002, "seconds": 1}
+        spent = {"effort": 300 + 20 * passed + 9 * number, "tokens": 1, "cost_usd": 0.002, "seconds": 1}
         episode = Episode(
             case=case.id,
             version=version,

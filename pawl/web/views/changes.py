@@ -229,7 +229,7 @@ def _steps(change: changes.Change, watched: list[watches.Watch]) -> list[Step]:
     if change.verdict and not change.passed and not was_adopted:
         reached = _STEPS.index("test")
     happened = {
-        "test": change.evidence is not None or change.verdict in ("better", "inconclusive"),
+        "test": change.evidence is not None or change.verdict == "better",
         "shadow": change.shadow is not None,
         "canary": any(each.kind == "canary" for each in watched),
         "approval": change.approved or change.approval is not None,
@@ -238,6 +238,8 @@ def _steps(change: changes.Change, watched: list[watches.Watch]) -> list[Step]:
     def progress(at: int, name: str) -> Progress:
         if at == reached:
             return "current" if change.state in OPEN else "stopped"
+        if name == "test" and change.verdict == "inconclusive":
+            return "stopped"
         if at > reached:
             return "to_come" if change.state in OPEN else "skipped"
         return "done" if happened.get(name, True) else "skipped"

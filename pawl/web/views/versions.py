@@ -44,7 +44,7 @@ class Estimate(View):
 
 class Measures(View):
     score: Estimate
-    tokens: Estimate = Field(description="For one case.")
+    tokens: Estimate = Field(description="For one case, with output weighted as it is priced.")
     cost_usd: float = Field(description="For one case.")
 
 
@@ -104,7 +104,7 @@ def _results(store: Store, version: str) -> dict[str, _Result]:
 def _read_results(store: Store, version: str, _count: int) -> dict[str, _Result]:
     """Results are only ever added, so their count tells whether these are still all."""
     found = results.recent(store, version, EVER)
-    return {case: _Result(each.passed, each.tokens, each.cost_usd) for case, each in found.items()}
+    return {case: _Result(each.passed, each.effort, each.cost_usd) for case, each in found.items()}
 
 
 def _measures(found: Sequence[_Result]) -> Measures:

@@ -76,5 +76,7 @@ def test_two_homes_share_neither_a_cookie_nor_a_session(store, tmp_path):
 
 def test_every_page_of_a_new_agent_has_something_to_say(site):
     client, _ = signed_in(site)
-    for path in re.findall(r'<a href="(/\w*)"', client.get("/").text.partition("</nav>")[0]):
+    menu = re.findall(r'<a href="(/\w*)"', client.get("/").text.partition("</nav>")[0])
+    assert "/lineage" in menu
+    for path in menu:
         assert 'class="empty"' in client.get(path).text, path
