@@ -58,6 +58,7 @@ def site(store, monkeypatch):
         uvicorn.Config(create_app(desk), log_config=None, ws="none", timeout_graceful_shutdown=1)
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each response waits 40 ms.
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         yield Site(f"http://127.0.0.1:{listener.getsockname()[1]}", store, control)
