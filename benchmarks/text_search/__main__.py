@@ -69,8 +69,8 @@ class Comparison:
         return {
             "model": self.runtime.model.label,
             "practice_cases": len(ours.baseline),
+            "seed_passed_of_those": sum(episode.score == 1 for episode in ours.baseline),
             "test_cases": len(self.test),
-            "seed_passed": len(await self._right("seed", ours.origin)),
             "proposer": {"passed": len(proposer.pop("right")), "passed_alone": only[0], **proposer},
             "gepa": {"passed": len(gepa.pop("right")), "passed_alone": only[1], **gepa},
         }

@@ -15,6 +15,7 @@ FAILURES_SHOWN = 3
 ATTEMPTS_SHOWN = 2
 CASES_TRIED = 3
 MAX_REPAIRS = 2
+"""For the build, and as many again for the practice cases."""
 BROKEN, UNTRIED = -1, 0.5
 
 
@@ -32,7 +33,8 @@ def propose(turn: Turn, brief: Brief, name: str, answer: str | None = None) -> s
         return "There is only one model, so there is nothing to route."
     messages = [message("user", _task(turn, brief, name))]
     drafts: list[Draft] = []
-    for _ in range(MAX_REPAIRS + 1):
+    misses = {"build": 0, "practice": 0}
+    while max(misses.values()) <= MAX_REPAIRS:
         try:
             if answer is None:
                 answer = wording.text_of(turn.model(messages, wording.prompt(surface.prompt)))
@@ -42,13 +44,14 @@ def propose(turn: Turn, brief: Brief, name: str, answer: str | None = None) -> s
                 raise
             break  # The repairs have outgrown its window.
         except Unusable as unusable:
-            problem = str(unusable)
+            score, problem = float(BROKEN), str(unusable)
         else:
             _write(turn, path, content, drafts)
             score, problem = _try(turn, brief, name)
             drafts.append(Draft(score, path, content))
             if not problem:
                 break
+        misses["build" if score == BROKEN else "practice"] += 1
         again = f"{problem}\nSend the whole {surface.noun} again."
         messages += [message("assistant", answer or "..."), message("user", again)]
         answer = None

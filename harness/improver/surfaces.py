@@ -13,11 +13,6 @@ from pawl_turn import Turn
 
 HARNESS = Path(__file__).parent.parent
 FILLER = "when use you the user asks asked ask for and that with about are request requests given question"
-TRIED = (
-    "Your function will be tried on such requests. The assistant copies each argument word for word from the "
-    "request, so parse the values exactly as they are written there. Return the final answer, in the form that is "
-    "asked for. Use few parameters, each with its type, as in `def name(text: str, count: int) -> str:`."
-)
 
 
 class Unusable(Exception):
@@ -48,8 +43,7 @@ def _own_tools(turn: Turn, brief: Brief) -> str:
 
 def _tool_facts(turn: Turn, brief: Brief) -> list[str]:
     listed = _own_tools(turn, brief)
-    facts = [f"It has these tools already. Use the same name to replace one.\n{listed}"] if listed else []
-    return facts + ([TRIED] if brief["failures"] and brief.get("practice", {}).get("episodes") else [])
+    return [f"It has these tools already. Use the same name to replace one.\n{listed}"] if listed else []
 
 
 def _read_tool(answer: str, _: Brief) -> tuple[str, str]:
@@ -68,8 +62,8 @@ def _prose_facts(turn: Turn, brief: Brief) -> list[str]:
     if not brief["failures"]:
         return []
     ideas = [
-        "Give it the method, with the formula or the facts that it needs. Tell it to work in short steps without "
-        'any tool, and to end with "Answer:" and the result.',
+        "Give it the method for all of these requests, with the formulas or the facts that it needs. Tell it to "
+        "call no tool, to write down each short step, and to give the result last.",
         "Tell it what form the answer has to take, and to reply with that and nothing else.",
     ]
     if listed := _own_tools(turn, brief):

@@ -28,11 +28,14 @@ def some_failures(brief: Brief, count: int) -> list[dict[str, Any]]:
 
 def case(shown: dict[str, Any], *, with_calls: bool = True) -> str:
     lines = [f"Request: {shown['input'][:1500]}"]
-    for call in shown.get("calls", []) if with_calls else []:
+    calls = shown.get("calls", []) if with_calls else []
+    for call in calls:
         outcome = "failed" if call["is_error"] else "worked"
         outcome = f"gave: {call['result']}" if call["result"] is not None else outcome
         lines.append(f"It called {call['name']} with {call['arguments']}, which {outcome}")
-    lines.append(f"Its answer: {shown['reply'][-200:]}")
+    # After its own tool has failed, the assistant tends to blame the request, and a proposer to believe it.
+    if not (calls and calls[-1]["is_error"] and calls[-1]["result"]):
+        lines.append(f"Its answer: {shown['reply'][-200:]}")
     if not shown.get("passed"):
         lines.append(f"Right answer: {shown['target']}" if shown["target"] else shown["why"])
     return "\n".join(lines)
