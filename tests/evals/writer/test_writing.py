@@ -9,7 +9,7 @@ import pytest
 from evals import suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
-from evals.writer import requests, review
+from evals.writer import programs, requests, review
 from substrate.attachments import File
 from substrate.complaints import Complaints
 from substrate.errors import BadInput
@@ -25,6 +25,7 @@ ASKED, RIGHT = "What is 347 times 29?", "No, it's 10,063."
 @pytest.fixture(autouse=True)
 def _small_families(monkeypatch):
     monkeypatch.setattr(requests, "CASES", 60)
+    monkeypatch.setattr(programs, "MOST_SOLVERS", 4)
 
 
 @pytest.fixture
@@ -90,7 +91,7 @@ async def test_a_correction_becomes_a_practice_case_and_a_family_of_checked_ones
             None,
             "Too few",
         ),
-        ([*[solver("number1 + number2"), PRODUCT] * 3, "def solve(): pass"], None, "Too few"),
+        ([solver("number1 + number2"), PRODUCT] * 2, None, "Too few"),
     ],
 )
 async def test_answers_in_doubt_make_no_family(write, gate, store, model, solvers, correction, why):
