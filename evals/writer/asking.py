@@ -20,9 +20,9 @@ _PLAINLY_STYLE = re.compile(
     re.IGNORECASE,
 )
 _NATURE = (
-    "Sort a request. Answer COMPUTE if it is a calculation, a conversion, or counting or rearranging what it gives. "
-    "Answer FACT if it asks for one lasting fact of general knowledge. Answer OPEN for anything else, such as "
-    "advice, writing, an errand, news or the user's own affairs. Answer with that one word."
+    "Sort a request, in one word. COMPUTE: calculating, converting, counting or rearranging. FACT: one lasting fact "
+    "of general knowledge. OPEN: advice, writing, errands, news or the user's own affairs. Examples:\n"
+    "Count the vowels in lantern. -> COMPUTE\nWho wrote Emma? -> FACT\nPlan my trip. -> OPEN"
 )
 _WORDS = (
     "A request works on a word or a text that it gives. On the first line, copy that word or text exactly. "
@@ -75,7 +75,7 @@ class Asker:
         return await self._choose(_REMARK, f"{remark} ->", ["style", "answer", "wrong"])
 
     async def nature(self, request: str) -> Nature:
-        chosen = await self._choose(_NATURE, f"Request: {request}", ["compute", "fact", "open"])
+        chosen = await self._choose(_NATURE, f"{request} ->", ["compute", "fact", "open"])
         return "compute" if chosen == "compute" else "fact" if chosen == "fact" else "open"
 
     async def words(self, request: str) -> dict[str, list[str]]:

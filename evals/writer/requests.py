@@ -165,6 +165,8 @@ class _Writer:
         has_figures = any(slot.kind not in ("text", "year") for slot in template.slots)
         plainly = has_figures and figure_in(seed.target or "")
         nature = "compute" if plainly else await self.asker.nature(seed.request)
+        if nature == "open" and seed.target and template.slots:  # A person has just given its answer.
+            nature = "compute"
         if nature == "open":
             return Refusal("The request has no one answer that could be checked.")
         if nature == "fact":
