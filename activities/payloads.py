@@ -49,7 +49,7 @@ class Standing(BaseModel, frozen=True):
     paths: list[str] = []
     candidate: str | None = None
     held_back: bool = False
-    """An adoption did not happen, for another cause than a stale base. Or training is to go on."""
+    """An adoption did not happen, for another cause than a stale base."""
     on_probation: bool = False
     unfinished: bool = False
     """The step stopped to report back, and is to be run again."""

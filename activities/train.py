@@ -63,7 +63,7 @@ class TrainActivities:
 
     @activity.defn
     async def train(self, ref: ChangeRef) -> Standing:
-        """Held back if it has stopped short, as for a pause, and is to be called again."""
+        """It stops short for a pause, and after a stretch."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
         if change.state in OPEN and not change.proposal and not self._refused(change):
@@ -74,7 +74,7 @@ class TrainActivities:
             elif await self._fit(change, job, folder):
                 await asyncio.to_thread(self._propose, change, job, folder)
         change = store.changes.get(ref.change)
-        return Standing.of(change, held_back=not change.proposal)
+        return Standing.of(change, unfinished=not change.proposal)
 
     def _refused(self, change: Change) -> bool:
         if why := why_unavailable(self.runtime.model.base):

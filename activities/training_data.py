@@ -5,7 +5,6 @@ Weights forget nothing and can repeat whatever they saw, so a doubt leaves the w
 
 import asyncio
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from evals import suites
-from evals.cases import Case, normalise
 from evals.episodes import TURN
 from evals.fixtures import builtins_for
 from evals.results import Episode
+from evals.sealed_text import Sealed, sealed_cases
 from runtime.builtin import episode_builtins, memory
 from runtime.context import Runtime, Scope
 from runtime.training.job import Example
@@ -24,12 +23,10 @@ from runtime.training.retrace import retrace
 from substrate import schema
 from substrate.events import Event, FeedbackGiven, Replied, ToolStarted, TurnStarted
 from substrate.lineage import Lineage
-from substrate.messages import Message, Text, ToolResult, ToolUse
+from substrate.messages import Message, Text, ToolUse
 from substrate.store import Store
 
-SHORTEST_QUOTE = 12
-"""A shorter question counts only as a whole message: it can turn up anywhere by chance."""
-TURNS_IN_VIEW = 500
+PAGE = 500
 
 
 @dataclass(frozen=True)
@@ -46,11 +43,15 @@ def sources(store: Store, version: str, practice: Sequence[str]) -> list[Source]
 
 
 async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list[Example]:
-    sealed, gathered = await asyncio.to_thread(Sealed, runtime.store), list[Example]()
+    cases, gathered = await asyncio.to_thread(sealed_cases, runtime.store), list[Example]()
+    in_chat = await asyncio.to_thread(Sealed, cases)
+    # Cases that differ in their setting may all ask the same, whichever side of the seal they are on.
+    bare = [case for case in cases if not (case.files or case.earlier or case.fixtures)]
+    in_practice = await asyncio.to_thread(Sealed, bare)
     for source in found:
         if len(gathered) >= most:
             break
-        made = await _examples(runtime, source)
+        made, sealed = await _examples(runtime, source), in_practice if source.case else in_chat
         if not await asyncio.to_thread(any, map(sealed.shows_in, made)):
             gathered += made
     return gathered[:most]
@@ -94,7 +95,7 @@ def _accepted(store: Store) -> Iterator[Source]:
 def _had_a_guest(store: Store, started: Event) -> bool:
     """In this turn, or in one before it: a fork of a guest's conversation holds the guest's words."""
     lineage = Lineage(store.record, started.stream)
-    pages = lineage.pages(["turn_started"], TURNS_IN_VIEW, before=lineage.position(started) + 1)
+    pages = lineage.pages(["turn_started"], PAGE, before=lineage.position(started) + 1)
     turns = (event.payload for page in pages for event in page)
     return any(isinstance(turn, TurnStarted) and turn.sender.is_guest for turn in turns)
 
@@ -155,60 +156,3 @@ def _whole_turn(store: Store, source: Source) -> list[Event] | None:
         return None
     events = [each for each in store.record.read(source.stream, started.seq - 1) if each.seq <= ended.seq]
     return events if len(events) == ended.seq - started.seq + 1 else None
-
-
-class Sealed:
-    """The owner may have asked a sealed case's question in chat, in those words or in others."""
-
-    def __init__(self, store: Store) -> None:
-        rows = store.db.rows(select(schema.cases.c.body).where(schema.cases.c.sealed))
-        cases = [Case.model_validate_json(row.body) for row in rows]
-        self._quotes: dict[str, list[str]] = defaultdict(list)
-        self._wordings: set[str] = set()
-        self._targets: dict[str, set[str]] = defaultdict(set)
-        for case in (*cases, *(case.twin for case in cases if case.twin)):
-            if len(question := _words(case.input)) >= SHORTEST_QUOTE:
-                self._quotes[max(question.split(), key=len)].append(question)
-            self._wordings.add(_wording(case.input))
-            if case.target and len(re.findall(r"\d", case.target)) >= 2:
-                self._targets[_figures(case.input)].add(_words(case.target))
-
-    def shows_in(self, example: Example) -> bool:
-        said = [
-            _text(block) for each in (*example.request.messages, example.answer) for block in each.content
-        ]
-        whole = _words(" ".join(said))
-        if any(quote in whole for word in set(whole.split()) for quote in self._quotes.get(word, ())):
-            return True
-        asked = (block for each in example.request.messages if each.role == "user" for block in each.content)
-        return any(
-            _wording(block.text) in self._wordings
-            or any(target in whole for target in self._targets.get(_figures(block.text), ()))
-            for block in asked
-            if isinstance(block, Text) and block.text.strip()
-        )
-
-
-def _text(block: object) -> str:
-    match block:
-        case Text():
-            return block.text
-        case ToolResult():
-            return block.content
-        case ToolUse():
-            return " ".join(map(str, block.input.values()))
-    return ""
-
-
-def _words(text: str) -> str:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=\d),(?=\d)", "", normalise(text)))
-    return f" {' '.join(words)} "
-
-
-def _wording(question: str) -> str:
-    """The two halves of `Case.facts`, which tells rewordings, for a question whose answer is not known."""
-    return Case.model_construct(input=question, target="any").facts
-
-
-def _figures(question: str) -> str:
-    return Case.model_construct(input=question, target="00").facts

@@ -60,9 +60,8 @@ class ImprovementWorkflow(ChangeSteps):
     async def _train(self) -> bool:
         while practice := await self._activity(TrainActivities.plan_practice, "Plan the practice run"):
             await self._child(EvaluationWorkflow.run, practice, "Find practice episodes that pass")
-        going = await self._step(TrainActivities.train, "Train an adapter")
-        while going and self._standing.held_back:
-            going = await self._step(TrainActivities.train, "Go on training")
+        while (going := await self._step(TrainActivities.train, "Train")) and self._standing.unfinished:
+            pass
         return going
 
     async def _test(self) -> None:

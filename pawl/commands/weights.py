@@ -40,10 +40,7 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
         if (most := most_sources(store, to_run, everything.practice)) < settings.weights.min_examples:
             raise BadInput(f"{too_little(settings.weights.min_examples)} There can be {most} at most.")
         agent = await Agent.connect(store)
-        with store.db.transaction():
-            change = store.changes.request("owner", "Train an adapter for the model.", named, tags)
-            change = store.changes.advance(change.id, surface="weights")
-        await agent.control.enqueue_change(change.id)
+        change = await agent.improve("Train an adapter for the model.", named, tags, surface="weights")
         if no_wait:
             return change
         tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")

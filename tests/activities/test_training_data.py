@@ -5,9 +5,11 @@ from activities import training_data
 from evals import suites
 from evals.cases import Case
 from evals.episodes import run_episode
+from evals.sealed_text import Sealed
 from runtime.builtin import live_builtins
 from runtime.context import Scope
 from runtime.round import run_turn
+from runtime.training.job import Example
 from substrate import schema
 from substrate.conversations import Conversations
 from substrate.events import ModelCalled
@@ -101,15 +103,14 @@ async def test_nothing_sealed_is_learnt_from_an_episode_or_from_chat(gate, store
     assert [each.source for each in examples] == [harmless, f"eval/{passing}/{store.incumbent()}"]
 
 
-def test_a_question_in_other_words_is_known_by_its_figures_and_its_answer(store):
-    suites.add(store, "sums", [Case(input="What is 1200 plus 34?", target="1234")])
-    store.db.execute(update(schema.cases).values(sealed=True))
+def test_a_question_in_other_words_is_known_by_its_figures_and_its_answer():
+    sealed = Sealed([Case(input="What is 1200 plus 34?", target="1234")])
 
     def shows(asked, answer):
         request = {"messages": [{"role": "user", "content": [{"type": "text", "text": asked}]}]}
         reply = {"role": "assistant", "content": [{"type": "text", "text": answer}]}
-        example = training_data.Example(kind="turn", source="", request=request, answer=reply)
-        return training_data.Sealed(store).shows_in(example)
+        example = Example(kind="turn", source="", request=request, answer=reply)
+        return sealed.shows_in(example)
 
     assert shows("Add 34 onto 1,200 for me", "That makes 1,234.")
     assert not shows("Take 34 off 1,200 for me", "That makes 1,166.")

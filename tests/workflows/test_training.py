@@ -118,7 +118,7 @@ async def test_a_pause_or_a_cancel_ends_the_trainer_and_stores_nothing(gate, set
         assert not psutil.pid_exists(pid)
         return ended
 
-    assert (await interrupted(lambda _: store.controls.order(PauseSet(paused=True)))).held_back
+    assert (await interrupted(lambda _: store.controls.order(PauseSet(paused=True)))).unfinished
     store.controls.order(PauseSet(paused=False))
     assert isinstance(await interrupted(lambda task: task.cancel()), asyncio.CancelledError)
     assert (

@@ -70,7 +70,7 @@ def network(base):
     return Network(prepare.prepare(base, print), 128)
 
 
-def test_a_packed_row_has_the_gradients_of_separate_ones(base):
+def test_a_packed_row_has_the_gradients_of_separate_ones(base, tmp_path, monkeypatch):
     def gradients(rows):
         model = fitting.load(base, RECIPE)
         sum(fitting.summed_loss(model, row) for row in rows).backward()
@@ -78,7 +78,14 @@ def test_a_packed_row_has_the_gradients_of_separate_ones(base):
 
     together, apart = list(pack(ROWS, 64)), list(pack(ROWS, 0))
     assert (len(together), len(apart)) == (1, 4)
-    torch.testing.assert_close(gradients(together), gradients(apart), atol=1e-4, rtol=1e-3)
+    expected = gradients(apart)
+    torch.testing.assert_close(gradients(together), expected, atol=1e-4, rtol=1e-3)
+
+    monkeypatch.setattr(fitting, "LARGE_PARAMETERS", 0)
+    transformers.AutoModelForCausalLM.from_pretrained(base).bfloat16().save_pretrained(tmp_path)
+    base = str(tmp_path)
+    assert fitting.load(base, RECIPE).dtype == torch.bfloat16
+    assert torch.cosine_similarity(gradients(together), expected, dim=0) > 0.98
 
 
 def test_a_run_that_goes_on_from_a_checkpoint_ends_the_same(base, tmp_path, monkeypatch):
