@@ -73,8 +73,10 @@ def too_little(least: int) -> str:
 
 def times_run(store: Store, version: str) -> dict[str, int]:
     case = schema.episodes.c.case_id
-    query = select(case, func.count()).where(schema.episodes.c.version == version).group_by(case)
-    return {row[0]: row[1] for row in store.db.rows(query)}
+    query = (
+        select(case, func.count().label("times")).where(schema.episodes.c.version == version).group_by(case)
+    )
+    return {row.case_id: row.times for row in store.db.rows(query)}
 
 
 def _accepted(store: Store) -> Iterator[Source]:

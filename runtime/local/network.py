@@ -11,6 +11,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 import psutil
@@ -91,7 +92,7 @@ class Network:
         if adapter is not None and adapter not in self.adapters:
             raise UnknownAdapter(adapter)
         self.truncate(0)
-        chosen = [] if adapter is None else [self.adapters[adapter]]
+        chosen: list[Any] = [] if adapter is None else [self.adapters[adapter]]
         handles = (llama_cpp.llama_adapter_lora_p_ctypes * len(chosen))(*chosen)
         llama_cpp.llama_set_adapters_lora(self._context, handles, len(chosen), (ctypes.c_float * 1)(1))
         self.adapter = adapter
