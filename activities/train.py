@@ -19,6 +19,7 @@ from runtime.context import Runtime
 from runtime.training import why_unavailable
 from runtime.training.job import OUTCOME_FILE, Job, Outcome
 from runtime.training.launch import training
+from sandbox.files import remove_tree
 from substrate import weights
 from substrate.changes import OPEN, Change
 from substrate.trees import Snapshot
@@ -73,6 +74,7 @@ class TrainActivities:
                 store.changes.conclude(change.id, "rejected", training_data.too_little(job.min_examples))
             elif await self._fit(change, job, folder):
                 await asyncio.to_thread(self._propose, change, job, folder)
+                await asyncio.to_thread(remove_tree, folder)  # It holds copies of private turns.
         change = store.changes.get(ref.change)
         return Standing.of(change, unfinished=not change.proposal)
 

@@ -68,9 +68,7 @@ def _train(folder: Path) -> None:
     report = functools.partial(print, flush=True)
     losses = fitting.fit(model, list(fitting_ones.values()), job.recipe, checkpoint, report)
     fitting.save(model, folder)
-    outcome = Outcome(
-        revision=getattr(model.config, "_commit_hash", None), used=list(fitting_ones), losses=losses
-    )
+    outcome = Outcome(revision=fitting.revision(job.base.name), used=list(fitting_ones), losses=losses)
     (folder / OUTCOME_FILE).write_text(outcome.model_dump_json())
 
 

@@ -8,19 +8,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import peft
 import safetensors
 import safetensors.torch
 import torch
 import transformers
 
+from runtime.local.catalog import is_folder
 from runtime.training.packing import SHARED, Row, Tokens, pack
 from substrate.errors import BadInput
 from substrate.weights import CONFIG_FILE, TENSORS_FILE, Recipe, check_size
 
 CHECKPOINT_SECONDS = 30
-LARGE_PARAMETERS = 1_000_000_000
-"""From here on, memory is saved at the cost of precision and time."""
+RECOMPUTE_FROM_PARAMETERS = 200_000_000
+"""Keeping the activations takes gigabytes even below this."""
+HALF_PRECISION_FROM_PARAMETERS = 1_000_000_000
+"""A smaller model is trained at 32 bits, which most CPUs are quicker at."""
 PLAIN_ATTENTION = ("llama", "smollm3")
 """Another architecture may have a mask of its own, such as a window, which a packed row's would replace."""
 MOMENTS = ("step", "exp_avg", "exp_avg_sq")
@@ -31,9 +35,9 @@ def load(name: str, recipe: Recipe) -> Any:
     safely: dict[str, Any] = {"trust_remote_code": False}
     source = str(Path(name).expanduser())
     base: Any = transformers.AutoModelForCausalLM.from_pretrained(source, use_safetensors=True, **safely)
-    if base.num_parameters() < LARGE_PARAMETERS:
+    if base.num_parameters() < HALF_PRECISION_FROM_PARAMETERS:
         base.float()
-    else:
+    if base.num_parameters() >= RECOMPUTE_FROM_PARAMETERS:
         base.gradient_checkpointing_enable({"use_reentrant": False})
     torch.manual_seed(0)
     config = peft.LoraConfig(
@@ -42,6 +46,14 @@ def load(name: str, recipe: Recipe) -> Any:
     model = peft.get_peft_model(base, config).to(recipe.device).train()
     check_size(2 * model.get_nb_trainable_parameters()[0])
     return model
+
+
+def revision(name: str) -> str | None:
+    """The commit that `load` has read. None for a folder."""
+    if is_folder(name):
+        return None
+    cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    return Path(cached).parent.name if isinstance(cached, str) else None
 
 
 def summed_loss(model: Any, row: Row) -> torch.Tensor:

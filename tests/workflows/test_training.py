@@ -82,6 +82,7 @@ async def test_an_adapter_is_trained_tried_adopted_and_rolled_back(
     change = await rig.outcome(change_id)
 
     assert (change.state, change.tier, change.paths) == ("canary", "high", ["weights.toml"]), change.reason
+    assert not list(store.home.workspaces.glob("*/job.json"))
     draws(0)
     assert await rig.say("Hello") == "I know 1 examples."
     draws(0.999)

@@ -81,7 +81,8 @@ def test_a_packed_row_has_the_gradients_of_separate_ones(base, tmp_path, monkeyp
     expected = gradients(apart)
     torch.testing.assert_close(gradients(together), expected, atol=1e-4, rtol=1e-3)
 
-    monkeypatch.setattr(fitting, "LARGE_PARAMETERS", 0)
+    monkeypatch.setattr(fitting, "RECOMPUTE_FROM_PARAMETERS", 0)
+    monkeypatch.setattr(fitting, "HALF_PRECISION_FROM_PARAMETERS", 0)
     transformers.AutoModelForCausalLM.from_pretrained(base).bfloat16().save_pretrained(tmp_path)
     base = str(tmp_path)
     assert fitting.load(base, RECIPE).dtype == torch.bfloat16
@@ -137,6 +138,7 @@ def test_for_vllm_the_checkpoints_own_template_is_used():
     tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
     tokens = rendering.for_vllm(tokenizer, example("Ping", Text(text="Pong")))
     assert tokenizer.decode(tokens.prompt).endswith("user\nPing<|im_end|>\n<|im_start|>assistant\n")
+    assert len(fitting.revision(TOKENIZER)) == 40
     assert tokenizer.decode(tokens.answer) == "Pong<|im_end|>"
     assert rendering.for_vllm(tokenizer, example("Ping", ToolUse(id="1", name="pong", input={}))) is None
 
