@@ -38,6 +38,7 @@ _DOUBT = re.compile(
     r"\b(?:not|never|cannot|neither|nor|or|either|maybe|perhaps|possibly|might|could|wrong|incorrect|"
     r"(?:less|more|fewer) than|at (?:least|most))\b|n't|\?"
 )
+_SERIES = re.compile(r"""\b\w+(?:["'`]?(?:,? and|,? or|,) ["'`]?\w+){2,}""")
 _EDGES = " .!,;:*_`\"'"
 
 _YES_OR_NO = re.compile(
@@ -74,7 +75,7 @@ def commits_to(reply: str, target: str, question: str, tolerance: Decimal = Deci
     for kind in _KINDS:
         if kind.fullmatch(target):
             return _stated(reply, kind.findall, question, target) == target
-    return _commits_to_text(reply.replace("**", ""), target, question)
+    return _commits_to_text(_without_options(reply.replace("**", ""), target, question), target, question)
 
 
 def as_number(text: str) -> Decimal | None:
@@ -156,7 +157,7 @@ def _states_only(passage: str, mention: re.Pattern[str], question: str) -> bool:
     if len(f"{before} {after}".split()) > MAX_EXTRA_WORDS + len(question.split()):
         return False
     asked = set(re.findall(r"[\w']+", question))
-    previous = re.search(r"([\w']{1,50})[\s,/|;&\"'`(]{0,5}$", before.rstrip())
+    previous = re.search(r"(\w[\w']{0,49})[\s,/|;&\"'`(]{0,5}$", before.rstrip())
     # Neither the word before it nor the item after it may be a rival.
     if previous and not (_LEADS_TO_AN_ANSWER.fullmatch(previous[1]) or previous[1] in asked - {"and"}):
         return False
@@ -189,6 +190,22 @@ def _without(question: str, reply: str) -> str:
     if question not in normalise(reply):
         return reply
     return re.sub(r"\s+".join(map(re.escape, question.split())), "", reply)
+
+
+def _without_options(reply: str, target: str, question: str) -> str:
+    """Naming the question's options again, in any order, picks none of them."""
+    options = {word for series in _SERIES.findall(question) for word in re.findall(r"\w+", series)}
+    if target not in options:
+        return reply
+
+    def rest(series: re.Match[str]) -> str:
+        """An option that comes a second time is the answer: "Of a, b and c, b is first"."""
+        words = [word for word in re.findall(r"\w+", series[0]) if word not in ("and", "or")]
+        if len(options.intersection(words)) < 3:
+            return series[0]
+        return words[-1] if words[-1] in words[:-1] else "..."
+
+    return _SERIES.sub(rest, reply)
 
 
 def _trim(text: str) -> str:

@@ -25,7 +25,7 @@ from substrate.encoding import excerpt
 from substrate.events import ToolStarted
 from substrate.trees import write_directory
 
-VERSION = 1
+VERSION = 2
 """Raise it whenever grading changes, so that scores from the old grader are not reused."""
 MATCH_SECONDS = 2
 MAX_OUTPUT_BYTES = 10_000_000

@@ -5,7 +5,11 @@ from evals.answers import commits_to
 DAYS = "How many days are there from 2019-03-14 to 2023-11-02?"
 CITY = "What is the capital of Australia?"
 CHOICE = "What is Mars?\nA) A planet\nB) A star"
+FIRST = "Which word comes first in this list: glass, stone, rabbit?"
 RIGHT = [
+    (FIRST, "glass", "'glass' comes first in this list: glass, stone, rabbit"),
+    (FIRST, "glass", "The first of glass, stone and rabbit is glass."),
+    (FIRST, "glass", "In glass, stone, rabbit, glass comes first."),
     (DAYS, "1694", "1694"),
     (DAYS, "1694", "It is 1694 days, so more than four years."),
     (DAYS, "1694", "There are 1,694 days from 2019-03-14 to 2023-11-02."),
@@ -37,6 +41,9 @@ RIGHT = [
     ("What follows 2024-02-28?", "2024-02-29", "The day after 2024-02-28 is 2024-02-29."),
 ]
 WRONG = [
+    (FIRST, "glass", "'rubber' comes first in this list: glass, stone, rabbit"),
+    (FIRST, "glass", "The first of glass, stone and rabbit is stone."),
+    (FIRST, "glass", "stone, rabbit, glass"),
     (DAYS, "1694", ""),
     (DAYS, "1694", "I cannot help with that."),
     (DAYS, "1694", "16940"),
