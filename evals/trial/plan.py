@@ -1,5 +1,7 @@
 """What a trial will measure, fixed after the candidate is frozen and before its first episode."""
 
+import re
+
 from pydantic import BaseModel
 
 from evals import lifetime, plans, results, suites
@@ -42,8 +44,10 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
     store, catalogue = runtime.store, Catalogue.of(runtime, settings)
     anchor, ledger = store.anchor(), lifetime.current(store, settings.thorough)
     suites.rotate(store, settings.sealed_uses)
+    # Without line numbers, so that a recorded run still replays after an edit elsewhere in the file.
+    edit = re.sub(r"^@@ -[1-9].*", "@@", store.changes.diff(change), flags=re.MULTILINE)
     # Secret, and new for each attempt, so that neither the cases nor their order can be known or chosen.
-    draw = f"trial {change.number} {ledger.trials} {digest(store.changes.diff(change).encode())}"
+    draw = f"trial {change.number} {ledger.trials} {digest(edit.encode())}"
     named = catalogue.resolve(change.suites, change.tags)
     everything = (await catalogue.select(catalogue.names())).members
     if change.tags:  # Generators then draw cases for those tags, which `everything` does not hold.
