@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from evals import notice, plans, priors, results, suites
+from evals import notice, plans, priors, prospects, results, suites
 from evals.catalogue import Catalogue
 from evals.evaluations import Evaluation
 from evals.settings import GateSettings
@@ -16,7 +16,6 @@ from substrate.changes import OPEN
 from substrate.complaints import Complaints
 from substrate.errors import BadInput
 from substrate.initiative.campaigns import Attempt, Campaign
-from substrate.initiative.pace import is_hopeless
 from substrate.record import new_id
 from substrate.weaknesses import Surface, Weakness
 
@@ -63,14 +62,7 @@ class Agenda:
 
     def _choices(self) -> Iterator[priors.Attempt]:
         store, campaign = self.runtime.store, self.campaign
-        found, attempts = notice.weaknesses(store, self.gate), store.campaigns.attempts()
-        # The priors count these as misses. A budget or a Ctrl-C says nothing against the surface.
-        cut_short = {each.id for each in attempts if each.outcome in ("capped", "interrupted")}
-        past = [
-            each
-            for each in priors.outcomes(store)
-            if each.result != "stopped" or each.change not in cut_short
-        ]
+        found, past = notice.weaknesses(store, self.gate), priors.outcomes(store)
         if campaign.weakness:  # The owner's word outweighs having given up.
             named = [each for each in found if each.id == campaign.weakness]
             yield from priors.order(past, named, self._surfaces()) or priors.order(
@@ -79,10 +71,11 @@ class Agenda:
             return
         # Their suites too, or one family would be taken up twice, as a complaint and as failing cases.
         taken = [each.weakness for each in store.changes.all(*OPEN) if each.weakness]
+        aside = prospects.set_aside(store, found)
         open_to_try = [
             each
             for each in found
-            if not is_hopeless(each, attempts)
+            if each.id not in aside
             and not any(other.id == each.id or _same_cases(other, each) for other in taken)
             and (not campaign.suites or set(campaign.suites) & set(each.suites))
         ]
@@ -106,11 +99,12 @@ class Agenda:
             "campaign": self.campaign.id,
             "weakness": weakness.id,
             "summary": weakness.summary,
-            "evidence": weakness.turns,
+            "evidence": weakness.evidence,
         }
         if not weakness.suites:
             request = Complaints(store).for_weakness(weakness)
-            if request.state == "writing" and not store.campaigns.attempt_of(request.id):
+            # One that the owner made by hand has a workflow already, and is not under the loop's limits.
+            if request.state == "writing" and request.weakness and not store.campaigns.attempt_of(request.id):
                 return Attempt.model_validate({**about, "id": request.id, "kind": "write_cases"})
             if request.suite is None:
                 return None

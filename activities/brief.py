@@ -86,7 +86,7 @@ def _case(store: Store, number: int, episode: Episode) -> Json:
 
 def _weakness(store: Store, weakness: Weakness, numbered: list[tuple[int, Episode]]) -> Json:
     """Its summary is left out: that is for the owner, and may quote anyone."""
-    turns = [turn for turn in (_turn(store, each) for each in weakness.turns[-MAX_EVIDENCE:]) if turn]
+    turns = [turn for turn in (_turn(store, each) for each in weakness.turns[:MAX_EVIDENCE]) if turn]
     cases = [(number, episode) for number, episode in numbered if episode.case in weakness.cases]
     return {
         "kind": weakness.kind,

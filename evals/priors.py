@@ -125,13 +125,13 @@ def order(
 
 
 def misses(past: Sequence[Outcome], weakness: Weakness) -> list[Outcome]:
-    """The tries since its last adoption that were made on some of today's evidence."""
+    """The tries since its last adoption that were made on some of today's evidence, and ran their course."""
     found: list[Outcome] = []
     for each in past:
-        if each.weakness == weakness.id:
+        if each.weakness == weakness.id and each.result != "stopped":
             if each.result == "adopted":
                 found.clear()
-            elif not each.evidence.isdisjoint([*weakness.turns, *weakness.cases]):
+            elif not each.evidence.isdisjoint(weakness.evidence):
                 found.append(each)
     return found
 
@@ -246,7 +246,7 @@ def _outcome(store: Store, change: Change, surface: Surface) -> Outcome:
         surface,
         "no_edit" if change.state == "failed" and broke_down and not change.proposal else _result(change),
         weakness.id if weakness else None,
-        frozenset([*weakness.turns, *weakness.cases] if weakness else ()),
+        frozenset(weakness.evidence if weakness else ()),
         sum(call.response.usage.tokens for call in calls),
         sum(call.cost_usd for call in calls),
     )

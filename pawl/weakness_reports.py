@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evals import notice, priors
+from evals import notice, priors, prospects
 from substrate.changes import OPEN, Change
 from substrate.complaints import CaseRequest, Complaints
 from substrate.store import Store
@@ -14,11 +14,11 @@ def accounts(store: Store, weaknesses: Sequence[Weakness], dismissed: bool = Fal
     changes, requests = store.changes.all(), Complaints(store).all()
     best = {each.weakness.id: each.surface for each in priors.order(priors.outcomes(store), weaknesses)[::-1]}
     aims = [(change, set(notice.aims(change, requests))) for change in changes]
-    found = []
+    aside, found = prospects.set_aside(store, weaknesses), []
     for weakness in weaknesses:
         tried = [change for change, aimed_at in aims if weakness.id in aimed_at]
         asked = next((each for each in requests[::-1] if set(each.turns) & set(weakness.turns)), None)
-        surface = None if dismissed else best.get(weakness.id)
+        surface = None if dismissed or weakness.id in aside else best.get(weakness.id)
         found.append(
             {
                 **weakness.model_dump(mode="json"),
@@ -26,18 +26,20 @@ def accounts(store: Store, weaknesses: Sequence[Weakness], dismissed: bool = Fal
                 "next_surface": surface,
                 "next": f"`pawl weaknesses restore {weakness.id}` brings it back."
                 if dismissed
-                else _next(weakness, tried, asked, surface),
+                else _next(weakness, tried, asked, surface, aside.get(weakness.id, prospects.GIVEN_UP)),
             }
         )
     return found
 
 
-def _next(weakness: Weakness, tried: list[Change], asked: CaseRequest | None, surface: Surface | None) -> str:
+def _next(
+    weakness: Weakness, tried: list[Change], asked: CaseRequest | None, surface: Surface | None, why_not: str
+) -> str:
     command = f"`pawl improve --weakness {weakness.id}`"
     if under_way := [each for each in tried if each.state in OPEN]:
         return f"A change is under way: `pawl show {under_way[-1].id}`."
     if surface is None:
-        return f"Pawl has given up on it until there is new evidence. {command} tries again."
+        return f"{why_not} {command} tries all the same."
     if weakness.suites:
         return f"{command} tries a fix. The most promising surface is: {surface}."
     if asked and asked.state == "writing":

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import select
 
 from substrate import reactions
+from substrate.changes import OPEN
 from substrate.encoding import canonical, digest
 from substrate.errors import BadInput
 from substrate.events import Event, FeedbackGiven, ModelCalled
@@ -59,8 +60,13 @@ class Complaints:
         """Store the request for a weakness that has turns and no suites. Run `CaseWritingWorkflow` on it.
 
         The same turns with the same corrections give the same request, however it ended, unless it failed.
+        So do some of the turns of a complaint about style, or the owner would be asked for one note several times.
         """
         turns = sorted(set(weakness.turns))[-MAX_TURNS:]
+        for each in self.all():
+            covers = set(turns) <= set(each.turns) and self._outcome(each) in ("style", "unwritable")
+            if each.change and covers and each.basis == self._basis(each.turns):
+                return each
         return self._ask(self._basis(turns), ("failed",), turns=turns, weakness=weakness)
 
     def for_turns(self, turns: Sequence[str]) -> CaseRequest:
@@ -93,14 +99,6 @@ class Complaints:
             f"`pawl suite write {turn}` turns it into cases that a fix can be proved on, or into a note if it is "
             "about style. With initiative on, Pawl does that by itself."
         )
-
-    def suite_for(self, turn: str) -> str | None:
-        """The suite that was written for a live turn, unless the owner has removed it."""
-        return self.suites().get(turn)
-
-    def suites(self) -> dict[str, str]:
-        """`suite_for`, for every turn at once."""
-        return {turn: each.suite for each in self.all() if each.suite for turn in each.turns}
 
     def get(self, request_id: str) -> CaseRequest:
         if (request := self._shelf.get(request_id)) is None:
@@ -167,7 +165,7 @@ class Complaints:
         record = self._store.record
         with self._store.db.transaction():
             earlier = [each for each in self.all() if each.basis == basis]
-            if earlier and earlier[-1].state not in again_after:
+            if earlier and self._outcome(earlier[-1]) not in again_after:
                 return earlier[-1]
             request = CaseRequest(
                 id=f"cases-{new_id()[-12:]}", requested_at=datetime.now(UTC), basis=basis, **fields
@@ -177,6 +175,13 @@ class Complaints:
             record.append(request.id, CasesRequested(turns=request.turns, widens=request.widens))
             record.anchor(request.id)
         return request
+
+    def _outcome(self, request: CaseRequest) -> State:
+        """A complaint about style has come to no more than its change has."""
+        if request.state != "style" or request.change is None:
+            return request.state
+        state = self._store.changes.get(request.change).state
+        return "style" if state in (*OPEN, "adopted") else "failed" if state == "failed" else "unwritable"
 
     def _as_it_stands(self, request: CaseRequest) -> CaseRequest:
         if request.suite is None or self._store.db.row(

@@ -18,14 +18,18 @@ class Weakness(BaseModel, frozen=True):
     goal: str = Field(description="For the proposer. It quotes no tool output, web page or other person.")
     claim: Literal["better", "cheaper"] = "better"
     weight: float = Field(description="Higher is more worth fixing.")
-    turns: list[str] = Field(default=[], description="The live turns that show it.")
+    turns: list[str] = Field(default=[], description="The live turns that show it, the newest first.")
     cases: list[str] = Field(default=[], description="The practice cases that show it.")
     suites: list[str] = Field(default=[], description="Where a fix can be proved. Empty if cases are needed.")
     tags: list[str] = []
     surfaces: list[Surface] = Field(default=[], description="Where the evidence points, if anywhere.")
 
+    @property
+    def evidence(self) -> list[str]:
+        return [*self.turns, *self.cases]
+
     @model_validator(mode="after")
     def _has_evidence(self) -> Self:
-        if not (self.turns or self.cases):
+        if not self.evidence:
             raise ValueError("a weakness needs turns or cases that show it")
         return self

@@ -11,6 +11,7 @@ from substrate.changes import PROVED, Tally
 
 SMALL_SET = 100
 """Up to this many sealed cases, it is worth running the incumbent on all of them to save a doomed trial."""
+TOO_FEW = "The suite has too few cases that fail to prove a gain."
 
 
 async def prove_better(bench: Bench) -> Finding:
@@ -106,4 +107,4 @@ async def _describe(bench: Bench, failures: int, needed: float) -> Finding:
     )
     if sealed.clearly_worse:
         return Finding("worse", "It did worse on sealed cases.")
-    return Finding("inconclusive", "The suite has too few cases that fail to prove a gain.")
+    return Finding("inconclusive", TOO_FEW)

@@ -36,7 +36,7 @@ class Attempt(BaseModel, frozen=True):
     began: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     weakness: str | None = None
     summary: str = ""
-    evidence: list[str] = Field(default=[], description="The turns that showed the weakness then.")
+    evidence: list[str] = Field(default=[], description="The turns and cases that showed the weakness then.")
     outcome: Outcome | None = None
     detail: str = ""
     ended: AwareDatetime | None = None

@@ -2,26 +2,25 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from substrate.database import Database
 from substrate.errors import DailyCapReached, SpendRefused
 from substrate.initiative.campaigns import AMBIENT, Campaigns
-from substrate.schema import changes, inbox
+from substrate.schema import changes, events, inbox
 from substrate.shelves import Shelf
 
 HELD = "Waiting for its daily budget, for the quiet hours to end or for other work. `pawl initiative` says which."
 SPENT = "The daily spend cap for improving unasked is reached. `pawl initiative --daily-usd` raises it."
 OUT_OF_BUDGET = "It reached the budget of its `pawl improve`. Run that again, with a higher --budget."
-LONGEST_COURTESY_SECONDS = 600
-"""A turn can sleep for hours, and uses no model meanwhile."""
+LONGEST_COURTESY = timedelta(minutes=10)
+"""To one turn, which can sleep for hours and uses no model meanwhile; and before one call."""
 
 _undisturbed: ContextVar[bool] = ContextVar("undisturbed", default=False)
 
@@ -97,10 +96,13 @@ class Limits:
 
     async def give_way(self, stream: str) -> None:
         """The loop's work waits here while a live turn is unanswered."""
-        deadline = time.monotonic() + LONGEST_COURTESY_SECONDS
-        if not _undisturbed.get() and self._campaigns.attempt_of(stream):
-            while self._db.row(select(inbox.c.turn).limit(1)) and time.monotonic() < deadline:
-                await asyncio.sleep(0.2)
+        if _undisturbed.get() or not self._campaigns.attempt_of(stream):
+            return
+        began, newest = datetime.now(UTC), select(func.max(events.c.at)).select_from(inbox.join(events))
+        while (asked := self._db.value(newest)) and (
+            datetime.now(UTC) < min(began, datetime.fromisoformat(asked)) + LONGEST_COURTESY
+        ):
+            await asyncio.sleep(0.2)
 
     @contextlib.asynccontextmanager
     async def episode(self, run: str) -> AsyncIterator[None]:

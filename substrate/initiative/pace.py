@@ -12,7 +12,7 @@ FIRST_BACK_OFF = timedelta(minutes=15)
 LONGEST_BACK_OFF = timedelta(days=1)
 MOST_ATTEMPTS = 12
 """Whatever their outcomes. The priors give up sooner on a run of misses, and start afresh at each adoption."""
-FEWEST_NEW_TURNS = 3
+FEWEST_NEW = 3
 
 
 def back_off(attempts: Sequence[Attempt], ordered_at: datetime, now: datetime) -> Hold | None:
@@ -28,11 +28,13 @@ def back_off(attempts: Sequence[Attempt], ordered_at: datetime, now: datetime) -
 
 
 def is_hopeless(weakness: Weakness, attempts: Sequence[Attempt]) -> bool:
-    """An attempt stops counting once the turns that show the weakness have doubled since."""
+    """An attempt stops counting once the turns and cases that show the weakness have doubled since."""
 
     def counts(attempt: Attempt) -> bool:
-        new = set(weakness.turns) - set(attempt.evidence)
-        return len(new) < max(FEWEST_NEW_TURNS, len(attempt.evidence))
+        # A change goes on where it was held, but cases are begun again, and might be so every day.
+        if attempt.outcome == "interrupted" and attempt.kind != "write_cases":
+            return False
+        new = set(weakness.evidence) - set(attempt.evidence)
+        return len(new) < max(FEWEST_NEW, len(attempt.evidence))
 
-    made = (each for each in attempts if each.weakness == weakness.id and each.outcome != "interrupted")
-    return sum(map(counts, made)) >= MOST_ATTEMPTS
+    return sum(counts(each) for each in attempts if each.weakness == weakness.id) >= MOST_ATTEMPTS

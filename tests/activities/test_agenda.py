@@ -8,7 +8,9 @@ import pytest
 from activities.adopt import AdoptActivities
 from activities.initiative import AttemptRef, CampaignRef, InitiativeActivities, Setback
 from activities.payloads import ChangeRef
-from evals import suites
+from evals import priors, prospects, suites
+from evals.trial.better import TOO_FEW
+from substrate.changes import Evidence, Tally
 from substrate.complaints import Complaints
 from substrate.events import PauseSet
 from substrate.initiative.campaigns import AMBIENT, Campaign
@@ -95,6 +97,44 @@ async def test_a_complaint_gets_cases_before_any_change_and_is_left_if_none_can_
     suites.add(store, "written", products())
     Complaints(store).advance(request, "Written.", state="written", suite="written")
     assert store.changes.get((await loop()).attempt).suites == ["written"]
+
+
+async def test_it_leaves_alone_the_cases_that_the_owner_is_having_written(loop, store):
+    Complaints(store).for_turns([complain(store, "What is 6 times 7?", "No, it is 42.")])
+    assert (await loop()).why == "Nothing to do."
+
+
+async def test_complaints_that_share_their_cases_share_their_tries(loop, store):
+    for number in range(3):
+        complain(store, f"What is 6 times {number + 7}?", "No.")
+    request = (await loop()).attempt
+    suites.add(store, "written", products())
+    Complaints(store).advance(request, "Written.", state="written", suite="written")
+    while (plan := await loop()).do == "change":
+        store.changes.conclude(plan.attempt, "inconclusive", "No gain.")
+        await loop()
+        store.campaigns.order()
+    assert len(store.changes.all()) == priors.TRIES_OF_A_WEAKNESS
+
+
+@pytest.mark.parametrize("claim", ["better", "cheaper"])
+async def test_a_suite_too_small_for_a_proof_is_set_aside_until_it_has_more_cases(loop, store, claim):
+    suites.add(store, suites.CONVERSATIONS, products(200)[-1:], "practice")
+    suites.add(store, "products", products()[:2], "practice")
+    suites.add(store, "products", products()[2:5], "sealed")
+    change = store.changes.get((await loop()).attempt)
+    weakness = change.weakness.model_copy(update={"claim": claim})
+    assert change.suites == ["products"] and not prospects.set_aside(store, [weakness])
+    evidence = Evidence(model="m", sealed=Tally(cases=3, wins=3, losses=0, incumbent=0, candidate=1))
+    store.changes.conclude(
+        change.id, "inconclusive", TOO_FEW, base=store.incumbent(), evidence=evidence, claim=claim
+    )
+    assert "pawl suite widen" in prospects.set_aside(store, [weakness])[weakness.id]
+    await loop()
+    store.campaigns.order()
+    assert ((await loop()).why == "Nothing to do.") == (claim == "better")
+    suites.add(store, "products", products(100)[5:], "sealed")
+    assert not prospects.set_aside(store, [weakness])
 
 
 @pytest.mark.settings(

@@ -60,6 +60,8 @@ def test_a_weakness_is_given_up_until_its_evidence_is_new():
     assert len(past) == priors.TRIES_OF_A_WEAKNESS and past[0].surface != past[1].surface
     assert not priors.order(past, [weakness(cases=["a", "b"])])
     assert priors.order(past, [weakness(cases=["b"])])
+    outages = [replace(each, result="stopped") for each in past]
+    assert priors.order(outages, [weakness()]) == priors.order([], [weakness()])
     assert {each.surface for each in priors.order([], [weakness()], ["note"])} == {"note"}
 
 

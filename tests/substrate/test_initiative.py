@@ -65,7 +65,7 @@ def test_the_back_off_doubles_and_ends_with_a_gain_or_new_orders():
     assert minutes([attempt("capped")]) == 720
 
 
-def test_a_weakness_is_given_up_whatever_the_outcomes_until_its_turns_have_doubled():
+def test_a_weakness_is_given_up_whatever_the_outcomes_until_its_evidence_has_doubled():
     def shown_by(turns):
         return Weakness(id="w", kind="complaint", summary="s", goal="g", weight=1, turns=list(turns))
 
@@ -73,6 +73,10 @@ def test_a_weakness_is_given_up_whatever_the_outcomes_until_its_turns_have_doubl
     assert not pace.is_hopeless(shown_by("abcd"), made[1:])
     assert pace.is_hopeless(shown_by("abcdefg"), made)
     assert not pace.is_hopeless(shown_by("abcdefgh"), made)
+    assert not pace.is_hopeless(shown_by("abcd").model_copy(update={"cases": list("efgh")}), made)
+    for kind, for_ever in (("change", False), ("write_cases", True)):
+        held = [attempt("interrupted", kind, weakness="w", evidence=["a"])] * pace.MOST_ATTEMPTS
+        assert pace.is_hopeless(shown_by("a"), held) == for_ever
 
 
 def test_the_ledger_holds_all_of_the_loops_work_to_its_budget_and_nobody_elses(store):
@@ -134,6 +138,15 @@ async def test_the_loop_waits_for_a_live_turn_but_not_within_an_episode(store):
     assert not waiting.done()
     store.turns.end("conversation/main", Replied(turn=turn, text="Hello."))
     await waiting
+
+
+async def test_a_turn_that_sleeps_holds_the_loop_up_once_and_not_before_every_call(store, monkeypatch):
+    store.campaigns.keep(attempt(name="practice-1"))
+    store.turns.receive("main", "Wait for an hour.")
+    monkeypatch.setattr("substrate.initiative.limits.LONGEST_COURTESY", timedelta(seconds=0.05))
+    await store.spend.limits.give_way("practice-1/case")
+    monkeypatch.setattr("asyncio.sleep", None)
+    await store.spend.limits.give_way("practice-1/case")
 
 
 def test_a_digest_is_sent_once_for_each_turn_of_events_and_holds_no_sealed_figure(store):

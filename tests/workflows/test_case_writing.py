@@ -37,7 +37,7 @@ async def test_a_thumbs_down_ends_in_an_adopted_fix_with_no_suite_by_a_person(ri
     model.script = Writer()
     request = complaints.for_turns([complaints.newest()])
     await rig.control.sweep()
-    suite = await until(lambda: complaints.suite_for(turn))
+    suite = await until(lambda: complaints.get(request.id).suite)
     handle = rig.client.get_workflow_handle(request.id)
     assert (await handle.result())["suite"] == suite
     payloads = b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)

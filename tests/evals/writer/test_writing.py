@@ -70,14 +70,12 @@ async def test_a_correction_becomes_a_practice_case_and_a_family_of_checked_ones
 
     asked = json.dumps(model.requests)
     assert (len(model.requests), "10063" in asked.replace(",", ""), "web page" in asked) == (5, False, False)
-    assert Complaints(store).suite_for(turn) == done.suite
     assert Complaints(store).for_weakness(weakness(turn)) == done
     seen = "".join(event.model_dump_json() for event in store.record.scan(["live", "shadow", "practice"]))
     assert "def solve" not in seen and not [each for each in family if each.input in seen]
     assert not [name for name in store.artifacts.names("") if not name.startswith("harness")]
 
     suites.remove(store, done.suite)
-    assert Complaints(store).suite_for(turn) is None
     assert Complaints(store).for_weakness(weakness(turn)).state == "unwritable"
 
 
@@ -217,3 +215,17 @@ async def test_the_agent_suggests_and_only_the_owner_decides(gate, store):
     [kept] = review.entries(store, sealed=True)
     assert (kept.id, kept.suite, kept.sealed, kept.state) == (known.id, "conversations", False, "accepted")
     assert Catalogue.of(gate.runtime, gate.settings.gate).resolve([]) == ["products"]
+
+
+async def test_remarks_on_style_ask_for_one_note_and_are_taken_up_again_if_it_came_to_nothing(gate, store):
+    complaints = Complaints(store)
+    turns = [complain(store, f"Explain {each}.", "Too wordy.") for each in ("tides", "winds")]
+    first = await requests.fulfil(gate.runtime, complaints.for_weakness(weakness(*turns)).id)
+    assert complaints.for_weakness(weakness(turns[0])) == complaints.for_turns(turns) == first
+
+    store.changes.conclude(first.change, "failed", "The server is down.")
+    second = await requests.fulfil(gate.runtime, complaints.for_weakness(weakness(*turns)).id)
+    assert second.change not in (None, first.change)
+    store.changes.conclude(second.change, "rejected", "Rejected by the owner.")
+    assert complaints.for_weakness(weakness(turns[0])) == second
+    assert complaints.for_turns(turns).state == "writing"
