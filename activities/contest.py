@@ -19,7 +19,7 @@ from evals.repeats import rolled_back_before, same_in_substance
 from runtime.context import Scope
 from runtime.round import run_turn
 from sandbox.files import remove_tree
-from substrate.changes import OPEN
+from substrate.changes import OPEN, State
 from substrate.contestants import Contestant
 from substrate.encoding import canonical, excerpt
 from substrate.errors import BadInput
@@ -53,7 +53,7 @@ class Contest:
                 self._keep(chosen.model_copy(update={"chosen": True}))
                 self._store.changes.propose(self._change.id, self._practice.origin, self._files(chosen))
         elif (first := self._entered[1]).flaw:
-            state = "failed" if first.flaw.startswith(FAILED) else "rejected"
+            state: State = "failed" if first.flaw.startswith(FAILED) else "rejected"
             self._store.changes.conclude(self._change.id, state, first.flaw)
         else:
             self._store.changes.conclude(

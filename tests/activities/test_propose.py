@@ -199,7 +199,7 @@ async def test_the_brief_holds_the_owners_words_and_nothing_that_a_page_or_a_gue
         summary=page,
         goal="Be brief.",
         weight=1,
-        turns=[ours, theirs],
+        turns=[ours, *[theirs] * 8],  # Of many, the newest are told.
         cases=[case.id],
     )
     tried = request(store)
