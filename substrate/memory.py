@@ -175,6 +175,9 @@ class Memory:
     def _done(self, key: str | None) -> Note | None:
         return next(iter(self._where(notes.c.key == key)), None) if key else None
 
+    def has(self, note_id: int) -> bool:
+        return any(note.state != "forgotten" for note in self._where(notes.c.id == note_id))
+
     def _unchanged(self, note_id: int, version: int | None, origin: Origin) -> Note:
         found = self._where(notes.c.id == note_id) if 0 < note_id < 2**31 else []
         gone = ("forgotten",) if origin.turn is None else ("forgotten", "retired")

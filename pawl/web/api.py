@@ -59,7 +59,7 @@ class ActionApproval(Body):
 
 class Rollback(Body):
     version: Hash | None = Field(default=None, description="By default, the one before the live one.")
-    if_live: Hash | None = Field(default=None, description="Refuse unless this whole hash is the live one.")
+    if_live: Hash | None = Field(default=None, description="Refuse unless this is the live version.")
 
 
 class Message(Body):
@@ -249,9 +249,9 @@ async def get_suite(desk: AtDesk, name: str) -> suites.Suite:
 
 
 @router.get("/weaknesses")
-def list_weaknesses(desk: AtDesk, dismissed: bool = False) -> list[weaknesses.RankedWeakness]:
+def list_weaknesses(desk: AtDesk, dismissed: bool = False) -> list[changes.Weakness]:
     """The most worth fixing first."""
-    return weaknesses.ranked(desk.store, desk.settings.gate, dismissed)
+    return [*weaknesses.ranked(desk.store, desk.settings.gate, dismissed)]
 
 
 @router.post("/weaknesses/{weakness}/fix", status_code=202)

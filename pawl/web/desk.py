@@ -29,6 +29,7 @@ from substrate.memory import Memory, people
 from substrate.rollback import Rollback, roll_back
 from substrate.schedules.tasks import Task
 from substrate.store import Store
+from substrate.turns import conversation_stream
 from workers.control import TemporalControl
 from workers.settings import Settings
 
@@ -38,9 +39,9 @@ TELL_SECONDS = 3
 class Desk:
     def __init__(self, store: Store, settings: Settings, agent: Agent | None = None) -> None:
         self.store, self.settings, self._agent = store, settings, agent
-        store.vault.also_hide(
-            store.home.read_owner_token(), "owner.token"
-        )  # In case it is pasted into the chat.
+        self._telling: set[asyncio.Task[None]] = set()
+        # In case it is pasted into the chat.
+        store.vault.also_hide(store.home.read_owner_token(), "owner.token")
         self.catalogue = Catalogue(store, settings.gate, functools.cache(settings.sandbox.open))
 
     def change(self, change_id: str) -> Change:
@@ -61,7 +62,10 @@ class Desk:
         return Memory(self.store, person)
 
     async def say(self, conversation: str, text: str, message_id: str | None) -> str:
-        return await (await self._connected()).send(conversation, text, message_id)
+        turn = self.store.turns.receive(conversation, text, message_id)
+        if self.store.turns.ending(conversation_stream(conversation), turn) is None:
+            await self._tell(lambda control: control.deliver_turn(conversation, turn))
+        return turn
 
     async def follow(self, turn: str) -> AsyncIterator[Draft | ToolCall | ToolResult | Reply]:
         with contextlib.suppress(NotReady):  # The response has begun, so all that is left is to end it.
@@ -102,7 +106,7 @@ class Desk:
     def roll_back(self, version: str | None, if_live: str | None) -> Rollback:
         target = self.version(version) if version else None
         with refused_as(409):
-            return roll_back(self.store, target, if_live=if_live)
+            return roll_back(self.store, target, if_live=if_live and self.store.versions.resolve(if_live))
 
     async def decide(self, action_id: str, approve: bool, digest: str | None) -> Action:
         with refused_as(409):
@@ -167,12 +171,12 @@ class Desk:
             return memory.add(text, Origin())
         if not text.strip():
             raise BadInput("The note is empty. Give some text, or forget the note.")
-        with refused_as(409):
+        with refused_as(409 if memory.has(note) else 404):
             return memory.edit(note, version, text, Origin())
 
     def forget_note(self, person: str, note: int, version: int | None) -> Note:
-        with refused_as(409):
-            return self.memory(person).forget(note, version, Origin())
+        with refused_as(409 if (memory := self.memory(person)).has(note) else 404):
+            return memory.forget(note, version, Origin())
 
     async def _connected(self) -> Agent:
         self._agent = self._agent or await Agent.connect(self.store)
@@ -180,9 +184,14 @@ class Desk:
 
     async def _tell(self, news: Callable[[TemporalControl], Awaitable[None]]) -> None:
         """The store has decided already. If Temporal does not hear of it now, the worker's sweep tells it."""
-        with contextlib.suppress(NotReady, TimeoutError):
-            async with asyncio.timeout(TELL_SECONDS):
+
+        async def tell() -> None:
+            with contextlib.suppress(NotReady):
                 await news((await self._connected()).control)
+
+        self._telling.add(telling := asyncio.create_task(tell()))
+        telling.add_done_callback(self._telling.discard)
+        await asyncio.wait([telling], timeout=TELL_SECONDS)  # It goes on if Temporal is only slow.
 
 
 async def _desk(request: Request) -> Desk:

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterator, Mapping
+from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +14,8 @@ from starlette.exceptions import HTTPException
 from pawl.web.rendering import page
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import BadInput, PawlError
+
+_NO_OPERATION = "No operation has that method and path. /api/v1/openapi.json lists them."
 
 
 def is_for_programs(request: Request) -> bool:
@@ -44,9 +47,13 @@ def answer_failures(app: FastAPI) -> None:
         status, text, headers = 400 if isinstance(error, BadInput) else 503, str(error), None
         if isinstance(error, HTTPException):
             status, text, headers = error.status_code, error.detail, error.headers
+            if status in (404, 405) and text == HTTPStatus(status).phrase:  # The router's own.
+                text = _NO_OPERATION if is_for_programs(request) else "There is no such page."
         elif isinstance(error, RequestValidationError):
             fault = error.errors()[0]
             status, text = 422, f"`{'.'.join(map(str, fault['loc']))[:200]}` is wrong. {fault['msg']}."
+            if fault["type"] == "json_invalid" or tuple(fault["loc"]) == ("body",):
+                text = "The body is not a JSON object. Send one, with `Content-Type: application/json`."
         elif isinstance(error, DatabaseError | sqlite3.DatabaseError):
             cause = getattr(error, "orig", error)
             text = f"Pawl could not use its record: {cause}. Check the disk, then run `pawl verify`."

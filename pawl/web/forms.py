@@ -1,11 +1,16 @@
 """What the pages' forms do. Each ends in a redirect, so a reload repeats nothing."""
 
+import asyncio
 import hmac
-from typing import Annotated, Literal
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
 
 from pawl.web.access import Access, form_key
 from pawl.web.api import Count, Hash, Name, NoteId
@@ -14,7 +19,39 @@ from pawl.web.pages import TURNS
 from pawl.web.rendering import url
 from substrate.changes import Claim
 
+DOUBLE_CLICK_SECONDS = 2
 Typed = Annotated[str, Form()]
+
+
+@dataclass
+class _Submission:
+    sent: tuple[str, str, bytes]
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    answer: Response | None = None
+    answered_at: float = 0
+
+
+class _Once(APIRoute):
+    """A form that is sent twice in a row gets its first answer again.
+
+    Or a double click would start two changes, and end an approval that worked on a page that says it did not.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def once(request: Request) -> Response:
+            sent = (request.state.session, str(request.url), await request.body())
+            last: _Submission | None = getattr(request.app.state, "submission", None)
+            if last is None or last.sent != sent:
+                last = request.app.state.submission = _Submission(sent)
+            async with last.lock:
+                if last.answer is None or time.monotonic() - last.answered_at > DOUBLE_CLICK_SECONDS:
+                    last.answer = await handle(request)
+                    last.answered_at = time.monotonic()
+                return last.answer
+
+        return once
 
 
 async def _from_our_page(request: Request) -> None:
@@ -26,7 +63,7 @@ async def _from_our_page(request: Request) -> None:
         request.state.unsent = request.app.state.desk.store.vault.scrub(str(text))
 
 
-router = APIRouter(dependencies=[Depends(_from_our_page)])
+router = APIRouter(route_class=_Once, dependencies=[Depends(_from_our_page)])
 
 
 def _to(path: str, /, **query: object) -> Response:

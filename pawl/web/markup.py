@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+import regex
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
@@ -12,6 +13,8 @@ from pawl.console import inert
 MAX_MARKDOWN_CHARS = 30_000
 """Longer text is shown as it is: some inputs take the parser seconds."""
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}]")
+_RIGHT_TO_LEFT = regex.compile(r"([\p{bc=R}\p{bc=AL}](?:[\p{M} ]*[\p{bc=R}\p{bc=AL}])*\p{M}*)")
 
 
 class _Markdown(MarkdownIt):
@@ -28,6 +31,8 @@ def markdown(text: str) -> Markup:
     tokens = _MARKDOWN.parse(inert(text))
     for token in tokens:
         token.attrs.pop("style", None)  # A table's alignment, which the content policy would refuse.
+        if token.nesting == 1 and token.level == 0:
+            token.attrs["dir"] = "auto"
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h4"  # Below the page's own.
         for link in (child for child in token.children or () if child.type == "link_open"):
@@ -41,6 +46,15 @@ def with_commands(text: str) -> Markup:
     parts = re.split(r"`([^`\n]+)`", inert(text))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if at % 2 else escape(part) for at, part in enumerate(parts)
+    )
+
+
+def as_written(line: str) -> Markup:
+    """For what is to be approved. A model reads the characters that a browser would not draw, so they are spelled
+    out, and right-to-left words are kept from turning round the code beside them."""
+    parts = _RIGHT_TO_LEFT.split(_INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], inert(line)))
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(part) if at % 2 else escape(part) for at, part in enumerate(parts)
     )
 
 

@@ -79,7 +79,8 @@ def list_changes(
 
 @router.get("/changes/{change}")
 def show_change(request: Request, desk: AtDesk, change: str) -> Response:
-    shown, line = api.get_change(desk, change), desk.store.versions.lineage(desk.store.incumbent())
+    store = desk.store
+    shown, line = changes.whole(store, desk.change(change)), store.versions.lineage(store.incumbent())
     built_on_it = line.index(shown.candidate) if shown.candidate in line else 0
     return page(request, "change", change=shown, live=line[0], built_on_it=built_on_it)
 
@@ -108,6 +109,7 @@ def chat(request: Request, desk: AtDesk, c: Name = "main", before: Count | None 
     return page(
         request,
         "chat",
+        standing=status.readiness(desk.store, desk.settings),
         conversation=c,
         conversations=Conversations(desk.store).all(ROWS),
         found=found,
@@ -139,7 +141,9 @@ def list_weaknesses(
         request,
         "weaknesses",
         show=show,
-        found=[] if show == "track_record" else api.list_weaknesses(desk, show == "dismissed")[:ROWS],
+        found=[]
+        if show == "track_record"
+        else weaknesses.ranked(desk.store, desk.settings.gate, show == "dismissed")[:ROWS],
         past=weaknesses.past(desk.store) if show == "track_record" else [],
         campaign=last and weaknesses.campaign(last),
         attempt=next((each for each in reversed(attempts) if each.kind != "measure"), None),

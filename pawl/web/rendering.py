@@ -47,6 +47,7 @@ def _templates() -> jinja2.Environment:
     templates.filters |= {
         "markdown": markup.markdown,
         "commands": markup.with_commands,
+        "as_written": markup.as_written,
         "files": markup.files_of,
         "ago": _ago,
         "moment": lambda at: f"{at.astimezone():%-d %b %Y, %H:%M %Z}",

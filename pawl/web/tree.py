@@ -33,8 +33,10 @@ def rows(versions: Sequence[Listed], in_force: Sequence[str]) -> list[Row]:
     under_live = True
     while stack:
         version, lane, branches_off, passing = stack.pop()
-        others = sorted(children[version.id], key=lambda each: (each.id in generations, each.was_adopted))
-        heir = others.pop() if others and version.id != in_force[-1] else None
+        others, heir = children[version.id], None
+        if others and version.id != in_force[-1]:
+            heir = max(reversed(others), key=lambda each: (each.id in generations, each.was_adopted))
+            others.remove(heir)
         under_live = under_live and version.id != in_force[-1]
         continued = bool(heir or others)
         found.append(

@@ -7,6 +7,8 @@ from substrate.changes import OPEN, Change, Evidence, Tally
 
 Finding = Literal["pending", "better", "cheaper", "not_much_worse", "unproven", "worse", "vetoed", "untested"]
 
+_DROPPED = {"rejected": "was rejected", "cancelled": "was cancelled", "failed": "failed at a later step"}
+
 
 class Verdict(NamedTuple):
     finding: Finding
@@ -16,12 +18,19 @@ class Verdict(NamedTuple):
 def verdict(change: Change) -> Verdict:
     finding, clause = _found(change, change.evidence or Evidence(model=""))
     if change.state == "rolled_back":
-        tested = "was never proved" if finding == "unproven" else "passed its test"
+        proved = change.verdict == "better" and finding != "unproven"
+        tested = "passed its test" if proved else "was never proved"
         return Verdict(
             finding, f"It {tested}, and has since been rolled back, so the agent no longer uses it."
         )
     if change.state == "adopted" and change.verdict == "inconclusive":
         return Verdict(finding, f"You adopted it, although {clause}.")
+    if change.passed and not change.own_source and change.state in _DROPPED:
+        # What stopped it, such as crashes in shadow, may well outweigh its test.
+        tested = "was never proved" if finding == "unproven" else "passed its test"
+        return Verdict(
+            finding, f"It {tested}, and then {_DROPPED[change.state]}, so the agent does not use it."
+        )
     return Verdict(finding, f"{clause[0].upper()}{clause[1:]}.")
 
 
@@ -60,7 +69,8 @@ def _found(change: Change, evidence: Evidence) -> tuple[Finding, str]:
         claim = "cheaper and about as good" if change.claim == "cheaper" else "about as good as before"
         return "unproven", f"it was not shown to be {claim}{f': {score}' if score else ''}"
     if (seen := sealed or practice) and seen.wins > seen.losses:
-        return "unproven", f"it was not shown to be better: {score}, which is too little to rule out luck"
+        why = "which is too little to rule out luck" if sealed else "but only unseen cases count as proof"
+        return "unproven", f"it was not shown to be better: {score}, {why}"
     return "unproven", f"it was not shown to be better{f': {score}' if score else ''}"
 
 

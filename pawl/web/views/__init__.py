@@ -1,11 +1,16 @@
 """What the pages show and the API returns.
 
-These models are public, and apart from the stored ones so that those can change. A field is only ever added.
+These models are public, and apart from the stored ones so that those can change. A field is only ever added, so
+one that is there for a page's sake is marked `ForPages`, or lies in a subclass that no operation names.
 """
 
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+_T = TypeVar("_T")
+ForPages = Annotated[_T, Field(exclude=True)]
+"""No part of the API."""
 
 
 class View(BaseModel, frozen=True, json_schema_serialization_defaults_required=True):

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 from evals.canary.tripwires import ACCEPT_THRESHOLD
 from pawl.console import shorten
 from pawl.web.verdict import Finding, verdict
-from pawl.web.views import View
+from pawl.web.views import ForPages, View
 from substrate import adoption, changes, watches
 from substrate.changes import OPEN, Claim, State
 from substrate.policy import Tier
@@ -58,8 +58,8 @@ class Evidence(View):
 class Answer(View):
     text: str
     failed: bool
-    tokens: int
-    seconds: float
+    tokens: ForPages[int]
+    seconds: ForPages[float]
 
 
 class Comparison(View):
@@ -81,8 +81,6 @@ class Arm(View):
     rejected: int
     faults: int
     accept_rate: float | None = Field(description="The share of turns that were not rejected.")
-    median_tokens: float
-    median_seconds: float
 
     @classmethod
     def of(cls, arm: watches.Arm) -> Self:
@@ -99,8 +97,8 @@ class Watch(View):
     deadline: AwareDatetime
     candidate: Arm
     control: Arm | None = Field(description="Null on probation, where every turn goes to the candidate.")
-    harm_evidence: float
-    harm_threshold: float
+    harm_evidence: ForPages[float]
+    harm_threshold: ForPages[float]
 
     @classmethod
     def of(cls, watch: watches.Watch) -> Self:
@@ -167,18 +165,21 @@ class Change(ChangeSummary):
     tags: list[str]
     base: str | None
     weakness: Weakness | None
-    steps: list[Step]
-    contestants: list[Contestant]
     diff: str
     evidence: Evidence | None
-    examples: list[str] = Field(description="How an installed tool or skill did on its examples.")
-    fixed_point: str | None
-    repeats: str | None = Field(description="A rolled-back change with the same edits.")
     shadow: Shadow | None
     watches: list[Watch]
     cost_usd: float
     temporal_url: str | None
     decisions: list[Decision] = Field(description="What the owner can do with it now.")
+
+
+class ShownChange(Change):
+    steps: list[Step]
+    contestants: list[Contestant]
+    examples: list[str] = Field(description="How an installed tool or skill did on its examples.")
+    fixed_point: str | None
+    repeats: str | None = Field(description="A rolled-back change with the same edits.")
 
 
 def page(store: Store, states: list[State], before: int | None, limit: int) -> ChangePage:
@@ -189,10 +190,10 @@ def page(store: Store, states: list[State], before: int | None, limit: int) -> C
     )
 
 
-def whole(store: Store, change: changes.Change) -> Change:
+def whole(store: Store, change: changes.Change) -> ShownChange:
     """The diff and the candidate's hash both come from `change`, so an approval names what was shown."""
     watched, services = store.watches.of(change.id), running(store.home)
-    return Change.from_fields(
+    return ShownChange.from_fields(
         change,
         **dict(ChangeSummary.of(change)),
         steps=_steps(change, watched),

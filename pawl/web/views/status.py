@@ -6,7 +6,7 @@ from evals import lifetime
 from evals.gate.budget import share_used, threshold
 from evals.gate.evidence import fewest_cases
 from pawl.status import NOTICES_SHOWN
-from pawl.web.views import View
+from pawl.web.views import ForPages, View
 from substrate import actions
 from substrate.events import OwnerTold
 from substrate.spend import PURPOSES, today
@@ -39,7 +39,7 @@ class ErrorBudget(View):
     better: int
     share_used: float
     next_threshold: float
-    fewest_wins: int = Field(description="That could prove the next change better.")
+    fewest_wins: ForPages[int] = Field(description="That could prove the next change better.")
 
 
 class Notice(View):
@@ -47,17 +47,20 @@ class Notice(View):
     text: str
 
 
-class Status(View):
+class Readiness(View):
+    health: dict[str, bool] = Field(description="Whether each process is ready.")
+    model_problem: str | None = Field(description="What is certain to stop every model call, such as no key.")
+
+
+class Status(Readiness):
     version: str
     model: str
     paused: bool
     initiative: bool = Field(description="Whether it improves itself unasked.")
     temporal_ui: str | None
-    health: dict[str, bool] = Field(description="Whether each process is ready.")
-    model_problem: str | None = Field(description="What is certain to stop every model call, such as no key.")
     unanswered: int = Field(description="Messages that wait for a reply.")
     spend: Allowance = Field(description="Today's, by UTC.")
-    spend_by_purpose: dict[str, Allowance]
+    spend_by_purpose: ForPages[dict[str, Allowance]]
     error_budget: ErrorBudget
     notices: list[Notice] = Field(description="The latest, newest first.")
 
@@ -70,22 +73,29 @@ def pending_actions(store: Store) -> list[Action]:
     return [action(each) for each in actions.Actions(store).pending()]
 
 
-def status(store: Store, settings: Settings) -> Status:
-    services, spent, caps = running(store.home), store.spend.by("purpose", today()), settings.spend
-    ledger = lifetime.current(store, settings.gate.thorough)
-    needed = threshold(ledger.alpha, ledger.trials + 1, ledger.better, ledger.thorough)
+def readiness(store: Store, settings: Settings) -> Readiness:
+    services = running(store.home)
     processes = services.by_name if services else {}
-    return Status(
-        version=store.incumbent(),
-        model=services.model if services else settings.model,
-        paused=store.controls.paused(),
-        initiative=store.campaigns.orders().on,
-        temporal_ui=services.temporal_ui if services else None,
+    return Readiness(
         health={
             "guardian": bool(services and services.guardian.alive),
             **{name: is_ready(store.home, service) for name, service in processes.items()},
         },
         model_problem=model_problem(settings),
+    )
+
+
+def status(store: Store, settings: Settings) -> Status:
+    services, spent, caps = running(store.home), store.spend.by("purpose", today()), settings.spend
+    ledger = lifetime.current(store, settings.gate.thorough)
+    needed = threshold(ledger.alpha, ledger.trials + 1, ledger.better, ledger.thorough)
+    return Status(
+        **dict(readiness(store, settings)),
+        version=store.incumbent(),
+        model=services.model if services else settings.model,
+        paused=store.controls.paused(),
+        initiative=store.campaigns.orders().on,
+        temporal_ui=services.temporal_ui if services else None,
         unanswered=len(store.turns.unanswered()),
         spend=Allowance(spent_usd=store.spend.today_usd(), cap_usd=caps.daily_usd),
         spend_by_purpose={

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field
 
 from evals import results
 from evals.forecast import Z_95, interval
-from pawl.web.views import View
+from pawl.web.views import ForPages, View
 from substrate.store import Store
 from substrate.versions import Listed
 
@@ -51,7 +51,7 @@ class Measures(View):
 class Measured(View):
     version: str
     change: str | None
-    generation: int = Field(description="How many adoptions lie between it and the seed.")
+    generation: ForPages[int] = Field(description="How many adoptions lie between it and the seed.")
     cases: int
     after: Measures
     before: Measures | None = Field(description="Its parent, on the same cases.")

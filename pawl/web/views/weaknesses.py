@@ -21,7 +21,6 @@ class Try(View):
 
 
 class RankedWeakness(Weakness):
-    weight: float = Field(description="Higher is more worth fixing.")
     tried: list[Try]
     next: str = Field(description="What would come next, in a sentence.")
 

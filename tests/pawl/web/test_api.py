@@ -44,6 +44,8 @@ def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, s
     for name in ("state", "reason", "tier", "candidate", "base", "diff", "evidence", "cost_usd"):
         assert change[name] == certificate[name], name
     assert change["decisions"] == ["approve", "reject", "cancel"]
+    described = openapi()["components"]["schemas"]
+    assert change.keys() == described["Change"]["properties"].keys() and "steps" not in change
     assert api("GET", "/suites/written").items() >= command("suite", "list")[1].items()
 
     assert (
@@ -58,7 +60,7 @@ def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, s
     api("POST", "/rollback", {"if_live": change["candidate"]}, 409)
     [seed_alone, pair] = api("GET", "/trend")
     assert (pair["before"], pair["after"]["score"]["mean"]) == (seed_alone["after"], 21 / 24)
-    assert api("POST", "/rollback", {"if_live": change["base"]})["undone"] == [planted.adopted]
+    assert api("POST", "/rollback", {"if_live": change["base"][:12]})["undone"] == [planted.adopted]
 
     [action] = api("GET", "/actions")
     api("POST", f"/actions/{action['id']}/approve", {"digest": change["base"]}, 409)
@@ -71,6 +73,7 @@ def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, s
 
     ranked = api("GET", "/weaknesses")
     assert [each["id"] for each in ranked] == [each["id"] for each in command("weaknesses")] != []
+    assert ranked[0].keys() == described["Weakness"]["properties"].keys()
     api("POST", f"{(weakness := '/weaknesses/' + ranked[0]['id'])}/fix", status=409)
     assert api("POST", "/campaigns/improve-1/stop")["ended"] == "It was stopped."
     assert api("POST", f"{weakness}/fix")["weakness"] == ranked[0]["id"]
@@ -80,6 +83,9 @@ def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, s
     [note] = api("GET", "/notes")["notes"]
     api("PUT", "/notes/1", {"text": "Newer."}, if_version=note["version"])
     api("DELETE", "/notes/1", status=409, if_version=note["version"])
+    api("DELETE", "/notes/2", status=404)
+    assert "openapi.json" in api("GET", "/nope", status=404)["error"]
+    assert "JSON object" in api("POST", "/notes", ["Text."], 422)["error"]
     [suggested] = api("GET", "/suggested-cases")
     assert (
         len(api("POST", "/case-reviews", {"decision": "drop", "ids": [suggested["id"], "family-1"]})["cases"])

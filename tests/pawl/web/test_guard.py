@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from pawl.web import api, forms, pages
@@ -53,6 +54,21 @@ def test_a_request_from_another_host_origin_or_session_does_nothing(site, store)
     assert [note.text for note in Memory(store).newest()] == ["It is [secret owner.token]."]
 
 
+def test_a_form_that_is_sent_twice_is_acted_on_once(site, store, monkeypatch):
+    client, key = signed_in(site)
+    monkeypatch.setattr(forms, "DOUBLE_CLICK_SECONDS", 600)
+
+    def start(goal):
+        return client.post("/changes", data={"key": key, "text": goal}).headers["location"]
+
+    with ThreadPoolExecutor() as clicks:
+        assert len({*clicks.map(start, ["One."] * 2), start("One.")}) == 1
+    start("Two.")
+    monkeypatch.setattr(forms, "DOUBLE_CLICK_SECONDS", 0)
+    start("Two.")
+    assert [change.goal for change in store.changes.all()] == ["One.", "Two.", "Two."]
+
+
 def test_a_link_works_once_and_soon_and_a_session_can_be_ended(site, store, command, monkeypatch):
     link, (first, key), (second, _) = site.link(), signed_in(site), signed_in(site)
     assert "HttpOnly" in site.client().get(link).headers["set-cookie"]
@@ -80,3 +96,4 @@ def test_every_page_of_a_new_agent_has_something_to_say(site):
     assert "/lineage" in menu
     for path in menu:
         assert 'class="empty"' in client.get(path).text, path
+    assert "Not running: Guardian" in client.get("/chat").text

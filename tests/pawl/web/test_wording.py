@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.web import charts, tree
-from pawl.web.markup import files_of, markdown
+from pawl.web.markup import as_written, files_of, markdown
 from pawl.web.verdict import verdict
 from substrate.changes import Change, Evidence, Tally
 from substrate.examples import Installation
@@ -57,6 +57,17 @@ TOOL = Installation(kind="tool", name="a")
         ({"state": "rejected", "verdict": "worse", **seen(0, 7, "practice")}, "worse", "won none and lost 7"),
         ({"state": "rejected", "verdict": "worse", **seen(12, 1, **PROOF)}, "vetoed", "checks against harm"),
         ({"state": "rolled_back", **seen(12, 1, **PROOF)}, "better", "no longer uses it"),
+        (
+            {"state": "rolled_back", "verdict": "inconclusive", **seen(12, 1, **PROOF)},
+            "vetoed",
+            "never proved",
+        ),
+        ({"state": "rejected", **seen(12, 1, **PROOF)}, "better", "and then was rejected"),
+        (
+            {"state": "inconclusive", "verdict": "inconclusive", **seen(30, 0, "practice")},
+            "unproven",
+            "only unseen",
+        ),
     ],
 )
 def test_a_verdict_is_one_sentence_and_claims_no_more_than_was_shown(fields, finding, words):
@@ -72,8 +83,13 @@ def test_markdown_links_only_to_the_web_and_loads_nothing():
     shown = markdown(
         "![a](https://a.example) [b](/sign-out) [c](data:text/html,c) &#x202e;\n\n|d|\n|-:|\n|e|"
     )
-    assert shown.count("<a ") == 1 and 'rel="noopener noreferrer"' in shown and "<table>" in shown
+    assert shown.count("<a ") == 1 and 'rel="noopener noreferrer"' in shown and "<table " in shown
     assert not [each for each in ("<img", "style=", "\u202e") if each in shown]
+
+
+def test_nothing_hides_in_a_line_that_is_to_be_approved():
+    shown = as_written("<a>\u200b\U000e0041\ufe01\u202e שלום עולם 1 - 2")
+    assert shown == r"&lt;a&gt;\u200b\U000e0041\ufe01\u202e <bdi>שלום עולם</bdi> 1 - 2"
 
 
 LINES = st.lists(st.sampled_from(["a", "b", "", "-- a/x", "++ b/x", "@@ -1 +1 @@"]), max_size=20)
