@@ -17,6 +17,8 @@ from workers.control import TemporalControl
 from workers.settings import load_settings
 
 QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
+# Or Chromium starts a process for each site, one to spare, and one to draw.
+LEAN = ("--disable-site-isolation-trials", "--renderer-process-limit=1", "--in-process-gpu")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,7 @@ def browser():
         missing = "Chromium is not installed. On Debian, `.ci/browser` installs it."
         (pytest.fail if "PAWL_TEST_BROWSER" in os.environ else pytest.skip)(missing)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET + LEAN)
 
 
 @dataclass

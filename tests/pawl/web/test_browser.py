@@ -28,9 +28,11 @@ SETTINGS = {
 def visit(browser):
     """Opens a link in a new browser profile. No script may fail, and the content policy may refuse nothing."""
     contexts, faults = [], []
+    # With no GPU, an animation keeps a core busy.
+    cheap = {"reduced_motion": "reduce", "viewport": {"width": 360, "height": 700}}
 
     def visit(link, **options):
-        contexts.append(context := browser.new_context(**options))
+        contexts.append(context := browser.new_context(**cheap, **options))
         context.set_default_timeout(90_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
@@ -65,9 +67,10 @@ def test_from_a_bad_reply_through_approval_to_rollback(pawl, store, model, visit
     assert page.url == f"{address}/" and "All running" in page.inner_text("#standing")
 
     go(page, "Chat")
-    model.answers(halting("The answer", " is 10064.", release := threading.Event()))
+    model.answers(halting(f"{MARKUP} The answer", " is 10064.", release := threading.Event()))
     say(page, QUESTION)
     page.locator(".draft", has_text="The answer").wait_for()
+    assert not page.locator("#planted").count()
     release.set()
     page.locator(".prose", has_text="The answer is 10064.").wait_for()
     press(page, "Bad reply")
@@ -123,7 +126,7 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
 
     planted = plant(store, mark)
     saved = command("show", planted.waiting, "--output", tmp_path / "change.html")["file"]
-    page, asked, shown = visit(site.link(), viewport={"width": 360, "height": 700}), [], ""
+    page, asked, shown = visit(site.link()), [], ""
     page.on("request", lambda request: asked.append(request.url))
     paths = [
         *("/", "/changes", "/lineage", "/weaknesses", "/suites", "/suites/written", "/schedules", "/memory"),
@@ -142,7 +145,7 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
                 spill: document.documentElement.scrollWidth - innerWidth,
                 unnamed: [...document.querySelectorAll("input:not([type=hidden]), textarea, select, button")]
                     .filter((each) => !(each.ariaLabel || each.labels.length || each.textContent)).length,
-                text: document.body.textContent,
+                text: document.title + document.body.textContent,
             })"""
         )
         shown += found.pop("text")
