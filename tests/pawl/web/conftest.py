@@ -19,6 +19,26 @@ from workers.settings import load_settings
 QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
 # Or Chromium starts a process for each site, one to spare, and one to draw.
 LEAN = ("--disable-site-isolation-trials", "--renderer-process-limit=1", "--in-process-gpu")
+# The first five draw each window's toolbar in a renderer. The list replaces Playwright's, so the rest repeats that:
+# those that would call other hosts, and those that it needs off.
+UNUSED = (
+    *(
+        "InitialWebUI",
+        "WebUIReloadButton",
+        "WebUIOmniboxPopup",
+        "WebUIOmniboxAimPopup",
+        "PreloadTopChromeWebUI",
+    ),
+    *("MediaRouter", "OptimizationHints", "NetworkTimeServiceQuerying", "PreconnectToSearch", "AimEnabled"),
+    *(
+        "LensOverlay",
+        "SkipListAccountsWithoutGaiaCookies",
+        "HttpsUpgrades",
+        "HttpsFirstBalancedModeAutoEnable",
+    ),
+    *("PaintHolding", "DestroyProfileOnBrowserClose", "AvoidUnnecessaryBeforeUnloadCheckSync"),
+    *("ThirdPartyStoragePartitioning", "AvoidCorsURLLoaderRestartOnRedirect"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +50,9 @@ def browser():
         missing = "Chromium is not installed. On Debian, `.ci/browser` installs it."
         (pytest.fail if "PAWL_TEST_BROWSER" in os.environ else pytest.skip)(missing)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET + LEAN)
+        yield playwright.chromium.launch(
+            executable_path=program, args=[*QUIET, *LEAN, f"--disable-features={','.join(UNUSED)}"]
+        )
 
 
 @dataclass

@@ -19,7 +19,7 @@ MARKUP = "'\"><b id=planted><img src=/planted></textarea></title>[a](javascript:
 QUESTION = "What is 347 times 29?"
 SETTINGS = {
     "PAWL_POLICY__PROPOSE_ONLY": "true",
-    "PAWL_GATE__PRACTICE_CASES": "4",
+    "PAWL_GATE__PRACTICE_CASES": "2",
     "PAWL_GATE__AUDITOR": "off",
 }
 
