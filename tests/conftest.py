@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 import socket
 import subprocess
 
@@ -8,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 
 from sandbox.select import open_sandbox
 from substrate import traffic
+from substrate.database import Database
 from substrate.home import Home
 from substrate.store import Store
 from tests.support.bench import Gate
@@ -33,9 +35,21 @@ for variable in list(os.environ):
         del os.environ[variable]
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Migrating takes longer than most tests, so it is done once."""
+    path = tmp_path_factory.mktemp("schema") / "pawl.db"
+    path.touch(mode=0o600)
+    Database(path).close()
+    return path
+
+
 @pytest.fixture
-def store(tmp_path):
-    created = Store.create(Home(tmp_path / "home"), split_key=SPLIT_KEY)
+def store(tmp_path, empty_database):
+    home = Home(tmp_path / "home")
+    home.path.mkdir(mode=0o700, exist_ok=True)
+    shutil.copy(empty_database, home.database)
+    created = Store.create(home, split_key=SPLIT_KEY)
     yield created
     created.db.close()
 

@@ -33,6 +33,7 @@ def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
     wrong = pawl("say", "What is 12 times 12?", "--id", "first")
     assert (wrong["reply"], wrong["version"]) == ("The answer is 145.", seed)
     pawl("feedback", wrong["turn"], "down", "--correction", "144")
+    pawl.fresh = False
 
     assert (
         pawl("suite", "add", write_suite(tmp_path / "cases.jsonl", products(48)), "--name", "products")[
@@ -52,7 +53,9 @@ def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
 
     assert pawl("down") == {"stopped": True}
     assert not psutil.pid_exists(status["worker_pids"][0])
+    pawl.fresh = True
     assert pawl("rollback")["version"] == seed
+    pawl.fresh = False
     assert pawl("show", change["id"])["state"] == "rolled_back"
     assert [each["live"] for each in pawl("versions")] == [True, False]
     logged = [json.loads(line)["kind"] for line in pawl.run("log", "--json").stdout.splitlines()]

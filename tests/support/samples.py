@@ -65,10 +65,11 @@ def questions(store, suite, sealed):
 
 
 def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.02 + waited / 20, 0.1))
     return value
 
 
