@@ -89,9 +89,16 @@ def _start(home: Home, charge: Charge, announce: Announce) -> Services:
     for folder in (home.run, home.logs):
         folder.mkdir(mode=0o700, exist_ok=True)
     guardian = spawn(home, "guardian", python_module("workers.guardian"), charge.model_dump_json(), {})
+
+    def some_guardian_lives() -> bool:
+        """It ends with status 0 if another has just taken the home, and also if it was stopped."""
+        if (status := guardian.poll()) is None:
+            return True
+        services = Services.read(home)
+        return status == 0 and not (services and services.guardian.pid == guardian.pid)
+
     try:
-        # It ends with status 0 if another guardian has just taken the home.
-        return _wait_until_ready(home, announce, lambda: guardian.poll() in (None, 0))
+        return _wait_until_ready(home, announce, some_guardian_lives)
     except BaseException:
         guardian.terminate()
         guardian.wait()
