@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from pawl.console import tell
+from pawl.following import follow_change
 from pawl.operations import Agent
-from pawl.reports import narrator
 from substrate.changes import Change
 from substrate.own_source import proposals
 from substrate.store import Store
@@ -17,7 +16,4 @@ async def improve_own_source(store: Store, goal: str, source: Path | None, *, wa
     agent = await Agent.connect(store)
     change = proposals.request(store, policy, goal, source)
     await agent.control.enqueue_change(change.id)
-    if not wait:
-        return change
-    tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
-    return await agent.wait_for_change(change.id, narrator())
+    return await follow_change(agent, change) if wait else change

@@ -79,8 +79,8 @@ def improve(
         )
         return
 
+    from pawl.following import follow_change
     from pawl.operations import Agent, suites_to_claim
-    from pawl.reports import narrator
 
     if own_source:
         from pawl.own_source import improve_own_source
@@ -98,10 +98,7 @@ def improve(
         named = await suites_to_claim(catalogue, suite or [], tags, need_cases=not (goal or source))
         agent = await Agent.connect(store)
         change = await agent.improve(goal, named, tags, claim, source, surface)
-        if no_wait:
-            return change
-        tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
-        return await agent.wait_for_change(change.id, narrator())
+        return change if no_wait else await follow_change(agent, change)
 
     report_outcome(store, asyncio.run(run()), as_json)
 

@@ -7,7 +7,7 @@ import typer
 
 from pawl.commands import Json, NoWait, Suites, Tags, open_catalogue, open_store
 from pawl.commands.changes import report_outcome
-from pawl.console import result, table, tell
+from pawl.console import result, table
 
 if TYPE_CHECKING:
     from substrate.changes import Change
@@ -19,8 +19,8 @@ app = typer.Typer()
 def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_json: Json = False) -> None:
     """Train a LoRA adapter on accepted turns and passing practice cases, and test it like any other change."""
     from activities.training_data import most_sources, too_little
+    from pawl.following import follow_change
     from pawl.operations import Agent
-    from pawl.reports import narrator
     from runtime.training import why_unavailable
     from substrate.errors import BadInput, NotReady
     from workers.settings import load_settings
@@ -41,10 +41,7 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
             raise BadInput(f"{too_little(settings.weights.min_examples)} There can be {most} at most.")
         agent = await Agent.connect(store)
         change = await agent.improve("Train an adapter for the model.", named, tags, surface="weights")
-        if no_wait:
-            return change
-        tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
-        return await agent.wait_for_change(change.id, narrator())
+        return change if no_wait else await follow_change(agent, change)
 
     report_outcome(store, asyncio.run(run()), as_json)
 
