@@ -138,6 +138,14 @@ async def test_a_failing_example_goes_back_to_the_agent_and_never_to_the_owner(d
         desk.confirm()
 
 
+async def test_an_uninstalled_skill_stays_until_the_owner_confirms(desk):
+    await desk.gate.install({"skills/report/SKILL.md": skill()})
+    await desk.call("uninstall_agent_skill", {"name": "report"})
+    assert "skills/report/SKILL.md" in desk.files
+    assert desk.confirm().state == "adopted"
+    assert "skills/report/SKILL.md" not in desk.files
+
+
 async def test_a_repeated_request_is_one_change_and_a_mended_one_replaces_its_draft(desk, store):
     for key in ("first", "first", "second"):
         await desk.call("install_agent_tool", MULTIPLY, key=key)
