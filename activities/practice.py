@@ -85,7 +85,7 @@ class Practice:
         missing = [before for before in cases if (before.case, version) not in done]
         for start in range(0, len(missing), self.parallel):
             wave = await together(
-                run_episode(self.runtime, self.run_id, before.case, version, shares_with=before)
+                run_episode(self.runtime, self.run_id, before.case, version, shares_with=before.stream)
                 for before in missing[start : start + self.parallel]
             )
             done |= {(episode.case, version): episode for episode in wave}

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
 from evals import judge, results, suites
@@ -16,6 +15,7 @@ from runtime.calls import Used
 from runtime.context import Runtime, Scope
 from runtime.round import run_turn
 from sandbox.files import remove_tree
+from sandbox.protocol import SandboxUnavailable
 from substrate import events
 from substrate.encoding import excerpt
 from substrate.memory import Memory
@@ -46,15 +46,21 @@ async def run_episode(
     case_id: str,
     version: str,
     *,
-    shares_with: Episode | None = None,
+    shares_with: str | None = None,
     uses_case: bool = False,
 ) -> Episode:
-    """An outage is raised, never scored. Only the substrate sees one, so no reply can claim it."""
+    """An outage is raised, never scored. Only the substrate sees one, so no reply can claim it.
+
+    `shares_with` is the stream of a finished episode, whose responses this one gets to identical requests.
+    """
+    if done := results.find(runtime.store, run, case_id, version):
+        return done
     case, sealed = suites.load(runtime.store, case_id)
-    play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice", shares_with)
-    episode = await play.part(case, "")
+    play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice")
+    episode = await play.part(case, play.begin(case, f"{run}/{case_id}/{version}"), shares_with)
     if case.twin and episode.score:
-        twin = await play.part(case.twin, "/twin")
+        stream = play.begin(case.twin, f"{episode.stream}/twin")
+        twin = await play.part(case.twin, stream, shares_with and f"{shares_with}/twin")
         totals = {
             name: getattr(episode, name) + getattr(twin, name)
             for name in ("tokens", "effort", "cost_usd", "seconds")
@@ -75,16 +81,23 @@ class _Play:
     case_id: str
     version: str
     scope: events.Scope
-    shares_with: Episode | None
     streams: list[str] = field(default_factory=list)
 
-    async def part(self, case: Case, suffix: str) -> Episode:
-        store, stream = self.runtime.store, f"{self.run}/{self.case_id}/{self.version}{suffix}"
+    def begin(self, case: Case, name: str) -> str:
+        """The stream to play in. One that was begun is resumed only where its files are.
+
+        Anywhere else its recorded tool calls would be taken as done, and the checks would find their work missing.
+        """
+        store, stream, attempt = self.runtime.store, name, 1
+        while not (self._set_up(case, stream) or store.workspaces.has(stream)):
+            stream = f"{name}/attempt-{(attempt := attempt + 1)}"
         self.streams.append(stream)
+        return stream
+
+    async def part(self, case: Case, stream: str, shares_with: str | None) -> Episode:
+        store = self.runtime.store
         workspace = store.workspaces.scratch(stream)
-        self._set_up(case, stream, workspace)
-        shared = self.shares_with.stream + suffix if self.shares_with else None
-        scope = Scope(stream, workspace, builtins_for(store, case), shares_with=shared)
+        scope = Scope(stream, workspace, builtins_for(store, case), shares_with=shares_with)
         async with store.spend.limits.episode(self.run):
             began = time.monotonic()
             ending = await run_turn(self.runtime, scope, TURN)
@@ -100,6 +113,8 @@ class _Play:
                 failed_calls.append(calls.pop())
                 fault = event.payload.content if event.payload.broke_limit else fault
         failure = await first_failure(case, Work(reply, calls, workspace, failed_calls), self.runtime.sandbox)
+        if not store.workspaces.has(stream):
+            raise SandboxUnavailable("An episode's files were removed while it ran, so it has no score.")
         judged = f"{self.run}/{self.case_id}/judge"
         ruling = None if failure else await judge.rule(self.runtime, case, reply, judged, self.scope)
         return Episode(
@@ -119,17 +134,21 @@ class _Play:
             seconds=max(used.seconds, elapsed),
         )
 
-    def _set_up(self, case: Case, stream: str, workspace: Path) -> None:
+    def _set_up(self, case: Case, stream: str) -> bool:
+        """Whether this call began the stream. Its workspace appears whole, and only on the host that did."""
         store = self.runtime.store
-        if store.turns.started(stream, TURN):
-            return
-        write_directory(case.files, workspace)
         with store.db.transaction():
+            if store.turns.started(stream, TURN):
+                return False
             store.record.open_stream(stream, self.scope)
             for number, exchange in enumerate(case.earlier):
                 self._begin(stream, f"earlier-{number}", exchange.user)
                 store.turns.end(stream, events.Replied(turn=f"earlier-{number}", text=exchange.assistant))
             self._begin(stream, TURN, case.input)
+        write_directory(case.files, draft := store.workspaces.scratch(f"{stream}/draft"))
+        remove_tree(workspace := store.workspaces.path(stream))
+        draft.rename(workspace)
+        return True
 
     def _begin(self, stream: str, turn: str, text: str) -> None:
         """With the events of a live turn: the history's page cursor would give away a missing one."""

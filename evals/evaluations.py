@@ -7,8 +7,10 @@ import time
 from pydantic import BaseModel
 
 from evals import plans, results
+from evals.crew import Crew, Job
 from evals.episodes import run_episode, together
 from runtime.context import Runtime
+from substrate.errors import ModelUnavailable
 
 
 class Evaluation(BaseModel, frozen=True):
@@ -32,7 +34,13 @@ async def run(runtime: Runtime, run_id: str, parallel: int, deadline: float = ma
             if time.monotonic() > deadline:
                 return
 
-    await together(lane() for _ in range(parallel))
-    if missing:
-        raise Unfinished(f"{len(plan.cases) - len(missing)} of {len(plan.cases)} cases run")
+    with (crew := Crew(runtime, run_id, parallel)).offering(Unfinished, ModelUnavailable):
+        if crew.reach():
+            jobs = [Job(run=run_id, case=case, versions=(plan.version,)) for case in reversed(missing)]
+            left = await crew.finish(jobs, deadline=deadline)
+        else:
+            await together(lane() for _ in range(parallel))
+            left = len(missing)
+        if left:
+            raise Unfinished(f"{len(plan.cases) - left} of {len(plan.cases)} cases run")
     await asyncio.to_thread(runtime.store.workspaces.discard, run_id)

@@ -1,6 +1,7 @@
 """Episodes' results, as stored."""
 
 import time
+from collections.abc import Collection
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
@@ -53,8 +54,8 @@ def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Ep
     """The first result stands. `uses_case` counts towards a sealed case's use limit."""
     store = runtime.store
     with store.db.transaction() as connection:
-        if store.record.find(episode.stream, "score"):
-            return finished(store, run)[episode.case, episode.version]
+        if earlier := find(store, run, episode.case, episode.version):
+            return earlier
         store.record.append(
             episode.stream, EpisodeScored(case=episode.case, score=episode.score), key="score"
         )
@@ -77,6 +78,19 @@ def finished(store: Store, run: str) -> dict[tuple[str, str], Episode]:
     """A run's episodes so far, by case and version."""
     rows = store.db.rows(select(episodes).where(episodes.c.run == run))
     return {(row.case_id, row.version): Episode.model_validate_json(row.body) for row in rows}
+
+
+def find(store: Store, run: str, case: str, version: str) -> Episode | None:
+    one = (episodes.c.run == run, episodes.c.case_id == case, episodes.c.version == version)
+    body = store.db.value(select(episodes.c.body).where(*one))
+    return None if body is None else Episode.model_validate_json(body)
+
+
+def have(store: Store, runs: Collection[str], cases: Collection[str]) -> set[tuple[str, str, str]]:
+    """The run, case and version of each result among these."""
+    query = select(episodes.c.run, episodes.c.case_id, episodes.c.version)
+    rows = store.db.rows(query.where(episodes.c.run.in_(runs), episodes.c.case_id.in_(cases)))
+    return {(row.run, row.case_id, row.version) for row in rows}
 
 
 def count(store: Store, run: str) -> int:

@@ -14,6 +14,7 @@ from pawl.commands import (
     cases,
     changes,
     channels,
+    cluster,
     controls,
     conversations,
     export,
@@ -49,6 +50,7 @@ app = typer.Typer(
 )
 for group in (
     service,
+    cluster,
     talk,
     conversations,
     actions,

@@ -29,9 +29,14 @@ class Workspaces:
 
     def scratch(self, stream: str) -> Path:
         """Always the same directory for one stream, so that work cut off by a crash finds its files again."""
-        path = self._home.workspaces / (self._name(stream.partition("/")[0]) + self._name(stream))
-        path.mkdir(parents=True, exist_ok=True)
+        (path := self.path(stream)).mkdir(parents=True, exist_ok=True)
         return path
+
+    def path(self, stream: str) -> Path:
+        return self._home.workspaces / (self._name(stream.partition("/")[0]) + self._name(stream))
+
+    def has(self, stream: str) -> bool:
+        return self.path(stream).is_dir()
 
     def discard(self, owner: str) -> None:
         """Remove the workspaces of all the streams under `owner`: a change or an evaluation."""

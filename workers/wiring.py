@@ -1,11 +1,14 @@
 """From settings to a worker with all its dependencies."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
@@ -25,8 +28,10 @@ from evals import notice
 from runtime.context import Runtime
 from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
+from substrate.roster import QUEUES, Queue
 from substrate.store import Store
 from workers.control import TemporalControl
+from workers.courtesy import Courteous
 from workers.drain import HoldNewTurns
 from workers.models import make_models
 from workers.oversight import Oversight
@@ -37,6 +42,7 @@ from workflows.change_queue import ChangeQueueWorkflow
 from workflows.conversation import ConversationWorkflow
 from workflows.improvement import ImprovementWorkflow
 from workflows.initiative import InitiativeWorkflow
+from workflows.options import queue_name
 from workflows.own_source import OwnSourceWorkflow
 from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
 from workflows.scheduled_task import ScheduledTaskWorkflow
@@ -56,6 +62,8 @@ WORKFLOWS = [
     InitiativeWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
+SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
+"""Activities at once. One that evaluates drives a whole run, `gate.parallel` episodes at a time."""
 
 
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
@@ -89,31 +97,69 @@ def open_tracer(settings: Settings, store: Store) -> Iterator[Tracer | None]:
         yield export.tracer
 
 
-def make_worker(
+def for_episodes(runtime: Runtime, queues: Sequence[Queue]) -> Runtime:
+    if "turns" not in queues:
+        return runtime
+    return dataclasses.replace(runtime, sandbox=Courteous(runtime.sandbox, runtime.store))
+
+
+@contextlib.asynccontextmanager
+async def make_worker(
     client: Client,
     control: TemporalControl,
     settings: Settings,
     runtime: Runtime,
     *,
+    queues: Sequence[Queue] = QUEUES,
     searchable: bool = False,
     tracer: Tracer | None = None,
-) -> Worker:
+) -> AsyncIterator[None]:
+    """Works for the length of the block. Each queue has slots of its own."""
+    activities = _activities(control, settings, runtime, for_episodes(runtime, queues), searchable)
+    workers = [
+        Worker(
+            client,
+            task_queue=queue_name(control.task_queue, queue),
+            workflows=WORKFLOWS if queue == "turns" else [],
+            activities=activities[queue],
+            interceptors=[
+                *([Traces(runtime.store, tracer)] if tracer else []),
+                ActivityInterceptor(runtime.store.vault.scrub),
+                HoldNewTurns(runtime),
+            ],
+            graceful_shutdown_timeout=DRAIN,
+            max_heartbeat_throttle_interval=HEARTBEAT,
+            # How long a workflow's next task waits for the worker that last had it, which may be dead.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            max_concurrent_activities=SLOTS[queue],
+            activity_task_poller_behavior=PollerBehaviorSimpleMaximum(5 if queue == "turns" else 1),
+        )
+        for queue in queues
+    ]
+    async with contextlib.AsyncExitStack() as stack:
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        yield
+        await asyncio.gather(*(worker.shutdown() for worker in workers))  # One drain, not one after another.
+
+
+def _activities(
+    control: TemporalControl, settings: Settings, runtime: Runtime, episodes: Runtime, searchable: bool
+) -> dict[Queue, list[Callable[..., Any]]]:
     turn = TurnActivities(runtime, control)
     train = TrainActivities(runtime, settings.gate, settings.weights)
     propose = ProposeActivities(runtime, settings.policy, settings.gate, settings.proposer)
     build = BuildActivities(runtime, settings.policy)
     own_source = OwnSourceActivities(runtime, settings.policy)
-    trial = TrialActivities(runtime, settings.gate)
+    trial = TrialActivities(episodes, settings.gate)
     fixed_point = FixedPointActivities(runtime, settings.policy, settings.proposer.strategy)
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
     adopt = AdoptActivities(runtime.store, settings.policy, searchable)
     cases = CaseActivities(runtime)
-    initiative = InitiativeActivities(runtime, settings.gate, control)
-    return Worker(
-        client,
-        task_queue=control.task_queue,
-        workflows=WORKFLOWS,
-        activities=[
+    initiative = InitiativeActivities(episodes, settings.gate, control)
+    return {
+        # All of them, since an earlier Pawl scheduled everything here.
+        "turns": [
             turn.run_round,
             turn.fail_turn,
             ScheduleActivities(runtime, control).fire_task,
@@ -146,14 +192,6 @@ def make_worker(
             initiative.follow_change,
             initiative.note_setback,
         ],
-        interceptors=[
-            *([Traces(runtime.store, tracer)] if tracer else []),
-            ActivityInterceptor(runtime.store.vault.scrub),
-            HoldNewTurns(runtime),
-        ],
-        graceful_shutdown_timeout=DRAIN,
-        max_heartbeat_throttle_interval=HEARTBEAT,
-        # How long a workflow's next task waits for the worker that last had it, which may be dead.
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        max_concurrent_activities=32,
-    )
+        "evaluation": [trial.run_trial_batch, trial.run_evaluation_batch, initiative.measure_practice],
+        "training": [train.train],
+    }

@@ -60,9 +60,10 @@ class ImprovementWorkflow(ChangeSteps):
     async def _train(self) -> bool:
         while practice := await self._activity(TrainActivities.plan_practice, "Plan the practice run"):
             await self._child(EvaluationWorkflow.run, practice, "Find practice episodes that pass")
-        while (going := await self._step(TrainActivities.train, "Train")) and self._standing.unfinished:
-            pass
-        return going
+        while await self._step(TrainActivities.train, "Train", "training"):
+            if not self._standing.unfinished:
+                return True
+        return False
 
     async def _test(self) -> None:
         if trial := await self._activity(TrialActivities.plan_trial, "Plan the trial"):

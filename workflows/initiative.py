@@ -8,7 +8,7 @@ from temporalio.exceptions import FailureError, is_cancelled_exception
 with workflow.unsafe.imports_passed_through():
     from activities.cases import CasesRef
     from activities.initiative import IDLE, AttemptRef, CampaignRef, InitiativeActivities, Plan, Setback
-    from workflows.options import CLOSING, STEP, as_text, cause_of
+    from workflows.options import CLOSING, STEP, as_text, cause_of, step_on
 
 from workflows.case_writing import CaseWritingWorkflow
 from workflows.waking import Wakeable, heed_cancel
@@ -45,7 +45,10 @@ class InitiativeWorkflow(Wakeable):
                 await self._rest(timedelta(seconds=plan.seconds))
             case "measure":
                 await workflow.execute_activity_method(
-                    InitiativeActivities.measure_practice, attempt, summary="Run practice cases", **STEP
+                    InitiativeActivities.measure_practice,
+                    attempt,
+                    summary="Run practice cases",
+                    **step_on("evaluation"),
                 )
             case "write_cases":
                 await workflow.execute_child_workflow(

@@ -4,9 +4,12 @@ import re
 from datetime import timedelta
 from typing import Any
 
+from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 from temporalio.workflow import ActivityCancellationType
+
+from substrate.roster import Queue
 
 
 def _working(attempts: int) -> dict[str, Any]:
@@ -30,6 +33,16 @@ CLOSING = _working(attempts=10_000)
 """Writing down how something ended costs nothing, so it outlasts days of a full disk."""
 
 TERMINATED = "Its workflow was terminated from outside."
+
+
+def queue_name(agents: str, queue: Queue) -> str:
+    """Workflows run on the agent's own task queue, with the turns. The others are named after it."""
+    return agents if queue == "turns" else f"{agents}-{queue}"
+
+
+def step_on(queue: Queue) -> dict[str, Any]:
+    """Replay does not compare task queues, so a step can move to another without a patch."""
+    return {**STEP, "task_queue": queue_name(workflow.info().task_queue, queue)}
 
 
 def part_of(change: str, name: str) -> str:

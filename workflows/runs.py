@@ -10,7 +10,8 @@ with workflow.unsafe.imports_passed_through():
     from activities.canary import CanaryActivities
     from activities.payloads import Progress, RunRef
     from activities.trial import TrialActivities
-    from workflows.options import STEP
+    from substrate.roster import Queue
+    from workflows.options import step_on
 
 from workflows.waking import heed_cancel
 
@@ -18,9 +19,13 @@ PAUSE = timedelta(seconds=15)
 """A look at the spend cap costs nothing, and a cap that is raised should be noticed soon."""
 
 
-async def _in_batches(batch: Callable[[Any, RunRef], Coroutine[Any, Any, Progress]], run: RunRef) -> None:
+async def _in_batches(
+    batch: Callable[[Any, RunRef], Coroutine[Any, Any, Progress]], run: RunRef, queue: Queue
+) -> None:
     while not workflow.info().is_continue_as_new_suggested():
-        progress = await workflow.execute_activity_method(batch, run, summary="A batch of episodes", **STEP)
+        progress = await workflow.execute_activity_method(
+            batch, run, summary="A batch of episodes", **step_on(queue)
+        )
         workflow.set_current_details(progress.summary)
         if progress.done:
             return
@@ -36,7 +41,7 @@ class TrialWorkflow:
 
     @workflow.run
     async def run(self, run: RunRef) -> None:
-        await _in_batches(TrialActivities.run_trial_batch, run)
+        await _in_batches(TrialActivities.run_trial_batch, run, "evaluation")
 
 
 @workflow.defn
@@ -45,7 +50,7 @@ class EvaluationWorkflow:
 
     @workflow.run
     async def run(self, run: RunRef) -> None:
-        await _in_batches(TrialActivities.run_evaluation_batch, run)
+        await _in_batches(TrialActivities.run_evaluation_batch, run, "evaluation")
 
 
 @workflow.defn
@@ -54,4 +59,5 @@ class ShadowWorkflow:
 
     @workflow.run
     async def run(self, run: RunRef) -> None:
-        await _in_batches(CanaryActivities.run_shadow_batch, run)
+        # It copies the workspace, so it stays on the host that has it.
+        await _in_batches(CanaryActivities.run_shadow_batch, run, "turns")

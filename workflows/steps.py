@@ -18,7 +18,8 @@ with workflow.unsafe.imports_passed_through():
     from activities.adopt import AdoptActivities
     from activities.payloads import ChangeRef, Ending, Look, QueuedChange, Standing
     from substrate.changes import OPEN, State
-    from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of
+    from substrate.roster import Queue
+    from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of, step_on
     from workflows.search import publish
 
 from workflows.waking import Wakeable, heed_cancel
@@ -52,19 +53,25 @@ class ChangeSteps(Wakeable):
             return await self._record("failed", cause_of(error))
         return await self._record("failed", "It ended without an outcome.")
 
-    async def _step(self, step: Callable[..., Coroutine[Any, Any, Standing]], summary: str) -> bool:
+    async def _step(
+        self, step: Callable[..., Coroutine[Any, Any, Standing]], summary: str, queue: Queue = "turns"
+    ) -> bool:
         """Returns whether the change goes on. A step that ends it has recorded why."""
-        self._standing = await self._activity(step, summary)
+        self._standing = await self._activity(step, summary, queue)
         return self._standing.state in OPEN
 
-    async def _activity(self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str) -> Any:
+    async def _activity(
+        self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str, queue: Queue = "turns"
+    ) -> Any:
         while True:
             while self._graded and await self._is_held():
                 self._show("Paused until `pawl resume`")
                 await self._rest(WHILE_PAUSED)
             self._begin(summary)
             try:
-                return await workflow.execute_activity_method(step, self._change, summary=summary, **STEP)
+                return await workflow.execute_activity_method(
+                    step, self._change, summary=summary, **step_on(queue)
+                )
             except ActivityError as error:
                 # No history from before this wait holds an error of this type, so it needs no patch.
                 if not isinstance(error.cause, ApplicationError) or error.cause.type != "DailyCapReached":

@@ -7,6 +7,7 @@ the earlier results in the database, and goes on from the first one that is miss
 import contextlib
 import math
 
+from evals.evaluations import Unfinished
 from evals.settings import GateSettings
 from evals.trial.bench import Bench, Closed
 from evals.trial.better import prove_better
@@ -14,6 +15,7 @@ from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
 from evals.trial.vetoes import first_veto
 from runtime.context import Runtime
+from substrate.errors import ModelUnavailable
 
 __all__ = ["plan_trial", "run_trial"]
 
@@ -21,7 +23,7 @@ __all__ = ["plan_trial", "run_trial"]
 async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf) -> None:
     """Run on to the verdict and store it. Raises `Unfinished` once `time.monotonic()` passes `deadline`."""
     bench = Bench(runtime, run, settings.parallel, deadline)
-    with contextlib.suppress(Closed):
+    with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
         bench.check_open()
         finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)
         if finding.verdict == "better":

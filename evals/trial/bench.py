@@ -1,12 +1,13 @@
 """Where a trial gets its episodes: from what was kept, from earlier batches, or by running them."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from evals import lifetime, plans, results
-from evals.episodes import run_episode, together
+from evals.crew import Crew, Job
+from evals.episodes import together
 from evals.evaluations import Unfinished
 from evals.gate import History
 from evals.gate.pairs import Pairs
@@ -53,6 +54,7 @@ class Bench:
     def __init__(self, runtime: Runtime, run: str, parallel: int, deadline: float) -> None:
         self.runtime, self.run, self.parallel, self._deadline = runtime, run, parallel, deadline
         self.plan = plans.load(runtime.store, run, TrialPlan)
+        self.crew = Crew(runtime, run, parallel)
         self.evidence = Evidence(
             model=route(runtime, self.plan.candidate, "chat")[0].label,
             model_labelled=self.plan.model_labelled,
@@ -75,11 +77,17 @@ class Bench:
         for case in cases:
             self._kept.pop((case, self.plan.incumbent), None)
 
-    async def pairs(self, cases: Sequence[str], against: str | None = None, take: str = "") -> list[Pair]:
-        """The candidate against the incumbent or another version. Each `take` is a separate run of both."""
+    async def pairs(
+        self, cases: Sequence[str], against: str | None = None, take: str = "", upcoming: Sequence[str] = ()
+    ) -> list[Pair]:
+        """The candidate against the incumbent or another version. Each `take` is a separate run of both.
+
+        Other workers may start on the `upcoming` cases. Their results play no part until they are asked for.
+        """
         other = against or self.plan.incumbent
         found = [
-            (each[0], each[1]) for each in await self._episodes(cases, [other, self.plan.candidate], take)
+            (each[0], each[1])
+            for each in await self._episodes(cases, [other, self.plan.candidate], take, upcoming)
         ]
         if other == self.plan.incumbent and not take:
             self.compared |= dict(zip(cases, found, strict=True))
@@ -126,7 +134,9 @@ class Bench:
                 state: State = "rejected" if finding.verdict == "worse" else "inconclusive"
                 store.changes.conclude(self.plan.change, state, finding.reason)
 
-    async def _episodes(self, cases: Sequence[str], versions: list[str], take: str) -> list[list[Episode]]:
+    async def _episodes(
+        self, cases: Sequence[str], versions: list[str], take: str, upcoming: Sequence[str] = ()
+    ) -> list[list[Episode]]:
         run = f"{self.run}/{take}" if take else self.run
         if run not in self._done:
             self._done[run] = results.finished(self.runtime.store, run)
@@ -135,23 +145,23 @@ class Bench:
         def find(case: str, version: str) -> Episode | None:
             return kept.get((case, version)) or done.get((case, version))
 
-        async def fill(case: str) -> None:
-            # One after the other, so that the second can be given the first one's responses.
-            earlier = None
-            for version in versions:
-                if (episode := find(case, version)) is None:
-                    uses_case = version == self.plan.candidate and not take
-                    episode = done[case, version] = await run_episode(
-                        self.runtime, run, case, version, shares_with=earlier, uses_case=uses_case
-                    )
-                earlier = episode
+        def jobs(cases: Sequence[str]) -> Iterator[Job]:
+            for case in dict.fromkeys(cases):
+                if lacking := tuple(version for version in versions if not find(case, version)):
+                    first = find(case, versions[0])
+                    candidate = None if take else self.plan.candidate
+                    shared = first.stream if first else None
+                    yield Job(run=run, case=case, versions=lacking, shares_with=shared, candidate=candidate)
 
-        missing = [
-            case for case in dict.fromkeys(cases) if not all(find(case, version) for version in versions)
-        ]
+        missing = list(jobs(cases))
         for start in range(0, len(missing), self.parallel):
             self._before_a_wave()
-            await together(map(fill, missing[start : start + self.parallel]))
+            wave, rest = missing[start : start + self.parallel], missing[start + self.parallel :]
+            if reach := self.crew.reach():
+                await self.crew.finish(wave, [*rest[:reach], *jobs(upcoming[:reach])][:reach])
+            # After the crew this only reads their results.
+            for episodes in await together(job.do(self.runtime) for job in wave):
+                done |= {(episode.case, episode.version): episode for episode in episodes}
         return [[episode for version in versions if (episode := find(case, version))] for case in cases]
 
     def _before_a_wave(self) -> None:

@@ -11,6 +11,8 @@ from substrate.changes import PROVED, Tally
 
 SMALL_SET = 100
 """Up to this many sealed cases, it is worth running the incumbent on all of them to save a doomed trial."""
+LOOK_AHEAD = 512
+"""Runs. Only as many are begun as there are workers to take them."""
 TOO_FEW = "The suite has too few cases that fail to prove a gain."
 
 
@@ -86,7 +88,8 @@ async def _drive(bench: Bench, gate: Trial, stage: str) -> Finding | None:
             bench.doing = f"Sealed test: evidence {report.evidence:,.1f} of {report.threshold:,.0f}"
         runs = gate.ask_many(2 * bench.parallel)
         cases = list(dict.fromkeys(run.case for run in runs))[: bench.parallel]
-        for case, (before, after) in zip(cases, await bench.pairs(cases), strict=True):
+        upcoming = list(dict.fromkeys(run.case for run in gate.ask_many(LOOK_AHEAD)))[len(cases) :]
+        for case, (before, after) in zip(cases, await bench.pairs(cases, upcoming=upcoming), strict=True):
             if Run(case, "incumbent") in runs:
                 gate.tell(Run(case, "incumbent"), before.score)
             gate.tell(Run(case, "candidate"), after.score)

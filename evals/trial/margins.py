@@ -27,7 +27,8 @@ async def prove_within_margin(bench: Bench) -> Finding:
             break
         cases = order[start : start + bench.parallel]
         for version, test in against.items():
-            for before, after in await bench.pairs(cases, version):
+            upcoming = order[start + len(cases) :] if version == plan.incumbent else []
+            for before, after in await bench.pairs(cases, version, upcoming=upcoming):
                 seen[version].append((before, after))
                 test.add(after.score - before.score)
                 if version == plan.incumbent:
@@ -55,7 +56,9 @@ async def prove_within_margin(bench: Bench) -> Finding:
 async def _screen(bench: Bench) -> Finding | None:
     cases, pairs = bench.plan.practice[:SCREEN_CASES], list[Pair]()
     for start in range(0, len(cases), bench.parallel):
-        pairs += await bench.pairs(cases[start : start + bench.parallel])
+        pairs += await bench.pairs(
+            cases[start : start + bench.parallel], upcoming=cases[start + bench.parallel :]
+        )
         bench.learn(practice=tally(practice := scored(pairs)))
         if fault := bench.recurring_fault():
             return fault
