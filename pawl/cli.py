@@ -17,6 +17,7 @@ from pawl.commands import (
     cluster,
     controls,
     conversations,
+    custody,
     export,
     gate,
     history,
@@ -26,6 +27,7 @@ from pawl.commands import (
     secrets,
     servers,
     service,
+    sign_what_was_written,
     skills,
     spend,
     suites,
@@ -56,6 +58,7 @@ for group in (
     actions,
     memory,
     history,
+    custody,
     schedules,
     workspace,
     channels,
@@ -96,6 +99,8 @@ def main() -> None:
             f"Pawl could not read or write its files: {cause}. Check the disk, then run `pawl verify`.",
             arguments,
         )
+    finally:
+        sign_what_was_written()
 
 
 def _scrubbed(text: str) -> str:

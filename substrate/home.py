@@ -32,6 +32,11 @@ class Home:
     def secrets_key(self) -> Path:
         return self.path / "secrets.key"
 
+    @property
+    def signing(self) -> Path:
+        """The key that signs the record, and the newest signed head."""
+        return self.path / "signing"
+
     def read_owner_token(self) -> str:
         return self.owner_token.read_text().strip()
 

@@ -12,6 +12,7 @@ from uuid_utils import uuid7
 from substrate.database import Database
 from substrate.encoding import canonical, digest
 from substrate.events import Event, Payload, Scope, StreamAnchored
+from substrate.events.custody import CustodyEvent
 from substrate.schema import events, payloads, streams
 
 ROOT = "root"
@@ -59,6 +60,7 @@ class Record:
     ) -> None:
         """`on_live` is given each event of a live stream and `on_any` all, in the transaction that appends it."""
         self._db, self._scrub, self._on_live, self._on_any = database, scrub, on_live, on_any
+        self.has_written = False
 
     def open_stream(self, stream: str, scope: Scope, forked_from: str | None = None) -> None:
         """Create `stream` unless it exists. `forked_from` is the id of an event in another stream."""
@@ -75,7 +77,7 @@ class Record:
                 return earlier
             head = self._head(stream)
             assert head is not None, f"{stream} was not opened"
-            if not isinstance(payload, StreamAnchored):  # It must name its stream exactly.
+            if not isinstance(payload, StreamAnchored | CustodyEvent):  # These must stay exact.
                 payload = self._scrub(payload)
             salt, body = secrets.token_bytes(16), canonical(payload.model_dump(mode="json"))
             row: dict[str, Any] = {
@@ -97,6 +99,7 @@ class Record:
             if head.scope == "live":
                 self._on_live(event)
             self._on_any(event, head.scope)
+        self.has_written = True
         return event
 
     def publish(self, stream: str, payload: Payload, key: str | None = None) -> None:

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from substrate.encoding import digest
 from substrate.home import Home
 from substrate.scrubbing import scrub_standard_error
+from substrate.signing import Signer
 from substrate.store import Store
 from workers import crashes
 from workers.console import Console
@@ -170,8 +171,9 @@ def main() -> None:
         with take_home(home) as taken:
             if not taken:
                 return  # Another `pawl up` got there first.
-            if not guard(store, charge, lambda: wanted() and not must_stand_aside(home, me)):
-                return
+            with Signer(store).keeping_up():
+                if not guard(store, charge, lambda: wanted() and not must_stand_aside(home, me)):
+                    return
         while wanted() and must_stand_aside(home, me):
             time.sleep(0.05)
 

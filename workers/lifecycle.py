@@ -12,6 +12,7 @@ import psutil
 from runtime.local import catalog
 from substrate.errors import NotReady
 from substrate.home import Home
+from substrate.signing import Signer
 from substrate.store import Store
 from substrate.supervision import Supervision
 from workers.guardian import Charge, settings_digest
@@ -115,7 +116,14 @@ def down(home: Home) -> bool:
     for guardian in filter(None, (standing_aside(home), services.guardian)):
         guardian.stop(patience=GUARDIAN_STOP_SECONDS)
     (Services.read(home) or services).stop_children()
+    _sign(home)
     return was_running
+
+
+def _sign(home: Home) -> None:
+    """What a guardian that was killed left unsigned. Stopping works whatever state the record is in."""
+    with contextlib.suppress(Exception), contextlib.closing((store := Store.open(home)).db):
+        Signer(store).sign_unless_kept()
 
 
 def running(home: Home) -> Services | None:

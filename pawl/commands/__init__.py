@@ -17,6 +17,27 @@ Suites = Annotated[
 Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only cases with this tag. May be repeated.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as the request is stored.")]
 
+_opened: list["Store"] = []
+
+
+def sign_at_exit(store: "Store") -> "Store":
+    _opened.append(store)
+    return store
+
+
+def sign_what_was_written() -> None:
+    """A command's work is done by now, so a failure here is only a warning."""
+    written = {store.home: store for store in _opened if store.record.has_written}
+    _opened.clear()
+    for store in written.values():
+        from pawl.console import tell
+        from substrate.signing import Signer
+
+        try:
+            Signer(store).sign_unless_kept()
+        except Exception as error:
+            tell(f"Warning: the record was not signed. {error}")
+
 
 def open_store(*, check_settings: bool = True) -> "Store":
     """Commands that must work whatever else is broken, such as `rollback`, do not read the settings."""
@@ -29,7 +50,7 @@ def open_store(*, check_settings: bool = True) -> "Store":
         from workers.settings import load_settings
 
         key = load_settings(home).provider.api_key
-    store = Store.open(home)
+    store = sign_at_exit(Store.open(home))
     store.vault.also_hide(key, "provider.api_key")
     return store
 

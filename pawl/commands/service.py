@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pawl.commands import Json, initiative, open_store, unit
+from pawl.commands import Json, initiative, open_store, sign_at_exit, unit
 from pawl.commands.spend import describe_caps
 from pawl.console import result, tell
 
@@ -66,9 +66,9 @@ def init(
 
     home = Home.from_environment()
     settings, existed = load_settings(home), home.database.exists()
-    before = Store.create(home).campaigns.orders() if existed else Orders()
+    before = sign_at_exit(Store.create(home)).campaigns.orders() if existed else Orders()
     terms = initiative.terms(before, quiet_hours, timezone, daily_usd=initiative_usd)
-    version = (store := Store.create(home)).incumbent()
+    version = (store := sign_at_exit(Store.create(home))).incumbent()
     if not home.settings.exists():
         home.settings.write_text(SETTINGS_TEMPLATE)
     if unasked is None and not (existed or as_json):

@@ -137,18 +137,3 @@ def log(
             result(
                 False, None, f"{event.at.astimezone():%F %T}  {event.stream}  {event.payload.kind}  {details}"
             )
-
-
-@app.command(epilog="Example: pawl verify")
-def verify(as_json: Json = False) -> None:
-    """Check every hash in the record. Exits 1 on a broken chain."""
-    from substrate.verify import verify
-
-    found = verify(open_store(check_settings=False).db)
-    broken = [
-        *found.problems,
-        "The record was altered or damaged. Put back a copy of pawl.db from before that.",
-    ]
-    text = "\n".join(broken) if found.problems else f"All {found.events:,} events verify."
-    result(as_json, {"ok": not found.problems, "events": found.events, "problems": found.problems}, text)
-    raise typer.Exit(1 if found.problems else 0)

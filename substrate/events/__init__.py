@@ -28,6 +28,7 @@ from substrate.events.changes import (
 )
 from substrate.events.channels import ChannelEvent
 from substrate.events.context import ContextEvent
+from substrate.events.custody import CustodyEvent
 from substrate.events.memory import MemoryEvent
 from substrate.events.operations import (
     Configured,
@@ -114,6 +115,7 @@ Payload = Annotated[
     | MemoryEvent
     | WorkspaceEvent
     | ContextEvent
+    | CustodyEvent
     | ActionEvent,
     Field(discriminator="kind"),
 ]

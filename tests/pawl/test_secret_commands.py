@@ -38,7 +38,7 @@ def test_f21_a_commands_error_is_scrubbed(command, store, monkeypatch, kind):
         raise kind(f"Cannot reach /bot{VALUE.decode()}/")
 
     store.vault.put("git", VALUE.decode(), ["tool:a"])
-    monkeypatch.setattr("substrate.verify.verify", fail)
+    monkeypatch.setattr("substrate.verify.verify_signed", fail)
     assert "/bot[secret git]/" in command("verify", status=1)["error"]
 
 

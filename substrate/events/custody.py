@@ -1,0 +1,25 @@
+"""What is done to the record itself: signing it, and removing content from it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class SigningStarted(BaseModel, frozen=True):
+    """In the root stream. From here on the record is known to have a signed head."""
+
+    kind: Literal["signing_started"] = "signing_started"
+    public_key: str
+    reset: str | None = Field(default=None, description="What was wrong, if the owner had it start anew.")
+
+
+class ContentErased(BaseModel, frozen=True):
+    """Accounts for the missing payloads of earlier events in its stream."""
+
+    kind: Literal["content_erased"] = "content_erased"
+    why: Literal["owner", "retention"]
+    spans: list[tuple[int, int]] = Field(description="The first and last sequence number of each run.")
+    signature: str = Field(description="So that whoever can only write the database cannot forge one.")
+
+
+CustodyEvent = SigningStarted | ContentErased
