@@ -34,7 +34,7 @@ def test_a_slip_stores_nothing_and_is_not_quoted_back(command, store):
 
 @pytest.mark.parametrize("kind", [NotReady, OSError])
 def test_f21_a_commands_error_is_scrubbed(command, store, monkeypatch, kind):
-    def fail(_database):
+    def fail(*_):
         raise kind(f"Cannot reach /bot{VALUE.decode()}/")
 
     store.vault.put("git", VALUE.decode(), ["tool:a"])
