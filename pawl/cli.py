@@ -39,7 +39,7 @@ from pawl.commands import (
 )
 from pawl.console import tell
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import PawlError
+from substrate.errors import DatabaseUnavailable, PawlError
 from workers.launch import collect_less
 
 app = typer.Typer(
@@ -89,7 +89,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="pawl")
-    except (PawlError, SandboxUnavailable) as error:
+    except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
         _fail(str(error), arguments)
     except Exception as error:
         cause = getattr(error, "orig", error)

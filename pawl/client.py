@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from evals.canary.review import review_rating
@@ -89,7 +88,7 @@ class Client:
     @classmethod
     async def connect(cls, home: str | os.PathLike[str] | None = None) -> Self:
         """To the running agent in `home`, by default `PAWL_HOME`."""
-        chosen = Home.from_environment() if home is None else Home(Path(home).expanduser().resolve())
+        chosen = Home.from_environment(home)
         load_settings(chosen)
         return cls(await Agent.connect(Store.open(chosen)))
 

@@ -2,48 +2,54 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from sqlalchemy import URL, Connection, Executable, Row, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, Executable, Row, create_engine, event, inspect, text
 from sqlalchemy.exc import DatabaseError
 
-from substrate.errors import NotReady
+from substrate.database_url import DatabaseUrl
+from substrate.errors import DatabaseUnavailable, NoAgent, NotReady
 
 REVISION = "0008"
 LOCK_WAIT_SECONDS = 30
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
-            hide_parameters=True,
-            max_overflow=-1,
-        )
-        event.listen(self._engine, "connect", _configure)
+    def __init__(self, place: Path | DatabaseUrl, *, create: bool = True) -> None:
+        """Without `create`, one that has no tables of Pawl's is left as it is, and `NoAgent` is raised."""
+        self.place = place
+        self.is_postgresql = isinstance(place, DatabaseUrl)
+        self._backend = _backend(place)
+        self._engine = self._backend.engine
         self._open = threading.local()
-        try:
-            self._migrate()
-        except DatabaseError as error:
-            raise NotReady(
-                f"The record at {path} cannot be opened: {error.orig}. "
-                "Check the disk and the file's permissions, or put back a copy of the file."
-            ) from error
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            try:
+                self._migrate(create)
+            except DatabaseUnavailable as error:
+                raise NotReady(str(error)) from error
+            except DatabaseError as error:
+                remedy = (
+                    "Give Pawl a database of its own."
+                    if self.is_postgresql
+                    else "Check the disk and the file's permissions, or put back a copy of the file."
+                )
+                raise NotReady(f"The record at {place} cannot be opened: {error.orig}. {remedy}") from error
+            on_failure.pop_all()
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """One transaction, which nested calls join. Never await inside it: it belongs to the thread.
 
         A writer takes the lock at once, so nothing that it reads can change before it commits.
+        A reader sees one snapshot, and must not write.
         """
         if joined := getattr(self._open, "connection", None):
             yield joined
             return
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self._backend.transaction(write=write) as connection:
             self._open.connection = connection
             try:
                 yield connection
@@ -67,6 +73,11 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(statement).rowcount
 
+    def resume_numbering(self) -> None:
+        """After rows were copied in with their numbers, so that new rows get later ones."""
+        with self.transaction() as connection:
+            self._backend.resume_numbering(connection)
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -75,12 +86,14 @@ class Database:
         joined = getattr(self._open, "connection", None)
         return nullcontext(joined) if joined else self._engine.connect()
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         with self.transaction(write=False) as connection:
             known = inspect(connection).has_table("alembic_version")
             revision = self.value(text("SELECT version_num FROM alembic_version")) if known else None
         if revision == REVISION:
             return
+        if revision is None and not create:
+            raise NoAgent(f"There is no agent in {self.place}. Run `pawl init`.")
         if revision is not None and revision > REVISION:
             raise NotReady(f"This home was written by a newer Pawl (schema {revision}). Upgrade Pawl.")
         # Alembic is slow to import, and nearly every start finds nothing to do.
@@ -92,6 +105,42 @@ class Database:
             location = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", location.replace("%", "%%"))
             command.upgrade(config, "head")
+
+
+class _Backend(Protocol):
+    engine: Engine
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[Connection]: ...
+
+    def resume_numbering(self, connection: Connection) -> None: ...
+
+
+def _backend(place: Path | DatabaseUrl) -> _Backend:
+    if isinstance(place, Path):
+        return _File(place)
+    from substrate.postgres.server import Server
+
+    return Server(place, LOCK_WAIT_SECONDS)
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
+            hide_parameters=True,
+            max_overflow=-1,
+        )
+        event.listen(self.engine, "connect", _configure)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def resume_numbering(self, connection: Connection) -> None:
+        """SQLite goes on from the highest by itself."""
 
 
 def _configure(connection: Any, _record: object) -> None:

@@ -3,12 +3,15 @@
 PawlError
 ├── BadInput            the owner can fix it: a setting, a file, an argument
 ├── NotReady            something that Pawl needs is missing or not running
+│   └── NoAgent             the home has none yet
 ├── SpendRefused        the spend ledger would not reserve a call
 │   └── DailyCapReached     tomorrow it will
 └── ModelError
     ├── ModelUnavailable    worth another try: no connection, overload, a broken stream
     ├── ModelDenied         nothing will work until the owner acts: key, billing, model name
     └── ModelRejected       this request is at fault, and another may succeed
+
+DatabaseUnavailable         PostgreSQL is down, full or busy. No PawlError, so nothing takes it for an outcome
 """
 
 from datetime import timedelta
@@ -23,6 +26,14 @@ class BadInput(PawlError):
 
 
 class NotReady(PawlError):
+    pass
+
+
+class NoAgent(NotReady):
+    pass
+
+
+class DatabaseUnavailable(Exception):
     pass
 
 

@@ -1,4 +1,4 @@
-"""Full-text search. This is all that knows SQLite's FTS5, so another database needs only another of these."""
+"""Full-text search, by SQLite's FTS5 or by its likeness in `substrate/postgres/fulltext.py`."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class TextIndex:
     """Texts by number. Each has a holder, and a search for one holder's never meets another's."""
 
     def __init__(self, database: Database, table: Literal["note_words", "passage_words"]) -> None:
-        self._db = database
+        self._db, self._table = database, table
         self._add = sql(f"INSERT INTO {table} (rowid, holder, words) VALUES (:number, :holder, :words)")
         self._remove = sql(f"DELETE FROM {table} WHERE rowid = :number")
         self._find = sql(_FIND.format(table))
@@ -38,8 +38,14 @@ class TextIndex:
 
     def find(self, query: str, needs: Needs, holder: str | None, limit: int, skip: int = 0) -> list[int]:
         """The best first. Without a holder, among all."""
-        if (match := _match(query, needs)) is None:
+        if not (needed := _needed(query, needs)):
             return []
+        if self._db.is_postgresql:
+            from substrate.postgres import fulltext
+
+            tag = None if holder is None else _tag(holder)
+            return fulltext.find(self._db, self._table, needed, tag, limit, skip)
+        match = _match(needed)
         if holder is not None:
             match = f'holder: "{_tag(holder)}" AND {match}'
         return [row[0] for row in self._db.rows(self._find, match=match, limit=limit, skip=skip)]
@@ -47,8 +53,9 @@ class TextIndex:
 
 def find_among(texts: Sequence[str], query: str, needs: Needs, limit: int, skip: int = 0) -> list[int]:
     """Places in `texts`, as an index of them would answer. What a test writes so stays out of the live index."""
-    if not texts or (match := _match(query, needs)) is None:
+    if not texts or not (needed := _needed(query, needs)):
         return []
+    match = _match(needed)
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(f"CREATE VIRTUAL TABLE texts USING fts5({_COLUMNS})")
         connection.executemany(
@@ -63,16 +70,22 @@ def _terms(text: str) -> str:
     return " ".join([*found, *filter(None, map(stem, found))])
 
 
-def _match(query: str, needs: Needs) -> str | None:
-    """A word holds only letters and digits and is quoted, so nothing that a user types is syntax."""
+def _needed(query: str, needs: Needs) -> list[list[str]]:
+    """Groups of words. A text matches if it has a word from each."""
     half = MAX_QUERY_CHARS // 2
     query = query if len(query) <= MAX_QUERY_CHARS else f"{query[:half]} {query[-half:]}"
     if not (wanted := telling(query)):
         wanted, needs = list(dict.fromkeys(words(query))), "all"
     if len(wanted) > MAX_QUERY_WORDS:
         wanted = [*wanted[: MAX_QUERY_WORDS // 2], *wanted[-MAX_QUERY_WORDS // 2 :]]
-    forms = [f'("{word}" OR "{start}")' if (start := stem(word)) else f'"{word}"' for word in wanted]
-    return f"words: ({(' OR ' if needs == 'any' else ' AND ').join(forms)})" if forms else None
+    forms = [[word, start] if (start := stem(word)) else [word] for word in wanted]
+    return [[form for group in forms for form in group]] if forms and needs == "any" else forms
+
+
+def _match(needed: list[list[str]]) -> str:
+    """A word holds only letters and digits and is quoted, so nothing that a user types is syntax."""
+    groups = (" OR ".join(f'"{word}"' for word in group) for group in needed)
+    return f"words: (({') AND ('.join(groups)}))"
 
 
 def _tag(holder: str) -> str:

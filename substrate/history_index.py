@@ -42,7 +42,7 @@ _ECHOES = frozenset(
         "find_tools",
     ]
 )
-_ADD_PASSAGE = insert(passages)
+_ADD_PASSAGE = insert(passages).returning(passages.c.number)
 _PERSON = select(passages.c.person).where(passages.c.event == bindparam("turn"))
 
 
@@ -109,7 +109,7 @@ class HistoryIndex:
             return
         place = {"event": event.id, "stream": event.stream, "person": self.person(event)}
         with self._db.transaction() as connection:
-            number = connection.execute(_ADD_PASSAGE, place).lastrowid
+            number = connection.execute(_ADD_PASSAGE, place).scalar_one()
             self._words.add(number, place["person"], text)
             for name, key in named(event.payload):
                 connection.execute(insert(live_artifacts), {**place, "name": name, "digest": key})

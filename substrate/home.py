@@ -1,20 +1,30 @@
 """Where things are under `PAWL_HOME`."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import platformdirs
+
+DATABASE_VARIABLE = "PAWL_DATABASE__URL"
 
 
 @dataclass(frozen=True)
 class Home:
     path: Path
+    database_url: str | None = field(default=None, repr=False, compare=False)
+    """Stands in for `database.url` in pawl.toml. Empty means SQLite."""
 
     @classmethod
-    def from_environment(cls) -> "Home":
-        chosen = os.environ.get("PAWL_HOME")
-        return cls((Path(chosen).expanduser() if chosen else platformdirs.user_data_path("pawl")).resolve())
+    def from_environment(cls, path: str | os.PathLike[str] | None = None) -> "Home":
+        """Only this home takes its database from the environment. A throw-away one or a clone must not."""
+        chosen = os.environ.get("PAWL_HOME") if path is None else Path(path)
+        folder = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("pawl")
+        return cls(folder.resolve(), os.environ.get(DATABASE_VARIABLE) or None)
+
+    def with_database(self, url: str | None) -> "Home":
+        """For a process that was handed its settings, and must not read pawl.toml again."""
+        return replace(self, database_url=url or "")
 
     @property
     def settings(self) -> Path:
@@ -22,7 +32,13 @@ class Home:
 
     @property
     def database(self) -> Path:
+        """The record, unless `database.url` is set. Ask `Store.exists` whether there is an agent."""
         return self.path / "pawl.db"
+
+    @property
+    def database_note(self) -> Path:
+        """Says where the record is, if that is PostgreSQL."""
+        return self.path / "record.txt"
 
     @property
     def owner_token(self) -> Path:

@@ -1,5 +1,6 @@
 """Everything that one agent has stored."""
 
+import contextlib
 import hmac
 import secrets
 from functools import cached_property
@@ -12,8 +13,9 @@ from substrate.changes import Changes
 from substrate.controls import Controls
 from substrate.counters import Counters
 from substrate.database import Database
+from substrate.database_url import configured_url
 from substrate.encoding import digest
-from substrate.errors import BadInput, NotReady
+from substrate.errors import BadInput, NoAgent, NotReady
 from substrate.events import VersionAdopted
 from substrate.history_index import HistoryIndex
 from substrate.home import Home
@@ -39,10 +41,11 @@ SEED = Path(__file__).parent.parent / "harness"
 
 
 class Store:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, create: bool = True) -> None:
         """Use `open` or `create`."""
         self.home = home
-        self.db = Database(home.database)
+        url = configured_url(home)
+        self.db = Database(url or home.database, create=create)
         self.counters = Counters(self.db)
         self.record: Record = Record(
             self.db,
@@ -52,6 +55,8 @@ class Store:
         )
         self.history = HistoryIndex(self.db, self.record)
         self.vault = Vault(self.db, self.record, home)
+        for password in url.passwords if url else ():
+            self.vault.also_hide(password, "database.url")
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
         self.campaigns = Campaigns(self.db, self.record)
@@ -74,17 +79,46 @@ class Store:
 
     @classmethod
     def open(cls, home: Home) -> "Store":
-        if not home.database.exists() or (store := cls(home)).db.row(select(agent)) is None:
-            raise NotReady(f"There is no agent in {home.path}. Run `pawl init`, or set PAWL_HOME.")
-        return store
+        """Raises `NoAgent` only where `create` may make one: never in a home whose record is elsewhere."""
+        url = configured_url(home)
+        if url and home.database.exists() and home.database.stat().st_size:
+            raise NotReady(
+                f"`database.url` is set, but this home's record is {home.database}. To move it, unset the URL, "
+                "run `pawl backup FILE`, then run `pawl restore FILE` with the URL set, in a new home."
+            )
+        with contextlib.suppress(NoAgent):
+            if url or home.database.exists():
+                store = cls(home, create=False)
+                if store.db.row(select(agent)) is not None:
+                    store._note_place()
+                    return store
+                store.db.close()
+        if home.database_note.exists():
+            found = f"{url} holds no agent" if url else "`database.url` is not set"
+            raise NotReady(
+                f"This home's record is at {home.database_note.read_text().strip()}, but {found}. "
+                "Set `database.url` to that. If the record is lost, run `pawl restore FILE` in a new home."
+            )
+        raise NoAgent(f"There is no agent in {url or home.path}. Run `pawl init`, or set PAWL_HOME.")
+
+    @classmethod
+    def exists(cls, home: Home) -> bool:
+        """Whether `home` has an agent. Raises as `open` does if that cannot be told."""
+        try:
+            cls.open(home).db.close()
+        except NoAgent:
+            return False
+        return True
 
     @classmethod
     def create(cls, home: Home, split_key: str | None = None) -> "Store":
         """Give `home` an agent, with the seed harness. One that is there already is left as it is."""
+        cls.exists(home)  # For its refusals, before anything is written.
         try:
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for private in (home.database, home.owner_token):
-                private.touch(mode=0o600)
+            home.owner_token.touch(mode=0o600)
+            if configured_url(home) is None:
+                home.database.touch(mode=0o600)
         except OSError as error:
             raise BadInput(
                 f"Cannot create {home.path}: {error.strerror}. Set PAWL_HOME elsewhere."
@@ -93,6 +127,7 @@ class Store:
         with store.db.transaction():
             if store.db.row(select(agent)) is None:
                 store._seed(split_key or secrets.token_hex(32))
+        store._note_place()
         store.workspaces.live()
         store.sync_git()
         return store
@@ -124,6 +159,13 @@ class Store:
 
     def sync_git(self) -> None:
         self.versions.sync_git(self.incumbent())
+
+    def _note_place(self) -> None:
+        """So that a shell without the URL cannot start an empty agent here, and overwrite the owner's token."""
+        if self.db.is_postgresql and not self.home.database_note.exists():
+            with contextlib.suppress(OSError):
+                self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.home.database_note.write_text(f"{self.db.place}\n")
 
     def _seed(self, split_key: str) -> None:
         token = secrets.token_urlsafe(32)

@@ -15,6 +15,7 @@ from substrate.store import Store
 from tests.support.bench import Gate
 from tests.support.command_line import CommandLine
 from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres, find_programs
 from tests.support.rig import running_rig
 from tests.support.samples import SPLIT_KEY, wait_until
 from workers import lifecycle
@@ -22,6 +23,9 @@ from workers.launch import collect_less
 from workers.processes import free_ports
 from workers.programs import ensure_temporal
 from workers.settings import load_settings
+
+DATABASE = os.environ.get("PAWL_TEST_DATABASE", "sqlite")
+assert DATABASE in ("sqlite", "postgresql"), "PAWL_TEST_DATABASE is sqlite or postgresql."
 
 collect_less()
 hypothesis_settings.register_profile("pawl", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -44,11 +48,39 @@ def empty_database(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server that the tests of one process share. A test that kills it starts it again."""
+    if find_programs() is None:
+        reason = "PostgreSQL is not installed. On Debian: apt-get install postgresql"
+        required = os.environ.get("PAWL_TEST_POSTGRESQL") == "required" or DATABASE == "postgresql"
+        (pytest.fail if required else pytest.skip)(reason)
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def store(tmp_path, empty_database):
+def postgres_url(postgres):
+    """Of a database of the test's own, with Pawl's tables and no agent."""
+    url = postgres.new_database()
+    yield url
+    postgres.drop(url)
+
+
+@pytest.fixture
+def database():
+    """What `store` is on. A test chooses with `parametrize("database", ...)`, and a run with PAWL_TEST_DATABASE."""
+    return DATABASE
+
+
+@pytest.fixture
+def store(request, tmp_path, database):
     home = Home(tmp_path / "home")
     home.path.mkdir(mode=0o700, exist_ok=True)
-    shutil.copy(empty_database, home.database)
+    if database == "postgresql":
+        home = home.with_database(request.getfixturevalue("postgres_url"))
+    else:
+        shutil.copy(request.getfixturevalue("empty_database"), home.database)
     created = Store.create(home, split_key=SPLIT_KEY)
     yield created
     created.db.close()
@@ -138,12 +170,14 @@ async def rig(temporal, settings, store, real_sandbox, tmp_path):
 
 
 @pytest.fixture
-def pawl(tmp_path, model):
+def pawl(request, tmp_path, model, database):
     """Its home is that of the `store` fixture, so a test that uses both has no need of `pawl init`."""
     quick = {
         "PAWL_GATE__STARTER": "false",
         "PAWL_PROPOSER__CANDIDATES": "1",
         "PAWL_PROPOSER__PRACTICE_EPISODES": "0",
     }
+    if database == "postgresql":
+        quick["PAWL_DATABASE__URL"] = request.getfixturevalue("postgres_url")
     yield CommandLine(tmp_path / "home", {"ANTHROPIC_BASE_URL": model.url, **quick})
     lifecycle.down(Home(tmp_path / "home"))

@@ -85,7 +85,7 @@ def _installation() -> str:
 
 
 def _home(home: Home) -> str:
-    if not home.database.exists():
+    if not Store.exists(home):
         return f"{home.path} has no agent yet; `pawl init` creates one."
     version = Store.open(home).incumbent()
     return f"{home.path}, version {version[:12]}, {'running' if running(home) else 'not running'}"

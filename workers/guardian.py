@@ -161,7 +161,7 @@ def main() -> None:
     for signum in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signum, lambda *_: stop.set())
     home, me = Home.from_environment(), ProcessId.own()
-    store = Store.open(home)
+    store = Store.open(home.with_database(charge.settings.database.url))
     scrub_standard_error(store.vault.scrub)
 
     def wanted() -> bool:

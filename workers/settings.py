@@ -20,6 +20,7 @@ from runtime.local.catalog import DEFAULT_MODEL as DEFAULT_LOCAL_MODEL
 from runtime.local.catalog import identity
 from sandbox.protocol import DEFAULT_IMAGE, Sandbox
 from sandbox.select import open_sandbox
+from substrate.database_url import DatabaseSettings
 from substrate.encoding import decode_text
 from substrate.errors import BadInput
 from substrate.home import Home
@@ -78,6 +79,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     policy: Policy = Policy()
     scheduler: SchedulerSettings = SchedulerSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    database: DatabaseSettings = DatabaseSettings()
     temporal: TemporalSettings = TemporalSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     console: ConsoleSettings = ConsoleSettings()
@@ -144,7 +146,12 @@ class _Environment(Settings, BaseSettings, frozen=True):
 def load_settings(home: Home, overrides: dict[str, Any] | None = None) -> Settings:
     """Raises `BadInput` for a setting that is unknown or has a bad value."""
     in_file = _read_file(home.settings)
-    above = _merge(_read_environment(), overrides or {})
+    above = _read_environment()
+    if isinstance(above.get("database"), dict):  # The home knows whether the variable is meant for it.
+        above["database"].pop("url", None)
+    if home.database_url is not None:
+        above = _merge(above, {"database": {"url": home.database_url}})
+    above = _merge(above, overrides or {})
     values = _merge(in_file, _read_vendor_variables(_merge(in_file, above).get("provider")), above)
     values = _merge(read_otel_variables(values.get("telemetry")), values)
     if str(values.get("model")).partition(":")[0] == "local":

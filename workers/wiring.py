@@ -81,7 +81,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         ask_before=settings.policy.ask_before,
         further_models=further,
         fallbacks=settings.fallbacks,
-        service_hosts=settings.temporal.hosts,
+        service_hosts=(*settings.temporal.hosts, *settings.database.hosts),
     )
 
 

@@ -106,7 +106,8 @@ def main() -> None:
 
     try:
         shy = settings.temporal.address is None
-        asyncio.run(serve(Store.open(home), settings, sys.argv[1], QUEUES, on_ready, shy=shy))
+        store = Store.open(home.with_database(settings.database.url))
+        asyncio.run(serve(store, settings, sys.argv[1], QUEUES, on_ready, shy=shy))
     except (PawlError, SandboxUnavailable) as error:
         sys.exit(" ".join(str(error).split()))
 

@@ -65,7 +65,7 @@ def init(
     from workers.settings import load_settings
 
     home = Home.from_environment()
-    settings, existed = load_settings(home), home.database.exists()
+    settings, existed = load_settings(home), Store.exists(home)
     before = sign_at_exit(Store.create(home)).campaigns.orders() if existed else Orders()
     terms = initiative.terms(before, quiet_hours, timezone, daily_usd=initiative_usd)
     version = (store := sign_at_exit(Store.create(home))).incumbent()

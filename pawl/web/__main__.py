@@ -16,7 +16,8 @@ from workers.settings import Settings
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    settings, store = Settings.model_validate_json(sys.stdin.read()), Store.open(Home.from_environment())
+    settings = Settings.model_validate_json(sys.stdin.read())
+    store = Store.open(Home.from_environment().with_database(settings.database.url))
     store.vault.also_hide(settings.provider.api_key, "provider.api_key")
     scrub_standard_error(store.vault.scrub)
     config = uvicorn.Config(

@@ -6,6 +6,16 @@ from alembic import op
 revision = "0005"
 down_revision = "0004"
 
+# Each word without its English ending, as FTS5's Porter tokenizer gives it.
+_TERMS = """
+CREATE FUNCTION pawl_terms(words text) RETURNS text[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS $$
+    SELECT ARRAY(
+        SELECT coalesce((ts_lexize('pg_catalog.english_stem', word))[1], word)
+        FROM unnest(string_to_array(words, ' ')) AS word
+    )
+$$
+"""
+
 
 def upgrade() -> None:
     op.create_table(
@@ -46,8 +56,17 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["digest"], ["artifacts.digest"], name=op.f("fk_live_artifacts_digest")),
     )
     op.create_index("ix_live_artifacts_stream", "live_artifacts", ["stream"])
+    if on_postgresql := op.get_bind().dialect.name == "postgresql":
+        op.execute(_TERMS)
     for table in ("note_words", "passage_words"):
-        op.execute(f"CREATE VIRTUAL TABLE {table} USING fts5(holder, words, tokenize='porter ascii')")
+        if on_postgresql:
+            op.execute(
+                f"CREATE TABLE {table} (rowid bigint PRIMARY KEY, holder text NOT NULL, words text NOT NULL, "
+                "terms text[] GENERATED ALWAYS AS (pawl_terms(words)) STORED)"
+            )
+            op.execute(f"CREATE INDEX {table}_terms ON {table} USING gin (terms)")
+        else:
+            op.execute(f"CREATE VIRTUAL TABLE {table} USING fts5(holder, words, tokenize='porter ascii')")
     # The first search indexes what is there already, so that an upgrade does not wait for it.
     op.execute(
         "INSERT INTO shelves (shelf, name, body) SELECT 'unindexed', id, "

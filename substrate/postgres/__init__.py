@@ -1,0 +1,1 @@
+"""The record on PostgreSQL. Imported only where `database.url` is set, as the driver is slow to import."""
