@@ -27,8 +27,13 @@ class BuildActivities:
 
     @activity.defn
     async def build(self, ref: ChangeRef) -> Standing:
-        changes = self.runtime.store.changes
-        change = changes.advance(ref.change, step="build", reason="Building the candidate.")
+        store, changes = self.runtime.store, self.runtime.store.changes
+        with store.db.transaction():
+            change = changes.get(ref.change)
+            needs_rebase = change.state == "running" and change.base != store.incumbent()
+            if change.is_past("build") and not needs_rebase:  # Building it again would void its verdict.
+                return Standing.of(change)
+            change = changes.advance(change.id, step="build", reason="Building the candidate.")
         if change.state in OPEN and (problem := await self._build(change)):
             changes.conclude(change.id, "rejected", problem)
         return Standing.of(changes.get(ref.change))

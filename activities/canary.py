@@ -37,7 +37,9 @@ class CanaryActivities:
         store = self.runtime.store
         with store.db.transaction():
             change = store.changes.get(ref.change)
-            if not self._is_due(change) or not (run := plan_shadow(store, change, self.terms)):
+            if change.shadow or not self._is_due(change):
+                return None
+            if not (run := plan_shadow(store, change, self.terms)):
                 return None
             store.changes.advance(change.id, step="shadow", reason="Answering recent turns again, in shadow.")
         return RunRef(run=run, change=change.id)
@@ -90,7 +92,7 @@ class CanaryActivities:
     def _is_due(self, change: Change) -> bool:
         store = self.runtime.store
         proved = (change.state, change.verdict, change.base) == ("running", "better", store.incumbent())
-        return proved and adoption.needs_canary(store, change)
+        return proved and not change.is_past("shadow") and adoption.needs_canary(store, change)
 
     def _claim(self, change_id: str) -> Watch | None:
         """The change's watch, with its lease renewed. None if it has ended, or another canary has the traffic."""

@@ -86,6 +86,8 @@ class FixedPointActivities:
     @activity.defn
     async def check_fixed_point(self, ref: ChangeRef) -> Standing:
         changes = self.runtime.store.changes
+        if (change := changes.get(ref.change)).is_past("build"):
+            return Standing.of(change)
         change = changes.advance(ref.change, reason="Checking that the candidate can still improve itself.")
         if change.state in OPEN and (problem := await self._problem(change)):
             changes.conclude(change.id, "rejected", problem)

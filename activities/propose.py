@@ -33,7 +33,7 @@ class ProposeActivities:
     async def plan_baseline(self, ref: ChangeRef) -> RunRef | None:
         """The run that finds out which practice cases the incumbent fails, if that is not known yet."""
         store = self.runtime.store
-        if (change := store.changes.get(ref.change)).needs_a_tap:
+        if (change := store.changes.get(ref.change)).needs_a_tap or change.is_past("propose"):
             return None
         change = store.changes.advance(change.id, suites=self._catalogue.resolve(change.suites, change.tags))
         if change.proposal or change.state not in OPEN:

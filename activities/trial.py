@@ -22,7 +22,8 @@ class TrialActivities:
 
     @activity.defn
     async def plan_trial(self, ref: ChangeRef) -> RunRef | None:
-        if self.runtime.store.changes.get(ref.change).needs_a_tap:
+        change = self.runtime.store.changes.get(ref.change)
+        if change.needs_a_tap or change.verdict:
             return None
         change = self.runtime.store.changes.advance(ref.change, step="test", reason=TESTING)
         if change.state not in OPEN:

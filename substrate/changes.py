@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 from sqlalchemy import func, insert, select, update
@@ -140,6 +140,11 @@ class Change(BaseModel, frozen=True):
     @property
     def passed(self) -> bool:
         return self.verdict in ("better", "checked")
+
+    def is_past(self, step: Step) -> bool:
+        """Once Temporal has lost its data, a workflow comes to steps again that the record has behind it."""
+        order = get_args(Step)
+        return order.index(self.step) > order.index(step)
 
     @property
     def finding(self) -> str:

@@ -180,7 +180,8 @@ class TemporalControl:
         """Hand Temporal whatever the store holds and no workflow is working on."""
         for conversation, turn in self._store.turns.unanswered():
             await self.deliver_turn(conversation, turn)
-        for change in self._store.changes.all(*OPEN):
+        # In a new queue, those that only wait for traffic or the owner must not stand behind a trial.
+        for change in sorted(self._store.changes.all(*OPEN), key=lambda change: not change.passed):
             with _left_to_sweep():
                 await self._sweep_change(change)
         for request in Complaints(self._store).all():
@@ -227,7 +228,7 @@ class TemporalControl:
             return
         if workflow.status != WorkflowExecutionStatus.RUNNING:
             self._store.changes.conclude(change.id, "cancelled", TERMINATED)
-        elif change.state == "running" and (change.step == "approval" or self._was_resumed(change)):
+        elif change.state == "running" and (change.is_past("canary") or self._was_resumed(change)):
             await self.wake_change(change.id)
         elif change.paused and change.id not in self._seen_paused:  # This worker may have a higher spend cap.
             self._seen_paused.add(change.id)

@@ -29,6 +29,7 @@ from workers.restarts import Restarts, settle_at_start
 from workers.settings import Settings
 from workers.succession import must_stand_aside, take_home
 from workers.supervised import Supervised, python_module
+from workers.temporal_file import set_aside_if_damaged
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
         argv += [f"--namespace={settings.temporal.namespace}"]
         # By default the dev server looks for new tasks ten times a second, which adds 100 ms to each round.
         argv += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
-        children.append(Supervised("temporal", argv, Service(port=port)))
+        children.append(Supervised("temporal", argv, Service(port=port), before_start=set_aside_if_damaged))
     if settings.local_model and not settings.provider.replay:
         key = secrets.token_urlsafe(24)
         argv = [*python_module("runtime.local"), f"--model={settings.local_model}", f"--port={model_port}"]

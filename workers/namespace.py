@@ -1,5 +1,6 @@
 """Making Temporal's namespace ready for Pawl."""
 
+import contextlib
 import logging
 from datetime import timedelta
 
@@ -16,6 +17,7 @@ from workflows.search import KEYS
 log = logging.getLogger(__name__)
 
 RETENTION = timedelta(days=30)
+LOOK_TIMEOUT = timedelta(seconds=5)
 KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
 
 
@@ -49,3 +51,13 @@ async def add_search_attributes(client: Client) -> bool:
         log.warning("Changes will have no search attributes, as Temporal refused them: %s", error)
         return False
     return all(known[key.name] == KEYWORD for key in KEYS if key.name in known)
+
+
+async def keep_search_attributes(client: Client, *, embedded: bool) -> None:
+    """A Temporal that has lost its data has lost these too, and no change can go on without them."""
+    with contextlib.suppress(RPCError, NotReady):
+        request = ListSearchAttributesRequest(namespace=client.namespace)
+        listed = await client.operator_service.list_search_attributes(request, timeout=LOOK_TIMEOUT)
+        if any(key.name not in listed.custom_attributes for key in KEYS):
+            await prepare_namespace(client, embedded=embedded)
+            await add_search_attributes(client)

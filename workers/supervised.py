@@ -88,6 +88,7 @@ class Supervised:
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     clock: Callable[[], float] = time.monotonic
     descriptors: tuple[int, ...] = ()
+    before_start: Callable[[Home], None] | None = None
     _child: subprocess.Popen[bytes] | None = None
     _ready_since: float | None = None
     _has_worked: bool = False
@@ -115,6 +116,8 @@ class Supervised:
         """Start it if it is not running and its backoff is over. Returns whether it is ready."""
         if self._child is None and self.clock() >= self._not_before:
             try:
+                if self.before_start:
+                    self.before_start(home)
                 self._child = spawn(
                     home, self.name, self.argv, self.stdin, self.environment, self.descriptors
                 )

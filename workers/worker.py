@@ -20,7 +20,7 @@ from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
 from workers.control import TemporalControl, connect
 from workers.membership import Membership
-from workers.namespace import add_search_attributes, prepare_namespace
+from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
 from workers.processes import ready_marker
 from workers.settings import Settings
 from workers.wiring import for_episodes, make_runtime, make_worker, open_tracer
@@ -73,6 +73,9 @@ async def serve(
         if "turns" in queues:
             await control.enqueue_change()
             duties.append(_every(SWEEP_SECONDS, control.sweep))
+        if "turns" in queues and searchable:
+            embedded = settings.temporal.address is None
+            duties.append(_every(SWEEP_SECONDS, lambda: keep_search_attributes(client, embedded=embedded)))
         if "evaluation" in queues:
             lanes = Lanes(for_episodes(runtime, queues), membership.member.id, settings.gate.parallel)
             duties.append(lanes.serve())

@@ -66,8 +66,8 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def running_rig(address, settings, store, sandbox, folder):
-    client = await connect(address, "default")
+async def running_rig(address, settings, store, sandbox, folder, namespace="default"):
+    client = await connect(address, namespace)
     control = TemporalControl(client, store)
     runtime, searchable = make_runtime(settings, store, sandbox), await add_search_attributes(client)
     with open_tracer(settings, store) as tracer:
