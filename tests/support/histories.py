@@ -10,10 +10,14 @@ FOLDER = Path(__file__).parent.parent / "workflows" / "histories"
 
 async def save_histories(rig):
     folder = FOLDER / os.environ["PAWL_TEST_SAVE_HISTORIES"]
+    await write_histories(rig.client, f"TaskQueue = '{rig.control.task_queue}'", folder)
+
+
+async def write_histories(client, query, folder):
     folder.mkdir(parents=True)
-    runs = [run async for run in rig.client.list_workflows(f"TaskQueue = '{rig.control.task_queue}'")]
+    runs = [run async for run in client.list_workflows(query)]
     for number, run in enumerate(reversed(runs)):
-        history = await rig.client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         text = json.dumps({"id": run.id, **history.to_json_dict()}, separators=(",", ":"))
         # These name the machine that made the history, and play no part in a replay.
         text = re.sub(

@@ -1,0 +1,139 @@
+"""What a release left on disk opens in this Pawl, and goes on. Never edit or remove a frozen release."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import create_engine
+from typer.testing import CliRunner
+
+from pawl.cli import app
+from substrate import database
+from substrate.home import Home
+from substrate.store import Store
+from substrate.verify import verify
+from tests.releases.frozen import every_frozen, parse
+from tests.support.live import serve
+from tests.support.samples import kinds, wait_until
+
+FROZEN = every_frozen()
+each_release = pytest.mark.parametrize("frozen", FROZEN, ids=lambda frozen: frozen.name)
+TODAYS = {
+    "status": {"spent_today_usd", "canary.share"},
+    "spend": {"day", "usd", "purposes", "models", "earlier_days"},
+    "initiative": {"today"},
+}
+"""Fields that depend on the day they are asked for. They have to be there, with any value."""
+
+
+def differences(old, new, todays=(), path=""):
+    """Where `new` does not hold what `old` did. It may have more fields."""
+    if path in todays:
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        inner = {key: f"{path}.{key}".lstrip(".") for key in old}
+        return [f"{inner[key]} is gone" for key in old if key not in new] + [
+            each for key in old if key in new for each in differences(old[key], new[key], todays, inner[key])
+        ]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        pairs = enumerate(zip(old, new, strict=True))
+        return [each for at, pair in pairs for each in differences(*pair, todays, f"{path}[{at}]")]
+    same = old == new and isinstance(old, bool) == isinstance(new, bool)
+    return [] if same else [f"{path} was {old!r:.200}, and is {new!r:.200}"]
+
+
+def test_a_field_may_be_added_and_nothing_else():
+    old = {"a": [{"b": 1}], "c": None}
+    assert differences(old, {"a": [{"b": 1, "new": 2}], "c": None}) == []
+    assert differences(old, {"a": [{"b": True}]}) == ["c is gone", "a[0].b was 1, and is True"]
+    assert differences(old, {"a": [], "c": 3}, {"c"}) == ["a was [{'b': 1}], and is []"]
+
+
+@each_release
+def test_it_migrates_verifies_and_prints_what_it_printed(frozen, tmp_path):
+    frozen.thaw(home := tmp_path / "home")
+
+    def printed(words):
+        arguments, env = [*words.split(), "--json"], {"PAWL_HOME": str(home)}
+        return parse(words, CliRunner().invoke(app, arguments, env=env, catch_exceptions=False).stdout, home)
+
+    assert printed("verify")["problems"] == []
+    assert [
+        f"pawl {words}: {each}"
+        for words, old in frozen.facts["printed"].items()
+        for each in differences(old, printed(words), TODAYS.get(words.split()[0], ()))
+    ] == []
+    store = Store.open(Home(home))
+    with closing(store.db):
+        assert store.vault.scrub("whsec_" + "a2V5" * 10) == "[secret hook_secret]"
+        events = list(store.record.scan(["live", "shadow", "practice", "sealed"]))
+        assert len(events) == verify(store.db).events, "every stored event can still be read"
+    saved = {json.loads(path.read_text())["id"] for path in frozen.histories.glob("*.json")}
+    assert {frozen.facts["ids"][state] for state in ("canary", "awaiting_approval")} <= saved
+
+
+@each_release
+def test_its_open_workflows_go_on_from_temporals_own_file(frozen, pawl):
+    frozen.thaw(pawl.home)
+    ids, store = frozen.facts["ids"], Store.open(Home(pawl.home))
+    evolved, waiting = store.incumbent(), store.changes.get(ids["awaiting_approval"])
+    pawl("up", "--detach")
+
+    answer = pawl("say", "Are you there?", "--id", "unanswered")
+    assert (answer["turn"], answer["reply"]) == (ids["unanswered"], "You said: Are you there?")
+    wait_until(lambda: store.changes.get(ids["canary"]).state == "awaiting_approval")
+    answer = pawl("say", "What is 12 times 12?")
+    assert (answer["reply"], answer["version"]) == ("144", evolved)
+    pawl("snapshot", "rewind", "1")
+    assert pawl("say", 'call shell {"command": "cat diary"}')["reply"] == "first"
+
+    adopted = pawl("approve", waiting.id)
+    assert (adopted["state"], adopted["proven"]) == ("adopted", True)
+    assert pawl("say", "Hello.")["version"] == waiting.candidate
+    assert kinds(store, waiting.id).count("change_approved") == 1
+    assert pawl("rollback")["version"] == evolved
+    assert verify(store.db).problems == []
+    assert "ondetermin" not in (store.home.logs / "worker.log").read_text()
+    store.db.close()
+
+
+@pytest.fixture(scope="module")
+def first_release(tmp_path_factory):
+    first = min(FROZEN, key=lambda frozen: frozen.facts["schema"])
+    first.thaw(home := tmp_path_factory.mktemp("first") / "home")
+    return first, home
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0004", "0005", "0006", "0007"])
+def test_each_schema_from_before_the_first_release_migrates_with_data_in_it(
+    revision, first_release, tmp_path
+):
+    """No home was frozen then, so each is given those rows of the first release that it has tables for."""
+    frozen, source = first_release
+    home = Home(tmp_path)
+    shutil.copy(source / "secrets.key", home.secrets_key)
+    engine = create_engine(f"sqlite:///{home.database}")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", f"{database.__package__}:migrations")
+        command.upgrade(config, revision)
+    engine.dispose()
+    with closing(sqlite3.connect(home.database)) as old, old:
+        old.execute("ATTACH ? AS frozen", [str(source / "pawl.db")])
+        tables = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')"
+        for (table,) in old.execute(tables).fetchall():
+            if not table.startswith(("sqlite_", "alembic_")):
+                columns = [f'"{row[1]}"' for row in old.execute(f"PRAGMA main.table_info({table})")]
+                names = ", ".join(["rowid"] * table.endswith("_words") + columns)
+                old.execute(f"INSERT INTO main.{table} ({names}) SELECT {names} FROM frozen.{table}")
+
+    store, change = Store.open(home), frozen.facts["ids"]["adopted"]
+    with closing(store.db):
+        assert store.spend.change_usd(change) == frozen.facts["printed"][f"show {change}"]["cost_usd"] > 0
+        assert store.history.search("trains", "owner", 9)
+        serve(store, conversation="travel")
+        assert verify(store.db).problems == []
