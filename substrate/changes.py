@@ -14,6 +14,7 @@ from substrate.encoding import canonical
 from substrate.errors import BadInput
 from substrate.events import CertificateIssued, ChangeAdvanced, ChangeRequested
 from substrate.examples import Installation
+from substrate.offers import Offer
 from substrate.policy import Tier
 from substrate.record import Record, new_id
 from substrate.schema import changes
@@ -93,7 +94,7 @@ class Change(BaseModel, frozen=True):
     id: str
     number: int
     requested_at: AwareDatetime
-    origin: Literal["owner", "agent"]
+    origin: Literal["owner", "agent", "clone"]
     goal: str
     claim: Claim = "better"
     suites: list[str] = Field(description="What the claim is about. Empty until the default is filled in.")
@@ -131,6 +132,7 @@ class Change(BaseModel, frozen=True):
     certificate: str | None = None
     own_source: Staged | None = None
     installation: Installation | None = None
+    offer: Offer | None = None
 
     @property
     def needs_a_tap(self) -> bool:
@@ -175,7 +177,7 @@ class Changes:
 
     def request(
         self,
-        origin: Literal["owner", "agent"],
+        origin: Literal["owner", "agent", "clone"],
         goal: str,
         suites: Sequence[str] = (),
         tags: Sequence[str] = (),
@@ -270,7 +272,12 @@ class Changes:
         return ""
 
     def diff_for_agent(self, change: Change) -> str:
-        """An owner's edit may quote sealed cases. The agent's own cannot."""
+        """An owner's edit may quote sealed cases. The agent's own cannot.
+
+        A clone's was chosen on sealed cases, at no cost to this ledger. Until it is adopted it must not be copied.
+        """
+        if change.offer and not (change.candidate and self._versions.was_adopted(change.candidate)):
+            return ""
         return self.diff(change) if change.source is None or change.free_of_cases else ""
 
     def certificate(self, change: Change) -> dict[str, Any]:

@@ -71,6 +71,11 @@ class Home:
         return self.path / "workspace"
 
     @property
+    def clones(self) -> Path:
+        """Where a clone's home goes, unless the owner names a place."""
+        return self.path / "clones"
+
+    @property
     def checkouts(self) -> Path:
         return self.path / "checkouts"
 

@@ -27,7 +27,7 @@ class Folder(BaseModel, frozen=True):
 
 class Mounts:
     def __init__(self, store: Store) -> None:
-        self._db, self._home = store.db, store.home
+        self._db, self._home, self._kin = store.db, store.home, store.kin
         self._shelf = Shelf(store.db, store.record, "mount", Folder)
 
     def add(self, path: Path, name: str | None = None, *, writable: bool = False) -> tuple[str, Folder]:
@@ -84,7 +84,12 @@ class Mounts:
         )
         # A part of the home may be a link to another disk.
         home = (self._home.path, *self._home.path.iterdir())
-        named = {"PAWL_HOME": home, "Pawl's installation": installation, "the system's own files": _SYSTEM}
+        named = {
+            "PAWL_HOME": home,
+            "the home of a clone or an ancestor, which holds sealed cases": self._kin.homes(),
+            "Pawl's installation": installation,
+            "the system's own files": _SYSTEM,
+        }
         return {what: [Path(os.path.realpath(each)) for each in places] for what, places in named.items()}
 
 

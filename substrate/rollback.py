@@ -41,7 +41,7 @@ def roll_back(
         by_candidate = {change.candidate: change for change in changes.all("adopted", "rolled_back")}
         undone: list[str] = []
         for lost in reversed(store.versions.lineage(replaced)):
-            if lost not in in_force:
+            if lost not in in_force and lost in by_candidate:  # A clone inherits versions, not changes.
                 under = undone[0] if undone else None
                 why = f"Undone with {under}, which it was built on." if under else reason
                 change = changes.conclude(
@@ -50,7 +50,7 @@ def roll_back(
                 undone.append(change.id)
                 if under is None:
                     autonomy.narrow(store, change)
-        for change in (by_candidate[each] for each in in_force[:-1]):
+        for change in (by_candidate[each] for each in in_force if each in by_candidate):
             why = "Restored by the owner after a rollback."
             changes.conclude(change.id, "adopted", why, only_from=("rolled_back",), undone_with=None)
         end_stale_splits(store)

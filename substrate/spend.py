@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, NonNegativeFloat, model_validator
 from sqlalchemy import func, insert, select, update
 
+from substrate.allowances import Allowance, Allowances
 from substrate.database import Database
 from substrate.errors import DailyCapReached, SpendRefused
 from substrate.initiative.limits import Limits
@@ -19,6 +20,7 @@ from substrate.schema import spend_totals as totals
 
 MICRO = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
+DIVIDED = "The cap is divided between a parent and its clones: `pawl lineage` shows how, and `pawl allowance` moves it."
 
 Purpose = Literal["chat", "improvement", "scheduled", "guests"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
@@ -106,6 +108,18 @@ class SpendLedger:
 
     def __init__(self, database: Database, limits: Limits) -> None:
         self._db, self.limits = database, limits
+        self.allowances = Allowances(database)
+
+    def own(self, caps: SpendSettings, day: str | None = None) -> SpendSettings:
+        """The caps on this agent's own calls: within its allowance, if it has one, and less its clones'."""
+        daily_usd = self.allowances.division().own_usd(caps.daily_usd, day or str(today()))
+        return caps.model_copy(update={"daily_usd": daily_usd})
+
+    def set_aside(self, clone: str, usd: float, caps: SpendSettings) -> Allowance:
+        """See `Allowances.give`."""
+        with self._db.transaction():
+            day = str(today())
+            return self.allowances.give(clone, usd, caps.daily_usd, day, self._total(day=day) / MICRO)
 
     def reserve(self, wanted: Reservation, caps: SpendSettings) -> None:
         """Count it as spent until `settle` says otherwise, so that a crash can never hide a cost."""
@@ -142,9 +156,11 @@ class SpendLedger:
                 f"It reached the spend cap of ${caps.change_usd:.2f} for one change. "
                 "Ask for a smaller change, or raise `spend.change_usd`, run `pawl up` and ask again."
             )
-        if passes(caps.daily_usd, "day"):
-            raise reached("daily spend cap", caps.daily_usd, "daily_usd")
-        if passes(share_usd := caps.daily_cap(wanted.purpose), "day", "purpose"):
+        own = self.own(caps, wanted.day)
+        if passes(own.daily_usd, "day"):
+            refusal = reached("daily spend cap", own.daily_usd, "daily_usd")
+            raise refusal if own.daily_usd == caps.daily_usd else DailyCapReached(f"{refusal} {DIVIDED}")
+        if passes(share_usd := own.daily_cap(wanted.purpose), "day", "purpose"):
             raise reached(f"daily spend cap's {wanted.purpose} share", share_usd, f"{wanted.purpose}_share")
 
     def settle(self, reservation: Reservation, usd: float) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import secrets
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from substrate.history_index import HistoryIndex
 from substrate.home import Home
 from substrate.initiative.campaigns import Campaigns
 from substrate.initiative.limits import Limits
+from substrate.kin import Kin
 from substrate.notices import Notices
 from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
@@ -38,6 +40,9 @@ from substrate.watches import Watches
 from substrate.workspaces import Workspaces
 
 SEED = Path(__file__).parent.parent / "harness"
+
+FirstVersions = Callable[["Store"], tuple[str, str]]
+"""Stores the versions that a new agent starts with, and returns its incumbent and its anchor."""
 
 
 class Store:
@@ -63,6 +68,7 @@ class Store:
         self.spend = SpendLedger(self.db, Limits(self.db, self.campaigns))
         self.notices = Notices(self.db, self.record)
         self.controls = Controls(self.record)
+        self.kin = Kin(self.db, self.record)
         self.watches = Watches(self.db)
         self.traffic = Traffic(self.db, self.watches, self.controls)
         self.outbox = Outbox(self.db, self.record, self.vault.scrub)
@@ -111,8 +117,8 @@ class Store:
         return True
 
     @classmethod
-    def create(cls, home: Home, split_key: str | None = None) -> "Store":
-        """Give `home` an agent, with the seed harness. One that is there already is left as it is."""
+    def create(cls, home: Home, split_key: str | None = None, first: FirstVersions | None = None) -> "Store":
+        """Give `home` an agent, by default with the seed harness. One that is there already is left as it is."""
         cls.exists(home)  # For its refusals, before anything is written.
         try:
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -126,7 +132,7 @@ class Store:
         store = cls(home)
         with store.db.transaction():
             if store.db.row(select(agent)) is None:
-                store._seed(split_key or secrets.token_hex(32))
+                store._seed(split_key or secrets.token_hex(32), first or _seed_harness)
         store._note_place()
         store.workspaces.live()
         store.sync_git()
@@ -140,6 +146,11 @@ class Store:
     def split_key(self) -> str:
         """The secret that decides which cases are sealed, and in what order a trial meets them."""
         return str(self.db.value(select(agent.c.split_key)))
+
+    @cached_property
+    def seal_key(self) -> str:
+        """Decides which side a new case falls on. A clone has its parent's, and draws with a key of its own."""
+        return birth.seal_key if (birth := self.kin.birth()) else self.split_key
 
     @cached_property
     def workspaces(self) -> Workspaces:
@@ -167,19 +178,24 @@ class Store:
                 self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.home.database_note.write_text(f"{self.db.place}\n")
 
-    def _seed(self, split_key: str) -> None:
+    def _seed(self, split_key: str, first: FirstVersions) -> None:
         token = secrets.token_urlsafe(32)
         self.home.owner_token.write_text(token)
-        seed = self.versions.commit(read_directory(SEED).files, None, "Seed harness")
+        incumbent, anchor = first(self)
         self.db.execute(update(versions).values(was_adopted=True))
         self.db.execute(
             insert(agent).values(
                 id=secrets.token_hex(4),
                 split_key=split_key,
                 owner_token_digest=digest(token.encode()),
-                incumbent=seed,
-                anchor=seed,
+                incumbent=incumbent,
+                anchor=anchor,
             )
         )
         self.record.open_stream(ROOT, "live")
-        self.record.append(ROOT, VersionAdopted(version=seed, replaced=None, change=None))
+        self.record.append(ROOT, VersionAdopted(version=incumbent, replaced=None, change=None))
+
+
+def _seed_harness(store: Store) -> tuple[str, str]:
+    seed = store.versions.commit(read_directory(SEED).files, None, "Seed harness")
+    return seed, seed

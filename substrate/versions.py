@@ -67,6 +67,13 @@ class Versions:
             )
         return version
 
+    def inherit(self, source: "Versions", version: str) -> None:
+        """Take in another agent's version and all that it was built on, under the same hashes."""
+        for each in reversed(source.lineage(version)):
+            row = source._row(each)
+            self._artifacts.put(source._artifacts.get(row.tree))
+            self._db.execute(insert(versions).values(row._asdict()))
+
     def resolve(self, prefix: str) -> str:
         found = []
         if re.fullmatch(r"[0-9a-f]{4,40}", prefix):

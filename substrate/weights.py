@@ -76,6 +76,13 @@ class Adapters:
         adapter = Adapter(tensors=self._artifacts.put(tensors), bytes=len(tensors), **provenance)
         return self._artifacts.put(canonical(adapter.model_dump(mode="json")), name=_TRAINED)
 
+    def inherit(self, source: "Adapters", tree: Tree) -> None:
+        """Take in another agent's adapter, under the same id, if `tree` names one."""
+        adapter_id = named(tree)
+        if adapter_id and adapter_id not in self.ids() and (adapter := source.get(adapter_id)):
+            self._artifacts.put(source._artifacts.get(adapter.tensors))
+            self._artifacts.put(source._artifacts.get(adapter_id), name=_TRAINED)
+
     def ids(self) -> list[str]:
         """Oldest first."""
         return self._artifacts.versions(_TRAINED)

@@ -29,6 +29,7 @@ from substrate.events.changes import (
 from substrate.events.channels import ChannelEvent
 from substrate.events.context import ContextEvent
 from substrate.events.custody import CustodyEvent
+from substrate.events.family import FamilyEvent
 from substrate.events.memory import MemoryEvent
 from substrate.events.operations import (
     Configured,
@@ -109,6 +110,7 @@ Payload = Annotated[
     TurnEvent
     | ChangeEvent
     | CaseEvent
+    | FamilyEvent
     | OperationEvent
     | ChannelEvent
     | ScheduleEvent
