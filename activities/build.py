@@ -54,7 +54,12 @@ class BuildActivities:
         old = store.versions.tree(base)
         new, conflicts = rebase(origin, edited.files, old)
         if conflicts:
-            return f"{', '.join(conflicts)} changed in the live version too. Make the edit again on a new export."
+            remedy = (
+                "`pawl offer` says by which change."
+                if change.offer
+                else "Make the edit again on a new export."
+            )
+            return f"{', '.join(conflicts)} changed in the live version too. {remedy}"
         if tiers := self.policy.tiers(old, new):
             # The tier comes from what really differs from the incumbent, whatever the proposer says.
             candidate = store.versions.commit(new, base, f"{describe(old, new)}\n\n{change.id}")

@@ -1,10 +1,12 @@
 """Stored suites. No tool of the agent's reads these tables."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import BaseModel
 from sqlalchemy import bindparam, delete, func, insert, or_, select, union, update
 
 from evals.cases import Case
@@ -12,6 +14,7 @@ from substrate.errors import BadInput
 from substrate.events import SuiteAdded, SuiteRemoved
 from substrate.record import ROOT
 from substrate.schema import cases, episodes, suite_cases, suite_generators
+from substrate.shelves import Shelf
 from substrate.store import Store
 
 STARTER = "starter"
@@ -22,6 +25,10 @@ MODEL_LABELLED = "model-labelled"
 Side = Literal["practice", "sealed"]
 _CHUNK = 500
 _CASE = select(cases).where(cases.c.id == bindparam("case_id"))
+
+
+class _Uses(BaseModel, frozen=True):
+    counts: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,7 @@ def enrol(store: Store, suite: str, new: Sequence[Case], side: Side | None = Non
                 case.tags,
                 case.must_pass,
                 case.facts,
-                sides.setdefault(case.facts, side == "sealed" if side else case.is_sealed(store.split_key)),
+                sides.setdefault(case.facts, side == "sealed" if side else case.is_sealed(store.seal_key)),
                 case.gives_evidence,
             )
             for case in new
@@ -185,17 +192,26 @@ def every_case(store: Store) -> list[Case]:
 
 def rotate(store: Store, most_uses: int) -> None:
     """Every verdict leaks a little about the cases behind it, so worn ones become practice, for good."""
-    worn = (
-        select(cases.c.facts)
-        .join(episodes)
-        .where(episodes.c.uses_case, cases.c.sealed)
-        .group_by(cases.c.facts)
-    )
-    store.db.execute(
-        update(cases)
-        .where(cases.c.facts.in_(worn.having(func.count() >= most_uses).correlate(None)))
-        .values(sealed=False)
-    )
+    worn = [facts for facts, count in uses(store).items() if count >= most_uses]
+    for facts in _chunks(worn):
+        store.db.execute(update(cases).where(cases.c.facts.in_(facts), cases.c.sealed).values(sealed=False))
+
+
+def uses(store: Store) -> Counter[str]:
+    """By facts, how many trials each sealed case has served: here, and in the ancestors before the cloning."""
+    query = select(cases.c.facts, func.count()).join(episodes).where(episodes.c.uses_case, cases.c.sealed)
+    counts = Counter({row[0]: row[1] for row in store.db.rows(query.group_by(cases.c.facts))})
+    if inherited := _inherited(store).get("uses"):
+        counts.update(inherited.counts)
+    return counts
+
+
+def inherit_uses(store: Store, counts: Counter[str]) -> None:
+    _inherited(store).put("uses", _Uses(counts=counts))
+
+
+def _inherited(store: Store) -> Shelf[_Uses]:
+    return Shelf(store.db, None, "inherited", _Uses)
 
 
 def _check_name(name: str) -> None:

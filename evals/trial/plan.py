@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from evals import lifetime, plans, results, suites
 from evals.cases import keyed_number
 from evals.catalogue import Catalogue, Selection
+from evals.family import judged_elsewhere
 from evals.gate import History
 from evals.results import Episode
 from evals.settings import GateSettings
@@ -56,7 +57,8 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
         standing = Selection([member for member in everything if member.suite in named])
     practice = standing.practice[: settings.practice_cases]
     drawn = await catalogue.select(named, change.tags, draw)
-    sealed = drawn.sealed
+    spent = judged_elsewhere(store, change.id)
+    sealed = Selection([member for member in drawn.members if member.facts not in spent]).sealed
 
     claimed, others = {*practice, *sealed}, dict[str, list[str]]()
     for member in everything:

@@ -1,0 +1,101 @@
+"""Putting a clone's adopted change to its parent. Only the files travel: the clone's evidence counts for nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from evals import suites
+from evals.family import Exposure
+from substrate.changes import OPEN, Change
+from substrate.errors import BadInput
+from substrate.events.family import ChangeOffered
+from substrate.offers import Offer
+from substrate.store import Store
+from substrate.trees import Snapshot, Tree, changed_paths, describe, rebase
+from substrate.weights import Adapters
+
+
+@dataclass(frozen=True)
+class Offered:
+    change: Change
+    """The parent's."""
+    again: bool = False
+    unsealed: int = 0
+    left_out: int = 0
+
+
+def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, unseal: bool) -> Offered:
+    """Store it as a proposal of the parent's. One that is open or adopted there already is returned as it is."""
+    name = next((each.name for each in parent.kin.clones.all().values() if each.id == clone.agent_id), None)
+    if name is None:
+        raise BadInput(
+            "The parent's record does not hold this clone. Use `pawl harness export` and `improve --from`."
+        )
+    with clone.db.transaction(write=False):
+        theirs, exposure = clone.changes.get(change_id), Exposure.of(clone)
+    if not (theirs.state == "adopted" and theirs.base and theirs.candidate):
+        raise BadInput(
+            f"{change_id} is {theirs.state}. Only a change that the clone has adopted can be offered."
+        )
+    base, edited = clone.versions.tree(theirs.base), clone.versions.tree(theirs.candidate)
+    source = Offer(clone=clone.agent_id, name=name, change=change_id)
+    with parent.db.transaction():
+        if earlier := [each for each in parent.changes.all(*OPEN, "adopted") if each.offer == source]:
+            offered = Offered(earlier[-1], again=True)
+        else:
+            _check_fit(parent, clone, theirs, base, edited)
+            change = parent.changes.request(
+                "clone",
+                # Not the clone's goal, which may quote its conversations.
+                f"Offered by the clone {name}: {describe(base, edited)}",
+                _claimed(parent, theirs, named),
+                () if named else theirs.tags,
+                "better" if theirs.claim == "requested" else theirs.claim,
+            )
+            counts = exposure.admit(parent, change.id, unseal=unseal)
+            Adapters(parent.artifacts).inherit(Adapters(clone.artifacts), edited)
+            parent.changes.advance(change.id, offer=source)
+            change = parent.changes.propose(change.id, base, Snapshot(files=edited))
+            offered = Offered(change, unsealed=counts["unsealed"], left_out=counts["left_out"])
+    there = offered.change.id
+    clone.kin.note(ChangeOffered(change=change_id, parent=parent.agent_id, as_change=there), f"offer:{there}")
+    return offered
+
+
+def _claimed(parent: Store, theirs: Change, named: Sequence[str]) -> list[str]:
+    known, wanted = [*suites.names(parent), suites.STARTER], list(dict.fromkeys(named or theirs.suites))
+    if unknown := [name for name in wanted if name not in known]:
+        raise BadInput(
+            f"The parent has no suite {unknown[0]!r}, so nothing was offered. Add one there, or choose with "
+            f"--suite among: {', '.join(known)}."
+        )
+    return wanted
+
+
+def _check_fit(parent: Store, clone: Store, theirs: Change, base: Tree, edited: Tree) -> None:
+    live = parent.versions.tree(parent.incumbent())
+    merged, conflicts = rebase(base, edited, live)
+    if not conflicts and not changed_paths(live, merged):
+        raise BadInput(f"The parent's live version already has all that {theirs.id} does.")
+    if not conflicts:
+        return
+    birth = clone.kin.birth()
+    assert birth and birth.itself.version
+    shared = clone.versions.tree(birth.itself.version)
+
+    def by(store: Store, path: str, counts: Callable[[Change], bool]) -> str:
+        found = [each.id for each in store.changes.all("adopted") if path in each.paths and counts(each)]
+        return f" ({', '.join(found)})" if found else ""
+
+    def why(path: str) -> str:
+        if live.get(path) == shared.get(path) != base.get(path):
+            earlier = by(clone, path, lambda each: each.number < theirs.number)
+            return f"{path}: it builds on an edit of the clone's{earlier} that the parent lacks. Offer that first."
+        inherited = clone.versions.lineage(clone.incumbent())
+        since = by(parent, path, lambda each: each.candidate not in inherited)
+        return f"{path}: the parent has changed it too{since}."
+
+    raise BadInput(
+        f"{theirs.id} does not fit the parent's live version, so nothing was offered. "
+        f"{' '.join(map(why, conflicts[:10]))} To merge by hand, run `pawl harness export DIR` and "
+        "`pawl improve --from DIR` at the parent."
+    )
