@@ -19,6 +19,7 @@ from pawl.commands import (
     conversations,
     custody,
     export,
+    family,
     gate,
     history,
     initiative,
@@ -75,6 +76,7 @@ for group in (
     export,
     gate,
     versions,
+    family,
 ):
     app.add_typer(group.app)
 suites.suite_app.add_typer(cases.app)

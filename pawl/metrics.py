@@ -97,9 +97,9 @@ def _bound(seconds: float) -> str:
 
 
 def _spend(store: Store, settings: Settings) -> Iterator[Metric]:
-    spent = store.spend.by("purpose", since=today())
+    spent, caps = store.spend.by("purpose", since=today()), store.spend.own(settings.spend)
     yield _gauge("spend_today_usd", "Spent or reserved in this UTC day.", store.spend.today_usd())
-    yield _gauge("spend_daily_cap_usd", "The cap on a day's spend.", settings.spend.daily_usd)
+    yield _gauge("spend_daily_cap_usd", "The cap on a day's spend.", caps.daily_usd)
     yield _gauges(
         "purpose_spend_today_usd",
         "Spent or reserved in this UTC day, by purpose.",
@@ -110,7 +110,7 @@ def _spend(store: Store, settings: Settings) -> Iterator[Metric]:
         "purpose_spend_daily_cap_usd",
         "Each purpose's share of the daily cap.",
         "purpose",
-        {purpose: settings.spend.daily_cap(purpose) for purpose in PURPOSES},
+        {purpose: caps.daily_cap(purpose) for purpose in PURPOSES},
     )
 
 

@@ -27,6 +27,7 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         ),
         ("Reason", change.reason),
         ("Goal", change.goal),
+        ("From", change.offer),
         ("Claim", ONLY_CHECKED if change.needs_a_tap else claim),
         ("Tier", change.tier),
         (

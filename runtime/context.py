@@ -59,6 +59,8 @@ class Runtime:
     sessions: Sessions = field(default_factory=Sessions)
     service_hosts: tuple[str, ...] = ()
     """Where Temporal is, if it is not on this machine. No tool reaches these, whatever the owner allows."""
+    clone: Callable[[str, str | None], object] | None = field(default=None, kw_only=True)
+    """Makes a clone with this name, of this version or the live one, within the agent's limits. It blocks."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -125,6 +127,8 @@ class Tool:
     """A tool in a group stays out of the prompt until the model looks it up."""
     for_guests: bool = False
     acts_as: ActsAs | None = None
+    indexed: bool = True
+    """If not, `find_tools` does not name it, and finds it only for a query that holds the name of its group."""
 
 
 @dataclass(frozen=True)
@@ -139,10 +143,13 @@ class Builtin:
     repeatable: bool = False
     for_guests: bool = False
     acts_as: ActsAs | None = None
+    indexed: bool = True
 
     def tool(self, *, live: bool) -> Tool:
         run = self.live if live else self.tested
-        return Tool(self.signature, run, self.repeatable, self.group, self.for_guests, self.acts_as)
+        return Tool(
+            self.signature, run, self.repeatable, self.group, self.for_guests, self.acts_as, self.indexed
+        )
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from substrate.database_url import DatabaseSettings
 from substrate.encoding import decode_text
 from substrate.errors import BadInput
 from substrate.home import Home
+from substrate.kin import CloneSettings
 from substrate.policy import Policy
 from substrate.schedules.settings import SchedulerSettings
 from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
@@ -75,6 +76,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     proposer: ProposerSettings = ProposerSettings()
     canary: CanarySettings = CanarySettings()
     weights: WeightsSettings = WeightsSettings()
+    clones: CloneSettings = CloneSettings()
     limits: Ceilings = Ceilings()
     policy: Policy = Policy()
     scheduler: SchedulerSettings = SchedulerSettings()

@@ -30,6 +30,7 @@ from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
 from substrate.roster import QUEUES, Queue
 from substrate.store import Store
+from workers import cloning
 from workers.control import TemporalControl
 from workers.courtesy import Courteous
 from workers.drain import HoldNewTurns
@@ -82,6 +83,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         further_models=further,
         fallbacks=settings.fallbacks,
         service_hosts=(*settings.temporal.hosts, *settings.database.hosts),
+        clone=lambda name, version: cloning.for_agent(store, settings, name, version),
     )
 
 

@@ -42,6 +42,7 @@ async def serve(
     """Work until SIGTERM or SIGINT, and then drain."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     scrub_standard_error(store.vault.scrub)
+    store.spend.allowances.enforce(settings.spend.daily_usd)
     runtime = make_runtime(settings, store, settings.sandbox.open())
     client = await connect(address, settings.temporal.namespace)
     await prepare_namespace(client, embedded=settings.temporal.address is None)

@@ -110,6 +110,7 @@ def up(
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # As a service manager asks for a stop.
     store = open_store(check_settings=False)
     settings, before = load_settings(store.home), lifecycle.running(store.home)
+    store.spend.allowances.check_cap(settings.spend.daily_usd)
     services = lifecycle.up(store.home, settings, tell, detach=detach)
     if problem := model_problem(settings):
         tell(f"Warning: the agent cannot answer yet. {problem} Then run `pawl up` again.")

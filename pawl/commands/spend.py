@@ -21,11 +21,12 @@ def spend(
     """Today's spend against each cap, and what models, changes and earlier days have cost."""
     from datetime import timedelta
 
-    from substrate.spend import PURPOSES, today
+    from substrate.spend import DIVIDED, PURPOSES, today
     from workers.settings import load_settings
 
     store = open_store(check_settings=False)
-    caps, ledger, day = load_settings(store.home).spend, store.spend, today()
+    whole, ledger, day = load_settings(store.home).spend, store.spend, today()
+    caps = ledger.own(whole)
     since = day - timedelta(days=days - 1)
     with store.db.transaction(write=False):
         total, spent = ledger.today_usd(), ledger.by("purpose", day)
@@ -57,7 +58,7 @@ def spend(
         "changes": changes,
         "earlier_days": earlier,
     }
-    result(as_json, facts, text)
+    result(as_json, facts, text if caps == whole else f"{text}\n\n{DIVIDED}")
 
 
 def describe_caps(caps: "SpendSettings") -> str:

@@ -4,6 +4,7 @@ from runtime.builtin import (
     adapters,
     cases,
     changes,
+    cloning,
     finding,
     forking,
     guardian,
@@ -39,6 +40,7 @@ _FIXED = [
     *adapters.TOOLS,
     *installing.TOOLS,
     *cases.TOOLS,
+    *cloning.TOOLS,
 ]
 NAMES = frozenset(each.signature.name for each in _FIXED)
 

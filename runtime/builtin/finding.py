@@ -54,7 +54,7 @@ def unwrap(name: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 def _index(tools: Iterable[Tool]) -> str:
     groups: dict[str, list[str]] = {}
     for tool in tools:
-        if tool.group:
+        if tool.group and tool.indexed:
             groups.setdefault(tool.group, []).append(tool.signature.name)
     return "\n".join(
         f"{group}: {', '.join(names) if len(names) <= MAX_NAMED_IN_A_GROUP else f'{len(names)} tools'}"
@@ -64,7 +64,11 @@ def _index(tools: Iterable[Tool]) -> str:
 
 async def _find(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     query = arguments["query"][:1000].lower()
-    tools = [tool for name, tool in site.tools.items() if name not in (FIND_TOOLS.name, USE_TOOL.name)]
+    tools = [
+        tool
+        for name, tool in site.tools.items()
+        if name not in (FIND_TOOLS.name, USE_TOOL.name) and (tool.indexed or tool.group in query)
+    ]
     names, words = set(re.findall(r"[\w-]+", query)), set(re.findall(r"[^\W_]{3,}", query))
 
     def closeness(tool: Tool) -> int:

@@ -86,7 +86,8 @@ def readiness(store: Store, settings: Settings) -> Readiness:
 
 
 def status(store: Store, settings: Settings) -> Status:
-    services, spent, caps = running(store.home), store.spend.by("purpose", today()), settings.spend
+    services, spent = running(store.home), store.spend.by("purpose", today())
+    caps = store.spend.own(settings.spend)
     ledger = lifetime.current(store, settings.gate.thorough)
     needed = threshold(ledger.alpha, ledger.trials + 1, ledger.better, ledger.thorough)
     return Status(

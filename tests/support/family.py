@@ -1,0 +1,25 @@
+"""Clones, and adoptions that need no build or trial."""
+
+from pathlib import Path
+
+from substrate import adoption
+from substrate.home import Home
+from substrate.store import Store
+from workers import cloning
+
+
+def clone_of(store, settings, name, **order):
+    return opened(cloning.for_owner(store, settings, cloning.Order(name, **order)))
+
+
+def opened(relative):
+    return Store.open(Home(Path(relative.home)))
+
+
+def adopt(store, files, **claim):
+    base = store.incumbent()
+    change = store.changes.request("owner", "What the owner said in private", **claim)
+    candidate = store.versions.commit(store.versions.tree(base) | files, base, f"edited it\n\n{change.id}")
+    built = {"base": base, "candidate": candidate, "tier": "low", "paths": list(files)}
+    store.changes.conclude(change.id, "inconclusive", "Untested.", **built)
+    return adoption.approve(store, change.id, store.home.read_owner_token())
