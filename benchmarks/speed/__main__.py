@@ -1,0 +1,62 @@
+"""Pawl's own cost, with a model that answers at once. docs/speed.md has the method."""
+
+import argparse
+import asyncio
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed import latency, load, trials
+from benchmarks.speed.results import BEGIN, END, Result, fill_in, hardware, markdown
+from workers.launch import collect_less
+
+ROWS: dict[str, Callable[[float], Coroutine[Any, Any, Result]]] = {
+    "turn": latency.turn,
+    "round": latency.further_round,
+    "throughput": load.throughput,
+    "trial": trials.chat_in_a_trial,
+    "help": latency.command_help,
+    "memory": load.memory,
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"Of {', '.join(ROWS)}. By default all.")
+    parser.add_argument("--scale", type=float, default=1, help="Multiplies the number of samples.")
+    parser.add_argument("--docs", type=Path, metavar="PAGE", help="Also put the table into this page.")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]!r}. Choose from {', '.join(ROWS)}.")
+    if not 0 < options.scale < math.inf:
+        parser.error("--scale is a number above 0.")
+    if (page := options.docs) and not (page.is_file() and all(map(page.read_text().count, (BEGIN, END)))):
+        parser.error(f"{page} has no place for the table. Give it the lines {BEGIN} and {END}.")
+    return options
+
+
+def main() -> None:
+    options, results = parse(), {}
+    collect_less()
+    # The owner's own model, key and database are never to be reached from here.
+    for variable in [
+        name for name in os.environ if name.startswith(("PAWL_", "ANTHROPIC_", "OPENAI_", "OTEL_"))
+    ]:
+        del os.environ[variable]
+    conditions = f"On {hardware()}. The load average was {os.getloadavg()[0]:.1f} at the start."
+    for name in dict.fromkeys(options.rows or ROWS):
+        began = time.monotonic()
+        results[name] = result = asyncio.run(ROWS[name](options.scale))
+        print(f"{name}: {result.ratio:.2f}, in {time.monotonic() - began:.0f} s", file=sys.stderr)
+        table = markdown(results, conditions)
+        if options.docs:  # After each row, so that a run that is cut short keeps what it has.
+            options.docs.write_text(fill_in(options.docs.read_text(), table))
+    print(table)
+
+
+if __name__ == "__main__":
+    main()

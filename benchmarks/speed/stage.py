@@ -1,0 +1,101 @@
+"""The processes under test: a new agent as `pawl up` starts it, its model, and the bare worker on its Temporal."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+from temporalio import client as temporal
+
+from benchmarks.speed.bare import QUEUE, BareWorkflow
+from pawl.client import Client
+from pawl.operations import Agent
+from substrate.home import Home
+from substrate.store import Store
+from workers import lifecycle
+from workers.settings import load_settings
+
+# With a price, every call does the ledger's whole work, as a hosted model's does.
+SETTINGS = """
+model = "instant"
+provider.base_url = "http://127.0.0.1:{port}"
+gate = {{ starter = false, auditor = "off" }}
+spend = {{ daily_usd = 1e6, change_usd = 1e6, prices.instant = {{ input = 2, output = 10 }} }}
+"""
+
+
+@dataclass
+class Stage:
+    agent: Agent
+    client: Client
+    temporal: temporal.Client
+    processes: dict[str, psutil.Process]
+    _bare: set[str] = field(default_factory=set)
+
+    async def say(self, conversation: str, commands: int = 0) -> None:
+        """A turn that runs so many commands, and so has one round more than that."""
+        text = f"Run {commands} commands." if commands else "What is six times seven?"
+        reply = await self.client.say(text, conversation=conversation)
+        assert reply.text == "The answer is 42.", reply
+
+    async def update(self, conversation: str, commands: int = 0) -> None:
+        """The same on bare Temporal: an empty activity for each round."""
+        if conversation not in self._bare:
+            self._bare.add(conversation)
+            await self.temporal.start_workflow(BareWorkflow.run, id=conversation, task_queue=QUEUE)
+        await self.temporal.get_workflow_handle(conversation).execute_update(BareWorkflow.turn, commands + 1)
+
+    @contextlib.contextmanager
+    def counting_cpu(self, seconds: Counter[str]) -> Iterator[None]:
+        """Add what each process uses meanwhile to `seconds`."""
+        seconds.subtract(self._cpu())
+        yield
+        seconds.update(self._cpu())
+
+    def _cpu(self) -> dict[str, float]:
+        times = {name: process.cpu_times() for name, process in self.processes.items()}
+        own = {name: each.user + each.system for name, each in times.items()}
+        return {**own, "sandboxes": times["worker"].children_user + times["worker"].children_system}
+
+
+@contextlib.contextmanager
+def program(*arguments: str) -> Iterator[tuple[psutil.Process, str]]:
+    """A Python process, once it has printed its first line."""
+    with subprocess.Popen([sys.executable, "-m", *arguments], stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stdout is not None
+            line = child.stdout.readline().strip()
+            assert line, f"{arguments[0]} did not start"
+            yield psutil.Process(child.pid), line
+        finally:
+            child.terminate()
+
+
+@contextlib.asynccontextmanager
+async def staged(latency: float = 0, *, baseline: bool = False) -> AsyncIterator[Stage]:
+    with contextlib.ExitStack() as stack:
+        home = Home(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pawl-speed-"))))
+        model, port = stack.enter_context(program("benchmarks.speed.model", str(latency)))
+        home.settings.write_text(SETTINGS.format(port=port))
+        store = Store.create(home)
+        stack.callback(store.db.close)
+        stack.callback(lifecycle.down, home)
+        services = lifecycle.up(home, load_settings(home), print, detach=False)
+        server = services.by_name["temporal"].process
+        assert server is not None
+        processes = {
+            "worker": psutil.Process(services.worker_pids[0]),
+            "Temporal": psutil.Process(server.pid),
+            "client": psutil.Process(),
+            "model": model,
+        }
+        address = services.temporal_address
+        if baseline:
+            processes["bare worker"], _ = stack.enter_context(program("benchmarks.speed.bare", address))
+        agent, client = await Agent.connect(store), await Client.connect(home.path)
+        yield Stage(agent, client, await temporal.Client.connect(address), processes)

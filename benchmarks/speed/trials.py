@@ -1,0 +1,90 @@
+"""The rows with episodes."""
+
+import asyncio
+import statistics
+import time
+
+from benchmarks.speed.latency import WARM_UP, sample, scaled
+from benchmarks.speed.model import KNACK
+from benchmarks.speed.results import Result
+from benchmarks.speed.stage import Stage, staged
+from evals import results, suites
+from evals.cases import Case
+from pawl.operations import close_change
+from substrate import exports
+from substrate.changes import Change
+
+PRACTICE, SEALED, ONE_HARD_IN = 8, 2000, 40
+"""The candidate wins every practice case and few sealed ones, so its trial opens at once and stays open."""
+TURNS_IN_A_BLOCK = 40
+
+
+def _percentile_95(times: list[float]) -> float:
+    return statistics.quantiles(times, n=20, method="inclusive")[-1]
+
+
+async def _open_trial(stage: Stage, number: int) -> Change:
+    store = stage.agent.store
+    folder = store.home.path / f"candidate-{number}"
+    exports.export(store, folder, store.incumbent())
+    (folder / "tools").mkdir(exist_ok=True)
+    (folder / "tools" / f"{KNACK}.py").write_text(
+        f'def {KNACK}() -> int:\n    """Help."""\n    return {number}\n'
+    )
+    change = await stage.agent.improve("", ["speed"], source=folder)
+    while not _is_sealed(change := store.changes.get(change.id)):
+        assert change.state == "running", f"no sealed trial was opened: {change.reason}"
+        await asyncio.sleep(0.1)
+    return change
+
+
+def _is_sealed(change: Change) -> bool:
+    return (
+        change.state == "running"
+        and not change.verdict
+        and bool(change.evidence and change.evidence.threshold)
+    )
+
+
+async def chat_in_a_trial(scale: float) -> Result:
+    count, block = scaled(120, scale), scaled(TURNS_IN_A_BLOCK, scale)
+    idle: list[float] = []
+    busy: list[float] = []
+    episodes, seconds, trials = 0, 0.0, 0
+    async with staged() as stage:
+        store = stage.agent.store
+        practice = [Case(input=f"Hard exercise {n}?", target="42") for n in range(PRACTICE)]
+        sealed = [
+            Case(input=f"{'Easy' if n % ONE_HARD_IN else 'Hard'} question {n}?", target="42")
+            for n in range(SEALED)
+        ]
+        suites.add(store, "speed", practice, "practice")
+        suites.add(store, "speed", sealed, "sealed")
+        for _ in range(WARM_UP):
+            await stage.say("idle")
+            await stage.say("busy")
+        while len(busy) < count:
+            change = await _open_trial(stage, trials := trials + 1)
+            assert change.candidate and trials <= count, "the trials end before a turn does"
+            run, began = f"{change.id}/trial-{change.candidate[:12]}", time.perf_counter()
+            episodes -= results.count(store, run)
+            for _ in range(min(block, count - len(busy))):
+                took = await sample(stage.say, "busy")
+                if not _is_sealed(store.changes.get(change.id)):
+                    break
+                busy.append(took)
+            episodes, seconds = episodes + results.count(store, run), seconds + time.perf_counter() - began
+            close_change(store, change.id, "cancelled")
+            await asyncio.sleep(2)  # For its last episodes.
+            while len(idle) < len(busy):
+                idle.append(await sample(stage.say, "idle"))
+    return Result(
+        what="A chat turn during a sealed trial, 95th percentile",
+        against="the same when idle",
+        unit="ms",
+        value=_percentile_95(busy),
+        baseline=_percentile_95(idle),
+        at_most=2,
+        note=f"{count} turns each, over {trials} trials that ran {episodes / seconds:.1f} episodes a second meanwhile. "
+        f"The medians are {statistics.median(busy):.1f} ms and {statistics.median(idle):.1f} ms.",
+    )
