@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import math
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Coroutine
@@ -19,6 +20,7 @@ ROWS: dict[str, Callable[[float], Coroutine[Any, Any, Result]]] = {
     "round": latency.further_round,
     "throughput": load.throughput,
     "trial": trials.chat_in_a_trial,
+    "workers": trials.more_workers,
     "help": latency.command_help,
     "memory": load.memory,
 }
@@ -42,6 +44,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options, results = parse(), {}
     collect_less()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes are stopped too.
     # The owner's own model, key and database are never to be reached from here.
     for variable in [
         name for name in os.environ if name.startswith(("PAWL_", "ANTHROPIC_", "OPENAI_", "OTEL_"))

@@ -1,6 +1,7 @@
 """The processes under test: a new agent as `pawl up` starts it, its model, and the bare worker on its Temporal."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -64,9 +65,15 @@ class Stage:
 
 
 @contextlib.contextmanager
-def program(*arguments: str) -> Iterator[tuple[psutil.Process, str]]:
+def program(*arguments: str, **variables: str) -> Iterator[tuple[psutil.Process, str]]:
     """A Python process, once it has printed its first line."""
-    with subprocess.Popen([sys.executable, "-m", *arguments], stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        [sys.executable, "-m", *arguments],
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **variables},
+        start_new_session=True,  # As Pawl's own are: Linux shares the CPU out by session.
+    ) as child:
         try:
             assert child.stdout is not None
             line = child.stdout.readline().strip()

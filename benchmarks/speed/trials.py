@@ -1,22 +1,27 @@
 """The rows with episodes."""
 
 import asyncio
+import contextlib
 import statistics
 import time
 
 from benchmarks.speed.latency import WARM_UP, sample, scaled
 from benchmarks.speed.model import KNACK
 from benchmarks.speed.results import Result
-from benchmarks.speed.stage import Stage, staged
+from benchmarks.speed.stage import Stage, program, staged
 from evals import results, suites
 from evals.cases import Case
+from evals.settings import GateSettings
 from pawl.operations import close_change
 from substrate import exports
 from substrate.changes import Change
+from substrate.roster import Roster
 
 PRACTICE, SEALED, ONE_HARD_IN = 8, 2000, 40
 """The candidate wins every practice case and few sealed ones, so its trial opens at once and stays open."""
 TURNS_IN_A_BLOCK = 40
+WORKERS = 4
+LATENCY_SECONDS = 1
 
 
 def _percentile_95(times: list[float]) -> float:
@@ -87,4 +92,38 @@ async def chat_in_a_trial(scale: float) -> Result:
         at_most=2,
         note=f"{count} turns each, over {trials} trials that ran {episodes / seconds:.1f} episodes a second meanwhile. "
         f"The medians are {statistics.median(busy):.1f} ms and {statistics.median(idle):.1f} ms.",
+    )
+
+
+async def more_workers(scale: float) -> Result:
+    count, lanes = scaled(160, scale), GateSettings().parallel
+    async with staged(LATENCY_SECONDS) as stage:
+        store = stage.agent.store
+        drawn = [Case(input=f"Easy question {n}?", target="42") for n in range(count)]
+        cases = [member.case for member in suites.enrol(store, "speed", drawn)]
+
+        async def rate(workers: int) -> float:
+            await stage.agent.evaluate(store.incumbent(), cases[: workers * lanes], lambda _: None)
+            began = time.perf_counter()
+            episodes = await stage.agent.evaluate(store.incumbent(), cases, lambda _: None)
+            assert all(episode.passed for episode in episodes)
+            return count / (time.perf_counter() - began)
+
+        alone = await rate(1)
+        with contextlib.ExitStack() as stack:
+            for _ in range(WORKERS - 1):
+                worker = program("pawl", "worker", "--queue=evaluation", PAWL_HOME=str(store.home.path))
+                stack.enter_context(worker)
+            while len(Roster(store.db).live()) < WORKERS:
+                await asyncio.sleep(0.1)
+            together = await rate(WORKERS)
+    return Result(
+        what=f"Episodes a second, model latency {LATENCY_SECONDS} s, {WORKERS} workers",
+        against="1 worker",
+        unit="a second",
+        value=together,
+        baseline=alone,
+        at_least=3.4,
+        note=f"An evaluation of {count} cases, from its request to its results, with {lanes} episodes at once "
+        "in each worker.",
     )
