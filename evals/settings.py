@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 
-class GateSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class GateSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True):
     thorough: bool = False
     starter: bool = True
     auditor: Literal["on", "off"] = "on"

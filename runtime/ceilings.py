@@ -8,7 +8,7 @@ LOOP_OUTPUT_BYTES = 32_000_000
 """Model requests travel on the loop's standard output, so it needs more room than a tool."""
 
 
-class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Ceilings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True):
     rounds: PositiveInt = 120
     rounds_without_progress: PositiveInt = 12
     calls_per_round: PositiveInt = 200
