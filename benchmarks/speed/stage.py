@@ -61,7 +61,9 @@ class Stage:
     def _cpu(self) -> dict[str, float]:
         times = {name: process.cpu_times() for name, process in self.processes.items()}
         own = {name: each.user + each.system for name, each in times.items()}
-        return {**own, "sandboxes": times["worker"].children_user + times["worker"].children_system}
+        # The kernel books the time of a process that dies with its namespace to no parent.
+        machine = psutil.cpu_times()
+        return {**own, "sandboxes and all else": machine.user + machine.system - sum(own.values())}
 
 
 @contextlib.contextmanager
