@@ -1,0 +1,1 @@
+"""Faults at random under steady traffic and running changes. See docs/chaos.md."""

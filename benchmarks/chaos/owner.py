@@ -1,0 +1,84 @@
+"""An owner who keeps a change running at all times, and rolls back each that is adopted."""
+
+import asyncio
+import itertools
+import random
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.chaos import script
+from benchmarks.chaos.journal import Journal, describe
+from evals import suites
+from pawl.operations import Agent
+from substrate import adoption, exports, rollback
+from substrate.changes import OPEN, Change
+from substrate.store import Store
+from substrate.trees import write_directory
+
+SUITE, CASES = "products", 48
+KINDS = ("good tool", "harmful tool", "good note", "agent's tool")
+"""The note goes through a shadow run and a canary. The agent's tool is proposed by the model."""
+CANARY_SECONDS = 20
+"""After this the owner approves."""
+
+
+class Owner:
+    def __init__(self, store: Store, journal: Journal, seed: int, scratch: Path) -> None:
+        self._store, self._journal, self._scratch = store, journal, scratch
+        self._rng = random.Random(f"{seed} owner")
+        self._seed_version = store.incumbent()
+        self.change: Change | None = None
+        """The newest, as last seen."""
+        self.ending = threading.Event()
+        """No new change is begun after this."""
+        suites.add(store, SUITE, script.cases(CASES))
+
+    @property
+    def in_flight(self) -> bool:
+        return self.change is not None and self.change.state in OPEN and not self.change.paused
+
+    async def work(self) -> None:
+        agent, kinds, waited = None, self._kinds(), 0.0
+        while True:
+            await asyncio.sleep(0.5)
+            try:
+                agent = agent or await Agent.connect(self._store)
+                # From the store, since a request that seemed to fail may have been stored.
+                change = self.change = next(iter(self._store.changes.newest(1)), None)
+                if change and change.state in OPEN:
+                    waited = waited + 0.5 if change.state != "running" else 0
+                    if waited > CANARY_SECONDS or (waited and self.ending.is_set()):
+                        adoption.approve(self._store, change.id, self._store.home.read_owner_token())
+                        await agent.control.wake_change(change.id)
+                    if change.paused and self.ending.is_set():
+                        return
+                elif self._store.incumbent() != self._seed_version:
+                    await asyncio.sleep(self._rng.uniform(1, 6))
+                    self._journal.note("rolled back", undone=rollback.roll_back(self._store).undone)
+                elif change and self.ending.is_set():
+                    return
+                else:
+                    if change:
+                        self._journal.note("ended", change=change.id, state=change.state, why=change.reason)
+                    self.change = await self._request(agent, *next(kinds))
+            except Exception as error:
+                self._journal.note("owner refused", why=describe(error))
+
+    def _kinds(self) -> Iterator[tuple[int, str]]:
+        later = (kind for _ in itertools.count() for kind in self._rng.sample(KINDS, len(KINDS)))
+        return enumerate(itertools.chain(KINDS, later))
+
+    async def _request(self, agent: Agent, number: int, kind: str) -> Change:
+        name, source = f"multiply_{number}", None
+        edits = {
+            "good tool": {f"tools/{name}.py": script.tool(name, "a * b")},
+            "harmful tool": {f"tools/{name}.py": script.tool(name, "a * b + 1")},
+            "good note": {f"prompts/notes/care-{number}.md": f"{script.CAREFUL}.\n"},
+        }
+        if kind in edits:
+            exports.export(self._store, source := self._scratch / f"edit-{number}", self._seed_version)
+            write_directory(edits[kind], source)
+        change = await agent.improve(kind, [SUITE], source=source)
+        self._journal.note("requested", change=change.id, kind=kind)
+        return change
