@@ -17,6 +17,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, cast
 
+import psutil
+
 from sandbox import seccomp
 from sandbox.box import MB, OPEN_FILES, Box, Check, Stream, within_own_limit
 from sandbox.census import Census
@@ -64,6 +66,29 @@ def bubblewrap_sandbox() -> SupervisedSandbox:
     return SupervisedSandbox(environment, launcher.launch)
 
 
+def end_stranded(folder: Path) -> None:
+    """Kill what is left of the starts, with a mount in `folder`, that were cut off by their worker's death.
+
+    bubblewrap forks, ties itself to its parent, and only then lets the fork go on. If it dies just there, the fork
+    has run nothing, is tied to nobody, and waits for ever.
+    """
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.name() != "bwrap" or _INIT not in (argv := process.cmdline()):
+                continue
+            is_fork = Path(f"/proc/{process.pid}/ns/pid").readlink() != Path("/proc/self/ns/pid").readlink()
+            is_ours = any(word.startswith(f"{folder}/") for word in argv)
+            if is_fork and is_ours and psutil.Process(process.ppid()).cmdline() != argv:
+                process.kill()
+
+
+def _nameless_file() -> IO[bytes]:
+    """In memory where Python allows it: a write that fails on a full disk would strand bubblewrap's fork."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("pawl"), "w+b", buffering=0)
+    return TemporaryFile(buffering=0)
+
+
 def _system() -> str:
     try:
         release = platform.freedesktop_os_release()
@@ -81,8 +106,8 @@ class _Launcher:
     @contextmanager
     def launch(self, command: Command, file_bytes: int) -> Iterator[Box]:
         with ExitStack() as stack:
-            rules = stack.enter_context(TemporaryFile(buffering=0))
-            info = stack.enter_context(TemporaryFile(buffering=0))
+            rules = stack.enter_context(_nameless_file())
+            info = stack.enter_context(_nameless_file())
             rules.write(self.system_calls)
             rules.seek(0)
             bwrap = subprocess.Popen(
@@ -170,14 +195,13 @@ class _BubblewrapBox:
         return [census.check_processes, census.check_scratch]
 
     def kill(self) -> None:
-        if self._bwrap.poll() is not None:
-            return
         with suppress(ProcessLookupError):
-            if self._init:
+            if not self._init:
+                # Also if bubblewrap has ended: its fork may be waiting for it. It is not reaped yet, so the id is ours.
+                os.killpg(self._bwrap.pid, signal.SIGKILL)
+            elif self._bwrap.poll() is None:
                 # bubblewrap then outlives every process inside, so waiting for it is waiting for all.
                 os.kill(self._init, signal.SIGKILL)
-            else:
-                os.killpg(self._bwrap.pid, signal.SIGKILL)
 
     def result(self) -> tuple[int, Limit | None]:
         code = self._bwrap.wait()

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sandbox.bubblewrap import find_bwrap
-from sandbox.protocol import Mount, Outcome, run
+from sandbox.bubblewrap import _INIT, end_stranded, find_bwrap
+from sandbox.protocol import Mount, Outcome, SandboxUnavailable, run
 from sandbox.select import open_sandbox
 from tests.sandbox.support import REPOSITORY, Sleeper, another_pawl, python, shell, until
 
@@ -137,3 +137,42 @@ def test_an_ordinary_user_gets_the_same_promises():
             pytest.skip(f"An ordinary user cannot run pytest with the system's Python: {attempt.stderr}")
         result = pytest_as_nobody("-q", "-k", "bubblewrap or test_files", "tests/sandbox")
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def mounting(folder):
+    return [each for each in psutil.process_iter(["cmdline"]) if str(folder) in (each.info["cmdline"] or ())]
+
+
+async def test_a_start_needs_no_room_on_the_disk(bubblewrap, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/nowhere")
+    assert (await run(bubblewrap, shell("echo started"))).stdout == b"started\n"
+
+
+async def test_a_start_that_breaks_off_leaves_no_process(bubblewrap, monkeypatch, tmp_path):
+    with tempfile.TemporaryFile(buffering=0) as rules, Path("/dev/full").open("wb") as info:
+        monkeypatch.setattr("sandbox.bubblewrap._nameless_file", iter((rules, info)).__next__)
+        monkeypatch.setattr("sandbox.bubblewrap._SETUP_SECONDS", 0.5)
+        with pytest.raises(SandboxUnavailable):
+            await run(bubblewrap, shell("true", Mount(tmp_path, "/files")))
+    await until(lambda: not mounting(tmp_path))
+
+
+async def test_a_start_that_its_workers_death_cut_off_is_ended_by_the_next_worker(bubblewrap, tmp_path):
+    (mounted := tmp_path / "home/files").mkdir(parents=True)
+    with Path("/dev/full").open(
+        "wb"
+    ) as info:  # bubblewrap then dies just where a kill would strand its fork.
+        options = ["--unshare-all", "--info-fd", str(info.fileno()), "--bind", mounted, "/files"]
+        subprocess.run([find_bwrap(), *options, "sh", "-c", _INIT], pass_fds=[info.fileno()], check=False)
+    [stranded] = mounting(mounted)
+    try:
+        async with bubblewrap.start(shell("read line; echo $line", Mount(mounted, "/files"))) as working:
+            end_stranded(tmp_path / "another home")
+            assert stranded in mounting(mounted)
+            end_stranded(tmp_path / "home")
+            await until(lambda: stranded not in mounting(mounted))
+            await working.send(b"spared\n")
+            assert await working.read_line() == b"spared\n"
+    finally:
+        if stranded in mounting(mounted):
+            stranded.kill()
