@@ -56,6 +56,11 @@ def _tree_id(tree: Tree, store: Store) -> bytes:
     return store("tree", b"".join(entries[name] for name in sorted(entries)))
 
 
+def has_room(folder: Path) -> bool:
+    """Asked of the disk, as git does not always say why a write failed."""
+    return shutil.disk_usage(folder).free > 1_000_000
+
+
 def mirror(
     directory: Path,
     versions: Sequence[str],
@@ -78,6 +83,8 @@ def mirror(
             try:
                 _write(directory, versions, load, incumbent)
             except Exception as error:
+                if not has_room(directory.parent):  # That is no damage, and a new one could not be written.
+                    raise
                 # Not removed: the owner may have commits of their own in it.
                 aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
                 log.warning("The git mirror is made anew, and the old one is at %s: %s", aside, error)

@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from channels.hub import running_hub
 from evals.crew import Lanes
+from sandbox.bubblewrap import end_stranded
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import PawlError
 from substrate.home import Home
@@ -20,6 +21,7 @@ from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
 from workers.control import TemporalControl, connect
 from workers.membership import Membership
+from workers.mirror_keeper import MirrorKeeper
 from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
 from workers.processes import ready_marker
 from workers.settings import Settings
@@ -43,6 +45,7 @@ async def serve(
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     scrub_standard_error(store.vault.scrub)
     store.spend.allowances.enforce(settings.spend.daily_usd)
+    end_stranded(store.home.path)
     runtime = make_runtime(settings, store, settings.sandbox.open())
     client = await connect(address, settings.temporal.namespace)
     await prepare_namespace(client, embedded=settings.temporal.address is None)
@@ -74,6 +77,7 @@ async def serve(
         if "turns" in queues:
             await control.enqueue_change()
             duties.append(_every(SWEEP_SECONDS, control.sweep))
+            duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up))
         if "turns" in queues and searchable:
             embedded = settings.temporal.address is None
             duties.append(_every(SWEEP_SECONDS, lambda: keep_search_attributes(client, embedded=embedded)))

@@ -1,6 +1,9 @@
+import errno
 import shutil
 import subprocess
 from datetime import timedelta
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,6 +14,7 @@ from substrate.trees import changed_paths, read_directory
 from substrate.verify import verify
 from tests.support.live import adopted, in_canary, latest_watch, proved, told
 from tests.support.samples import edit, submit
+from workers.mirror_keeper import MirrorKeeper
 
 
 def states(store):
@@ -129,6 +133,22 @@ def test_a_damaged_git_repository_is_moved_aside_with_whatever_the_owner_kept_in
         True,
         change.candidate,
     )
+
+
+async def test_a_mirror_that_met_a_full_disk_stays_in_place_and_catches_up(store, monkeypatch):
+    seed, keeper = store.incumbent(), MirrorKeeper(store)
+    await keeper.catch_up()
+    with monkeypatch.context() as full:
+        full.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+        full.setattr("gitdb.LooseObjectDB.store", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        change = adopted(store, "a")
+        await keeper.catch_up()
+    assert not list(store.home.path.glob("harness.git.damaged-*"))
+    assert git(store, "rev-parse", "main").strip() == seed
+
+    await keeper.catch_up()
+
+    assert git(store, "rev-parse", "main").strip() == change.candidate
 
 
 def test_an_export_never_overwrites(store, tmp_path):
