@@ -1,6 +1,5 @@
 """Which faults come when, and striking with them. One counts only if it is seen to have struck."""
 
-import asyncio
 import contextlib
 import itertools
 import random
@@ -57,7 +56,7 @@ class Striker:
         self._disk, self._stack, self._model = disk, stack, model
         self._traffic, self._owner, self._journal = traffic, owner, journal
         self._one_of_a_kind = {kind: threading.Lock() for kind in KINDS}
-        self._probes = itertools.count(1)
+        self._notes = itertools.count(1)
         self.struck: list[Strike] = []
         self.misses = 0
 
@@ -133,23 +132,19 @@ class Striker:
         return True
 
     def _fill(self, rng: random.Random) -> bool:
-        return asyncio.run(self._write_until_refused(rng.uniform(0.5, 5)))
-
-    async def _write_until_refused(self, hold_seconds: float) -> bool:
-        """A database writes on for a while into space that it has, so messages are sent until it cannot."""
+        """A database writes on for a while into space that it has, so messages are stored until it cannot."""
         traffic, deadline = self._traffic, time.monotonic() + PATIENCE_SECONDS
-        client = await traffic.connect()
+        refusals, logged = len(traffic.refusals), len(self._stack.database_log())
+        failure = None
         with full(self._disk):
             self._journal.note("disk filled")
-            before = len(traffic.refusals)
-            while not (failure := next(filter(_NO_ROOM.search, traffic.refusals[before:]), None)):
-                if time.monotonic() > deadline:
-                    break
-                number = next(self._probes)
-                await traffic.send(client, traffic.begin(f"disk-{number}", f"disk{number % 4}", acts=False))
-                await asyncio.sleep(0.5)
-            else:
+            while failure is None and time.monotonic() < deadline:
+                traffic.leave(next(self._notes))
+                time.sleep(0.5)
+                errors = (*traffic.refusals[refusals:], *self._stack.database_log()[logged:])
+                failure = next(filter(_NO_ROOM.search, errors), None)
+            if failure:
                 self._count("fill disk", failure=failure)
-                await asyncio.sleep(hold_seconds)
+                time.sleep(rng.uniform(0, 5))
         self._journal.note("disk freed")
         return failure is not None

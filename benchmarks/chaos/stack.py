@@ -23,6 +23,7 @@ model = "scripted"
 provider = {{ max_tokens = {TOKENS_A_CALL}, silence_seconds = {SILENCE_SECONDS} }}
 gate = {{ starter = false, auditor = "off", parallel = 2, practice_cases = 12, sealed_uses = 1000 }}
 proposer = {{ strategy = "one_file", candidates = 1, practice_episodes = 0 }}
+sandbox = {{ backend = "bubblewrap" }}
 canary = {{ first_share = 0.25, min_turns = 3, shadow_turns = 2 }}
 
 [spend]
@@ -100,6 +101,9 @@ class Stack:
         with contextlib.suppress(psutil.NoSuchProcess):
             return [psutil.Process(pid) for pid in pids]
         return []
+
+    def database_log(self) -> list[str]:
+        return self._postgres.log.read_text(errors="replace").splitlines() if self._postgres else []
 
     def kill_database(self) -> bool:
         """Returns whether it was running."""

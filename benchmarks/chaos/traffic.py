@@ -64,7 +64,10 @@ class Traffic:
     @property
     def in_flight(self) -> bool:
         """Whether a client waits for the answer to a message that was acknowledged."""
-        return any(each.conversation and each.acknowledged and each.told is None for each in self.sent)
+        return any(
+            each.conversation in CONVERSATIONS and each.acknowledged and each.told is None
+            for each in self.sent
+        )
 
     @property
     def refused_at_the_cap(self) -> int:
@@ -73,20 +76,30 @@ class Traffic:
     async def talk(self, conversation: str) -> None:
         """Until `ending`, and then until all is answered."""
         rng, waiting = random.Random(f"{self._seed} {conversation}"), list[Sent]()
-        client, due, number = await self.connect(), time.monotonic(), 0
+        client, due, number = await self._connect(), time.monotonic(), 0
         while waiting or not self.ending.is_set():
             if time.monotonic() > due and len(waiting) < MOST_UNANSWERED and not self.ending.is_set():
                 number += 1
-                waiting.append(self.begin(f"{conversation}-{number}", conversation, acts=rng.random() < 0.5))
+                waiting.append(self._begin(f"{conversation}-{number}", conversation, acts=rng.random() < 0.5))
                 due = time.monotonic() + rng.expovariate(1 / PAUSE_SECONDS)
             for sent in waiting:
-                if not (sent.acknowledged or await self.send(client, sent)):
+                if not (sent.acknowledged or await self._send(client, sent)):
                     break
             if waiting and await self._collect(client, waiting[0]):
                 del waiting[0]
             await asyncio.sleep(0.2)
 
-    async def connect(self) -> Client:
+    def leave(self, number: int) -> None:
+        """As a client that dies once its message is stored, before it has told Temporal."""
+        sent = self._begin(f"left-{number}", conversation := f"left{number % 4}", acts=False)
+        try:
+            sent.turns.add(self._store.turns.receive(conversation, sent.text, sent.name))
+        except Exception as error:
+            self._refused(sent.name, error)
+        else:
+            self._acknowledged(sent)
+
+    async def _connect(self) -> Client:
         while True:
             try:
                 return await Client.connect(self._store.home.path)
@@ -94,11 +107,11 @@ class Traffic:
                 self._refused("connect", error)
                 await asyncio.sleep(0.5)
 
-    def begin(self, name: str, conversation: str | None, *, acts: bool) -> Sent:
+    def _begin(self, name: str, conversation: str | None, *, acts: bool) -> Sent:
         self.sent.append(sent := Sent(name, conversation, script.message(name, acts=acts)))
         return sent
 
-    async def send(self, client: Client, sent: Sent) -> bool:
+    async def _send(self, client: Client, sent: Sent) -> bool:
         assert sent.conversation
         try:
             sent.turns.add(await client.send(sent.text, conversation=sent.conversation, message_id=sent.name))
@@ -126,7 +139,7 @@ class Traffic:
         rng, number = random.Random(f"{self._seed} {CHANNEL}"), 0
         while not self.ending.wait(rng.expovariate(1 / PAUSE_SECONDS)):
             number += 1
-            sent = self.begin(f"{CHANNEL}-{number}", None, acts=rng.random() < 0.5)
+            sent = self._begin(f"{CHANNEL}-{number}", None, acts=rng.random() < 0.5)
             for _ in range(rng.choice((1, 1, 2))):
                 while not self._post(sent):
                     time.sleep(0.5)
