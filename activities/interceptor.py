@@ -12,7 +12,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import ModelUnavailable, PawlError
+from substrate.database import Database
+from substrate.errors import DatabaseUnavailable, ModelUnavailable, PawlError
 
 HEARTBEAT = timedelta(seconds=1)
 LONGEST_RETRY_AFTER = timedelta(minutes=5)
@@ -22,23 +23,36 @@ log = logging.getLogger(__name__)
 
 
 class ActivityInterceptor(Interceptor):
-    def __init__(self, scrub: Callable[[str], str]) -> None:
-        self._scrub = scrub
+    def __init__(self, scrub: Callable[[str], str], database: Database) -> None:
+        self._scrub, self._database = scrub, database
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Inbound(next, self._scrub)
+        return _Inbound(next, self._scrub, self._database)
 
 
 class _Inbound(ActivityInboundInterceptor):
-    def __init__(self, next: ActivityInboundInterceptor, scrub: Callable[[str], str]) -> None:
+    def __init__(
+        self, next: ActivityInboundInterceptor, scrub: Callable[[str], str], database: Database
+    ) -> None:
         super().__init__(next)
-        self._scrub = scrub
+        self._scrub, self._database = scrub, database
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         # From a timer, because a model may be silent for minutes, and a cancel only arrives with a heartbeat.
         beating = asyncio.create_task(_beat())
         try:
             return await self.next.execute_activity(input)
+        except DatabaseUnavailable as error:
+            log.warning("%s waits. %s", activity.info().activity_type, error)
+            # Nothing can be done or even given up without the record, so an outage costs one attempt, not all.
+            while not await asyncio.to_thread(self._database.answers):
+                await asyncio.sleep(HEARTBEAT.total_seconds())
+            # Not the error's own text, which names the server: the agent and guests may read this.
+            raise ApplicationError(
+                "Pawl could not use its database. The worker's log has the cause and the remedy.",
+                type=DatabaseUnavailable.__name__,
+                category=ApplicationErrorCategory.BENIGN,
+            ) from None
         except (PawlError, SandboxUnavailable) as error:
             wait = error.retry_after if isinstance(error, ModelUnavailable) else None
             raise ApplicationError(

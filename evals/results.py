@@ -76,7 +76,7 @@ def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Ep
 
 def finished(store: Store, run: str) -> dict[tuple[str, str], Episode]:
     """A run's episodes so far, by case and version."""
-    rows = store.db.rows(select(episodes).where(episodes.c.run == run))
+    rows = store.db.rows(select(episodes).where(episodes.c.run == run).order_by(*episodes.primary_key))
     return {(row.case_id, row.version): Episode.model_validate_json(row.body) for row in rows}
 
 

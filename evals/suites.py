@@ -158,7 +158,7 @@ def members(store: Store, suite: str) -> list[Member]:
         Member(
             row.case_id, suite, row.label, row.tags, row.must_pass, row.facts, row.sealed, row.gives_evidence
         )
-        for row in store.db.rows(query.where(suite_cases.c.suite == suite))
+        for row in store.db.rows(query.where(suite_cases.c.suite == suite).order_by(suite_cases.c.case_id))
     ]
 
 

@@ -37,7 +37,8 @@ class Artifacts:
 
     def names(self, prefix: str) -> list[str]:
         name = artifact_versions.c.name
-        return [row.name for row in self._db.rows(select(name).where(name.startswith(prefix)).distinct())]
+        query = select(name).where(name.startswith(prefix, autoescape=True)).distinct().order_by(name)
+        return [row.name for row in self._db.rows(query)]
 
     def newest(self, name: str) -> bytes | None:
         known = self.versions(name)

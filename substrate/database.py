@@ -73,6 +73,12 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(statement).rowcount
 
+    def answers(self) -> bool:
+        try:
+            return bool(self.value(text("SELECT 1")))
+        except DatabaseUnavailable:
+            return False
+
     def resume_numbering(self) -> None:
         """After rows were copied in with their numbers, so that new rows get later ones."""
         with self.transaction() as connection:

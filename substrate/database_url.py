@@ -13,7 +13,9 @@ from substrate.errors import BadInput
 from substrate.home import DATABASE_VARIABLE, Home
 
 _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
-_FORM = "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ in a name or password as %40"
+_FORM = (
+    "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ or ? in a password as %40 or %3F"
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class DatabaseUrl:
             raise ValueError(_FORM) from None
         parts = url.parts
         # After a second @, or one in the query, part of the password would pass for the host, and be shown.
-        sound = text.count("@") == (parts.username is not None) and text.strip().isprintable()
+        sound = text.count("@") == (parts.username is not None) and "@" not in text.partition("?")[2]
         has_place = parts.database and (parts.host or "host" in parts.query) and (parts.port or 0) < 2**16
-        if not (parts.drivername in _SCHEMES and sound and has_place):
+        if not (parts.drivername in _SCHEMES and sound and has_place and text.strip().isprintable()):
             raise ValueError(_FORM)
         return url
 

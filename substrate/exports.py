@@ -55,7 +55,7 @@ def _origin(store: Store, directory: str, edited: Tree) -> Tree:
     if exported is None:  # It was moved or copied: take the export that it is closest to.
         trees = [
             load_tree(store.artifacts.get(row.tree))
-            for row in store.db.rows(select(exports.c.tree).distinct())
+            for row in store.db.rows(select(exports.c.tree).distinct().order_by(exports.c.tree))
         ]
         return min(
             [store.versions.tree(store.incumbent()), *trees],

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
+from substrate.errors import DatabaseUnavailable
 from substrate.repository import Branch, Repository
 from substrate.trees import Tree
 
@@ -82,6 +83,8 @@ def mirror(
             is_new = not directory.exists()
             try:
                 _write(directory, versions, load, incumbent)
+            except DatabaseUnavailable:  # That says nothing about the mirror.
+                raise
             except Exception as error:
                 if not has_room(directory.parent):  # That is no damage, and a new one could not be written.
                     raise

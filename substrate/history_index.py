@@ -152,7 +152,7 @@ class HistoryIndex:
         self._catch_up()
         name, kept = live_artifacts.c.name, func.count(live_artifacts.c.digest.distinct())
         query = select(name, kept.label("kept")).where(live_artifacts.c.person == person).group_by(name)
-        return {row.name: row.kept for row in self._db.rows(query)}
+        return {row.name: row.kept for row in self._db.rows(query.order_by(name))}
 
     def versions(self, person: str, name: str) -> list[str]:
         """Digests, oldest first."""

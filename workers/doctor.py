@@ -1,5 +1,6 @@
 """What Pawl needs, whether it is here, and what to do if it is not."""
 
+import contextlib
 import functools
 import importlib.metadata
 import shutil
@@ -10,7 +11,9 @@ from runtime.endpoints import MAIN, NO_KEY, Endpoint
 from runtime.local import catalog
 from runtime.models import missing_price
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import NotReady, PawlError
+from substrate.database import Database
+from substrate.database_url import configured_url
+from substrate.errors import DatabaseUnavailable, NoAgent, NotReady, PawlError
 from substrate.home import Home
 from substrate.store import Store
 from workers.lifecycle import check_local_extra, knock, running
@@ -29,6 +32,10 @@ PACKAGES = (
     "sandbox",
     "harness",
 )
+_DATABASE_FACTS = """
+SELECT current_setting('server_version') AS version, current_setting('fsync') AS fsync,
+    current_setting('transaction_read_only') AS read_only, pg_size_pretty(pg_database_size(current_database())) AS size
+"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ def examine(home: Home) -> Iterator[Finding]:
     checks: dict[str, Callable[[], str]] = {
         "installation": _installation,
         "home": lambda: _home(home),
+        **({"database": lambda: _database(home)} if settings.database.url else {}),
         "git": _git,
         "sandbox": lambda: settings.sandbox.open().environment,
         "temporal": lambda: _temporal(settings),
@@ -60,7 +68,7 @@ def examine(home: Home) -> Iterator[Finding]:
     for name, check in checks.items():
         try:
             yield Finding(name, True, check())
-        except (PawlError, SandboxUnavailable) as error:
+        except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
             yield Finding(name, False, str(error))
 
 
@@ -89,6 +97,21 @@ def _home(home: Home) -> str:
         return f"{home.path} has no agent yet; `pawl init` creates one."
     version = Store.open(home).incumbent()
     return f"{home.path}, version {version[:12]}, {'running' if running(home) else 'not running'}"
+
+
+def _database(home: Home) -> str:
+    url = configured_url(home)
+    assert url is not None
+    try:
+        database = Database(url, create=False)
+    except NoAgent:
+        return f"{url} answers, and is empty."
+    with contextlib.closing(database), database.transaction() as connection:  # As a writer, to try the lock.
+        facts = connection.exec_driver_sql(_DATABASE_FACTS).one()
+    if facts.read_only == "on":
+        raise NotReady(f"The database at {url} is read-only. Point `database.url` at the primary server.")
+    risk = " Its `fsync` is off, so a power cut can damage the record." if facts.fsync == "off" else ""
+    return f"{url}, PostgreSQL {facts.version.split()[0]}, {facts.size}.{risk}"
 
 
 def _git() -> str:

@@ -24,6 +24,7 @@ MAX_LOG_BYTES = 10_000_000
 _SETTINGS = (
     *GIT_TRANSPORT,
     *("PYTHON*", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+    *("PGPASSWORD", "PGPASSFILE", "PGSSL*"),
     *(*DOWNLOADS, "OMP_*", "GOMP_*", "CUDA_VISIBLE_DEVICES"),
 )
 """Those of the libraries that Pawl's own processes use."""

@@ -126,7 +126,7 @@ async def make_worker(
             activities=activities[queue],
             interceptors=[
                 *([Traces(runtime.store, tracer)] if tracer else []),
-                ActivityInterceptor(runtime.store.vault.scrub),
+                ActivityInterceptor(runtime.store.vault.scrub, runtime.store.db),
                 HoldNewTurns(runtime),
             ],
             graceful_shutdown_timeout=DRAIN,

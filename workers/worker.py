@@ -14,7 +14,7 @@ from channels.hub import running_hub
 from evals.crew import Lanes
 from sandbox.bubblewrap import end_stranded
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import PawlError
+from substrate.errors import DatabaseUnavailable, PawlError
 from substrate.home import Home
 from substrate.roster import BEAT_SECONDS, QUEUES, Member, Queue
 from substrate.scrubbing import scrub_standard_error
@@ -90,7 +90,10 @@ async def serve(
 
 async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await duty()
+        try:
+            await duty()
+        except DatabaseUnavailable as error:
+            log.warning("%s", error)
         await asyncio.sleep(seconds)
 
 
@@ -116,7 +119,7 @@ def main() -> None:
         shy = settings.temporal.address is None
         store = Store.open(home.with_database(settings.database.url))
         asyncio.run(serve(store, settings, sys.argv[1], QUEUES, on_ready, shy=shy))
-    except (PawlError, SandboxUnavailable) as error:
+    except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
         sys.exit(" ".join(str(error).split()))
 
 

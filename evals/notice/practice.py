@@ -92,7 +92,7 @@ def families(store: Store, gate: GateSettings, fading: Fading) -> list[Family]:
 
 def _members(store: Store, suite: str) -> Iterator[tuple[str, str | None]]:
     """Each practice case with its family: the first of its tags that enough cases have."""
-    query = select(suite_cases.c.case_id, suite_cases.c.tags).join(cases)
+    query = select(suite_cases.c.case_id, suite_cases.c.tags).join(cases).order_by(suite_cases.c.case_id)
     rows = store.db.rows(query.where(suite_cases.c.suite == suite, ~cases.c.sealed))
     stored: Mapping[str, list[str]] = {row.case_id: row.tags for row in rows}
     counts = Counter(tag for tags in stored.values() for tag in tags)

@@ -80,6 +80,7 @@ def init(
         as_json,
         {
             "home": str(home.path),
+            "database": str(store.db.place),
             "version": version,
             "created": not existed,
             "model": settings.model,
@@ -87,6 +88,7 @@ def init(
             **settings.spend.model_dump(exclude={"prices"}),
         },
         f"{'There is already' if existed else 'Created'} an agent in {home.path}, at version {version[:12]}.\n"
+        f"Its record is at {store.db.place}.\n"
         f"Its model is {settings.model}.\n{describe_caps(settings.spend)}\n{initiative.describe(orders)}\n"
         "Start it with `pawl up --detach`.",
     )

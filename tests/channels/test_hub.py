@@ -15,6 +15,7 @@ from substrate.supervision import Supervision
 from tests.support.chat_service import answer
 from tests.support.live import told
 from tests.support.samples import until
+from tests.support.tampering import on_disk
 
 TOKEN = "123456:AAE-bot-token"
 TOOLS = {each.signature.name: each for each in (*adapters.TOOLS, *guardian.TOOLS)}
@@ -42,7 +43,7 @@ async def test_f21_a_token_in_an_exceptions_text_reaches_no_log_record_chat_or_t
     store.outbox.put(Address(channel="chat", to="ann"), f"It is {TOKEN}.", "key", chat.say(f"Is it {TOKEN}?"))
     await chat.heard("may not have arrived")
     listed = await call("list_adapter_events", name="chat")
-    stored = b"".join(path.read_bytes() for path in store.home.path.glob("pawl.db*")).decode("latin-1")
+    stored = on_disk(store).decode("latin-1")
     for text in (caplog.text, listed, stored, repr(chat.attempts)):
         assert "chat_token" in text and TOKEN[:9] not in text
 

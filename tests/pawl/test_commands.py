@@ -3,9 +3,7 @@
 import json
 import re
 import socket
-import sqlite3
 import urllib.request
-from contextlib import closing
 
 import psutil
 import pytest
@@ -16,6 +14,7 @@ from tests.support.command_line import CommandLine
 from tests.support.live import CANDIDATE, in_canary, serve
 from tests.support.model_server import Hold
 from tests.support.samples import GOOD, NOTE, edit, products, wait_until, write_suite
+from tests.support.tampering import tamper
 from workers import lifecycle
 
 
@@ -175,8 +174,7 @@ def test_without_a_sandbox_pawl_refuses_to_run_and_says_what_to_install(pawl, st
 
 
 def test_verify_exits_1_on_a_broken_chain(pawl, store):
-    with closing(sqlite3.connect(store.home.database)) as connection, connection:
-        connection.execute("UPDATE events SET kind = 'replied'")
+    tamper(store, "UPDATE events SET kind = 'replied'")
     assert "root: the chain breaks" in pawl("verify", status=1)["problems"][0]
 
 
@@ -193,6 +191,7 @@ def test_bad_input_gets_a_remedy_as_json_too(pawl, store, arguments, remedy):
     assert remedy in pawl(*arguments, status=1)["error"]
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_home_that_is_missing_or_damaged_is_named(pawl):
     assert "pawl init" in pawl.error("status")
     pawl.home.mkdir()

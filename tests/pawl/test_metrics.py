@@ -120,6 +120,7 @@ def test_an_agent_cannot_make_series_without_end(store, settings, monkeypatch):
     assert tools == {"a": 2, "b": 1, "(other)": 3}
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_scrape_does_no_more_work_on_a_longer_record(store, settings):
     def steps_after(turns):
         steps = []

@@ -9,6 +9,7 @@ from benchmarks.long_conversation import fill
 from tests.support.conversation import summarising
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 @pytest.mark.settings(spend={"prices": {"claude-sonnet-5-6": {"input": 2, "output": 10}}})
 async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(runtime, store, model):
     """It counts SQLite's own steps, so a query that walks the record shows on any machine."""

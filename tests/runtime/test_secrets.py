@@ -25,5 +25,5 @@ async def test_f21_no_table_holds_a_secret(agent, store):
     change = store.changes.request("owner", f"Use {TOKEN}")
     store.changes.advance(change.id, reason=f"Waiting for /bot{TOKEN}")
     assert store.changes.conclude(change.id, "failed", f"No /bot{TOKEN}").reason == "No /bot[secret bot]"
-    files = [*store.home.path.glob("pawl.db*"), *store.home.workspaces.glob("*.snapshots")]
-    assert not any(TOKEN.encode() in path.read_bytes() for path in files)
+    assert TOKEN.encode() not in on_disk(store)
+    assert not any(TOKEN.encode() in path.read_bytes() for path in store.home.workspaces.glob("*.snapshots"))

@@ -108,6 +108,7 @@ async def test_f15_an_answer_with_no_usage_is_charged_its_worst_case(runtime, mo
     assert (await runtime.model.call(HELLO, "test")).cost_usd == store.spend.today_usd() == 0.4
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_reservation_takes_no_more_steps_as_the_record_grows(store):
     def steps():
         counted = []

@@ -1,7 +1,5 @@
-import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -16,6 +14,7 @@ from substrate.schema.memory import FULL_TEXT_TABLES
 from substrate.store import Store
 from substrate.verify import verify
 from tests.support.live import serve
+from tests.support.tampering import tamper
 
 MAIN = "conversation/main"
 
@@ -29,11 +28,6 @@ def talked(store):
     return store
 
 
-def tamper(store, script):
-    with closing(sqlite3.connect(store.home.database)) as connection:
-        connection.executescript(script)
-
-
 def test_the_migrations_give_the_schema_that_the_code_uses(store):
     with store.db.transaction() as connection:
         options = {"include_name": lambda name, *_: not (name or "").startswith(FULL_TEXT_TABLES)}
@@ -41,6 +35,7 @@ def test_the_migrations_give_the_schema_that_the_code_uses(store):
     assert store.db.value(text("SELECT version_num FROM alembic_version")) == REVISION
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_home_from_before_canaries_opens_and_its_conversation_goes_on(talked):
     for statement in (
         "DROP TABLE counters",

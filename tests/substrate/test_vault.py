@@ -2,11 +2,9 @@ import base64
 import io
 import json
 import logging
-import sqlite3
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -18,6 +16,7 @@ from substrate.events import Replied, ToolStarted, TurnFailed
 from substrate.scrubbing import Hidden, scrub_standard_error
 from substrate.store import Store
 from substrate.verify import verify
+from tests.support.tampering import on_disk, tamper
 
 TOKEN = '8123:AAF/x+"é y\\Zq-0123456789'
 MARK = "[secret bot]"
@@ -28,10 +27,6 @@ MAIN = "conversation/main"
 def vault(store):
     store.vault.put("bot", TOKEN, ["channel:telegram"])
     return store.vault
-
-
-def on_disk(store):
-    return b"".join(path.read_bytes() for path in store.home.path.glob("pawl.db*"))
 
 
 def test_a_secret_is_encrypted_and_goes_only_to_what_it_is_bound_to(store, vault):
@@ -144,8 +139,7 @@ def test_f21_logs_and_tracebacks_are_scrubbed_even_when_the_database_fails(store
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler()])
     scrub_standard_error(vault.scrub)
     logging.getLogger("a.library").warning("POST /bot%s/send", quote(TOKEN))
-    with closing(sqlite3.connect(store.home.database)) as connection:
-        connection.execute("DROP TABLE shelves")
+    tamper(store, "DROP TABLE shelves")
     try:
         raise RuntimeError("Cannot send") from OSError(f"/bot{TOKEN}/send")
     except RuntimeError:

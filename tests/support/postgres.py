@@ -38,6 +38,13 @@ def find_programs() -> Path | None:
     return max((each.parent for each in installed), key=lambda each: float(each.parent.name), default=None)
 
 
+def superuser_connection(url: str) -> Any:
+    """To a database of a `Postgres`."""
+    import psycopg  # Slow to import, and every test process imports this file.
+
+    return psycopg.connect(url, user="admin", autocommit=True)
+
+
 class Postgres:
     def __init__(self, folder: Path | None = None, **settings: str) -> None:
         """Its files go under `folder`, which all users must be able to enter. `settings` are the server's.
@@ -90,8 +97,8 @@ class Postgres:
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def url(self, database: str, user: str = OWNER) -> str:
-        return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
+    def url(self, database: str) -> str:
+        return f"postgresql://{OWNER}:{self.password}@127.0.0.1:{self.port}/{database}"
 
     def start(self) -> None:
         """On the same port and data as before. Returns once it takes connections."""
@@ -153,8 +160,6 @@ class Postgres:
 
     def administer(self, statements: str, database: str = "postgres") -> list[Any]:
         """Run SQL as the superuser."""
-        import psycopg  # Slow to import, and every test process imports this file.
-
-        with psycopg.connect(self.url(database, "admin"), autocommit=True) as connection:
+        with superuser_connection(self.url(database)) as connection:
             cursor = connection.execute(statements.encode())
-            return cursor.fetchall() if cursor.description else []
+            return list(cursor) if cursor.description else []

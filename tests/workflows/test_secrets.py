@@ -4,6 +4,7 @@ import pytest
 
 from substrate.errors import NotReady
 from substrate.store import Store
+from tests.support.tampering import on_disk
 
 TOKEN = "8123:AAFx-Zq0123456789"
 URL = f"https://example.com/bot{TOKEN}/send"
@@ -15,7 +16,7 @@ async def test_f21_neither_the_model_nor_the_reply_gets_a_secret_that_a_tool_pri
     reply = await rig.say('call shell {"command": "cat log; seq 20000; cat log"}')
     assert reply.count("/bot[secret bot]/send") == 2
     assert TOKEN not in str(model.requests)
-    assert not any(TOKEN.encode() in path.read_bytes() for path in store.home.path.glob("pawl.db*"))
+    assert TOKEN.encode() not in on_disk(store)
 
 
 @pytest.mark.parametrize("kind", [NotReady, RuntimeError])
