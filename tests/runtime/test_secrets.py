@@ -1,5 +1,7 @@
 import re
 
+from tests.support.tampering import on_disk
+
 TOKEN = "8123:AAFx-Zq0123456789"
 
 
