@@ -11,6 +11,7 @@ import typer
 
 from pawl.commands import (
     actions,
+    backup,
     cases,
     changes,
     channels,
@@ -77,6 +78,7 @@ for group in (
     gate,
     versions,
     family,
+    backup,
 ):
     app.add_typer(group.app)
 suites.suite_app.add_typer(cases.app)

@@ -151,7 +151,10 @@ def reachable(blobs: Blobs, states: list[str]) -> set[str]:
 
 
 def _listing(blobs: Blobs, key: str) -> dict[str, Entry]:
-    return {name: Entry(*entry) for name, entry in json.loads(blobs.get(key)).items()}
+    listing = {name: Entry(*entry) for name, entry in json.loads(blobs.get(key)).items()}
+    if any("/" in name or name in ("", ".", "..") for name in listing):  # It came in a hostile backup.
+        raise OSError(errno.EINVAL, "A snapshot names a file outside its folder")
+    return listing
 
 
 @contextmanager

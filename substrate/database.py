@@ -17,8 +17,11 @@ LOCK_WAIT_SECONDS = 30
 
 
 class Database:
-    def __init__(self, place: Path | DatabaseUrl, *, create: bool = True) -> None:
-        """Without `create`, one that has no tables of Pawl's is left as it is, and `NoAgent` is raised."""
+    def __init__(self, place: Path | DatabaseUrl, *, create: bool = True, up_to: str = REVISION) -> None:
+        """Without `create`, one that has no tables of Pawl's is left as it is, and `NoAgent` is raised.
+
+        An earlier schema in `up_to` is for loading rows that an earlier Pawl wrote.
+        """
         self.place = place
         self.is_postgresql = isinstance(place, DatabaseUrl)
         self._backend = _backend(place)
@@ -27,7 +30,7 @@ class Database:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             try:
-                self._migrate(create)
+                self._migrate(create, up_to)
             except DatabaseUnavailable as error:
                 raise NotReady(str(error)) from error
             except DatabaseError as error:
@@ -92,11 +95,11 @@ class Database:
         joined = getattr(self._open, "connection", None)
         return nullcontext(joined) if joined else self._engine.connect()
 
-    def _migrate(self, create: bool) -> None:
+    def _migrate(self, create: bool, up_to: str) -> None:
         with self.transaction(write=False) as connection:
             known = inspect(connection).has_table("alembic_version")
             revision = self.value(text("SELECT version_num FROM alembic_version")) if known else None
-        if revision == REVISION:
+        if revision == up_to:
             return
         if revision is None and not create:
             raise NoAgent(f"There is no agent in {self.place}. Run `pawl init`.")
@@ -110,7 +113,7 @@ class Database:
             config = Config(attributes={"connection": connection})
             location = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", location.replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(config, up_to)
 
 
 class _Backend(Protocol):

@@ -114,6 +114,16 @@ class HistoryIndex:
             for name, key in named(event.payload):
                 connection.execute(insert(live_artifacts), {**place, "name": name, "digest": key})
 
+    def index_words(self) -> None:
+        """Fill an empty full-text index, for passages that were copied from another database."""
+        after = 0
+        query = select(passages).order_by(passages.c.number).limit(BATCH)
+        while page := self._db.rows(query.where(passages.c.number > after)):
+            for row in page:
+                if (event := self._record.get(row.event)) and (text := said(event.payload)) is not None:
+                    self._words.add(row.number, row.person, text)
+            after = page[-1].number
+
     def person(self, event: Event) -> str:
         """Whose turn the event belongs to. What belongs to no turn is the owner's."""
         if isinstance(event.payload, MessageReceived | TurnStarted):

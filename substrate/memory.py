@@ -39,6 +39,14 @@ def people(store: Store) -> list[str]:
     return sorted(row.holder for row in store.db.rows(holders))
 
 
+def index_words(store: Store) -> None:
+    """Fill an empty full-text index, for notes that were copied from another database."""
+    index = TextIndex(store.db, "note_words")
+    for holder in people(store):
+        for row in store.db.rows(select(notes).where(notes.c.holder == holder, notes.c.in_force)):
+            index.add(row.number, holder, Note.model_validate_json(row.body).text)
+
+
 @dataclass(frozen=True)
 class Memory:
     """One person's. A write with a `key` that has been used already returns what it wrote then."""

@@ -143,6 +143,12 @@ class Store:
         return str(self.db.value(select(agent.c.id)))
 
     @cached_property
+    def life_id(self) -> str:
+        """The agent's name in Temporal. A restored one has its own, and so never takes the original's work."""
+        restored = self.record.latest(ROOT, ["agent_restored"], limit=1)
+        return self.agent_id + "".join(f"r{event.id[-6:]}" for event in restored)
+
+    @cached_property
     def split_key(self) -> str:
         """The secret that decides which cases are sealed, and in what order a trial meets them."""
         return str(self.db.value(select(agent.c.split_key)))

@@ -109,6 +109,8 @@ def _check_count(entries: int) -> None:
 def write_directory(tree: Tree, directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     for path, text in tree.items():
+        if path.startswith("/") or ".." in path.split("/"):  # Only a record from elsewhere can hold one.
+            raise BadInput(f"The stored path {path!r} leads out of its folder. Do not trust this record.")
         (directory / path).parent.mkdir(parents=True, exist_ok=True)
         (directory / path).write_bytes(text.encode())
 

@@ -25,7 +25,11 @@ class Workspaces:
 
     def of(self, sender: Sender) -> Path:
         """Each guest has a workspace apart from the owner's."""
-        return self.scratch(sender.person.replace("/", "%2F")) if sender.is_guest else self.live()
+        return self.scratch(_stream_of(sender.person)) if sender.is_guest else self.live()
+
+    def of_guest(self, person: str) -> Path:
+        """Where it is, if there is one."""
+        return self.path(_stream_of(person))
 
     def scratch(self, stream: str) -> Path:
         """Always the same directory for one stream, so that work cut off by a crash finds its files again."""
@@ -45,3 +49,7 @@ class Workspaces:
 
     def _name(self, text: str) -> str:
         return hmac.digest(self._key.encode(), f"workspace {text}".encode(), "sha256")[:8].hex()
+
+
+def _stream_of(person: str) -> str:
+    return person.replace("/", "%2F")

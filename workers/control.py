@@ -38,6 +38,10 @@ CONVERSATION, QUEUE, EVALUATION, PROBATION = (
 """By name, because importing the workflows would import all that a worker needs."""
 IMPROVEMENT = "ImprovementWorkflow"
 WAITING = (IMPROVEMENT, "OwnSourceWorkflow", PROBATION)
+ORIGINALS = (
+    "Closed after a restore: on this Temporal its workflow belongs to the agent that the backup was made of. "
+    "Start it again with `pawl improve`."
+)
 
 
 async def connect(address: str, namespace: str, *, quiet: bool = False) -> Client:
@@ -58,7 +62,7 @@ class TemporalControl:
         self._client, self._store = client, store
         self._seen_paused: set[str] = set()
         # With the agent's id in every name, several agents can share one Temporal namespace.
-        self.task_queue = f"pawl-{store.agent_id}"
+        self.task_queue = f"pawl-{store.life_id}"
 
     async def deliver_turn(self, conversation: str, turn: str) -> None:
         with _left_to_sweep():
@@ -74,7 +78,7 @@ class TemporalControl:
             )
 
     def _conversation_id(self, conversation: str) -> str:
-        return f"conversation-{self._store.agent_id}-{conversation}"
+        return f"conversation-{self._store.life_id}-{conversation}"
 
     async def sync_schedules(self) -> None:
         """Make Temporal's schedules match the stored tasks, and start any run that is overdue."""
@@ -102,7 +106,7 @@ class TemporalControl:
             await self._client.start_workflow(
                 QUEUE,
                 {},
-                id=f"queue-{self._store.agent_id}",
+                id=f"queue-{self._store.life_id}",
                 task_queue=self.task_queue,
                 static_summary="The queue of changes: one runs at a time",
                 start_signal="enqueue" if change_id else None,
@@ -156,7 +160,7 @@ class TemporalControl:
             )
 
     def campaign_id(self, campaign: str) -> str:
-        return f"initiative-{self._store.agent_id}" if campaign == AMBIENT else campaign
+        return f"initiative-{self._store.life_id}" if campaign == AMBIENT else campaign
 
     async def wake_campaign(self, campaign: str, *, only_start: bool = False) -> None:
         with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
@@ -173,7 +177,7 @@ class TemporalControl:
     async def release_queue(self, change_id: str) -> None:
         """Let the next change start, as this one has to wait."""
         with _left_to_sweep():
-            queue = self._client.get_workflow_handle(f"queue-{self._store.agent_id}")
+            queue = self._client.get_workflow_handle(f"queue-{self._store.life_id}")
             await queue.signal("release", ChangeRef(change=change_id), rpc_timeout=RPC_TIMEOUT)
 
     async def sweep(self) -> None:
@@ -226,7 +230,9 @@ class TemporalControl:
                 raise
             await self.enqueue_change(change.id)
             return
-        if workflow.status != WorkflowExecutionStatus.RUNNING:
+        if self._store.life_id not in workflow.task_queue:
+            self._store.changes.conclude(change.id, "cancelled", ORIGINALS)
+        elif workflow.status != WorkflowExecutionStatus.RUNNING:
             self._store.changes.conclude(change.id, "cancelled", TERMINATED)
         elif change.state == "running" and (change.is_past("canary") or self._was_resumed(change)):
             await self.wake_change(change.id)

@@ -37,7 +37,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 class Schedules:
     def __init__(self, client: Client, store: Store, task_queue: str, rpc_timeout: timedelta) -> None:
         self._client, self._store, self._task_queue, self._timeout = client, store, task_queue, rpc_timeout
-        self._prefix = f"schedule-{store.agent_id}-"
+        self._prefix = f"schedule-{store.life_id}-"
 
     async def sync(self) -> list[str]:
         """Also starts whatever is overdue. Returns the tasks whose schedules it removed."""
@@ -84,7 +84,7 @@ class Schedules:
         action = ScheduleActionStartWorkflow(
             WORKFLOW,
             TaskRef(task=task.id),
-            id=f"firing-{self._store.agent_id}-{task.id}",
+            id=f"firing-{self._store.life_id}-{task.id}",
             task_queue=self._task_queue,
             static_summary="One run of a scheduled task",
         )

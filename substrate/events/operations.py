@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 Disruption = Literal["restart_services", "restart_all", "stop_services"]
 
@@ -55,6 +55,21 @@ class Configured(BaseModel, frozen=True):
     value: dict[str, Any] | None
 
 
+class AgentRestored(BaseModel, frozen=True):
+    """In the root stream. Whatever the original did after the backup is not in this record."""
+
+    kind: Literal["agent_restored"] = "agent_restored"
+    backup_made_at: AwareDatetime
+    new_keys: bool
+
+
 OperationEvent = (
-    OwnerTold | NoticesSeen | GuardianAsked | GuardianActed | GuardianNoted | StreamAnchored | Configured
+    OwnerTold
+    | NoticesSeen
+    | GuardianAsked
+    | GuardianActed
+    | GuardianNoted
+    | StreamAnchored
+    | Configured
+    | AgentRestored
 )
