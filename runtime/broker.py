@@ -8,6 +8,7 @@ from typing import Any
 from runtime import history, routing
 from runtime.builtin import memory
 from runtime.builtin.outputs import READ_OUTPUT
+from runtime.bytecode import compiled
 from runtime.calls import Round
 from runtime.compaction import compact
 from runtime.models import DISCARD
@@ -35,6 +36,7 @@ class Broker(Round):
                     "round": self.round - self.first_round,
                     "context_tokens": routing.context_tokens(self),
                     "summary_tokens": routing.route_in(self, "summary")[0].context_tokens,
+                    "compiled": await self._compiled(),
                 }
             case ReadHistory():
                 read = self._history.page if call.op == "history" else self._history.context
@@ -58,6 +60,10 @@ class Broker(Round):
     @cached_property
     def _history(self) -> history.History:
         return history.History(self, can_read_outputs=self._tools.offers(READ_OUTPUT.name))
+
+    async def _compiled(self) -> dict[str, str]:
+        runtime = self.runtime
+        return await compiled(runtime.sandbox, runtime.ceilings, runtime.store.versions.tree(self.version))
 
     async def _compact(self, call: Compact, key: str) -> history.Json | None:
         check_pairing(call.request)

@@ -3,6 +3,7 @@
 This runs beside untrusted code, so it enforces nothing: it only speaks the broker's protocol.
 """
 
+import marshal
 import os
 import sys
 
@@ -63,6 +64,7 @@ class Turn:
         hello = self._call("hello", protocol=PROTOCOL)
         self.round, self.context_tokens = hello["round"], hello["context_tokens"]
         self.summary_tokens = hello["summary_tokens"]
+        _import_from(hello.get("compiled", {}))
 
     def history(self, before: int | None = None, limit: int = 100) -> "Any":
         """One page of the conversation as it stood when this round began: `entries` and `before`."""
@@ -123,6 +125,21 @@ class Turn:
         if "error" in answer:
             raise BrokerError(answer["error"])
         return answer["result"]
+
+
+def _import_from(compiled: dict[str, str]) -> None:
+    """Have imports of these paths take the code that was compiled for them earlier."""
+    # `importlib.machinery` has the same class, and is slow to import.
+    loader = getattr(sys.modules.get("_frozen_importlib_external"), "SourceFileLoader", None)
+    if loader is None:
+        return
+    from_source = loader.get_code
+
+    def get_code(self: "Any", name: str) -> "Any":
+        code = compiled.get(self.path)
+        return marshal.loads(bytes.fromhex(code)) if code else from_source(self, name)
+
+    loader.get_code = get_code
 
 
 def main(entry: str) -> None:
