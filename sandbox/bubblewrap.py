@@ -22,7 +22,7 @@ import psutil
 from sandbox import seccomp
 from sandbox.box import MB, OPEN_FILES, Box, Check, Stream, within_own_limit
 from sandbox.census import Census
-from sandbox.protocol import Command, Limit, Limits, SandboxUnavailable
+from sandbox.protocol import Command, Limit, SandboxUnavailable
 from sandbox.rootfs import root_options
 from sandbox.supervisor import SupervisedSandbox
 
@@ -63,7 +63,7 @@ def bubblewrap_sandbox() -> SupervisedSandbox:
         can_size_tmp="--size" in usage,
     )
     environment = f"bubblewrap {_system()} {platform.machine()} python-{platform.python_version()}"
-    return SupervisedSandbox(environment, launcher.launch)
+    return SupervisedSandbox(environment, launcher.launch, dies_with_pawl=True)
 
 
 def end_stranded(folder: Path) -> None:
@@ -125,7 +125,7 @@ class _Launcher:
                 env={"PATH": os.defpath},
                 start_new_session=True,
             )
-            box = _BubblewrapBox(bwrap, command.limits)
+            box = _BubblewrapBox(bwrap, command)
             stack.callback(box.close)
             box.await_setup(info)
             box.restrict(file_bytes)
@@ -141,9 +141,10 @@ class _Launcher:
 
 
 class _BubblewrapBox:
-    def __init__(self, bwrap: subprocess.Popen[bytes], limits: Limits) -> None:
+    def __init__(self, bwrap: subprocess.Popen[bytes], command: Command) -> None:
         self._bwrap = bwrap
-        self._limits = limits
+        self._limits = command.limits
+        self._has_writable_mount = any(mount.writable for mount in command.mounts)
         self._stdin, self._stdout, self._stderr = cast(
             list[IO[bytes]], [bwrap.stdin, bwrap.stdout, bwrap.stderr]
         )
@@ -191,8 +192,8 @@ class _BubblewrapBox:
         return self._read(None)
 
     def checks(self) -> list[Check]:
-        census = Census(Path(f"/proc/{self._init}/root"), self._limits)
-        return [census.check_processes, census.check_scratch]
+        census = Census(f"/proc/{self._init}/root", self._limits)
+        return [census.check_processes, *([census.check_scratch] if self._has_writable_mount else [])]
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

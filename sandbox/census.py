@@ -1,38 +1,56 @@
 """Adding up what the processes of a bubblewrap sandbox use, as resource limits bind only one each."""
+# ruff: noqa: PTH208
+# Paths are strings here: each sandbox is looked at fifty times a second, and `Path` doubled the cost.
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.box import MB
 from sandbox.protocol import Limit, Limits
-from sandbox.scratch import scratch_bytes
+from sandbox.scratch import scratch_bytes, tmp_bytes
+
+MOST_LOOKS_SKIPPED = 25
+"""In a row. A core without a timer tick reports a running thread's time late."""
 
 
-@dataclass(frozen=True)
 class Census:
-    root: Path
-    """The sandbox's root directory, as the host sees it."""
-    limits: Limits
+    def __init__(self, root: str, limits: Limits) -> None:
+        """`root` is the sandbox's root directory, as the host sees it."""
+        self._root, self._limits = root, limits
+        self._threads: list[str] = []
+        self._counted: list[bytes] | None = None
+        """How much each thread had run before the last count, if that found no other thread."""
+        self._skipped = 0
 
     def check_processes(self) -> Limit | None:
+        """And `/tmp`. A loop waits for its model most of the time, and what has not run has not grown."""
+        progress = _progress(self._threads)
+        if progress and progress == self._counted and self._skipped < MOST_LOOKS_SKIPPED:
+            self._skipped += 1
+            return None
+        self._counted, self._skipped = None, 0
         with self._unless_ended():
             processes = []
-            room = self.limits.processes + 1  # The first process is Pawl's own.
-            for entry in (self.root / "proc").iterdir():
-                if entry.name.isdigit():
-                    processes.append(_threads(entry))
-                    # Stop counting at once: for root, this check is all that stops a fork bomb.
-                    if (room := room - len(processes[-1])) < 0:
-                        return "processes"
-            if _over_memory(processes, self.limits.memory_mb * MB):
+            room = self._limits.processes + 1  # The first process is Pawl's own.
+            for pid in filter(str.isdigit, os.listdir(f"{self._root}/proc")):
+                processes.append(_threads(f"{self._root}/proc/{pid}"))
+                # Stop counting at once: for root, this check is all that stops a fork bomb.
+                if (room := room - len(processes[-1])) < 0:
+                    return "processes"
+            if _over_memory(processes, self._limits.memory_mb * MB):
                 return "memory"
+            if tmp_bytes(self._root) > self._limits.disk_mb * MB:
+                return "disk"
+            threads = [thread for process in processes for thread in process]
+            self._counted, self._threads = progress if threads == self._threads else None, threads
         return None
 
     def check_scratch(self) -> Limit | None:
+        """For deleted files in a writable mount. It can be slow."""
         with self._unless_ended():
-            if scratch_bytes(str(self.root)) > self.limits.disk_mb * MB:
+            if scratch_bytes(self._root) > self._limits.disk_mb * MB:
                 return "disk"
         return None
 
@@ -42,7 +60,7 @@ class Census:
             yield
         except OSError:
             # The kernel has several errors for a sandbox that is ending. Its root has then gone.
-            if _readable(self.root):
+            if _readable(Path(self._root)):
                 raise
 
 
@@ -53,14 +71,31 @@ def _readable(folder: Path) -> bool:
         return False
 
 
-def _threads(process: Path) -> list[Path]:
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        return list((process / "task").iterdir())
+        return os.read(descriptor, 1 << 16)
+    finally:
+        os.close(descriptor)
+
+
+def _progress(threads: list[str]) -> list[bytes] | None:
+    """Changes whenever one of them runs. None if one has ended, or the kernel does not keep count."""
+    try:
+        found = [_read(f"{thread}/schedstat") for thread in threads]
+    except OSError:
+        return None
+    return None if any(each.startswith(b"0 ") for each in found) else found
+
+
+def _threads(process: str) -> list[str]:
+    try:
+        return [f"{process}/task/{thread}" for thread in os.listdir(f"{process}/task")]
     except (FileNotFoundError, ProcessLookupError):
         return []
 
 
-def _over_memory(processes: list[list[Path]], limit_bytes: int) -> bool:
+def _over_memory(processes: list[list[str]], limit_bytes: int) -> bool:
     resident = [_memory(threads, "status", (b"RssAnon:", b"RssShmem:", b"VmSwap:")) for threads in processes]
     if sum(resident) <= limit_bytes:
         return False
@@ -71,11 +106,11 @@ def _over_memory(processes: list[list[Path]], limit_bytes: int) -> bool:
     return sum(share or upper for share, upper in zip(shares, resident, strict=True)) > limit_bytes
 
 
-def _memory(threads: list[Path], file: str, fields: tuple[bytes, ...]) -> int:
+def _memory(threads: list[str], file: str, fields: tuple[bytes, ...]) -> int:
     # Threads share their memory, but one that has exited, even the first, reports none.
     for thread in threads:
         try:
-            lines = (thread / file).read_bytes().split(b"\n")
+            lines = _read(f"{thread}/{file}").split(b"\n")
         except (FileNotFoundError, ProcessLookupError, PermissionError):
             continue
         if kilobytes := sum(int(line.split()[1]) for line in lines if line.startswith(fields)):

@@ -44,6 +44,8 @@ class Command:
     mounts: tuple[Mount, ...] = ()
     workdir: str = "/tmp"
     limits: Limits = Limits()
+    waits_for_input: bool = False
+    """Until it is sent something, it runs only Pawl's own code. Its time and its polled limits count from then."""
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ ENTRY_BYTES = 4096
 
 def scratch_bytes(root: str) -> int:
     """The larger of the space used in `/tmp` and in deleted but open files, for the sandbox at `root`."""
+    return max(tmp_bytes(root), _deleted_bytes(f"{root}/proc"))
+
+
+def tmp_bytes(root: str) -> int:
+    """Its own deleted files included."""
     tmp = os.statvfs(f"{root}/tmp")
-    return max(
-        (tmp.f_blocks - tmp.f_bfree) * tmp.f_frsize,
-        (tmp.f_files - tmp.f_ffree) * ENTRY_BYTES,
-        _deleted_bytes(f"{root}/proc"),
-    )
+    return max((tmp.f_blocks - tmp.f_bfree) * tmp.f_frsize, (tmp.f_files - tmp.f_ffree) * ENTRY_BYTES)
 
 
 def _deleted_bytes(proc: str) -> int:

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Self
 
 from sandbox.box import MB, Box, Check, Launch, Stream
 from sandbox.files import tree_bytes
@@ -25,15 +26,25 @@ _KILLED = 137
 class SupervisedSandbox:
     environment: str
     launch: Launch
+    dies_with_pawl: bool = False
+    """Otherwise it has a deadline of its own, which counts from its launch."""
 
     @asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
-        process = _Process(self.launch, command)
-        try:
-            await process.started()
+        async with Supervised(self.launch, command) as process:
             yield process
-        finally:
-            await process.end()
+
+
+class _Stop(threading.Event):
+    """With a stage before it, in which the guards sleep."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.armed = threading.Event()
+
+    def set(self) -> None:
+        super().set()
+        self.armed.set()
 
 
 class _Run:
@@ -48,7 +59,7 @@ class _Run:
         self._allowed_bytes = self._mounted_bytes() + self._limits.disk_mb * MB
 
     def complete(
-        self, stop: threading.Event, on_start: Callable[[Box], None], emit: Callable[[Stream, bytes], None]
+        self, stop: _Stop, on_start: Callable[[Box], None], emit: Callable[[Stream, bytes], None]
     ) -> tuple[int, Limit | None]:
         with self._launch(self._command, self._allowed_bytes) as box:
             if stop.is_set():
@@ -57,6 +68,7 @@ class _Run:
             ended = threading.Event()
 
             def kill_when_due() -> None:
+                stop.armed.wait()
                 if not stop.wait(min(self._limits.seconds, threading.TIMEOUT_MAX)):
                     self._exceeded = self._exceeded or "time"
                     stop.set()
@@ -80,7 +92,7 @@ class _Run:
         # A quick command can outgrow its mounts between two looks.
         return exit_code, self._exceeded or exceeded or self._growth()
 
-    def _relay(self, box: Box, stop: threading.Event, emit: Callable[[Stream, bytes], None]) -> None:
+    def _relay(self, box: Box, stop: _Stop, emit: Callable[[Stream, bytes], None]) -> None:
         room = self._limits.output_bytes
         for stream, data in box.output():
             if room > 0:
@@ -90,9 +102,10 @@ class _Run:
                 self._exceeded = self._exceeded or "output"
                 stop.set()
 
-    def _watch(self, stop: threading.Event, check: Check) -> None:
+    def _watch(self, stop: _Stop, check: Check) -> None:
         pause = _POLL_SECONDS
         try:
+            stop.armed.wait()
             while not stop.wait(pause):
                 began = time.thread_time()
                 if (limit := check()) and not stop.is_set():
@@ -111,8 +124,8 @@ class _Run:
         return sum(map(tree_bytes, self._writable))
 
 
-class _Process:
-    """The event loop's side. Its state changes only on the loop."""
+class Supervised:
+    """The event loop's side. Its state changes only on the loop. It is launched at once, and must be ended."""
 
     def __init__(self, launch: Launch, command: Command) -> None:
         self._loop = asyncio.get_running_loop()
@@ -120,18 +133,33 @@ class _Process:
         self._result: tuple[int, Limit | None] | Exception | None = None
         self._output: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
         self._changed = asyncio.Event()
-        self._stop = threading.Event()
+        self._stop = _Stop()
+        if not command.waits_for_input:
+            self._stop.armed.set()
         self._writer = ThreadPoolExecutor(1)
         # bubblewrap dies with the thread that started it, so one thread lasts from launch to clean-up.
         threading.Thread(target=self._live, args=(launch, command), daemon=True).start()
 
-    async def started(self) -> None:
-        while self._box is None and self._result is None:
-            await self._change()
-        if isinstance(self._result, Exception):
-            raise self._result
+    async def __aenter__(self) -> Self:
+        try:
+            while self._box is None and self._result is None:
+                await self._change()
+            if isinstance(self._result, Exception):
+                raise self._result
+        except BaseException:
+            await self.end()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.end()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._result is not None
 
     async def send(self, data: bytes) -> None:
+        self._stop.armed.set()
         if data and self._box and self._result is None:
             await self._loop.run_in_executor(self._writer, self._box.write, data)
 
@@ -148,6 +176,7 @@ class _Process:
         return line
 
     async def wait(self) -> Outcome:
+        self._stop.armed.set()
         if self._box and self._result is None:
             self._writer.submit(self._box.close_input)
         while self._result is None:
