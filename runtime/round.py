@@ -101,7 +101,9 @@ async def run_loop(broker: Broker) -> Ending | None:
     view, keep = ("guest", _on_guests_path) if broker.sender.is_guest else ("loop", on_loop_path)
     source = runtime.store.versions.checkout(broker.version, view, keep)
     limits = ceilings.limits(ceilings.turn_seconds + ceilings.loop_seconds, LOOP_OUTPUT_BYTES)
-    command = Command((*guest("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),), limits=limits)
+    argv, mounts = (*guest("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),)
+    # The guest loads the harness only once its `hello` is answered.
+    command = Command(argv, mounts, limits=limits, waits_for_input=True)
     async with runtime.sandbox.start(command) as process:
         return await _Dialogue(broker, process, limits).run()
 

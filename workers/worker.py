@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -14,6 +15,7 @@ from channels.hub import running_hub
 from evals.crew import Lanes
 from sandbox.bubblewrap import end_stranded
 from sandbox.protocol import SandboxUnavailable
+from sandbox.standby import standing_by
 from substrate.errors import DatabaseUnavailable, PawlError
 from substrate.home import Home
 from substrate.roster import BEAT_SECONDS, QUEUES, Member, Queue
@@ -65,6 +67,7 @@ async def serve(
     # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(membership.leave)
+        runtime = replace(runtime, sandbox=await stack.enter_async_context(standing_by(runtime.sandbox)))
         tracer = stack.enter_context(open_tracer(settings, store))
         if "turns" in queues:
             await stack.enter_async_context(running_hub(runtime, control))
