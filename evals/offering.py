@@ -78,9 +78,8 @@ def _check_fit(parent: Store, clone: Store, theirs: Change, base: Tree, edited: 
         raise BadInput(f"The parent's live version already has all that {theirs.id} does.")
     if not conflicts:
         return
-    birth = clone.kin.birth()
-    assert birth and birth.itself.version
-    shared = clone.versions.tree(birth.itself.version)
+    inherited = clone.inherited_versions()
+    shared = clone.versions.tree(inherited[0])
 
     def by(store: Store, path: str, counts: Callable[[Change], bool]) -> str:
         found = [each.id for each in store.changes.all("adopted") if path in each.paths and counts(each)]
@@ -90,7 +89,6 @@ def _check_fit(parent: Store, clone: Store, theirs: Change, base: Tree, edited: 
         if live.get(path) == shared.get(path) != base.get(path):
             earlier = by(clone, path, lambda each: each.number < theirs.number)
             return f"{path}: it builds on an edit of the clone's{earlier} that the parent lacks. Offer that first."
-        inherited = clone.versions.lineage(clone.incumbent())
         since = by(parent, path, lambda each: each.candidate not in inherited)
         return f"{path}: the parent has changed it too{since}."
 

@@ -199,8 +199,10 @@ def rotate(store: Store, most_uses: int) -> None:
 
 def uses(store: Store) -> Counter[str]:
     """By facts, how many trials each sealed case has served: here, and in the ancestors before the cloning."""
-    query = select(cases.c.facts, func.count()).join(episodes).where(episodes.c.uses_case, cases.c.sealed)
-    counts = Counter({row[0]: row[1] for row in store.db.rows(query.group_by(cases.c.facts))})
+    query = select(cases.c.facts, func.count().label("times")).join(episodes).group_by(cases.c.facts)
+    counts = Counter(
+        {row.facts: row.times for row in store.db.rows(query.where(episodes.c.uses_case, cases.c.sealed))}
+    )
     if inherited := _inherited(store).get("uses"):
         counts.update(inherited.counts)
     return counts

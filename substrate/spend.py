@@ -20,7 +20,10 @@ from substrate.schema import spend_totals as totals
 
 MICRO = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
-DIVIDED = "The cap is divided between a parent and its clones: `pawl lineage` shows how, and `pawl allowance` moves it."
+DIVIDED = (
+    "That is this agent's part of a cap that a parent shares with its clones. `pawl lineage` shows the parts, and "
+    "`pawl allowance NAME USD` at the parent moves them."
+)
 
 Purpose = Literal["chat", "improvement", "scheduled", "guests"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
@@ -140,11 +143,12 @@ class SpendLedger:
             held = sum(other.micro_usd for other in without if key.items() <= other.account.items())
             return self._total(**key) - held + wanted.micro_usd > _micro(cap_usd)
 
-        def reached(name: str, cap_usd: float, setting: str) -> DailyCapReached:
+        def reached(name: str, cap_usd: float, setting: str | None) -> DailyCapReached:
             wait = "Wait until midnight UTC, or raise" if wanted.micro_usd <= _micro(cap_usd) else "Raise"
+            remedy = f"{wait} `spend.{setting}` and run `pawl up`." if setting else DIVIDED
             return DailyCapReached(
                 f"The {name} of ${cap_usd:.2f} is reached: the next call could cost "
-                f"${wanted.micro_usd / MICRO:.2f}. {wait} `spend.{setting}` and run `pawl up`."
+                f"${wanted.micro_usd / MICRO:.2f}. {remedy}"
             )
 
         running = [(other.stream, other.micro_usd) for other in without]
@@ -158,8 +162,7 @@ class SpendLedger:
             )
         own = self.own(caps, wanted.day)
         if passes(own.daily_usd, "day"):
-            refusal = reached("daily spend cap", own.daily_usd, "daily_usd")
-            raise refusal if own.daily_usd == caps.daily_usd else DailyCapReached(f"{refusal} {DIVIDED}")
+            raise reached("daily spend cap", own.daily_usd, "daily_usd" if own == caps else None)
         if passes(share_usd := own.daily_cap(wanted.purpose), "day", "purpose"):
             raise reached(f"daily spend cap's {wanted.purpose} share", share_usd, f"{wanted.purpose}_share")
 

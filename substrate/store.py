@@ -174,6 +174,11 @@ class Store:
     def incumbent(self) -> str:
         return str(self.db.value(select(agent.c.incumbent)))
 
+    def inherited_versions(self) -> list[str]:
+        """Those that a clone began with, newest first. Their changes are in an ancestor's record, not in this one."""
+        birth = self.kin.birth()
+        return self.versions.lineage(birth.itself.version) if birth and birth.itself.version else []
+
     def sync_git(self) -> None:
         self.versions.sync_git(self.incumbent())
 

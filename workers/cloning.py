@@ -8,7 +8,7 @@ import contextlib
 import functools
 import secrets
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,8 +43,7 @@ class Order:
 def for_agent(store: Store, settings: Settings, name: str, version: str | None) -> Relative:
     """Asking again for a clone that the agent has made returns that one."""
     limits = settings.clones
-    with one_at_a_time(store):
-        _settle(store)
+    with _alone(store):
         made = {key: each for key, each in store.kin.clones.all().items() if each.by == "agent"}
         living = {key: each for key, each in made.items() if not each.forgotten}
         if name in living and (version is None or store.versions.resolve(version) == living[name].version):
@@ -67,8 +66,7 @@ def for_agent(store: Store, settings: Settings, name: str, version: str | None) 
 
 
 def for_owner(store: Store, settings: Settings, order: Order) -> Relative:
-    with one_at_a_time(store):
-        _settle(store)
+    with _alone(store):
         try:
             return _make(store, settings, order)
         except OSError as error:
@@ -77,13 +75,25 @@ def for_owner(store: Store, settings: Settings, order: Order) -> Relative:
 
 def settle(store: Store) -> None:
     """Finish or undo each cloning that a crash cut off."""
-    if store.kin.unfinished.all():
+    if store.kin.unfinished.all() and store.home.owner_token.exists():
         with one_at_a_time(store):
             _settle(store)
 
 
 def how_to_start(clone: Relative) -> str:
     return f"PAWL_HOME={shlex.quote(clone.home)} pawl up --detach"
+
+
+@contextlib.contextmanager
+def _alone(store: Store) -> Iterator[None]:
+    # A worker elsewhere could neither take this lock nor see whether another's cloning got through.
+    if not store.home.owner_token.exists():
+        raise BadInput(
+            "Clones are made only in the owner's own home, which this is not. Run `pawl clone` there."
+        )
+    with one_at_a_time(store):
+        _settle(store)
+        yield
 
 
 def _make(store: Store, settings: Settings, order: Order) -> Relative:

@@ -58,7 +58,9 @@ def spend(
         "changes": changes,
         "earlier_days": earlier,
     }
-    result(as_json, facts, text if caps == whole else f"{text}\n\n{DIVIDED}")
+    result(
+        as_json, facts, text if caps == whole else f"{text}\n\nThe cap is {_usd(caps.daily_usd)}. {DIVIDED}"
+    )
 
 
 def describe_caps(caps: "SpendSettings") -> str:

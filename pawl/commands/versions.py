@@ -38,10 +38,10 @@ def versions(as_json: Json = False) -> None:
     """List the versions that have been adopted, oldest first. Any of them can be rolled back to."""
     store = open_store(check_settings=False)
     live = store.incumbent()
-    birth = store.kin.birth()
-    seed, *later = reversed(store.versions.lineage((birth and birth.itself.version) or live))
-    adopted: list[tuple[str, str | None, str]] = [(seed, None, "the seed harness")]
-    adopted += [(version, None, "inherited from the parent") for version in later if birth]
+    adopted: list[tuple[str, str | None, str]] = [
+        (store.versions.lineage(live)[-1], None, "the seed harness")
+    ]
+    adopted += [(version, None, "inherited") for version in store.inherited_versions()[-2::-1]]
     adopted += [
         (str(change.candidate), change.id, ", ".join(change.paths))
         for change in store.changes.all("adopted", "rolled_back")

@@ -151,8 +151,8 @@ async def cancel_change(desk: AtDesk, change: str) -> changes.Change:
 @router.get("/versions")
 def list_versions(desk: AtDesk) -> list[versions.Version]:
     """Oldest first, with the candidates that were never adopted."""
-    live = desk.store.incumbent()
-    return [versions.version(each, live) for each in desk.store.versions.candidates()]
+    live, inherited = desk.store.incumbent(), desk.store.inherited_versions()
+    return [versions.version(each, live, inherited) for each in desk.store.versions.candidates()]
 
 
 @router.get("/versions/{old}/diff/{new}")

@@ -90,11 +90,10 @@ def lineage(request: Request, desk: AtDesk, skip: Count = 0) -> Response:
     store = desk.store
     line = store.versions.lineage(live := store.incumbent())
     rows = tree.rows(store.versions.candidates(), line[::-1])
-    shown = [(row, versions.version(row.version, live)) for row in rows[skip : skip + ROWS]]
-    own = {each.id for each in store.changes.all()}  # A clone inherits versions, not their changes.
+    inherited = store.inherited_versions()
+    shown = [(row, versions.version(row.version, live, inherited)) for row in rows[skip : skip + ROWS]]
     built = [
-        (row, version, desk.change(str(version.change)) if version.change in own else None)
-        for row, version in shown
+        (row, version, desk.change(version.change) if version.change else None) for row, version in shown
     ]
     older = skip + ROWS if rows[skip + ROWS :] else None
     return page(request, "lineage", rows=built, live=live, seed=line[-1], older=older, total=len(rows))

@@ -7,7 +7,7 @@ import pytest
 
 from evals import suites
 from pawl import family_tree
-from runtime.builtin import finding
+from pawl.web.views.versions import version
 from substrate import relatives, servers, spend, weights
 from substrate.channels import Channels
 from substrate.errors import BadInput, DailyCapReached, NotReady
@@ -87,6 +87,9 @@ def test_a_clone_is_a_new_agent_at_the_chosen_version_and_holds_nothing_private(
     for one, other in ((store, clone), (clone, store)):
         with pytest.raises(BadInput, match="holds sealed cases"):
             Mounts(one).add(other.home.path)
+    assert [
+        version(each, chosen, clone.inherited_versions()).change for each in clone.versions.candidates()
+    ] == [None] * 2
     assert roll_back(clone).version == seed
     assert roll_back(clone, chosen).version == chosen
 
@@ -206,9 +209,10 @@ def test_a_family_never_passes_the_first_cap_however_allowances_move(store, sett
 @pytest.mark.settings(clones={"count": 1, "depth": 1})
 async def test_the_agent_clones_itself_only_for_its_owner_and_within_limits(gate, store, settings):
     call = Caller(gate.runtime)
+    assert "clone" not in str(call._calls.listed(everything=False))
     assert "clone" not in await call("find_tools", query="zzz")
     assert "clone" not in await call("find_tools", query="make a separate agent with a budget")
-    assert "clone_agent" in await call(finding.FIND_TOOLS.name, query="clone myself")
+    assert "clone_agent" in await call("find_tools", query="clone myself")
     for name in ("../out", "/tmp/out", ".", "a/b", "", "x" * 33):
         assert "Name the clone" in await call("clone_agent", name=name)
     for sender in (guest("ann"), SCHEDULER, Sender(verified=False)):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -63,11 +63,12 @@ class _Result(NamedTuple):
     cost_usd: float
 
 
-def version(listed: Listed, live: str) -> Version:
+def version(listed: Listed, live: str, inherited: Collection[str]) -> Version:
+    """The change behind a version that a clone `inherited` is not in its record."""
     description, _, change = listed.message.partition("\n\n")
     return Version.from_fields(
         listed,
-        change=change if change.startswith("change-") else None,
+        change=change if change.startswith("change-") and listed.id not in inherited else None,
         description=description,
         committed_at=datetime.fromtimestamp(listed.committed_at, UTC),
         live=listed.id == live,
@@ -78,6 +79,7 @@ def trend(store: Store, limit: int) -> list[Measured]:
     """The newest versions in force that have run any case, oldest first."""
     line = store.versions.lineage(live := store.incumbent())[::-1]
     listed, found = {each.id: each for each in store.versions.candidates()}, []
+    inherited = store.inherited_versions()
     for generation, each in list(enumerate(line))[-limit:]:
         own = _results(store, each)
         parents = _results(store, line[generation - 1]) if generation else {}
@@ -86,7 +88,7 @@ def trend(store: Store, limit: int) -> list[Measured]:
             found.append(
                 Measured(
                     version=each,
-                    change=version(listed[each], live).change,
+                    change=version(listed[each], live, inherited).change,
                     generation=generation,
                     cases=len(cases),
                     after=_measures([own[case] for case in cases]),
