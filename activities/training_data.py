@@ -116,7 +116,8 @@ def _passed(store: Store, version: str, practice: Sequence[str]) -> Iterator[Sou
     scope = select(schema.streams.c.scope)
     for case in practice:
         for episode in sorted(passed[case], key=lambda each: (each.effort, each.stream)):
-            if store.db.value(scope.where(schema.streams.c.id == episode.stream)) == "practice":
+            is_practice = store.db.value(scope.where(schema.streams.c.id == episode.stream)) == "practice"
+            if is_practice and store.turns.started(episode.stream, TURN):  # Otherwise it was pruned.
                 yield Source(episode.stream, TURN, case)
                 break
 
@@ -154,7 +155,7 @@ def _whole_turn(store: Store, source: Source) -> list[Event] | None:
     started, ended = (store.record.find(source.stream, f"{source.turn}:{end}") for end in ("start", "end"))
     if not (started and ended and isinstance(ended.payload, Replied)):
         return None
-    if source.case is None and store.record.get(source.turn) is None:
+    if source.case is None and store.turns.received(source.turn)[0].erased:
         return None
     events = [each for each in store.record.read(source.stream, started.seq - 1) if each.seq <= ended.seq]
     return events if len(events) == ended.seq - started.seq + 1 else None

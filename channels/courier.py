@@ -101,7 +101,7 @@ class Courier:
         """Until the part is settled, or the courier closes."""
         why, outgoing = _CUT_OFF, self._outgoing(delivery, part, last=last)
         for attempt in itertools.count(1):
-            if self._closing:
+            if self._closing or not self._outbox.is_waiting(delivery):
                 break
             if part.doubted_at and not (
                 self._traits.idempotent and time.time() < part.doubted_at + RESEND_SECONDS

@@ -1,11 +1,14 @@
 """Content-addressed blobs. A name collects successive versions of one thing."""
 
-from sqlalchemy import insert, select
+from sqlalchemy import delete, func, insert, select
 
 from substrate.database import Database
 from substrate.encoding import digest
 from substrate.errors import NotReady
-from substrate.schema import artifact_versions, artifacts
+from substrate.schema import artifact_versions, artifacts, shelves
+
+UNUSED = "unused artifact"
+"""The shelf on which `pawl gc` notes those that it will remove, unless they are put again first."""
 
 
 class Artifacts:
@@ -18,10 +21,12 @@ class Artifacts:
         with self._db.transaction():
             if not self._db.row(select(artifacts.c.digest).where(artifacts.c.digest == key)):
                 self._db.execute(insert(artifacts).values(digest=key, content=content))
-            if name is not None and (earlier := self.versions(name))[-1:] != [key]:
-                self._db.execute(
-                    insert(artifact_versions).values(name=name, version=len(earlier) + 1, digest=key)
-                )
+            else:
+                self._db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
+            if name is not None and self.versions(name)[-1:] != [key]:
+                newest = select(func.max(artifact_versions.c.version)).where(artifact_versions.c.name == name)
+                version = (self._db.value(newest) or 0) + 1
+                self._db.execute(insert(artifact_versions).values(name=name, version=version, digest=key))
         return key
 
     def get(self, key: str) -> bytes:
@@ -29,6 +34,13 @@ class Artifacts:
         if content is None or digest(content) != key:
             raise NotReady(f"Artifact {key} is missing or damaged. Run `pawl verify` to see what else is.")
         return content
+
+    def remove(self, key: str) -> None:
+        """Under every name. The caller knows that nothing needs it."""
+        with self._db.transaction():
+            self._db.execute(delete(artifact_versions).where(artifact_versions.c.digest == key))
+            self._db.execute(delete(artifacts).where(artifacts.c.digest == key))
+            self._db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
 
     def versions(self, name: str) -> list[str]:
         """Digests, oldest first."""

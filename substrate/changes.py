@@ -263,6 +263,19 @@ class Changes:
             self._record.anchor(change.id)
         return change
 
+    def redact(self, change_id: str, **fields: Any) -> None:
+        """Replace words that were erased. Its certificates hold them too, so one new one takes their place."""
+        with self._db.transaction():
+            change = Change.model_validate({**dict(self.get(change_id)), **fields})
+            if change.certificate:
+                name = f"certificate/{change.id}"
+                for earlier in self._artifacts.versions(name):
+                    self._artifacts.remove(earlier)
+                artifact = self._artifacts.put(canonical(self.certificate(change)), name=name)
+                change = change.model_copy(update={"certificate": artifact})
+                self._record.publish(change.id, CertificateIssued(state=change.state, artifact=artifact))
+            self._db.execute(update(changes).where(changes.c.id == change.id).values(**_columns(change)))
+
     def diff(self, change: Change) -> str:
         if change.base and change.candidate:
             return diff(self._versions.tree(change.base), self._versions.tree(change.candidate))

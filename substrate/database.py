@@ -87,6 +87,17 @@ class Database:
         with self.transaction() as connection:
             self._backend.resume_numbering(connection)
 
+    def compact(self) -> bool:
+        """Rewrite the files without their free space, and so without a trace of what was deleted.
+
+        Writers wait meanwhile. Returns False if a reader kept SQLite from emptying its write-ahead log.
+        """
+        return self._backend.compact()
+
+    def size(self) -> tuple[int, int]:
+        """In bytes: all that it takes on disk, and as much of that as is known to be free."""
+        return self._backend.size()
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -123,6 +134,10 @@ class _Backend(Protocol):
 
     def resume_numbering(self, connection: Connection) -> None: ...
 
+    def compact(self) -> bool: ...
+
+    def size(self) -> tuple[int, int]: ...
+
 
 def _backend(place: Path | DatabaseUrl) -> _Backend:
     if isinstance(place, Path):
@@ -151,8 +166,23 @@ class _File:
     def resume_numbering(self, connection: Connection) -> None:
         """SQLite goes on from the highest by itself."""
 
+    def compact(self) -> bool:
+        with self.engine.connect() as connection:
+            # The index only marks a deleted text, and keeps its words until its segments are merged.
+            connection.exec_driver_sql("INSERT INTO passage_words (passage_words) VALUES ('optimize')")
+            connection.exec_driver_sql("VACUUM")
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+
+    def size(self) -> tuple[int, int]:
+        with self.engine.connect() as connection:
+            page, used, free = (
+                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("page_size", "page_count", "freelist_count")
+            )
+        return page * used, page * free
+
 
 def _configure(connection: Any, _record: object) -> None:
     # FULL, because an acknowledged message has to survive a power cut.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", f"journal_size_limit={2**26}"):
         connection.execute(f"PRAGMA {pragma}")

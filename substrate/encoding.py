@@ -14,6 +14,11 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def stored_bytes(stored: bytes | str) -> bytes:
+    """SQLite lets an edit by hand put text into a binary column."""
+    return stored if isinstance(stored, bytes) else str(stored).encode()
+
+
 def decode_text(data: bytes) -> str:
     """UTF-8, or UTF-16 with its byte-order mark, with any line ending. Raises `UnicodeDecodeError`."""
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -47,9 +47,9 @@ class Head(BaseModel, frozen=True):
         return canonical(["pawl head", self.agent, self.seq, self.hash, self.at])
 
 
-def erasure_claim(previous_hash: str, why: str, spans: list[tuple[int, int]]) -> bytes:
-    """The hash of the event before it ties an erasure to one place in one stream."""
-    return canonical(["pawl erasure", previous_hash, why, spans])
+def erasure_claim(genesis: str, previous_hash: str, why: str, spans: list[tuple[int, int]]) -> bytes:
+    """The chain's start and the hash of the event before it tie an erasure to one place in one stream."""
+    return canonical(["pawl erasure", genesis, previous_hash, why, spans])
 
 
 def public_key(key: "Ed25519PrivateKey") -> str:

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from pydantic import BaseModel
-from sqlalchemy import bindparam, func, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select
 
 from substrate.database import Database
 from substrate.events import (
@@ -123,6 +123,19 @@ class HistoryIndex:
                 if (event := self._record.get(row.event)) and (text := said(event.payload)) is not None:
                     self._words.add(row.number, row.person, text)
             after = page[-1].number
+
+    def forget(self, stream: str) -> None:
+        with self._db.transaction():
+            for row in self._db.rows(select(passages.c.number).where(passages.c.stream == stream)):
+                self._words.remove(row.number)
+            self._db.execute(delete(passages).where(passages.c.stream == stream))
+            self._db.execute(delete(live_artifacts).where(live_artifacts.c.stream == stream))
+            self._unindexed.remove(stream)
+
+    def holds(self, artifact: str) -> bool:
+        """Whether some conversation has named it."""
+        self._catch_up()
+        return bool(self._db.row(select(live_artifacts.c.event).where(live_artifacts.c.digest == artifact)))
 
     def person(self, event: Event) -> str:
         """Whose turn the event belongs to. What belongs to no turn is the owner's."""

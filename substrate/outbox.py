@@ -104,8 +104,16 @@ class Outbox:
     def divide(self, delivery: Delivery, texts: Sequence[str]) -> list[Part]:
         """Stored, so that a delivery goes on after a crash with the very parts that it began with."""
         parts = [Part(delivery=delivery.number, position=at, text=text) for at, text in enumerate(texts)]
-        self._db.execute(insert(delivery_parts).values([part.model_dump() for part in parts]))
+        with self._db.transaction():
+            if not self.is_waiting(delivery):
+                return []
+            self._db.execute(insert(delivery_parts).values([part.model_dump() for part in parts]))
         return parts
+
+    def is_waiting(self, delivery: Delivery) -> bool:
+        """False too once its conversation has been erased."""
+        this = deliveries.c.number == delivery.number
+        return self._db.row(select(deliveries.c.number).where(this, _WAITING)) is not None
 
     def mark(self, part: Part, **fields: object) -> Part:
         here = (delivery_parts.c.delivery == part.delivery, delivery_parts.c.position == part.position)

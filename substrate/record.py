@@ -1,4 +1,8 @@
-"""The append-only record: one hash chain for each stream, with heads anchored in the root stream."""
+"""The append-only record: one hash chain for each stream, with heads anchored in the root stream.
+
+An event whose content was erased is left out of every listing. Asked for by id or key, it comes with a stand-in,
+so that it is not done again: an erased turn reads as one that was stopped.
+"""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -11,18 +15,22 @@ from uuid_utils import uuid7
 
 from substrate.database import Database
 from substrate.encoding import canonical, digest
-from substrate.events import Event, Payload, Scope, StreamAnchored
-from substrate.events.custody import CustodyEvent
+from substrate.errors import BadInput
+from substrate.events import Event, MessageReceived, Payload, Scope, StreamAnchored, TurnFailed, TurnStarted
+from substrate.events.custody import CustodyEvent, Gone
+from substrate.people import Sender
 from substrate.schema import events, payloads, streams
 
 ROOT = "root"
+ERASED = "[erased]"
 _PAYLOAD: TypeAdapter[Payload] = TypeAdapter(Payload)
 _PAGE = 1000
 
 # Building a statement takes longer than running it, and every round runs these many times.
 _EVENTS = select(events, payloads.c.body).join(payloads)
 _IN_STREAM = _EVENTS.where(events.c.stream == bindparam("stream"))
-_FIND = _IN_STREAM.where(events.c.key == bindparam("key"))
+_EVEN_ERASED = select(events, payloads.c.body).outerjoin(payloads)
+_FIND = _EVEN_ERASED.where(events.c.stream == bindparam("stream"), events.c.key == bindparam("key"))
 _READ = _IN_STREAM.where(events.c.seq > bindparam("after")).order_by(events.c.seq)
 _LATEST = (
     _IN_STREAM.where(events.c.kind.in_(bindparam("kinds")))
@@ -30,7 +38,8 @@ _LATEST = (
     .order_by(events.c.seq.desc())
     .limit(bindparam("limit"))
 )
-_HEAD = select(streams).where(streams.c.id == bindparam("stream"))
+_ERASURES = select(events.c.id).where(events.c.stream == streams.c.id, events.c.kind == "content_erased")
+_HEAD = select(streams, _ERASURES.exists().label("has_erasures")).where(streams.c.id == bindparam("stream"))
 _MOVE_HEAD = update(streams).where(streams.c.id == bindparam("stream"))
 _ADD_STREAM, _ADD_EVENT, _ADD_PAYLOAD = insert(streams), insert(events), insert(payloads)
 _PAST_THE_END = 2**63 - 1
@@ -77,6 +86,8 @@ class Record:
                 return earlier
             head = self._head(stream)
             assert head is not None, f"{stream} was not opened"
+            if head.has_erasures and self._is_too_late(head, payload):
+                raise BadInput("That was erased, so nothing more is recorded of it.")
             if not isinstance(payload, StreamAnchored | CustodyEvent):  # These must stay exact.
                 payload = self._scrub(payload)
             salt, body = secrets.token_bytes(16), canonical(payload.model_dump(mode="json"))
@@ -120,7 +131,7 @@ class Record:
             self.append(ROOT, anchored, key=f"anchor:{head.head_hash}")
 
     def get(self, event_id: str) -> Event | None:
-        row = self._db.row(_EVENTS.where(events.c.id == event_id))
+        row = self._db.row(_EVEN_ERASED.where(events.c.id == event_id))
         return _event(row) if row else None
 
     def scope_of(self, stream: str) -> Scope | None:
@@ -136,7 +147,7 @@ class Record:
         return _event(row) if row else None
 
     def find_all(self, stream: str, keys: Sequence[str]) -> list[Event]:
-        rows = self._db.rows(_EVENTS.where(events.c.stream == stream, events.c.key.in_(keys)))
+        rows = self._db.rows(_EVEN_ERASED.where(events.c.stream == stream, events.c.key.in_(keys)))
         return [_event(row) for row in rows]
 
     def read(self, stream: str, after: int = 0) -> list[Event]:
@@ -163,11 +174,34 @@ class Record:
             yield from map(_event, page)
             last = page[-1].id
 
+    def _is_too_late(self, head: Row[Any], payload: Payload) -> bool:
+        """A call that was in flight must not bring back what was erased under it."""
+        if head.scope != "live":
+            return not isinstance(payload, CustodyEvent)
+        turn = self.get(getattr(payload, "turn", None) or "")
+        return turn is not None and turn.erased and turn.stream == head.id
+
     def _head(self, stream: str) -> Row[Any] | None:
         return self._db.row(_HEAD, stream=stream)
 
 
+def _stand_in(row: Row[Any]) -> Payload:
+    turn, nobody = (row.key or "").rpartition(":")[0], Sender(role="pawl", verified=False)
+    match row.kind:
+        case "message_received":
+            return MessageReceived(message_id="", text=ERASED, sender=nobody)
+        case "turn_started":
+            return TurnStarted(turn=turn, version="", text=ERASED, sender=nobody)
+        case "replied" | "turn_failed":
+            return TurnFailed(turn=turn, cause="stopped", reason="This turn was erased.")
+    return Gone()
+
+
 def _event(row: Row[Any]) -> Event:
+    if row.body is None:
+        return Event(
+            id=row.id, stream=row.stream, seq=row.seq, at=row.at, payload=_stand_in(row), erased=True
+        )
     return Event(
         id=row.id, stream=row.stream, seq=row.seq, at=row.at, payload=_PAYLOAD.validate_json(row.body)
     )

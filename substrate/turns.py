@@ -20,6 +20,7 @@ from substrate.events import (
     TurnHandedOver,
     TurnStarted,
 )
+from substrate.events.custody import ContentErased
 from substrate.outbox import Outbox
 from substrate.people import OWNER, Address, Sender
 from substrate.record import Record, new_id
@@ -95,7 +96,7 @@ class Turns:
         with self._db.transaction():
             if first := self._record.find(stream, key):
                 return first.id
-            if sender.role == "owner" and self._is_a_guests(stream):
+            if sender.role == "owner" and self.is_a_guests(stream):
                 raise BadInput(
                     f"{conversation} is a guest's, whose next turn would be shown yours. "
                     "Use another conversation, or make one from this with `pawl fork`."
@@ -112,9 +113,16 @@ class Turns:
             self._db.execute(insert(inbox).values(turn=turn, conversation=conversation))
         return turn
 
-    def _is_a_guests(self, stream: str) -> bool:
-        last = (event.payload for event in self._record.latest(stream, ["message_received"], limit=1))
-        return any(isinstance(each, MessageReceived) and each.sender.is_guest for each in last)
+    def is_a_guests(self, stream: str) -> bool:
+        last = self._record.latest(stream, ["message_received"], limit=1)
+        match next(
+            (each.payload for each in last or self._record.latest(stream, ["content_erased"], 1)), None
+        ):
+            case MessageReceived(sender=sender):
+                return sender.is_guest
+            case ContentErased(guests=guests):
+                return guests
+        return False
 
     def unanswered(self) -> list[tuple[str, str]]:
         """Each waiting message's conversation and turn, oldest first."""
@@ -181,7 +189,7 @@ class Turns:
         if handover := self.handovers(stream, [turn]).get(turn):
             return handover.version
         event = self.started(stream, turn)
-        return event.payload.version if event and isinstance(event.payload, TurnStarted) else None
+        return (event.payload.version or None) if event and isinstance(event.payload, TurnStarted) else None
 
     def end(self, stream: str, ending: Ending) -> Ending:
         """The first ending stands, so a turn is never answered twice."""

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy import Column, Connection, Row, Select, bindparam, func, select
 
 from substrate.database import Database
-from substrate.encoding import digest
+from substrate.encoding import digest, stored_bytes
 from substrate.errors import BadInput
 from substrate.events.custody import ContentErased
 from substrate.git_mirror import Commit, commit_id
@@ -30,6 +30,12 @@ _STREAM = (
     .where(events.c.stream == bindparam("stream"))
 )
 _HASH = select(events.c.hash).where(events.c.stream == bindparam("stream"), events.c.seq == bindparam("seq"))
+_FROM = (
+    select(events.c.seq, events.c.hash)
+    .where(events.c.stream == bindparam("stream"), events.c.seq >= bindparam("seq"))
+    .order_by(events.c.seq)
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def verify(database: Database, head: Head | None = None) -> Verification:
         altered = (
             f"Artifact {row.digest} does not match its digest."
             for row in _pages(connection, select(artifacts), artifacts.c.digest, size=1)
-            if digest(_bytes(row.content)) != row.digest
+            if digest(stored_bytes(row.content)) != row.digest
         )
         problems = list(islice(chain(filter(None, breaks), _strays(connection), altered), MOST_PROBLEMS))
         # These read stored content, which only means something once its hashes hold.
@@ -103,20 +109,29 @@ def _pages(
 
 
 def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) -> str | None:
-    previous, seq, erased = genesis(stream.id, stream.scope, stream.forked_from), 0, None
+    start = genesis(stream.id, stream.scope, stream.forked_from)
+    previous, seq, erased = start, 0, None
     for row in _pages(connection, _STREAM, events.c.seq, stream=stream.id):
+        if seq == 0 and row.seq > 1 and row.body is None:
+            # A pruned stream keeps only the last of its events, whose hash the erasure after it has signed.
+            erasures = _erasures(connection, stream.id, start, keys)
+            if any(each.why == "retention" and each.spans == [(1, row.seq)] for each in erasures):
+                previous, seq = row.hash, row.seq
+                continue
         seq += 1
         if row.seq != seq:
             return f"{stream.id}: event {seq} is missing."
         if link(previous, row._asdict()) != row.hash:
             return f"{stream.id}: the chain breaks at event {seq} ({row.id})."
         if row.body is None:
-            erased = _erased(connection, stream.id, keys) if erased is None else erased
+            if erased is None:
+                erasures = _erasures(connection, stream.id, start, keys)
+                erased = sorted((span for each in erasures for span in each.spans), reverse=True)
             while erased and erased[-1][1] < seq:
                 erased.pop()
             if not erased or erased[-1][0] > seq:
                 return f"{stream.id}: the chain holds at event {seq} ({row.id}), but its content is gone."
-        elif digest(_bytes(row.salt) + _bytes(row.body)) != row.payload_digest:
+        elif digest(stored_bytes(row.salt) + stored_bytes(row.body)) != row.payload_digest:
             return f"{stream.id}: the content of event {seq} ({row.id}) was altered."
         previous = row.hash
     if (seq, previous) != (stream.head_seq, stream.head_hash):
@@ -137,14 +152,18 @@ def _keys(connection: Connection, head: Head | None) -> list[str]:
     for row in connection.execute(
         started.where(events.c.seq <= head.seq) if head else started, {"stream": ROOT}
     ):
-        if row.body is not None and digest(_bytes(row.salt) + _bytes(row.body)) == row.payload_digest:
+        if (
+            row.body is not None
+            and digest(stored_bytes(row.salt) + stored_bytes(row.body)) == row.payload_digest
+        ):
             keys.append(json.loads(row.body)["public_key"])
     return keys
 
 
-def _erased(connection: Connection, stream: str, keys: Sequence[str]) -> list[tuple[int, int]]:
-    """The spans that signed erasures account for, the last first."""
-    spans = []
+def _erasures(
+    connection: Connection, stream: str, start: str, keys: Sequence[str]
+) -> Iterator[ContentErased]:
+    """Those that one of `keys` has signed."""
     for row in _pages(
         connection, _STREAM.where(events.c.kind == "content_erased"), events.c.seq, stream=stream
     ):
@@ -153,10 +172,9 @@ def _erased(connection: Connection, stream: str, keys: Sequence[str]) -> list[tu
         except ValidationError:
             continue
         previous = connection.scalar(_HASH, {"stream": stream, "seq": row.seq - 1})
-        claim = erasure_claim(previous, erasure.why, erasure.spans)
+        claim = erasure_claim(start, previous, erasure.why, erasure.spans)
         if any(is_signed(key, erasure.signature, claim) for key in keys):
-            spans += erasure.spans
-    return sorted(spans, reverse=True)
+            yield erasure
 
 
 def _root_problems(connection: Connection) -> Iterator[str]:
@@ -167,7 +185,9 @@ def _root_problems(connection: Connection) -> Iterator[str]:
             incumbent = fact["version"]
         elif fact["kind"] == "stream_anchored":
             stream, seq = fact["anchored_stream"], fact["head_seq"]
-            if seq and connection.scalar(_HASH, {"stream": stream, "seq": seq}) != fact["head_hash"]:
+            found = connection.execute(_FROM, {"stream": stream, "seq": seq}).first()
+            # Every chain holds by now, so one that goes on only after this event was pruned.
+            if seq and (found is None or (found.seq == seq and found.hash != fact["head_hash"])):
                 yield f"{stream}: event {seq} is anchored in the root, but is missing or was rewritten."
     if connection.scalar(select(agent.c.incumbent)) != incumbent:
         yield "The live version is not the one that the record last adopted or restored."
@@ -203,8 +223,3 @@ def _unsigned(connection: Connection, head: Head) -> int:
         row.head_seq - (connection.scalar(last_signed, {"stream": row.id}) or 0)
         for row in _pages(connection, behind, streams.c.id)
     )
-
-
-def _bytes(stored: bytes | str) -> bytes:
-    """SQLite lets an edit by hand put text into a binary column."""
-    return stored if isinstance(stored, bytes) else str(stored).encode()

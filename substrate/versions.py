@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import tempfile
 import time
@@ -125,7 +126,9 @@ class Versions:
     def checkout(self, version: str, view: str = "all", keep: Callable[[str], bool] = bool) -> Path:
         """A directory with the version's files, to mount read-only. `view` names the filter `keep`."""
         directory = self._home.checkouts / f"{version}-{view}"
-        if not directory.exists():
+        try:
+            os.utime(directory)  # `pawl gc` removes those that have not been used for long.
+        except FileNotFoundError:
             self._home.checkouts.mkdir(parents=True, exist_ok=True)
             draft = Path(tempfile.mkdtemp(dir=self._home.checkouts))
             write_directory({path: text for path, text in self.tree(version).items() if keep(path)}, draft)

@@ -44,8 +44,11 @@ class Workspaces:
 
     def discard(self, owner: str) -> None:
         """Remove the workspaces of all the streams under `owner`: a change or an evaluation."""
-        for path in self._home.workspaces.glob(f"{self._name(owner)}*"):
+        for path in self.under(owner):
             remove_tree(path)
+
+    def under(self, owner: str) -> list[Path]:
+        return list(self._home.workspaces.glob(f"{self._name(owner)}*"))
 
     def _name(self, text: str) -> str:
         return hmac.digest(self._key.encode(), f"workspace {text}".encode(), "sha256")[:8].hex()

@@ -24,6 +24,7 @@ from substrate.signing import Signer
 from substrate.store import Store
 from workers import crashes
 from workers.console import Console
+from workers.gc.daily import collecting_daily
 from workers.processes import ProcessId, Service, Services, free_ports
 from workers.restarts import Restarts, settle_at_start
 from workers.settings import Settings
@@ -172,7 +173,7 @@ def main() -> None:
         with take_home(home) as taken:
             if not taken:
                 return  # Another `pawl up` got there first.
-            with Signer(store).keeping_up():
+            with Signer(store).keeping_up(), collecting_daily(store, charge.settings):
                 if not guard(store, charge, lambda: wanted() and not must_stand_aside(home, me)):
                     return
         while wanted() and must_stand_aside(home, me):

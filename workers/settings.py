@@ -32,6 +32,7 @@ from substrate.watches import CanarySettings
 from substrate.weights import Base, WeightsSettings
 from workers.console import ConsoleSettings
 from workers.export_settings import ExportSettings
+from workers.gc.settings import GcSettings
 from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
 from workers.telemetry_settings import TelemetrySettings, read_otel_variables
 
@@ -85,6 +86,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     temporal: TemporalSettings = TemporalSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     console: ConsoleSettings = ConsoleSettings()
+    gc: GcSettings = GcSettings()
 
     @field_validator("policy")
     @classmethod

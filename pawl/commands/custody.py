@@ -12,6 +12,7 @@ from pawl.console import result, tell
 app = typer.Typer()
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")]
 
 
 @app.command(epilog="Example: pawl verify --against /media/stick/head.json")
@@ -80,12 +81,103 @@ def sign(
     result(as_json, head.model_dump(), text)
 
 
+@app.command(epilog="Example: pawl erase travel")
+def erase(
+    conversation: Annotated[str | None, typer.Argument(help="The conversation's name.")] = None,
+    named: Annotated[str | None, typer.Option("--conversation", "-c", help="The same, as an option.")] = None,
+    keep_forks: Annotated[
+        bool, typer.Option("--keep-forks", help="Leave its forks their own turns.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Erase a conversation's content for good, with its forks and all that was copied from it."""
+    from pawl import erasure
+    from pawl.erasure.remains import remains
+    from pawl.erasure.trail import follow
+    from substrate.errors import BadInput
+
+    if len(names := {conversation, named} - {None}) != 1:
+        raise BadInput("Name one conversation to erase. `pawl conversations` lists them.")
+    name, store = str(names.pop()), open_store(check_settings=False)
+    with store.db.transaction(write=False):
+        trail = follow(store, name, keep_forks=keep_forks)
+    stays = remains(store, trail)
+    forks = f" and its forks ({', '.join(trail.conversations[1:])})" if trail.conversations[1:] else ""
+    what = (
+        f"{name}{forks}: turns {len(trail.turns):,}, attachments and long outputs {len(trail.artifacts):,}, cases "
+        f"{len(trail.cases):,}, replays {len(trail.replays):,}, changes that lose their words {len(trail.changes):,}."
+    )
+    facts: dict[str, object] = {
+        "conversations": trail.conversations,
+        "turns": len(trail.turns),
+        "cases": len(trail.cases),
+        "changes": [each.id for each in trail.changes],
+        "stays": stays.model_dump(),
+        "dry_run": dry_run,
+    }
+    erasure.check(trail)
+    if dry_run:
+        result(as_json, facts, "\n".join([f"Would erase {what}", *stays.lines()]))
+        return
+    warning = f"This erases {what} What is under way is stopped, and it cannot be undone."
+    _confirm("\n".join([warning, *stays.lines()]), yes)
+    done = erasure.erase(store, name, keep_forks=keep_forks)
+    lines = [
+        f"Erased {what}",
+        *([f"Stopped: {', '.join(done.stopped)}"] if done.stopped else []),
+        *stays.lines(),
+    ]
+    facts |= {"events": done.events, "stopped": done.stopped, "compacted": done.compacted}
+    result(as_json, facts, "\n".join(lines))
+    if not done.compacted:
+        tell(
+            "Error: the database's free space may still hold some of it. Make room for a copy of the database, "
+            "let long readers end, and run this command again."
+        )
+        raise typer.Exit(1)
+
+
+@app.command(epilog="Example: pawl gc --dry-run")
+def gc(dry_run: DryRun = False, as_json: Json = False) -> None:
+    """Remove what is past its retention, give the space back, and say what takes the rest."""
+    from pawl.console import table
+    from workers.gc.collection import collect, give_back, usage
+    from workers.settings import load_settings
+
+    store = open_store(check_settings=False)
+    settings, before = load_settings(store.home), usage(store)
+    found = collect(store, settings, dry_run=dry_run)
+    if not dry_run:
+        give_back(store)
+    after = usage(store)
+    freed = (
+        sum(each.bytes for each in found.values()) + store.db.size()[1]
+        if dry_run
+        else max(0, sum(before.values()) - sum(after.values()))
+    )
+    facts = {
+        "dry_run": dry_run,
+        "removed": {kind: each._asdict() for kind, each in found.items()},
+        "freed_bytes": freed,
+        "usage": after,
+    }
+    rows = [(kind.replace("_", " "), f"{each.items:,}", f"{each.bytes:,}") for kind, each in found.items()]
+    parts = [
+        table([("WOULD REMOVE" if dry_run else "REMOVED", "ITEMS", "BYTES"), *rows]),
+        table([("IN USE", "BYTES"), *((name, f"{size:,}") for name, size in after.items())]),
+        f"That would free about {freed:,} bytes." if dry_run else f"Freed {freed:,} bytes.",
+    ]
+    result(as_json, facts, "\n\n".join(parts))
+
+
 def _confirm(consequence: str, yes: bool) -> None:
     from substrate.errors import BadInput
 
     if yes:
         return
     if not sys.stdin.isatty():
-        raise BadInput(f"{consequence} Nothing was done. Add --yes to go ahead.")
+        raise BadInput(f"{consequence}\nNothing was done. Add --yes to go ahead.")
     tell(consequence)
     typer.confirm("Go ahead?", abort=True, err=True)

@@ -129,3 +129,4 @@ class Event(BaseModel, frozen=True):
     seq: int
     at: AwareDatetime
     payload: Payload
+    erased: bool = Field(default=False, exclude=True, description="The payload is only a stand-in.")

@@ -20,6 +20,13 @@ class ContentErased(BaseModel, frozen=True):
     why: Literal["owner", "retention"]
     spans: list[tuple[int, int]] = Field(description="The first and last sequence number of each run.")
     signature: str = Field(description="So that whoever can only write the database cannot forge one.")
+    guests: bool = Field(default=False, description="The conversation is a guest's.")
 
 
-CustodyEvent = SigningStarted | ContentErased
+class Gone(BaseModel, frozen=True):
+    """Never stored. It stands in for an erased payload, when its event is asked for by id or key."""
+
+    kind: Literal["gone"] = "gone"
+
+
+CustodyEvent = SigningStarted | ContentErased | Gone

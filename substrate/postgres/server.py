@@ -85,6 +85,16 @@ class Server:
             sequence = f"pg_get_serial_sequence('{table}', '{column.strip(chr(34))}')"
             connection.execute(text(f"SELECT setval({sequence}, max({column})) FROM {table}"))
 
+    def compact(self) -> bool:
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM FULL")
+        return True
+
+    def size(self) -> tuple[int, int]:
+        """Autovacuum has the free space used again, and how much there is cannot be told without an extension."""
+        with self.engine.connect() as connection:
+            return connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar_one(), 0
+
     def _begin(self, connection: Connection, write: bool) -> None:
         try:
             connection.exec_driver_sql(self._begin_write if write else _BEGIN_READ)

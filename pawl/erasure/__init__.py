@@ -1,0 +1,256 @@
+"""`pawl erase`: a conversation's content goes, with every copy that Pawl made of it, and the chain still holds."""
+
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.exc import OperationalError
+
+from evals.writer.review import families
+from pawl.erasure.trail import Trail, follow
+from substrate import notices, shelves
+from substrate.arrivals import Admitted
+from substrate.changes import OPEN, Change
+from substrate.complaints import CaseRequest, Complaints
+from substrate.erasing import Eraser
+from substrate.errors import NotReady
+from substrate.initiative.campaigns import Campaign
+from substrate.memory import Memory
+from substrate.record import ERASED
+from substrate.schedules.tasks import task_stream
+from substrate.schema import cases, episodes, exports, suite_cases, versions
+from substrate.schema import shelves as shelved
+from substrate.schema.channels import arrivals, deliveries, delivery_parts
+from substrate.shelves import Shelf
+from substrate.signing import Signer
+from substrate.store import Store
+from substrate.turns import conversation_stream
+from substrate.weaknesses import Weakness
+
+SETTLE_SECONDS = 1.5
+"""A round looks for a stop four times a second, and then kills its sandbox."""
+_WHY = "The owner erased the conversation that it came from."
+_WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
+_SHELVES_OF_COPIES = (
+    "pending action",
+    "approved action",
+    "suggested-cases",
+    "dismissed_weaknesses",
+    "button",
+)
+_SHELVES_BY_STREAM = ("draft", "unrecalled reports")
+
+
+@dataclass(frozen=True)
+class Erasure:
+    trail: Trail
+    events: int
+    stopped: list[str]
+    """The turns, changes and requests for cases that were under way."""
+    compacted: bool
+    """Whether the database's files were rewritten, so that no free space in them holds any of it."""
+
+
+def check(trail: Trail) -> None:
+    if trail.busy:
+        change = min(trail.busy)
+        raise NotReady(
+            f"{change} is at work on something made from this conversation, so nothing was erased. "
+            f"Wait for its verdict, or run `pawl cancel {change}`."
+        )
+
+
+def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasure:
+    """All in one transaction. Erasing again is harmless, and compacts the files again."""
+    store.check_owner(store.home.read_owner_token())
+    eraser = Eraser(store)
+    check(trail := follow(store, conversation, keep_forks=keep_forks))
+    if stopped := _stop(store, trail):
+        time.sleep(SETTLE_SECONDS)
+    with store.db.transaction():
+        check(trail := follow(store, conversation, keep_forks=keep_forks))
+        stopped += _stop(store, trail)
+        _erase_held(store, trail)
+        count = _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
+        _erase_cases(store, trail)
+        _erase_deliveries(store, trail)
+        _erase_shelves(store, trail)
+        _erase_artifacts(store, trail)
+    Signer(store).sign()
+    open_ = {each.id for each in store.changes.all(*OPEN)}
+    for owner in {stream.partition("/")[0] for stream in trail.replays} - open_:
+        store.workspaces.discard(owner)
+    try:
+        compacted = store.db.compact()
+    except OperationalError:  # No room for the copy, or the lock was not to be had.
+        compacted = False
+    return Erasure(trail, count, stopped, compacted)
+
+
+def _stop(store: Store, trail: Trail) -> list[str]:
+    stopped = []
+    with store.db.transaction():
+        for name in trail.conversations:
+            while turn := store.turns.stop(name):
+                stopped.append(turn)
+        for change in trail.changes:
+            if change.state in OPEN:
+                stopped.append(store.changes.conclude(change.id, "cancelled", _WHY).id)
+        for request in trail.requests:
+            if request.state == "writing":
+                stopped.append(Complaints(store).advance(request.id, _WHY, state="unwritable").id)
+    return stopped
+
+
+def _erase_held(store: Store, trail: Trail) -> None:
+    """Messages that wait for a channel's adapter."""
+    for row in store.db.rows(select(arrivals).where(arrivals.c.outcome == "held")):
+        if (held := Admitted.model_validate_json(row.held)).conversation in trail.conversations:
+            trail.artifacts.update(key for _, key in held.files)
+            this = arrivals.c.number == row.number
+            store.db.execute(update(arrivals).where(this).values(outcome="dropped", held=None))
+
+
+def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
+    count = 0
+    for stream in (*map(conversation_stream, trail.conversations), *trail.replays):
+        outputs = (each.payload for each in store.record.latest(stream, ["tool_finished"], 2**31))
+        trail.artifacts.update(filter(None, (getattr(each, "full_output", None) for each in outputs)))
+        store.history.forget(stream)
+        Memory.thrown_away_with(store, stream).discard()
+        count += eraser.erase(stream)
+    for name in trail.kept_forks:
+        count += eraser.erase(conversation_stream(name), lambda kind, _: kind == "compacted")
+
+    def is_notice_of_it(kind: str, body: str) -> bool:
+        if kind == "task_reported" and json.loads(body)["task"] in trail.conversations:
+            return True
+        if found := trail.shows_in(body):
+            trail.quote(json.loads(body).get("text", ""))  # It may have been relayed to a chat.
+        return found
+
+    count += eraser.erase(notices.STREAM, is_notice_of_it)
+    count += eraser.erase(shelves.STREAM, lambda _, body: trail.shows_in(body))
+    for name in trail.conversations:  # A task's turns are in a conversation of its name.
+        count += eraser.erase(task_stream(name), lambda kind, _: kind == "task_ended")
+        if store.tasks.find(name):
+            store.tasks.update(name, last_report="")
+    return count
+
+
+def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
+    """What a change proved stays, and so does its candidate. Its words go."""
+
+    def has_words(kind: str, body: str) -> bool:
+        if kind == "change_advanced":
+            return not _WORDY_FIELDS.isdisjoint(json.loads(body)["fields"])
+        return kind in ("change_requested", "rollback_requested")
+
+    own, count = {each.id for each in trail.changes}, 0
+    for change in store.changes.all():
+        fields: dict[str, Any] = {}
+        if change.id in own:
+            fields = _without_words(change, trail)
+            count += eraser.erase(change.id, has_words)
+        else:
+            fields = {"reason": ERASED} if trail.is_quoted_in(change.reason) else {}
+            count += eraser.erase(change.id, lambda _, body: trail.is_quoted_in(body)) if trail.quotes else 0
+        if change.shadow and any(each.turn in trail.turns for each in change.shadow.turns):
+            turns = [
+                each.model_copy(
+                    update={
+                        "request": ERASED,
+                        "incumbent": each.incumbent.model_copy(update={"text": ERASED}),
+                        "candidate": each.candidate.model_copy(update={"text": ERASED}),
+                    }
+                )
+                if each.turn in trail.turns
+                else each
+                for each in change.shadow.turns
+            ]
+            fields["shadow"] = change.shadow.model_copy(update={"turns": turns})
+        if fields:
+            store.changes.redact(change.id, **fields)
+        for watch in store.watches.of(change.id) if fields else ():
+            if trail.is_quoted_in(watch.why or ""):
+                store.watches.update(watch, why=ERASED)
+    return count
+
+
+def _without_words(change: Change, trail: Trail) -> dict[str, Any]:
+    trail.artifacts.update(filter(None, (each.tree for each in change.contestants)))
+    fields: dict[str, Any] = {
+        "goal": ERASED,
+        "reason": change.reason if change.reason == _WHY else ERASED,
+        "weakness": _blank(change.weakness),
+        "contestants": [],
+    }
+    if change.evidence:  # The auditor's may quote the goal.
+        fields["evidence"] = change.evidence.model_copy(update={"notes": []})
+    if change.installation:
+        fields["installation"] = change.installation.model_copy(update={"examples": [], "results": []})
+    if change.proposal and not (change.candidate or change.own_source):
+        trail.artifacts.add(change.proposal)
+        fields["proposal"] = None
+    return fields
+
+
+def _blank(weakness: Weakness | None) -> Weakness | None:
+    """Its id and evidence stay, so that it is not tried again."""
+    return weakness and weakness.model_copy(update={"summary": ERASED, "goal": ERASED})
+
+
+def _erase_cases(store: Store, trail: Trail) -> None:
+    for case in trail.cases:
+        for column in (suite_cases.c.case_id, episodes.c.case_id, cases.c.id):
+            store.db.execute(delete(column.table).where(column == case))
+    for family in trail.families:
+        if left := [case for case in family.cases if case not in trail.cases]:
+            families(store).put(family.id, family.model_copy(update={"cases": left}))
+        else:
+            families(store).remove(family.id)
+    shelf = Shelf(store.db, None, "case-requests", CaseRequest)
+    for name, request in shelf.all().items():
+        if name in trail.ids or trail.concerns(request.weakness):
+            shelf.put(name, request.model_copy(update={"weakness": _blank(request.weakness), "reason": _WHY}))
+
+
+def _erase_deliveries(store: Store, trail: Trail) -> None:
+    """The rows stay, so that nothing is queued a second time."""
+    last, query = 0, select(deliveries).order_by(deliveries.c.number).limit(500)
+    while page := store.db.rows(query.where(deliveries.c.number > last)):
+        for row in page:
+            if row.text != ERASED and trail.shows_in(f"{row.turn} {row.key} {row.text}"):
+                state = "failed" if row.state == "waiting" else row.state
+                blank = {"text": ERASED, "detail": "", "buttons": {}, "state": state, "turn": None}
+                store.db.execute(update(deliveries).where(deliveries.c.number == row.number).values(blank))
+                store.db.execute(delete(delivery_parts).where(delivery_parts.c.delivery == row.number))
+        last = page[-1].number
+
+
+def _erase_shelves(store: Store, trail: Trail) -> None:
+    streams = {conversation_stream(name) for name in trail.conversations}
+    for row in store.db.rows(
+        select(shelved).where(shelved.c.shelf.in_(_SHELVES_OF_COPIES + _SHELVES_BY_STREAM))
+    ):
+        if row.name in streams or (row.shelf in _SHELVES_OF_COPIES and trail.shows_in(row.body)):
+            store.db.execute(delete(shelved).where(shelved.c.shelf == row.shelf, shelved.c.name == row.name))
+    for attempt in store.campaigns.attempts():
+        if trail.shows_in(attempt.model_dump_json()):
+            store.campaigns.keep(attempt, summary=ERASED, detail=attempt.detail and ERASED)
+    campaigns = Shelf(store.db, None, "campaigns", Campaign)
+    for name, campaign in campaigns.all().items():
+        if trail.shows_in(campaign.doing):
+            campaigns.put(name, campaign.model_copy(update={"doing": ERASED}))
+
+
+def _erase_artifacts(store: Store, trail: Trail) -> None:
+    """Equal content is stored once, so one that something else holds as well has to stay."""
+    held = [row.held for row in store.db.rows(select(arrivals.c.held).where(arrivals.c.outcome == "held"))]
+    others = " ".join([*held, *(each.model_dump_json() for each in store.changes.all())])
+    trees = {row.tree for table in (versions, exports) for row in store.db.rows(select(table.c.tree))}
+    for key in trail.artifacts:
+        if not (key in trees or key in others or store.history.holds(key)):
+            store.artifacts.remove(key)

@@ -1,0 +1,200 @@
+"""Finding all that was made from a conversation. Nothing here writes."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+
+from evals import notice, suites
+from evals.writer.review import Family, families
+from substrate.changes import Change
+from substrate.complaints import CaseRequest, Complaints
+from substrate.conversations import Conversations
+from substrate.errors import BadInput
+from substrate.events import ActionAsked, Event, MessageReceived, RunPlanned, ToolFinished, ToolStarted
+from substrate.history_index import named
+from substrate.record import ERASED
+from substrate.schema import events, streams
+from substrate.store import Store
+from substrate.turns import conversation_stream
+from substrate.weaknesses import Weakness
+
+# A case's, an event's, and the others.
+ID = re.compile(
+    r"\b[0-9a-f]{20}\b|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:change|action|cases)-[0-9a-f]{12}"
+)
+_ASKS_FOR_A_CHANGE = re.compile(r"request_change|(un)?install_agent_\w+")
+_KINDS = ("message_received", "tool_started", "tool_finished", "action_asked")
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 12, 80
+"""A shorter text could be anyone's, and a longer one is quoted only in part."""
+
+
+@dataclass
+class Trail:
+    conversations: list[str]
+    """The one that was named, then its forks."""
+    kept_forks: list[str]
+    turns: set[str] = field(default_factory=set)
+    ids: set[str] = field(default_factory=set)
+    """Of the turns, and of the actions, requests, cases and changes that came of them."""
+    quotes: set[str] = field(default_factory=set)
+    """Words of the conversation's that Pawl repeats where it gives no id."""
+    artifacts: set[str] = field(default_factory=set)
+    uploads: set[str] = field(default_factory=set)
+    requests: list[CaseRequest] = field(default_factory=list)
+    families: list[Family] = field(default_factory=list)
+    cases: set[str] = field(default_factory=set)
+    changes: list[Change] = field(default_factory=list)
+    replays: list[str] = field(default_factory=list)
+    """The streams that are not live and hold any of it: shadow turns, episodes, proposals, the case writer's."""
+    busy: set[str] = field(default_factory=set)
+    """Other changes, which are at work on some of it."""
+
+    def shows_in(self, text: str) -> bool:
+        return not self.ids.isdisjoint(ID.findall(text)) or self.is_quoted_in(text)
+
+    def is_quoted_in(self, text: str) -> bool:
+        return any(quote in text for quote in self.quotes)
+
+    def concerns(self, weakness: Weakness | None) -> bool:
+        return weakness is not None and not self.ids.isdisjoint(weakness.evidence)
+
+    def quote(self, text: str) -> None:
+        """As it is, and as it looks in JSON, in JSON within JSON, and in Python."""
+        if len(text := text.removesuffix(ERASED)[:_LONGEST_QUOTE]) >= _SHORTEST_QUOTE:
+            forms = {text, repr(text)[1:-1]}
+            for _ in range(2):
+                forms |= {
+                    json.dumps(each, ensure_ascii=flag)[1:-1] for each in forms for flag in (True, False)
+                }
+            self.quotes |= forms
+
+
+def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
+    known = Conversations(store)
+    if known.get(conversation) is None:
+        raise BadInput(f"There is no conversation {conversation!r}. `pawl conversations` lists them.")
+    names, everything = [conversation], known.all()
+    for name in names:
+        names += [each.name for each in everything if each.parent == name]
+    trail = Trail(names[:1], names[1:]) if keep_forks else Trail(names, [])
+    asked, suggested = _read(store, trail)
+    _find_cases(store, trail, suggested)
+    _find_changes(store, trail, asked)
+    _find_replays(store, trail)
+    return trail
+
+
+def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
+    """Returns the changes that its turns asked for, and the texts that may have become a case's input."""
+    asked, inputs = set(), set()
+    for event in _events(store, map(conversation_stream, trail.conversations)):
+        trail.artifacts |= {key for _, key in named(event.payload)}
+        match payload := event.payload:
+            case MessageReceived():
+                trail.turns.add(event.id)
+                trail.uploads |= {file.path for file in payload.files}
+                inputs.add(payload.text.strip())
+            case ActionAsked():
+                trail.ids.add(payload.action)
+            case ToolStarted(name="suggest_case"):
+                inputs.add(str(payload.input.get("input")).strip())
+            case ToolStarted(name="request_rollback"):
+                trail.quote(" ".join(str(payload.input.get("reason", "")).split()))
+            case ToolFinished():
+                trail.artifacts |= {payload.full_output} if payload.full_output else set()
+                if _ASKS_FOR_A_CHANGE.fullmatch(payload.name) and not payload.is_error:
+                    asked.update(ID.findall(payload.content))
+    trail.ids |= trail.turns
+    return asked, inputs
+
+
+def _events(store: Store, of: Iterable[str]) -> Iterator[Event]:
+    for stream in of:
+        before = None
+        while page := store.record.latest(stream, _KINDS, 200, before):
+            yield from page
+            before = page[-1].seq
+
+
+def _find_cases(store: Store, trail: Trail, inputs: set[str]) -> None:
+    requests = Complaints(store).all()
+    trail.requests = [each for each in requests if trail.turns.intersection(each.turns)]
+    written = {each.suite for each in trail.requests if each.suite}
+    trail.requests += [each for each in requests if each.widens in written]
+    for family in families(store).all().values():
+        made = set(family.cases) if family.suite in written else set()
+        if family.origin != "written":
+            made |= {case for case in family.cases if suites.load(store, case)[0].input.strip() in inputs}
+        if made:
+            trail.families.append(family)
+            trail.cases |= made
+    for family in families(store).all().values():
+        if family not in trail.families and trail.cases.intersection(family.widens):
+            trail.families.append(family)
+            trail.cases |= set(family.cases)
+    trail.ids |= trail.cases | {each.id for each in trail.requests}
+
+
+def _find_changes(store: Store, trail: Trail, asked: set[str]) -> None:
+    asked |= {each.change for each in trail.requests if each.change}
+    trail.changes = [
+        each for each in store.changes.all() if each.id in asked or trail.concerns(each.weakness)
+    ]
+    trail.ids |= {each.id for each in trail.changes}
+    weaknesses = (*(each.weakness for each in (*trail.changes, *trail.requests)), *notice.dismissed(store))
+    for weakness in weaknesses:
+        if weakness and trail.concerns(weakness):
+            trail.quote(weakness.summary)
+    for change in trail.changes:
+        if change.origin == "agent" and change.weakness is None:
+            trail.quote(change.goal)
+
+
+def _find_replays(store: Store, trail: Trail) -> None:
+    """A stream's name holds the ids of its change, and of the turn or the case that it plays."""
+    others = [row.id for row in store.db.rows(select(streams.c.id).where(streams.c.scope != "live"))]
+    own = {each.id for each in trail.changes}
+    sources = trail.ids - own
+    replays = {name for name in others if not sources.isdisjoint(ID.findall(name))}
+    # A shadow turn of a fork that is kept was shown this conversation, too.
+    forks = select(events.c.id).where(events.c.stream.in_(map(conversation_stream, trail.kept_forks)))
+    shadows = select(streams.c.id).where(streams.c.scope == "shadow", streams.c.forked_from.in_(forks))
+    replays |= {row.id for row in store.db.rows(shadows)}
+    with_cases = {_owner(name) for name in replays if trail.cases.intersection(ID.findall(name))}
+    briefed_on = own | with_cases
+    goals = Trail([], [])
+    for change in trail.changes:
+        goals.quote(re.sub(r"\bchange-[0-9a-f]{12}\b", "another change", change.goal))
+    for name in others:
+        if name.endswith("/proposal"):
+            # Every later proposer is told the goals of earlier attempts.
+            brief = store.record.latest(name, ["turn_started"], 1)
+            if _owner(name) in briefed_on or any(
+                goals.is_quoted_in(each.payload.model_dump_json()) for each in brief
+            ):
+                replays.add(name)
+        elif _owner(name) in own and ("/examples-" in name or "/audit" in name):
+            replays.add(name)
+    trail.replays = sorted(replays)
+    for change in store.changes.all("running"):
+        runs = [name for name in others if _owner(name) == change.id]
+        if change.id not in own and (replays.intersection(runs) or _plans_on(store, runs, sources)):
+            trail.busy.add(change.id)
+
+
+def _plans_on(store: Store, runs: list[str], ids: set[str]) -> bool:
+    plans = (
+        event.payload for run in runs if run.count("/") == 1 and (event := store.record.find(run, "plan"))
+    )
+    return any(
+        isinstance(plan, RunPlanned)
+        and not ids.isdisjoint(ID.findall(store.artifacts.get(plan.artifact).decode()))
+        for plan in plans
+    )
+
+
+def _owner(stream: str) -> str:
+    return stream.partition("/")[0]

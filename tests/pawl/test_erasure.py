@@ -1,0 +1,246 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+from sqlalchemy import delete, select, update
+
+from activities import training_data
+from evals import notice, suites
+from evals.cases import Case
+from evals.settings import GateSettings
+from evals.writer.review import Family, families
+from pawl import erasure
+from pawl.erasure.remains import remains
+from pawl.erasure.trail import follow
+from pawl.web.views import turns as turn_views
+from substrate import suggestions
+from substrate.actions import Actions
+from substrate.attachments import File
+from substrate.complaints import Complaints
+from substrate.conversations import Conversations
+from substrate.errors import BadInput, NotReady
+from substrate.events import Replied, ToolFinished, ToolStarted
+from substrate.events.context import Compacted
+from substrate.events.custody import ContentErased
+from substrate.events.memory import Origin
+from substrate.initiative.campaigns import Attempt
+from substrate.memory import Memory
+from substrate.people import Address, guest
+from substrate.schema import events, metadata, payloads
+from substrate.shadows import Answer, Comparison, Shadow
+from substrate.signing import Signer
+from substrate.verify import verify_signed
+from tests.support.live import adopted, serve
+from tests.support.model_server import Hold, text, tool_call
+from tests.support.samples import wait_until
+
+MARK = "zq7xjk9wvq"
+PRIVATE = "conversation/private"
+CHAT = Address(channel="chat", to="me")
+
+
+@pytest.fixture(autouse=True)
+def no_wait(monkeypatch):
+    monkeypatch.setattr(erasure, "SETTLE_SECONDS", 0)
+
+
+def holding(store):
+    """The rows and the files that the mark is in."""
+    rows = (str(row) for table in metadata.tables.values() for row in store.db.rows(select(table)))
+    # By another process: closing a file drops all of this one's locks on it, SQLite's too.
+    files = subprocess.run(
+        ["grep", "-rl", MARK, store.home.path], capture_output=True, text=True, check=False
+    )
+    return [row[:500] for row in rows if MARK in row] + files.stdout.splitlines()
+
+
+def call(store, turn, name, given, content="Done.", stream=PRIVATE, **fields):
+    place = {"turn": turn, "round": 0, "call_id": name, "name": name}
+    store.record.append(stream, ToolStarted(**place, input=given))
+    store.record.append(stream, ToolFinished(**place, content=content, **fields))
+
+
+def replay(store, stream, scope, text=MARK):
+    store.record.open_stream(stream, scope)
+    store.turns.start(stream, "turn", store.incumbent(), text)
+
+
+def spread(store):
+    """One turn, and a copy of its words in every place that Pawl makes one. Returns the turn."""
+    said = f"What is {MARK} doing here?"
+    turn = store.turns.receive(
+        "private", said, "m1", reply_to=CHAT, files=[File("a.txt", MARK.encode() * 999)]
+    )
+    store.turns.start_live(PRIVATE, turn)
+    call(store, turn, "shell", {"command": MARK}, MARK, full_output=store.artifacts.put(MARK.encode() * 9999))
+    asked = store.changes.request("agent", f"Learn all about {MARK}")
+    call(store, turn, "request_change", {"goal": asked.goal}, f"Queued as {asked.id}.")
+    action = Actions(store).ask("private", turn, "shell", {"command": MARK})
+    store.outbox.put(CHAT, action.summary, f"action:{action.id}:chat:me")
+    suggestions.suggest(store, f"Say {MARK}", "No", turn)
+    store.record.append(PRIVATE, Compacted(turn=turn, round=0, through=1, summary=MARK, kept=[]))
+    store.turns.end(PRIVATE, Replied(turn=turn, text=f"{MARK} rests."))
+    store.outbox.divide(store.outbox.next("chat", "me"), [MARK])
+    store.turns.rate(turn, "down", f"{MARK} works.")
+
+    [weakness] = notice.weaknesses(store, GateSettings(starter=False))
+    request = Complaints(store).for_weakness(weakness)
+    notice.dismiss(store, GateSettings(starter=False), weakness.id)
+    store.campaigns.keep(
+        Attempt(id=request.id, campaign="ambient", kind="write_cases", summary=weakness.summary)
+    )
+    store.notices.tell(f"What Pawl did:\n  For: {weakness.summary}")
+    store.turns.start(request.id, "turn", store.incumbent(), said)
+    own, written = Case(input=said, target="It works"), Case(input=f"What is {MARK} 2 doing?", target="2")
+    for origin, suite, case in (("complaint", suites.CONVERSATIONS, own), ("written", "doing-1", written)):
+        suites.add(store, suite, [case], "practice")
+        families(store).put(
+            origin, Family(id=origin, suite=suite, origin=origin, verified=MARK, cases=[case.id])
+        )
+    Complaints(store).advance(request.id, "Written.", state="written", suite="doing-1")
+    fix = store.changes.request("agent", weakness.goal)
+    store.changes.advance(fix.id, weakness=weakness)
+    replay(store, f"{fix.id}/proposal", "practice")
+    replay(store, f"{fix.id}/baseline/{written.id}/{store.incumbent()}", "practice")
+    store.changes.conclude(fix.id, "rejected", f"No edit was proposed. {MARK} is hard.")
+
+    other = adopted(store, "other")
+    replay(store, f"{other.id}/proposal", "practice", json.dumps({"attempts": [{"goal": fix.goal}]}))
+    replay(store, f"{other.id}/shadow-1/{turn}/candidate", "shadow")
+    answer = Answer(text=MARK, failed=False, tokens=7, cost_usd=0, seconds=1)
+    shadow = Shadow(turns=[Comparison(turn=turn, request=said, incumbent=answer, candidate=answer)])
+    store.changes.conclude(other.id, "adopted", "Good.", only_from=("adopted",), shadow=shadow)
+    Conversations(store).fork("private", name="fork")
+    serve(store, f"More on {MARK}", "fork", rating=lambda _: "up")
+    store.turns.receive("private", f"Not answered yet: {MARK}")
+    return turn
+
+
+def test_no_byte_of_it_is_left_in_the_home_and_all_goes_on(store):
+    serve(store, "An unrelated dentist")
+    turn = spread(store)
+    served, counted = store.traffic.since(0, 9), store.counters.read()
+    assert len(holding(store)) > 30
+
+    done = erasure.erase(store, "private")
+
+    assert (holding(store), done.compacted, len(done.stopped)) == ([], True, 2)
+    found = verify_signed(store)
+    assert (found.problems, found.unsigned, found.erased) == ([], 0, done.events)
+    assert [event.payload.kind for event in store.record.read(PRIVATE)] == ["content_erased"]
+    assert (store.history.search(MARK, "owner", 9), len(store.history.search("dentist", "owner", 9))) == (
+        [],
+        1,
+    )
+    assert (store.turns.unanswered(), store.outbox.waiting("chat"), Actions(store).pending()) == ([], {}, [])
+    assert store.traffic.since(0, 9)[: len(served)] == served
+    assert all(len(store.counters.read()[name]) >= len(series) for name, series in counted.items())
+    assert (notice.weaknesses(store, GateSettings(starter=False)), suites.names(store)) == ([], [])
+    assert training_data.sources(store, store.incumbent(), []) == []
+    assert [each.state for each in store.changes.all()] == ["cancelled", "rejected", "adopted"]
+    for change in store.changes.all():
+        assert json.loads(store.artifacts.get(change.certificate))["state"] == change.state
+
+    assert store.turns.receive("private", f"{MARK} again", "m1") == turn
+    assert store.turns.ending(PRIVATE, turn).reason == "This turn was erased."
+    with pytest.raises(BadInput, match="erased"):
+        store.turns.rate(turn, "down", MARK)
+    with pytest.raises(BadInput, match="erased"):  # As a call that was in flight would.
+        call(store, turn, "shell", {"command": MARK})
+    for name in ("private", "fork"):
+        serve(store, "Hello again", name)
+        assert [each.text for each in turn_views.page(store, name, None, 9).turns] == ["Hello again"]
+    assert Conversations(store).get("fork").parent == "private"
+    erasure.erase(store, "private")
+    assert (holding(store), verify_signed(store).problems) == ([], [])
+
+
+def test_what_stays_is_named_and_what_others_hold_is_kept(store):
+    file = File("a.txt", b"Sent twice")
+    turn, other = (store.turns.receive(name, "See", files=[file]) for name in ("private", "main"))
+    Memory(store).add("A note", Origin(turn=turn))
+    call(store, other, "search_history", {}, f"{turn}: See", stream="conversation/main")
+    Conversations(store).fork("private", name="fork")
+    own, _ = serve(store, "The fork's own", "fork")
+    store.record.append("conversation/fork", Compacted(turn=own, round=0, through=1, summary=MARK, kept=[]))
+
+    stays = remains(store, follow(store, "private", keep_forks=True))
+    erasure.erase(store, "private", keep_forks=True)
+
+    assert (stays.notes, stays.forks, stays.quoted_in, len(stays.uploads)) == (["1"], ["fork"], ["main"], 1)
+    assert (holding(store), store.turns.message(own).text) == ([], "The fork's own")
+    assert store.artifacts.get(store.turns.message(other).files[0].artifact) == file.content
+
+
+def test_it_waits_for_a_change_that_is_replaying_the_conversation(store):
+    turn, _ = serve(store, MARK, "private")
+    change = store.changes.request("owner", "Unrelated")
+    replay(store, f"{change.id}/shadow-1/{turn}/candidate", "shadow")
+    with pytest.raises(NotReady, match=f"pawl cancel {change.id}"):
+        erasure.erase(store, "private")
+    assert store.turns.message(turn).text == MARK
+
+
+def test_a_guests_conversation_stays_a_guests(store):
+    store.turns.receive("private", "Hello", sender=guest("ann"))
+    erasure.erase(store, "private")
+    with pytest.raises(BadInput, match="is a guest's"):
+        store.turns.receive("private", "My secret")
+
+
+@pytest.mark.parametrize("altered", [False, True])
+def test_erasing_does_not_cover_for_earlier_harm(store, altered):
+    turn, _ = serve(store, "Hello", "private")
+    harm = update(payloads).values(salt=b"") if altered else delete(payloads)
+    store.db.execute(harm.where(payloads.c.event == turn))
+    erasure.erase(store, "private")
+    assert "its content is gone" in verify_signed(store).problems[0]
+
+
+def test_an_erasure_cannot_be_forged_or_moved_without_the_key(store):
+    for name in ("private", "main"):
+        serve(store, "Hello", name)
+    erasure.erase(store, "private")
+    [real] = store.record.read(PRIVATE)
+    assert isinstance(real.payload, ContentErased)
+    main = select(events.c.id).where(events.c.stream == "conversation/main")
+    store.db.execute(delete(payloads).where(payloads.c.event.in_(main)))
+    store.record.publish("conversation/main", real.payload)
+    Signer(store).sign()
+    assert "its content is gone" in verify_signed(store).problems[0]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_owner_erases_under_a_running_turn_and_later_puts_an_old_copy_back(pawl, store, model, tmp_path):
+    pawl("pause")
+    assert pawl("verify")["unsigned"] == 0
+    store.db.compact()
+    shutil.copy(store.home.database, old := tmp_path / "old.db")
+    pawl("up", "--detach")
+    model.answers(tool_call("shell", command=f"yes {MARK} | head -9999"), text(f"It is {MARK}."))
+    first = pawl("say", f"Look for {MARK}", "--id", "m1")
+    model.script = hold = Hold(lambda request: "Think" in request.question)
+    running = pawl("say", f"Think about {MARK}", "--no-wait")["turn"]
+    wait_until(hold.reached.is_set)
+
+    assert "Add --yes" in pawl.error("erase", "main")
+    assert pawl("erase", "main", "--yes")["stopped"] == [running]
+    hold.release.set()
+
+    assert pawl("say", "Hello")["reply"]
+    assert MARK not in str(model.requests[-1])
+    again = pawl("say", "Look again", "--id", "m1", status=1)
+    assert (again["turn"], again["error"]) == (first["turn"], "This turn was erased.")
+    assert pawl("gc")["removed"]["episode_streams"] == {"items": 0, "bytes": 0}
+    pawl("down")
+    assert (holding(store), pawl("verify")["unsigned"]) == ([], 0)
+
+    (kept := tmp_path / "head.json").write_text(json.dumps(pawl("sign")))
+    store.db.compact()
+    store.db.close()
+    shutil.copy(old, store.home.database)
+    assert "older copy" in pawl("verify", status=1)["problems"][0]
+    assert "not signed" in pawl.run("resume").stderr
+    pawl("sign", "--reset", "--yes")
+    assert (pawl("verify")["ok"], pawl("verify", "--against", kept, status=1)["ok"]) == (True, False)
