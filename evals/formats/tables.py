@@ -15,7 +15,7 @@ from evals.formats.values import Fields
 HEADER_WITHIN_LINES = 50
 _MAX_HEADER_CHARS = 10_000
 _SEPARATORS = ",;\t|"
-_SEP_LINE = re.compile(r'\s*"?sep=([^\w"\n])"?[,;\t]*\n', re.IGNORECASE)
+_SEP_LINE = re.compile(r'\A\s*+"?sep=([^\w"\n])"?[,;\t]*\n', re.IGNORECASE)
 _RULE = re.compile(r"[-=:\s]*")
 
 
