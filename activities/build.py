@@ -13,7 +13,7 @@ from evals import suites
 from evals.repeats import rolled_back_before, same_in_substance
 from evals.spiking import quotes_cases
 from runtime.context import Runtime
-from substrate import weights
+from substrate import seeds, weights
 from substrate.adoption import carried_over
 from substrate.changes import OPEN, Change
 from substrate.policy import Policy, highest
@@ -63,6 +63,8 @@ class BuildActivities:
         if tiers := self.policy.tiers(old, new):
             # The tier comes from what really differs from the incumbent, whatever the proposer says.
             candidate = store.versions.commit(new, base, f"{describe(old, new)}\n\n{change.id}")
+            if change.seed:
+                seeds.note_descent(store, candidate, change.seed)
             change = store.changes.advance(
                 change.id,
                 base=base,

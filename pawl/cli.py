@@ -27,6 +27,7 @@ from pawl.commands import (
     memory,
     schedules,
     secrets,
+    seeds,
     servers,
     service,
     sign_what_was_written,
@@ -82,6 +83,7 @@ for group in (
 ):
     app.add_typer(group.app)
 suites.suite_app.add_typer(cases.app)
+versions.harness_app.add_typer(seeds.app)
 
 
 def main() -> None:

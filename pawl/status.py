@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pawl.console import result, table, tell
-from substrate import autonomy
+from substrate import autonomy, seeds
 from substrate.autonomy import TierRecord
 from substrate.changes import OPEN
 from substrate.events import OwnerTold
@@ -26,9 +26,11 @@ def report_status(store: Store, as_json: bool) -> None:
     services, records, paused = running(store.home), autonomy.records(store), store.controls.paused()
     splits = [*store.watches.running("recheck"), *store.watches.running("canary")]
     canary = _canary(splits[0], paused) if splits else None
+    seed = seeds.standing(store)
     facts: dict[str, Any] = {
         "home": str(store.home.path),
         "version": store.incumbent(),
+        "seed": seed.model_dump(),
         "running": services is not None,
         "stopped_by_agent": Supervision(store).stopped_by_agent(),
         "model": services and services.model,
@@ -51,6 +53,10 @@ def report_status(store: Store, as_json: bool) -> None:
     rows = {
         "Home": facts["home"],
         "Version": facts["version"][:12],
+        "Newer seed": {
+            "available": f"`{seeds.COMMAND}` proposes it, and `--skip` declines it",
+            "proposed": f"proposed as {seed.change}",
+        }.get(seed.state),
         "Running": "yes" if services else "no; start it with `pawl up --detach`",
         "Stopped by": facts["stopped_by_agent"] and "the agent, with `guardian_action`",
         "Model": facts["model"],

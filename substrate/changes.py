@@ -110,6 +110,7 @@ class Change(BaseModel, frozen=True):
     reason: str = Field(
         default="Waiting in the queue.", description="The agent reads this: no sealed figures."
     )
+    seed: str | None = Field(default=None, description="Artifact: the newer seed harness that it takes in.")
     source: str | None = Field(default=None, description="The directory that the owner submitted.")
     origin_tree: str | None = Field(default=None, description="Artifact: the files that were then edited.")
     proposal: str | None = Field(default=None, description="Artifact: the edited files, as a `Snapshot`.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from evals import family
 from runtime.endpoints import MAIN
 from sandbox.states import Capture, TooMuch, restore
-from substrate import servers
+from substrate import seeds, servers
 from substrate.channels import Channels
 from substrate.controls import STREAM as CONTROLS
 from substrate.errors import BadInput
@@ -32,6 +32,7 @@ def inherit_versions(parent: Store, version: str, clone: Store) -> tuple[str, st
 def inherit(parent: Store, clone: Store, settings: Settings, extras: Collection[str]) -> None:
     with parent.db.transaction(write=False), clone.db.transaction():
         family.inherit(parent, clone)
+        seeds.inherit(parent, clone)
         # Or a clone would be a way round a pause, or round the owner's wish to be asked.
         for event in parent.record.read(CONTROLS):
             clone.record.publish(CONTROLS, event.payload)

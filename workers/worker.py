@@ -16,6 +16,7 @@ from evals.crew import Lanes
 from sandbox.bubblewrap import end_stranded
 from sandbox.protocol import SandboxUnavailable
 from sandbox.standby import standing_by
+from substrate import seeds
 from substrate.errors import DatabaseUnavailable, PawlError
 from substrate.home import Home
 from substrate.roster import BEAT_SECONDS, QUEUES, Member, Queue
@@ -79,6 +80,7 @@ async def serve(
         duties: list[Awaitable[object]] = [stop.wait(), _every(BEAT_SECONDS, beat)]
         if "turns" in queues:
             await control.enqueue_change()
+            await asyncio.to_thread(seeds.announce, store)
             duties.append(_every(SWEEP_SECONDS, control.sweep))
             duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up))
         if "turns" in queues and searchable:

@@ -23,11 +23,11 @@ from tests.support.samples import kinds, wait_until
 FROZEN = every_frozen()
 each_release = pytest.mark.parametrize("frozen", FROZEN, ids=lambda frozen: frozen.name)
 TODAYS = {
-    "status": {"spent_today_usd", "canary.share"},
+    "status": {"spent_today_usd", "canary.share", "seed.state", "seed.installed"},
     "spend": {"day", "usd", "purposes", "models", "earlier_days"},
     "initiative": {"today"},
 }
-"""Fields that depend on the day they are asked for. They have to be there, with any value."""
+"""Fields that depend on the day, or on which Pawl is installed. They have to be there, with any value."""
 
 
 def differences(old, new, todays=(), path=""):
