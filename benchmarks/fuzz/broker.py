@@ -86,8 +86,8 @@ _BY_TYPE: dict[str, Any] = {
     "array": [],
     "object": {},
 }
-_WITHHELD = ("web_fetch", "web_search")
-"""Their work is to reach other hosts."""
+_WITHHELD = ("web_fetch", "web_search", "clone_agent")
+"""Their work is to reach other hosts, or to start another agent."""
 
 
 class _Script:

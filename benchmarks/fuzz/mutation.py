@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 MAX_EXPANDED_BYTES = 3_000_000
+FRAMES_AT_ONCE = 8
 _REPEAT = re.compile(rb"@(\d{1,7})x([^@]{1,20})@")
 _REPEATED = ("a", " ", "a ", "1", "1,", "1.", "[", "(", "{{", "#", "-", "*", "a/", "\\", "\n", "é")
 _TEXTS = (
@@ -77,7 +78,10 @@ def mutate(data: bytes, seeds: Sequence[bytes], chance: random.Random) -> bytes:
     if way < 0.15:
         lines.insert(at, chance.choice([donor, chance.choice(lines)]))
     elif way < 0.85 and (value := _parsed(lines[at])) is not None:
-        lines[at] = json.dumps(_altered(value, _parsed(donor), chance)).encode()
+        # A file is refused at its first fault, but the broker goes on, and a round costs as much as many frames.
+        copies = FRAMES_AT_ONCE if "op" in value and len(lines) < FRAMES_AT_ONCE else 1
+        altered = (_altered(_parsed(lines[at]), _parsed(donor), chance) for _ in range(copies))
+        lines[at] = "\n".join(map(json.dumps, altered)).encode()
     else:
         start = chance.randint(0, len(lines[at]))
         piece = chance.choice([chance.choice(_PIECES), chance.choice(_TEXTS), _long(chance), ""])
