@@ -15,6 +15,7 @@ from io import BytesIO
 from pathlib import Path
 
 from substrate.errors import DatabaseUnavailable
+from substrate.home import has_room
 from substrate.repository import Branch, Repository
 from substrate.trees import Tree
 
@@ -55,11 +56,6 @@ def _tree_id(tree: Tree, store: Store) -> bytes:
     for name, folder in folders.items():
         entries[f"{name}/"] = f"40000 {name}\0".encode() + _tree_id(folder, store)  # Git sorts it as `name/`.
     return store("tree", b"".join(entries[name] for name in sorted(entries)))
-
-
-def has_room(folder: Path) -> bool:
-    """Asked of the disk, as git does not always say why a write failed."""
-    return shutil.disk_usage(folder).free > 1_000_000
 
 
 def mirror(

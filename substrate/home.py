@@ -1,6 +1,7 @@
 """Where things are under `PAWL_HOME`."""
 
 import os
+import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -94,3 +95,8 @@ class Home:
     @property
     def logs(self) -> Path:
         return self.path / "logs"
+
+
+def has_room(folder: Path) -> bool:
+    """Asked of the disk, as a program does not always say why its write failed."""
+    return shutil.disk_usage(folder).free > 1_000_000

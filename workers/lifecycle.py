@@ -11,7 +11,7 @@ import psutil
 
 from runtime.local import catalog
 from substrate.errors import NotReady
-from substrate.home import Home
+from substrate.home import Home, has_room
 from substrate.signing import Signer
 from substrate.store import Store
 from substrate.supervision import Supervision
@@ -167,6 +167,10 @@ def _wait_until_ready(home: Home, announce: Announce, guardian_lives: Callable[[
                 if (line := _last_line(home.logs / "model.log")) != said:
                     announce(said := line)
         time.sleep(0.05)
+    if not has_room(home.path):  # The log could not be written either, so its last line would mislead.
+        raise NotReady(
+            f"Pawl did not start, as the disk of {home.path} is full. Make room, and run `pawl up`."
+        )
     log = home.logs / f"{waiting_for}.log"
     raise NotReady(f"The {waiting_for} process did not start. {_last_line(log)} Its log is {log}.")
 

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from substrate.git_mirror import has_room
+from substrate.home import has_room
 from substrate.store import Store
 
 

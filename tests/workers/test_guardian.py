@@ -5,15 +5,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from substrate import adoption
+from substrate.errors import NotReady
 from substrate.supervision import STREAM, Supervision
 from substrate.turns import conversation_stream
 from substrate.verify import verify
 from tests.support.model_server import Hold, tool_call
 from tests.support.samples import GOOD, kinds, wait_until
+from workers import lifecycle
 from workers.crashes import CRASH_LOOP
 from workers.processes import Services, is_ready
 
@@ -120,3 +123,9 @@ def test_f24_pawl_outlives_a_crash_loop_and_settings_that_cannot_start(pawl, for
     foreground.terminate()
     assert foreground.wait() == 0
     assert not any(process.alive for process in (services.guardian, *processes(store).values()))
+
+
+def test_a_start_that_fails_on_a_full_disk_says_so(store, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(NotReady, match="is full"):
+        lifecycle._wait_until_ready(store.home, print, guardian_lives=lambda: False)
