@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import psutil
 
@@ -157,3 +158,7 @@ def overspend(store: Store, bill: Bill) -> Iterator[str]:
     yield from bill.past_the_cap
     if bill.usd > round(ledger := sum(store.spend.by("day").values()), 6):
         yield f"The model server charged ${bill.usd:.2f}, and Pawl's ledger has only ${ledger:.2f}."
+
+
+def unverified(verify: CompletedProcess[str]) -> list[str]:
+    return [verify.stdout + verify.stderr] if verify.returncode else []

@@ -26,7 +26,8 @@ MODEL_FAULTS = ("stall", "truncate", "429", "529")
 KINDS = ("kill worker", "kill temporal", "kill database", "fill disk", *MODEL_FAULTS, "kill guardian")
 _DECK = (*KINDS, *MODEL_FAULTS, "kill worker", "fill disk", "kill database", *MODEL_FAULTS, "kill worker")
 """Dealt again and again. Even a short run meets each kind that it has room for."""
-AT_ONCE = 3
+_AT_AN_ADOPTION = ("kill worker", "kill temporal", "kill database", "fill disk")
+AT_ONCE = 4
 PATIENCE_SECONDS = 40
 """How long one try waits for something to strike: longer than the guardian's longest backoff."""
 TRIES = 4
@@ -72,9 +73,14 @@ class Striker:
                 room.release()
 
         with ThreadPoolExecutor(AT_ONCE) as threads:
-            begun = []
-            for fault in faults:
-                time.sleep(fault.gap_seconds)
+            begun, left = [], list(faults)
+            while left:
+                fault = left[0]
+                # An adoption is over so soon that a fault would hardly ever meet one by chance.
+                if self._owner.about_to_adopt.wait(fault.gap_seconds):
+                    self._owner.about_to_adopt.clear()
+                    fault = next((each for each in left if each.kind in _AT_AN_ADOPTION), fault)
+                left.remove(fault)
                 room.acquire()
                 begun.append(threads.submit(strike, fault))
             for each in begun:
@@ -90,7 +96,13 @@ class Striker:
             self._journal.note("missed", kind=fault.kind)
 
     def _count(self, kind: str, **facts: object) -> None:
-        strike = Strike(kind=kind, in_turn=self._traffic.in_flight, in_change=self._owner.in_flight)
+        owner = self._owner
+        strike = Strike(
+            kind=kind,
+            in_turn=self._traffic.in_flight,
+            in_change=owner.in_flight,
+            after_verdict=owner.after_verdict,
+        )
         self.struck.append(strike)
         self._journal.note("struck", **dict(strike), **facts)
 
@@ -105,23 +117,23 @@ class Striker:
 
     def _kill_one(self, name: str, rng: random.Random) -> bool:
         with contextlib.suppress(psutil.NoSuchProcess):
-            if name == "worker" and rng.random() < 0.7:
-                victims = self._busy_workers() or self._stack.processes(name)
-            else:
-                victims = self._stack.processes(name)
-            if victims:
+            aims = name == "worker" and rng.random() < 0.5 and not self._owner.after_verdict
+            if victims := (aims and self._workers_in_a_tool_call()) or self._stack.processes(name):
                 rng.choice(victims).kill()
                 return True
         return False
 
-    def _busy_workers(self) -> list[psutil.Process]:
-        """Those with a sandbox. A worker that is idle or starting has little to lose."""
-        deadline = time.monotonic() + AIM_SECONDS
-        while not (busy := [each for each in self._stack.processes("worker") if each.children()]):
-            if time.monotonic() > deadline:
-                break
+    def _workers_in_a_tool_call(self) -> list[psutil.Process]:
+        deadline, found = time.monotonic() + AIM_SECONDS, list[psutil.Process]()
+        while not found and time.monotonic() < deadline:
             time.sleep(0.1)
-        return busy
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found = [
+                    worker
+                    for worker in self._stack.processes("worker")
+                    if any(each.name() == "sleep" for each in worker.children(recursive=True))
+                ]
+        return found
 
     def _spoil(self, kind: str, rng: random.Random) -> bool:
         self._model.arm(misbehaviour := Misbehaviour(kind, rng.choice((1, 1, 2, 4)), rng))

@@ -19,6 +19,7 @@ from substrate.trees import write_directory
 SUITE, CASES = "products", 48
 KINDS = ("good tool", "harmful tool", "good note", "agent's tool")
 """The note goes through a shadow run and a canary. The agent's tool is proposed by the model."""
+LOOK_SECONDS = 0.2
 CANARY_SECONDS = 20
 """After this the owner approves."""
 
@@ -32,22 +33,30 @@ class Owner:
         """The newest, as last seen."""
         self.ending = threading.Event()
         """No new change is begun after this."""
+        self.about_to_adopt = threading.Event()
         suites.add(store, SUITE, script.cases(CASES))
 
     @property
     def in_flight(self) -> bool:
         return self.change is not None and self.change.state in OPEN and not self.change.paused
 
+    @property
+    def after_verdict(self) -> bool:
+        return self.change is not None and self.change.state == "running" and self.change.passed
+
     async def work(self) -> None:
         agent, kinds, waited = None, self._kinds(), 0.0
         while True:
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(LOOK_SECONDS)
             try:
                 agent = agent or await Agent.connect(self._store)
+                was_after_verdict = self.after_verdict
                 # From the store, since a request that seemed to fail may have been stored.
                 change = self.change = next(iter(self._store.changes.newest(1)), None)
+                if self.after_verdict and not was_after_verdict:
+                    self.about_to_adopt.set()
                 if change and change.state in OPEN:
-                    waited = waited + 0.5 if change.state != "running" else 0
+                    waited = waited + LOOK_SECONDS if change.state != "running" else 0
                     if waited > CANARY_SECONDS or (waited and self.ending.is_set()):
                         adoption.approve(self._store, change.id, self._store.home.read_owner_token())
                         await agent.control.wake_change(change.id)
@@ -64,6 +73,7 @@ class Owner:
                     self.change = await self._request(agent, *next(kinds))
             except Exception as error:
                 self._journal.note("owner refused", why=describe(error))
+                await asyncio.sleep(1)
 
     def _kinds(self) -> Iterator[tuple[int, str]]:
         later = (kind for _ in itertools.count() for kind in self._rng.sample(KINDS, len(KINDS)))

@@ -14,6 +14,7 @@ class Strike(BaseModel, frozen=True):
     kind: str
     in_turn: bool
     in_change: bool
+    after_verdict: bool = False
 
 
 class Result(BaseModel, frozen=True):
@@ -35,6 +36,7 @@ class Result(BaseModel, frozen=True):
             "struck": len(self.struck),
             "struck with a turn in flight": sum(each.in_turn for each in self.struck),
             "struck with a change in flight": sum(each.in_change for each in self.struck),
+            "struck between a verdict and its adoption": sum(each.after_verdict for each in self.struck),
             **dict(sorted(Counter(each.kind for each in self.struck).items())),
         }
         return {

@@ -113,7 +113,7 @@ class Run:
             "left unfinished": [*checks.unfinished(store)],
             "leaked sandboxes": [*checks.leaks(store, psutil.Process(1))],
             "spent past the cap": [*checks.overspend(store, bill)],
-            "`pawl verify` problems": [verified.stdout + verified.stderr] if verified.returncode else [],
+            "`pawl verify` problems": checks.unverified(verified),
         }
         endings = [each.endings[0] for each in found if each.sent.acknowledged and each.endings]
         failures = [each for each in endings if isinstance(each, TurnFailed)]

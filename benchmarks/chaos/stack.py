@@ -21,7 +21,7 @@ RESTART_SECONDS = 2
 SETTINGS = f"""
 model = "scripted"
 provider = {{ max_tokens = {TOKENS_A_CALL}, silence_seconds = {SILENCE_SECONDS} }}
-gate = {{ starter = false, auditor = "off", parallel = 2, practice_cases = 12, sealed_uses = 1000 }}
+gate = {{ starter = false, auditor = "off", parallel = 2, practice_cases = 6, sealed_uses = 1000 }}
 proposer = {{ strategy = "one_file", candidates = 1, practice_episodes = 0 }}
 sandbox = {{ backend = "bubblewrap" }}
 canary = {{ first_share = 0.25, min_turns = 3, shadow_turns = 2 }}
