@@ -28,7 +28,8 @@ def run(out: Path, runs: list[Terms]) -> list[Result]:
             (folder := out / terms.database).mkdir()
             print(f"{terms.faults} faults on {terms.database}: {folder / 'journal.jsonl'}", file=sys.stderr)
             disk = stack.enter_context(tempfile.TemporaryDirectory(prefix="pawl-disk-"))
-            argv = [sys.executable, "-m", "benchmarks.chaos.run", disk, str(folder), terms.model_dump_json()]
+            argv = [sys.executable, "-m", "workers.launch", "benchmarks.chaos.run"]
+            argv += [disk, str(folder), terms.model_dump_json()]
             # With none of the caller's settings, keys or proxies.
             child = subprocess.Popen(
                 enclosed(Path(disk), argv), env=inherited(), cwd=Path(__file__).parents[2]

@@ -38,6 +38,7 @@ class Bill:
         self.cap_usd = cap_usd
         self.past_the_cap: list[str] = []
         self._tokens: Counter[str] = Counter()
+        self._lock = threading.Lock()
 
     @property
     def usd(self) -> float:
@@ -45,8 +46,10 @@ class Bill:
 
     def charge(self, tokens: int) -> None:
         day = f"{datetime.now(UTC):%F}"
-        self._tokens[day] += tokens
-        if (usd := _usd(self._tokens[day])) > self.cap_usd:
+        with self._lock:
+            self._tokens[day] += tokens
+            usd = _usd(self._tokens[day])
+        if usd > self.cap_usd:
             self.past_the_cap.append(
                 f"A call took the bill to ${usd:.2f}, under a cap of ${self.cap_usd:.2f}."
             )

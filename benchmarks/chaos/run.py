@@ -18,7 +18,7 @@ import psutil
 from benchmarks.chaos import checks, enclosure
 from benchmarks.chaos.faults import Striker, plan
 from benchmarks.chaos.journal import Journal
-from benchmarks.chaos.model import USD_A_CALL, Bill, Model
+from benchmarks.chaos.model import TOKENS_A_CALL, USD_A_CALL, Bill, Model
 from benchmarks.chaos.owner import Owner
 from benchmarks.chaos.result import Result
 from benchmarks.chaos.stack import Stack
@@ -26,10 +26,12 @@ from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import CONVERSATIONS, Traffic
 from runtime.handover import INTERRUPTED
 from substrate.events import TurnFailed
+from substrate.spend import Reservation, SpendSettings
 from substrate.store import Store
 
-LEAST_CALLS, CALLS_A_FAULT = 50, 5
+LEAST_CALLS, CALLS_A_FAULT = 150, 3
 """The cap, and each raise of it, pays for this many calls. That is a small part of what a long run wants."""
+LAST_CALLS = 3
 AT_THE_CAP_SECONDS = 5
 """How long the owner takes to raise a cap that binds."""
 SETTLE_SECONDS = 180
@@ -65,7 +67,9 @@ class Run:
         faults_over.set()
         raiser.join()
         self._journal.note("faults over")
-        _wait(lambda: traffic.refused_at_the_cap > 0)
+        if not traffic.refused_at_the_cap:
+            _wait(self._spend_all_but_a_few_calls)
+            _wait(lambda: traffic.refused_at_the_cap > 0)
         traffic.ending.set()
         owner.ending.set()
         _wait(lambda: not any(each.is_alive() for each in people) and self._is_settled())
@@ -87,6 +91,17 @@ class Run:
                     refused, self._raises = self._traffic.refused_at_the_cap, self._raises + 1
                     self._journal.note("cap raised", bound_at=bill.cap_usd, billed=bill.usd)
                     bill.cap_usd = round(bill.cap_usd + self._allowance_usd, 2)
+
+    def _spend_all_but_a_few_calls(self) -> bool:
+        """A short run would otherwise end below the cap, or take most of its time to get there."""
+        spend, bill = self._store.spend, self._model.bill
+        with self._store.db.transaction():
+            calls = max(round((bill.cap_usd - spend.today_usd()) / USD_A_CALL) - LAST_CALLS, 0)
+            reservation = Reservation.of(calls * USD_A_CALL, "chat", "scripted", "elsewhere")
+            spend.reserve(reservation, SpendSettings(daily_usd=bill.cap_usd))
+        self._journal.note("spent at once", calls=calls)
+        bill.charge(calls * TOKENS_A_CALL)
+        return True
 
     def _look(self) -> None:
         with contextlib.suppress(Exception):  # As above. The last look cannot be missed.

@@ -26,7 +26,7 @@ CHANNEL, PORT = "hooks", 8787
 CONVERSATIONS = ("one", "two", "three")
 PAUSE_SECONDS = 3.0
 """The mean between two messages of one conversation."""
-MOST_UNANSWERED = 3
+MOST_UNANSWERED = 2
 """In one conversation. A person who is that far ahead waits."""
 _KEY = b"known to this benchmark alone"
 
@@ -92,6 +92,7 @@ class Traffic:
     def leave(self, number: int) -> None:
         """As a client that dies once its message is stored, before it has told Temporal."""
         sent = self._begin(f"left-{number}", conversation := f"left{number % 4}", acts=False)
+        sent.text += f" {random.Random(number).randbytes(4000).hex()}"  # More than a page of the database.
         try:
             sent.turns.add(self._store.turns.receive(conversation, sent.text, sent.name))
         except Exception as error:
@@ -138,11 +139,19 @@ class Traffic:
         """As a service does: each message until it is taken, and a third of them once more."""
         rng, number = random.Random(f"{self._seed} {CHANNEL}"), 0
         while not self.ending.wait(rng.expovariate(1 / PAUSE_SECONDS)):
+            if self._is_backed_up():
+                continue
             number += 1
             sent = self._begin(f"{CHANNEL}-{number}", None, acts=rng.random() < 0.5)
             for _ in range(rng.choice((1, 1, 2))):
                 while not self._post(sent):
                     time.sleep(0.5)
+
+    def _is_backed_up(self) -> bool:
+        with contextlib.suppress(Exception):  # If the database is down, the sender cannot know.
+            waiting = self._store.turns.unanswered()
+            return sum(name.startswith(CHANNEL) for name, _ in waiting) >= MOST_UNANSWERED
+        return False
 
     def _post(self, sent: Sent) -> bool:
         body, now = json.dumps({"sender": "me", "text": sent.text}).encode(), str(int(time.time()))
