@@ -12,6 +12,7 @@ from evals import plans, results
 from evals.canary.review import review
 from evals.evaluations import Evaluation
 from evals.results import Episode
+from pawl.lookout import Lookout
 from substrate import exports
 from substrate.actions import Action, Actions
 from substrate.attachments import File
@@ -62,11 +63,17 @@ class Agent:
         return turn
 
     async def wait_for_turn(self, conversation: str, turn: str) -> Ending:
-        stream = conversation_stream(conversation)
-        await self._until(lambda: self.store.turns.ending(stream, turn) is not None, every=0.02)
-        ending = self.store.turns.ending(stream, turn)
+        stream, since = conversation_stream(conversation), time.monotonic()
+        async for _ in self.ticks(0):
+            if ending := self.store.turns.ending(stream, turn):
+                break
+            await self._lookout.wait(turn, since, seconds=1)
         assert ending is not None
         return ending
+
+    @functools.cached_property
+    def _lookout(self) -> Lookout:
+        return Lookout(self.store.turns)
 
     async def improve(
         self,
@@ -123,8 +130,8 @@ class Agent:
         done = results.finished(self.store, run_id)
         return [done[case, version] for case in cases]
 
-    async def _until(self, condition: Callable[[], bool], every: float = 0.1) -> None:
-        async for _ in self.ticks(every):
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        async for _ in self.ticks(0.1):
             if condition():
                 return
 
