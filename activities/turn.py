@@ -52,9 +52,10 @@ class TurnActivities:
             on_end=functools.partial(review, store),
             on_text=drafter.add,
         )
-        if ref.round == 0 and not store.turns.started(stream, ref.turn):
-            await place_files(runtime, scope, ref.turn)
-        store.turns.start_live(stream, ref.turn)
+        if not store.turns.started(stream, ref.turn):  # A later round need not wait for the write lock.
+            if ref.round == 0:
+                await place_files(runtime, scope, ref.turn)
+            store.turns.start_live(stream, ref.turn)
         try:
             if ref.round == 0:
                 await run_approved_call(runtime, scope, ref.turn)

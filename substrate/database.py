@@ -67,14 +67,14 @@ class Database:
         with self._reader() as connection:
             return connection.execute(query, parameters).first()
 
-    def value(self, query: Executable) -> Any:
-        row = self.row(query)
+    def value(self, query: Executable, **parameters: object) -> Any:
+        row = self.row(query, **parameters)
         return None if row is None else row[0]
 
-    def execute(self, statement: Executable) -> int:
+    def execute(self, statement: Executable, **parameters: object) -> int:
         """Returns the number of rows changed."""
         with self.transaction() as connection:
-            return connection.execute(statement).rowcount
+            return connection.execute(statement, parameters).rowcount
 
     def answers(self) -> bool:
         try:

@@ -31,6 +31,8 @@ _EVENTS = select(events, payloads.c.body).join(payloads)
 _IN_STREAM = _EVENTS.where(events.c.stream == bindparam("stream"))
 _EVEN_ERASED = select(events, payloads.c.body).outerjoin(payloads)
 _FIND = _EVEN_ERASED.where(events.c.stream == bindparam("stream"), events.c.key == bindparam("key"))
+_FIND_ALL = _EVEN_ERASED.where(events.c.stream == bindparam("stream"), events.c.key.in_(bindparam("keys")))
+_GET = _EVEN_ERASED.where(events.c.id == bindparam("event"))
 _READ = _IN_STREAM.where(events.c.seq > bindparam("after")).order_by(events.c.seq)
 _LATEST = (
     _IN_STREAM.where(events.c.kind.in_(bindparam("kinds")))
@@ -131,7 +133,7 @@ class Record:
             self.append(ROOT, anchored, key=f"anchor:{head.head_hash}")
 
     def get(self, event_id: str) -> Event | None:
-        row = self._db.row(_EVEN_ERASED.where(events.c.id == event_id))
+        row = self._db.row(_GET, event=event_id)
         return _event(row) if row else None
 
     def scope_of(self, stream: str) -> Scope | None:
@@ -147,7 +149,7 @@ class Record:
         return _event(row) if row else None
 
     def find_all(self, stream: str, keys: Sequence[str]) -> list[Event]:
-        rows = self._db.rows(_EVEN_ERASED.where(events.c.stream == stream, events.c.key.in_(keys)))
+        rows = self._db.rows(_FIND_ALL, stream=stream, keys=keys)
         return [_event(row) for row in rows]
 
     def read(self, stream: str, after: int = 0) -> list[Event]:

@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 
 from substrate.database import Database
 from substrate.events import Configured
@@ -14,28 +14,30 @@ STREAM = "configuration"
 
 T = TypeVar("T", bound=BaseModel)
 
+_HERE, _NAMED = shelves.c.shelf == bindparam("shelf"), shelves.c.name == bindparam("name")
+_GET = select(shelves.c.body).where(_HERE, _NAMED)
+_ALL = select(shelves).where(_HERE).order_by(shelves.c.name)
+_ADD, _DELETE = insert(shelves), delete(shelves).where(_HERE, _NAMED)
+
 
 class Shelf(Generic[T]):
     def __init__(self, database: Database, record: Record | None, name: str, model: type[T]) -> None:
         """Each write leaves an event in `record`. Give None if the caller writes a better one, or none is due."""
         self._db, self._record, self._name, self._model = database, record, name, model
-        self._here = shelves.c.shelf == name
 
     def get(self, name: str) -> T | None:
-        body = self._db.value(select(shelves.c.body).where(self._here, shelves.c.name == name))
+        body = self._db.value(_GET, shelf=self._name, name=name)
         return None if body is None else self._model.model_validate_json(body)
 
     def all(self) -> dict[str, T]:
         """By name, in order."""
-        rows = self._db.rows(select(shelves).where(self._here).order_by(shelves.c.name))
+        rows = self._db.rows(_ALL, shelf=self._name)
         return {row.name: self._model.model_validate_json(row.body) for row in rows}
 
     def put(self, name: str, value: T) -> None:
         with self._db.transaction():
             self._delete(name)
-            self._db.execute(
-                insert(shelves).values(shelf=self._name, name=name, body=value.model_dump_json())
-            )
+            self._db.execute(_ADD, shelf=self._name, name=name, body=value.model_dump_json())
             self._note(name, value)
 
     def remove(self, name: str) -> bool:
@@ -46,7 +48,7 @@ class Shelf(Generic[T]):
         return found
 
     def _delete(self, name: str) -> bool:
-        return bool(self._db.execute(delete(shelves).where(self._here, shelves.c.name == name)))
+        return bool(self._db.execute(_DELETE, shelf=self._name, name=name))
 
     def _note(self, name: str, value: T | None) -> None:
         if self._record:

@@ -1,5 +1,6 @@
 """The spend ledger. A call's worst-case cost is reserved before it is sent."""
 
+import functools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from datetime import UTC, date, datetime
 from typing import Literal, get_args
 
 from pydantic import BaseModel, NonNegativeFloat, model_validator
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from substrate.allowances import Allowance, Allowances
 from substrate.database import Database
@@ -27,6 +28,14 @@ DIVIDED = (
 
 Purpose = Literal["chat", "improvement", "scheduled", "guests"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
+
+_RESERVE = insert(spend)
+_SETTLE = update(spend).where(spend.c.id == bindparam("reservation"), ~spend.c.settled)
+_MORE = (
+    update(totals)
+    .filter_by(**{name: bindparam(f"of_{name}") for name in ("day", "purpose", "model", "change")})
+    .values(micro_usd=totals.c.micro_usd + bindparam("more"))
+)
 
 
 class Price(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -129,7 +138,7 @@ class SpendLedger:
         row = {name: getattr(wanted, name) for name in ("id", "day", "stream", "model", "micro_usd")}
         with self._db.transaction():
             self.check(wanted, caps)
-            self._db.execute(insert(spend).values(**row, settled=False))
+            self._db.execute(_RESERVE, **row, settled=False)
             self._add(wanted, wanted.micro_usd)
 
     def check(self, wanted: Reservation, caps: SpendSettings, without: Collection[Reservation] = ()) -> None:
@@ -168,9 +177,8 @@ class SpendLedger:
 
     def settle(self, reservation: Reservation, usd: float) -> None:
         """On the day of the reservation, whenever the call ends."""
-        unsettled = update(spend).where(spend.c.id == reservation.id, ~spend.c.settled)
         with self._db.transaction():
-            if self._db.execute(unsettled.values(micro_usd=_micro(usd), settled=True)):
+            if self._db.execute(_SETTLE, reservation=reservation.id, micro_usd=_micro(usd), settled=True):
                 self._add(reservation, _micro(usd) - reservation.micro_usd)
 
     def today_usd(self) -> float:
@@ -188,14 +196,18 @@ class SpendLedger:
         return {row.name: row.micro_usd / MICRO for row in self._db.rows(query)}
 
     def _total(self, **key: str) -> int:
-        return int(self._db.value(select(func.sum(totals.c.micro_usd)).filter_by(**key)) or 0)
+        return int(self._db.value(_sum_by(*key), **key) or 0)
 
     def _add(self, reservation: Reservation, micro_usd: int) -> None:
         self.limits.add(reservation.stream, reservation.day, micro_usd)
         account = reservation.account
-        more = update(totals).filter_by(**account).values(micro_usd=totals.c.micro_usd + micro_usd)
-        if not self._db.execute(more):
+        if not self._db.execute(_MORE, more=micro_usd, **{f"of_{name}": account[name] for name in account}):
             self._db.execute(insert(totals).values(**account, micro_usd=micro_usd))
+
+
+@functools.cache
+def _sum_by(*columns: str) -> Executable:
+    return select(func.sum(totals.c.micro_usd)).filter_by(**{name: bindparam(name) for name in columns})
 
 
 def today() -> date:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 
 from substrate.controls import Controls
 from substrate.database import Database
@@ -15,6 +15,10 @@ from substrate.schema import served
 from substrate.watches import Watch, Watches
 
 chance = random.SystemRandom().random
+
+_OF_TURN = served.c.turn == bindparam("of_turn")
+_GET, _UPDATE = select(served.c.body).where(_OF_TURN), update(served).where(_OF_TURN)
+_ADD, _LAST_NUMBER = insert(served), select(func.max(served.c.number))
 
 
 class Served(BaseModel, frozen=True):
@@ -62,7 +66,7 @@ class Traffic:
             share=share,
         )
         keys = row.model_dump(include={"number", "conversation", "version", "watch"})
-        self._db.execute(insert(served).values(turn=turn, body=row.model_dump_json(), **keys))
+        self._db.execute(_ADD, turn=turn, body=row.model_dump_json(), **keys)
         return row
 
     def settle(self, turn: str, events: Sequence[Payload]) -> None:
@@ -87,13 +91,14 @@ class Traffic:
         with self._db.transaction():
             if row := self.of(turn):
                 body = row.model_copy(update=fields).model_dump_json()
-                self._db.execute(update(served).where(served.c.turn == turn).values(body=body))
+                self._db.execute(_UPDATE, of_turn=turn, body=body)
 
     def of(self, turn: str) -> Served | None:
-        return next(iter(self._rows(served.c.turn == turn)), None)
+        body = self._db.value(_GET, of_turn=turn)
+        return None if body is None else Served.model_validate_json(body)
 
     def last_number(self) -> int:
-        return int(self._db.value(select(func.max(served.c.number))) or 0)
+        return int(self._db.value(_LAST_NUMBER) or 0)
 
     def since(self, number: int, limit: int) -> list[Served]:
         """The newest `limit` turns after the one with this number, oldest first."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 
 from substrate import attachments, reactions
 from substrate.artifacts import Artifacts
@@ -33,6 +33,10 @@ MAX_MESSAGE_CHARS = 100_000
 MAX_NAME_CHARS = 200
 
 Ending = Replied | TurnFailed
+
+_INBOX = select(inbox).order_by(inbox.c.turn)
+_TO_INBOX, _FROM_INBOX = insert(inbox), delete(inbox).where(inbox.c.turn == bindparam("turn"))
+_INCUMBENT = select(agent.c.incumbent)
 
 
 def conversation_stream(conversation: str) -> str:
@@ -110,7 +114,7 @@ class Turns:
                 files=attachments.keep(self._artifacts, files),
             )
             turn = self._record.append(stream, message, key).id
-            self._db.execute(insert(inbox).values(turn=turn, conversation=conversation))
+            self._db.execute(_TO_INBOX, turn=turn, conversation=conversation)
         return turn
 
     def is_a_guests(self, stream: str) -> bool:
@@ -126,14 +130,14 @@ class Turns:
 
     def unanswered(self) -> list[tuple[str, str]]:
         """Each waiting message's conversation and turn, oldest first."""
-        return [(row.conversation, row.turn) for row in self._db.rows(select(inbox).order_by(inbox.c.turn))]
+        return [(row.conversation, row.turn) for row in self._db.rows(_INBOX)]
 
     def start_live(self, stream: str, turn: str) -> None:
         """Pin the turn to a version, unless it is pinned already."""
         with self._db.transaction():
             if self.started(stream, turn):
                 return
-            incumbent, (received, message) = self._db.value(select(agent.c.incumbent)), self.received(turn)
+            incumbent, (received, message) = self._db.value(_INCUMBENT), self.received(turn)
             latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=3))
             earlier = [each for each in latest if isinstance(each, TurnStarted)]
             # Only the owner's turns are evidence about a version: a guest could vote one out.
@@ -196,7 +200,7 @@ class Turns:
         with self._db.transaction():
             first = self._record.append(stream, ending, key=f"{ending.turn}:end").payload
             assert isinstance(first, Ending)
-            was_waiting = self._db.execute(delete(inbox).where(inbox.c.turn == ending.turn))
+            was_waiting = self._db.execute(_FROM_INBOX, turn=ending.turn)
             if was_waiting and (started := self.started(stream, ending.turn)):
                 since = (event.payload for event in self._record.read(stream, after=started.seq))
                 self._traffic.settle(ending.turn, list(since))

@@ -16,6 +16,7 @@ Outcome = Literal["passed", "short", "tripped", "ended"]
 """`short`: too little was seen to tell. `ended`: from outside, as by a cancel, an approval or a rollback."""
 
 MAX_SHARE = 0.25
+_RUNNING = select(watches.c.body).where(watches.c.running).order_by(watches.c.id)
 
 
 class CanarySettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -116,7 +117,8 @@ class Watches:
 
     def running(self, kind: Kind | None = None) -> list[Watch]:
         """Oldest first."""
-        return [watch for watch in self._where(watches.c.running) if kind in (None, watch.kind)]
+        found = (Watch.model_validate_json(row.body) for row in self._db.rows(_RUNNING))
+        return [watch for watch in found if kind in (None, watch.kind)]
 
     def of(self, change: str) -> list[Watch]:
         """Oldest first."""
