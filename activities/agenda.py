@@ -11,7 +11,7 @@ from evals.catalogue import Catalogue
 from evals.evaluations import Evaluation
 from evals.settings import GateSettings
 from runtime.context import Runtime
-from runtime.training import why_unavailable
+from runtime.training import why_nobody_trains
 from substrate.changes import OPEN
 from substrate.complaints import Complaints
 from substrate.errors import BadInput
@@ -86,7 +86,7 @@ class Agenda:
             return [self.campaign.surface]
         lacking = {
             "routing": not self.runtime.further_models,
-            "weights": why_unavailable(self.runtime.model.base),
+            "weights": why_nobody_trains(self.runtime.model.base, self.runtime.store.db),
         }
         return [surface for surface in priors.SURFACES if not lacking.get(surface)]
 

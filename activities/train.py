@@ -16,7 +16,7 @@ from evals.catalogue import Catalogue
 from evals.evaluations import Evaluation
 from evals.settings import GateSettings
 from runtime.context import Runtime
-from runtime.training import why_unavailable
+from runtime.training import why_nobody_trains, why_unavailable
 from runtime.training.job import OUTCOME_FILE, Job, Outcome
 from runtime.training.launch import training
 from sandbox.files import remove_tree
@@ -41,7 +41,8 @@ class TrainActivities:
         """The next try at the practice cases, if one is due."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
-        if change.proposal or change.state not in OPEN or self._refused(change):
+        why = why_nobody_trains(self.runtime.model.base, store.db)
+        if change.proposal or change.state not in OPEN or self._refused(change, why):
             return None
         base, catalogue = change.base or store.incumbent(), Catalogue.of(self.runtime, self.gate)
         change = store.changes.advance(
@@ -67,7 +68,8 @@ class TrainActivities:
         """It stops short for a pause, and after a stretch."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
-        if change.state in OPEN and not change.proposal and not self._refused(change):
+        why = why_unavailable(self.runtime.model.base)
+        if change.state in OPEN and not change.proposal and not self._refused(change, why):
             store.changes.advance(change.id, paused=False, reason="Gathering examples to train on.")
             job, folder = await self._job(change), store.workspaces.scratch(f"{change.id}/training")
             if len(job.examples) < job.min_examples:
@@ -78,8 +80,8 @@ class TrainActivities:
         change = store.changes.get(ref.change)
         return Standing.of(change, unfinished=not change.proposal)
 
-    def _refused(self, change: Change) -> bool:
-        if why := why_unavailable(self.runtime.model.base):
+    def _refused(self, change: Change, why: str | None) -> bool:
+        if why:
             self.runtime.store.changes.conclude(change.id, "rejected", why)
         return bool(why)
 

@@ -24,9 +24,13 @@ from substrate.store import Store
 from substrate.supervision import Supervision
 from substrate.turns import Ending, check_text, conversation_stream
 from substrate.weaknesses import Surface
-from workers.control import TemporalControl, connect
+from workers.binding import Binding
+from workers.connection import connect
+from workers.control import TemporalControl
 from workers.lifecycle import running
 from workers.processes import Services
+from workers.settings import load_settings
+from workers.temporal_settings import TemporalSettings
 
 if TYPE_CHECKING:
     from evals.catalogue import Catalogue
@@ -42,11 +46,18 @@ class Agent:
     control: TemporalControl
 
     @classmethod
-    async def connect(cls, store: Store) -> "Agent":
+    async def connect(cls, store: Store, temporal: TemporalSettings | None = None) -> "Agent":
+        """`temporal` is for a process that was handed its settings."""
         services, deadline = _services(store), time.monotonic() + GRACE_SECONDS
+        temporal = temporal or _temporal_settings(store)
+        # A worker on another host may know the server by another name.
+        address = (not services.by_name and temporal.address) or services.temporal_address
+        if address != temporal.address:
+            services.check_access(temporal.address)
+        Binding.of(store).check_key(temporal)
         while True:
             try:
-                client = await connect(services.temporal_address, services.temporal_namespace, quiet=True)
+                client = await connect(address, services.temporal_namespace, temporal, quiet=True)
                 return cls(store, services, TemporalControl(client, store))
             except NotReady:  # The guardian may be restarting it.
                 if time.monotonic() > deadline:
@@ -147,6 +158,13 @@ class Agent:
                     seen_running = checked
                 elif checked > seen_running + GRACE_SECONDS:
                     raise NotReady("Pawl has stopped. The request is kept, and goes on after `pawl up`.")
+
+
+def _temporal_settings(store: Store) -> TemporalSettings:
+    try:
+        return load_settings(store.home).temporal
+    except BadInput:  # `pawl cancel` has to work whatever is wrong with them.
+        return TemporalSettings()
 
 
 def _services(store: Store) -> Services:

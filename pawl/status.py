@@ -9,6 +9,7 @@ from substrate.autonomy import TierRecord
 from substrate.changes import OPEN
 from substrate.events import OwnerTold
 from substrate.policy import Tier
+from substrate.roster import QUEUES, Member, Roster
 from substrate.store import Store
 from substrate.supervision import Supervision
 from substrate.watches import Watch
@@ -27,6 +28,7 @@ def report_status(store: Store, as_json: bool) -> None:
     splits = [*store.watches.running("recheck"), *store.watches.running("canary")]
     canary = _canary(splits[0], paused) if splits else None
     seed = seeds.standing(store)
+    workers = Roster(store.db).live()
     facts: dict[str, Any] = {
         "home": str(store.home.path),
         "version": store.incumbent(),
@@ -38,6 +40,8 @@ def report_status(store: Store, as_json: bool) -> None:
         "temporal_ui": services and services.temporal_ui,
         "console": services and services.console_url,
         "worker_pids": services.worker_pids if services else [],
+        "workers": [each.model_dump(include={"id", "host", "pid", "queues", "lanes"}) for each in workers],
+        "workspace_elsewhere": store.hosting.elsewhere(),
         "canary": canary,
         "probation": [watch.change for watch in store.watches.running("probation")],
         "paused": paused,
@@ -63,6 +67,8 @@ def report_status(store: Store, as_json: bool) -> None:
         "Temporal": facts["temporal_address"],
         "Temporal UI": facts["temporal_ui"],
         "Console": facts["console"] and f"{facts['console']} (`pawl console` signs you in)",
+        "Workers": _workers_line(workers),
+        "Workspace": facts["workspace_elsewhere"] and f"in {facts['workspace_elsewhere']}",
         "Self-change": paused and "paused; `pawl resume` lets it go on",
         "Open changes": ", ".join(facts["open_changes"]),
         "Canary": canary and _canary_line(canary),
@@ -89,6 +95,11 @@ def autonomy_rows(records: dict[Tier, TierRecord]) -> list[tuple[str, str]]:
         )
         for tier, record in records.items()
     ]
+
+
+def _workers_line(workers: list[Member]) -> str:
+    counts = {queue: sum(queue in each.queues for each in workers) for queue in QUEUES}
+    return ", ".join(f"{count or 'none'} for {queue}" for queue, count in counts.items()) if workers else ""
 
 
 def _canary(watch: Watch, paused: bool) -> dict[str, Any]:

@@ -54,6 +54,11 @@ class Home:
         """The key that signs the record, and the newest signed head."""
         return self.path / "signing"
 
+    @property
+    def host_token(self) -> Path:
+        """Shows that this home has the workspace, if the record is one that others can reach."""
+        return self.path / "host.token"
+
     def read_owner_token(self) -> str:
         return self.owner_token.read_text().strip()
 
@@ -91,6 +96,11 @@ class Home:
     @property
     def run(self) -> Path:
         return self.path / "run"
+
+    @property
+    def worker_note(self) -> Path:
+        """There once `pawl worker` has run here, so that commands know to look for one."""
+        return self.run / "workers"
 
     @property
     def logs(self) -> Path:

@@ -20,6 +20,7 @@ from substrate.errors import BadInput, NoAgent, NotReady
 from substrate.events import VersionAdopted
 from substrate.history_index import HistoryIndex
 from substrate.home import Home
+from substrate.hosting import Hosting
 from substrate.initiative.campaigns import Campaigns
 from substrate.initiative.limits import Limits
 from substrate.kin import Kin
@@ -62,6 +63,7 @@ class Store:
         self.vault = Vault(self.db, self.record, home)
         for password in url.passwords if url else ():
             self.vault.also_hide(password, "database.url")
+        self.hosting = Hosting(self.db, home)
         self.artifacts = Artifacts(self.db)
         self.versions = Versions(self.db, self.artifacts, home)
         self.campaigns = Campaigns(self.db, self.record)
@@ -119,7 +121,10 @@ class Store:
     @classmethod
     def create(cls, home: Home, split_key: str | None = None, first: FirstVersions | None = None) -> "Store":
         """Give `home` an agent, by default with the seed harness. One that is there already is left as it is."""
-        cls.exists(home)  # For its refusals, before anything is written.
+        if cls.exists(home):  # It also refuses, before anything is written.
+            if (store := cls(home)).hosting.elsewhere():
+                return store  # This home only lends it workers.
+            store.db.close()
         try:
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             home.owner_token.touch(mode=0o600)
@@ -160,7 +165,7 @@ class Store:
 
     @cached_property
     def workspaces(self) -> Workspaces:
-        return Workspaces(self.home, self.split_key)
+        return Workspaces(self.home, self.split_key, self.hosting)
 
     def check_owner(self, token: str) -> None:
         if not hmac.compare_digest(digest(token.encode()), self.db.value(select(agent.c.owner_token_digest))):

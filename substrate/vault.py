@@ -16,6 +16,7 @@ from substrate.database import Database
 from substrate.errors import BadInput
 from substrate.events import Configured
 from substrate.home import Home
+from substrate.hosting import Hosting
 from substrate.record import Record
 from substrate.schema import shelves
 from substrate.scrubbing import MIN_CHARS, Hidden
@@ -27,7 +28,14 @@ if TYPE_CHECKING:
 MAX_CHARS = 16_384
 MAX_FORMER_VALUES = 10
 BOUND_KINDS = ("channel", "server", "provider", "tool", "host")
-KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "PAWL_PROVIDER__API_KEY")
+KEY_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "PAWL_PROVIDER__API_KEY",
+    "PAWL_TEMPORAL__API_KEY",
+    "PAWL_TEMPORAL__PAYLOAD_KEY",
+)
 
 _SHELF = "secret"
 _STORED = select(shelves.c.name, shelves.c.body).where(shelves.c.shelf == _SHELF).order_by(shelves.c.name)
@@ -58,7 +66,7 @@ def check_names(name: str, bound_to: Sequence[str]) -> None:
 class Vault:
     def __init__(self, database: Database, record: Record, home: Home) -> None:
         self._db, self._record, self._key_file = database, record, home.secrets_key
-        self._shelf = Shelf(database, None, _SHELF, Sealed)
+        self._shelf, self._hosting = Shelf(database, None, _SHELF, Sealed), Hosting(database, home)
         # It only grows: a request that is under way may still fail with a value that was just removed.
         self._names: dict[str, str] = {}
         self._hidden, self._lock = Hidden([]), threading.RLock()
@@ -165,6 +173,11 @@ class Vault:
 
         if self._key_file.exists():
             return
+        if place := self._hosting.elsewhere():
+            raise BadInput(
+                f"The agent's turns are answered in {place}, which could not read a secret that is set here. "
+                f"Set it there, or copy that home's secrets.key to {self._key_file}."
+            )
         with tempfile.NamedTemporaryFile(dir=self._key_file.parent) as draft:
             draft.write(Fernet.generate_key())
             draft.flush()

@@ -10,14 +10,17 @@ from pathlib import Path
 
 from sandbox.files import remove_tree
 from substrate.home import Home
+from substrate.hosting import Hosting
 from substrate.people import Sender
 
 
 class Workspaces:
-    def __init__(self, home: Home, key: str) -> None:
-        self._home, self._key = home, key
+    def __init__(self, home: Home, key: str, hosting: Hosting) -> None:
+        self._home, self._key, self._hosting = home, key, hosting
 
     def live(self) -> Path:
+        """Raises `NotReady` in a home that does not have it."""
+        self._hosting.check()
         path = self.scratch("live")
         with contextlib.suppress(FileExistsError):
             self._home.workspace.symlink_to(path.relative_to(self._home.path))
@@ -25,7 +28,10 @@ class Workspaces:
 
     def of(self, sender: Sender) -> Path:
         """Each guest has a workspace apart from the owner's."""
-        return self.scratch(_stream_of(sender.person)) if sender.is_guest else self.live()
+        if not sender.is_guest:
+            return self.live()
+        self._hosting.check()
+        return self.scratch(_stream_of(sender.person))
 
     def of_guest(self, person: str) -> Path:
         """Where it is, if there is one."""
@@ -42,10 +48,12 @@ class Workspaces:
     def has(self, stream: str) -> bool:
         return self.path(stream).is_dir()
 
-    def discard(self, owner: str) -> None:
-        """Remove the workspaces of all the streams under `owner`: a change or an evaluation."""
-        for path in self.under(owner):
-            remove_tree(path)
+    def discard(self, *owners: str) -> None:
+        """Remove the workspaces of all the streams under these changes or evaluations."""
+        names = tuple(map(self._name, owners))
+        for path in self._home.workspaces.glob("*"):
+            if path.name.startswith(names):
+                remove_tree(path)
 
     def under(self, owner: str) -> list[Path]:
         return list(self._home.workspaces.glob(f"{self._name(owner)}*"))

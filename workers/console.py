@@ -5,6 +5,7 @@ import logging
 import select
 import socket
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +24,9 @@ _NOT_NOW = (
 
 class ConsoleSettings(BaseModel, frozen=True, extra="forbid"):
     enabled: bool = True
+    host: Literal["127.0.0.1", "0.0.0.0"] = Field(
+        default="127.0.0.1", description="The second is for a container, whose port is published on loopback."
+    )
     port: int | None = Field(default=None, ge=1, le=65535, description="If it is taken, a free one is used.")
 
 
@@ -32,11 +36,11 @@ class Console:
     process: Supervised
 
     @classmethod
-    def listen(cls, port: int | None, settings: str) -> "Console":
+    def listen(cls, port: int | None, settings: str, host: str = "127.0.0.1") -> "Console":
         try:
-            listener = socket.create_server(("127.0.0.1", port or 0))
+            listener = socket.create_server((host, port or 0))
         except OSError:
-            listener = socket.create_server(("127.0.0.1", 0))
+            listener = socket.create_server((host, 0))
         listener.setblocking(False)
         argv, keep = [*python_module(MODULE), str(listener.fileno())], (listener.fileno(),)
         service = Service(port=listener.getsockname()[1])

@@ -11,9 +11,7 @@ from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
@@ -23,6 +21,7 @@ from substrate.controls import PAUSED
 from substrate.errors import NotReady
 from substrate.initiative.campaigns import AMBIENT
 from substrate.store import Store
+from workers.binding import Binding
 from workers.schedules import Schedules
 from workflows.options import TERMINATED, cause_of, part_of
 
@@ -44,25 +43,15 @@ ORIGINALS = (
 )
 
 
-async def connect(address: str, namespace: str, *, quiet: bool = False) -> Client:
-    """Unless `quiet`, the SDK writes each of its retries to the terminal."""
-    runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
-    try:
-        return await Client.connect(
-            address, namespace=namespace, data_converter=pydantic_data_converter, runtime=runtime
-        )
-    except RuntimeError as error:
-        raise NotReady(
-            f"Cannot reach Temporal at {address}. Run `pawl up`, or check `temporal.address`."
-        ) from error
-
-
 class TemporalControl:
     def __init__(self, client: Client, store: Store) -> None:
         self._client, self._store = client, store
         self._seen_paused: set[str] = set()
-        # With the agent's id in every name, several agents can share one Temporal namespace.
-        self.task_queue = f"pawl-{store.life_id}"
+
+    @property
+    def task_queue(self) -> str:
+        """Read each time, as a chat or a client can outlast a change of the prefix."""
+        return Binding.of(self._store).task_queue(self._store)
 
     async def deliver_turn(self, conversation: str, turn: str) -> None:
         with _left_to_sweep():
@@ -83,7 +72,7 @@ class TemporalControl:
     async def sync_schedules(self) -> None:
         """Make Temporal's schedules match the stored tasks, and start any run that is overdue."""
         with _left_to_sweep():
-            over = await Schedules(self._client, self._store, self.task_queue, RPC_TIMEOUT).sync()
+            over = await Schedules(self._client, self._store, RPC_TIMEOUT).sync()
             # Or every reminder would leave its conversation's workflow waiting for ever.
             for task in set(over) - {conversation for conversation, _ in self._store.turns.unanswered()}:
                 await self.cancel(self._conversation_id(task))

@@ -1,5 +1,6 @@
 """What Pawl needs, whether it is here, and what to do if it is not."""
 
+import asyncio
 import contextlib
 import functools
 import importlib.metadata
@@ -20,6 +21,7 @@ from workers.lifecycle import check_local_extra, knock, running
 from workers.model_settings import ServerSettings
 from workers.programs import find_temporal
 from workers.settings import Settings, load_settings
+from workers.temporal_settings import TemporalSettings
 
 PACKAGES = (
     "pawl",
@@ -58,7 +60,7 @@ def examine(home: Home) -> Iterator[Finding]:
         **({"database": lambda: _database(home)} if settings.database.url else {}),
         "git": _git,
         "sandbox": lambda: settings.sandbox.open().environment,
-        "temporal": lambda: _temporal(settings),
+        "temporal": lambda: _temporal(home, settings),
         "model": lambda: _model(home, settings),
         **{
             f"model {alias}": functools.partial(_further_model, home, settings, alias)
@@ -120,12 +122,24 @@ def _git() -> str:
     raise NotReady("git is not on PATH. Pawl runs without it, but cannot keep its git mirror. Install git.")
 
 
-def _temporal(settings: Settings) -> str:
+def _temporal(home: Home, settings: Settings) -> str:
     if address := settings.temporal.address:
         knock(f"//{address}", "Temporal", "`temporal.address`")
-        return f"{address} answers."
+        asyncio.run(_try_temporal(home, address, settings.temporal))
+        return f"{address} answers{' over TLS' if settings.temporal.uses_tls else ''}, and has the namespace."
     found = find_temporal(settings.temporal.cli)
     return str(found or "The CLI is not here yet; `pawl up` fetches it from conda-forge.")
+
+
+async def _try_temporal(home: Home, address: str, settings: TemporalSettings) -> None:
+    from workers.binding import check_rebinding  # The SDK is slow to import.
+    from workers.connection import connect
+    from workers.namespace import prepare_namespace
+
+    client = await connect(address, settings.namespace, settings, quiet=True)
+    await prepare_namespace(client, embedded=False)
+    if Store.exists(home):
+        await check_rebinding(client, Store.open(home), settings)
 
 
 def _model(home: Home, settings: Settings) -> str:

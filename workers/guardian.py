@@ -84,6 +84,7 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
         temporal_address=address,
         temporal_namespace=settings.temporal.namespace,
         temporal_ui=ui,
+        temporal_is_secured=settings.temporal.is_secured,
         by_name={child.name: child.service for child in children},
         stands_aside=True,
     )
@@ -96,7 +97,7 @@ def _open_console(settings: Settings, last: Services | None, services: Services)
     port = settings.console.port or (last.console.port if last and last.console else None)
     if port in (service.port for service in services.by_name.values()):
         port = None
-    console = Console.listen(port, settings.model_dump_json())
+    console = Console.listen(port, settings.model_dump_json(), settings.console.host)
     services.console = console.process.service
     return console
 

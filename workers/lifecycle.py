@@ -8,10 +8,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+from sqlalchemy.exc import SQLAlchemyError
 
 from runtime.local import catalog
-from substrate.errors import NotReady
+from substrate.database import Database
+from substrate.database_url import configured_url
+from substrate.errors import DatabaseUnavailable, NotReady, PawlError
 from substrate.home import Home, has_room
+from substrate.roster import Roster
 from substrate.signing import Signer
 from substrate.store import Store
 from substrate.supervision import Supervision
@@ -127,8 +131,14 @@ def _sign(home: Home) -> None:
 
 
 def running(home: Home) -> Services | None:
-    services = Services.read(home)
-    return services if services and services.running else None
+    if (services := Services.read(home)) and services.running:
+        return services
+    if home.database_note.exists() or home.worker_note.exists():
+        with contextlib.suppress(PawlError, DatabaseUnavailable, SQLAlchemyError):
+            database = Database(configured_url(home) or home.database, create=False)
+            with contextlib.closing(database):
+                return next(map(Services.of_worker, Roster(database).live("turns")), None)
+    return None
 
 
 def check_local_extra() -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel, ValidationError
 
+from substrate.errors import BadInput
 from substrate.home import Home
+from substrate.roster import Member
 
 STOP_SECONDS = 25
 GUARDIAN_STOP_SECONDS = 3 * STOP_SECONDS
@@ -67,12 +69,19 @@ class Services(BaseModel):
     temporal_address: str
     temporal_namespace: str
     temporal_ui: str | None
+    temporal_is_secured: bool = False
     by_name: dict[str, Service]
     """In the order in which they start."""
     stands_aside: bool = False
     """Whether the guardian knows `workers.succession`. One that was started before an upgrade may not."""
     console: Service | None = None
     """Not in `by_name`: it runs only once it has been visited, and nothing waits for it."""
+
+    @classmethod
+    def of_worker(cls, member: Member) -> "Services":
+        """Where no guardian runs in this home, and a worker answers turns here or in another."""
+        shown = member.model_dump(include=set(cls.model_fields))
+        return cls(guardian=ProcessId(pid=0, started=-1), settings_digest="", by_name={}, **shown)
 
     @classmethod
     def read(cls, home: Home) -> "Services | None":
@@ -95,12 +104,20 @@ class Services(BaseModel):
 
     @property
     def worker_pids(self) -> list[int]:
-        worker = self.by_name["worker"].process
+        worker = self.by_name.get("worker", Service()).process
         return [worker.pid] if worker and worker.alive else []
 
     @property
     def console_url(self) -> str | None:
         return f"http://127.0.0.1:{self.console.port}" if self.console else None
+
+    def check_access(self, configured_address: str | None) -> None:
+        """Keys are not published, so each client needs them among its own settings."""
+        if self.temporal_is_secured and configured_address != self.temporal_address:
+            raise BadInput(
+                f"Pawl runs on the Temporal at {self.temporal_address}, which needs TLS or a key. Give this command "
+                "the same `temporal` settings as `pawl up` had. In pawl.toml they hold for every command."
+            )
 
     def link(self, workflow_id: str) -> str | None:
         """The workflow's page in the Temporal UI."""

@@ -28,6 +28,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from activities.payloads import TaskRef
 from substrate.schedules.tasks import Task
 from substrate.store import Store
+from workers.binding import Binding
+from workers.temporal_settings import DEFAULT_PREFIX
 
 WORKFLOW = "ScheduledTaskWorkflow"
 TIMES_AHEAD = 10
@@ -35,8 +37,9 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Schedules:
-    def __init__(self, client: Client, store: Store, task_queue: str, rpc_timeout: timedelta) -> None:
-        self._client, self._store, self._task_queue, self._timeout = client, store, task_queue, rpc_timeout
+    def __init__(self, client: Client, store: Store, rpc_timeout: timedelta) -> None:
+        self._client, self._store, self._timeout = client, store, rpc_timeout
+        self._binding = Binding.of(store)
         self._prefix = f"schedule-{store.life_id}-"
 
     async def sync(self) -> list[str]:
@@ -71,7 +74,7 @@ class Schedules:
             await handle.update(lambda _: ScheduleUpdate(schedule), rpc_timeout=self._timeout)
 
     def _schedule(self, task: Task) -> Schedule:
-        """Its note changes whenever its times do."""
+        """Its note changes whenever its times, its task queue or its payload key do."""
         timing = task.job.timing
         if timing.every:
             interval = ScheduleIntervalSpec(timing.every, (timing.first - _EPOCH) % timing.every)
@@ -85,9 +88,11 @@ class Schedules:
             WORKFLOW,
             TaskRef(task=task.id),
             id=f"firing-{self._store.life_id}-{task.id}",
-            task_queue=self._task_queue,
+            task_queue=self._binding.task_queue(self._store),
             static_summary="One run of a scheduled task",
         )
+        if (self._binding.prefix, self._binding.key) != (DEFAULT_PREFIX, None):
+            note += f" ({self._binding.prefix}, key {self._binding.key or 'none'})"
         policy = SchedulePolicy(overlap=ScheduleOverlapPolicy.SKIP, catchup_window=task.job.catch_up)
         return Schedule(action, spec, policy, ScheduleState(note=note))
 

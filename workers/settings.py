@@ -1,13 +1,11 @@
 """Settings: defaults, then `pawl.toml`, then the environment."""
 
-import contextlib
 import difflib
 import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
@@ -35,25 +33,14 @@ from workers.export_settings import ExportSettings
 from workers.gc.settings import GcSettings
 from workers.model_settings import VENDORS, ModelSettings, ProviderSettings
 from workers.telemetry_settings import TelemetrySettings, read_otel_variables
+from workers.temporal_settings import TemporalSettings, WorkerSettings
+
+if TYPE_CHECKING:
+    from substrate.vault import Vault
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
 LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
 LOCAL_SERVER = {"provider": {"protocol": "anthropic", "secret": None}}
-
-
-class TemporalSettings(BaseModel, frozen=True, extra="forbid"):
-    address: str | None = Field(default=None, pattern=r"^[^\s/]+:\d{1,5}$")
-    namespace: str = "default"
-    ui: str | None = None
-    cli: Path | None = None
-
-    @property
-    def hosts(self) -> tuple[str, ...]:
-        found = []
-        for each in filter(None, (self.address, self.ui)):
-            with contextlib.suppress(ValueError):
-                found.append(urlsplit(each if "//" in each else f"//{each}").hostname)
-        return tuple(filter(None, found))
 
 
 class SandboxSettings(BaseModel, frozen=True, extra="forbid"):
@@ -84,6 +71,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     sandbox: SandboxSettings = SandboxSettings()
     database: DatabaseSettings = DatabaseSettings()
     temporal: TemporalSettings = TemporalSettings()
+    worker: WorkerSettings = WorkerSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     console: ConsoleSettings = ConsoleSettings()
     gc: GcSettings = GcSettings()
@@ -128,6 +116,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         if unknown := [name for name in names if name not in info.data.get("models", names)]:
             raise ValueError(f"there is no [models.{unknown[0]}]")
         return tuple(dict.fromkeys(names))
+
+    def hide_keys(self, vault: "Vault") -> None:
+        vault.also_hide(self.provider.api_key, "provider.api_key")
+        vault.also_hide(self.temporal.api_key, "temporal.api_key")
+        for key in self.temporal.payload_keys.values():
+            vault.also_hide(key, "temporal.payload_key")
 
     @property
     def needs_key(self) -> bool:

@@ -28,7 +28,7 @@ from evals import notice
 from runtime.context import Runtime
 from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
-from substrate.roster import QUEUES, Queue
+from substrate.roster import Queue
 from substrate.store import Store
 from workers import cloning
 from workers.control import TemporalControl
@@ -68,7 +68,7 @@ SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 
 
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
-    store.vault.also_hide(settings.provider.api_key, "provider.api_key")
+    settings.hide_keys(store.vault)
     main, *further = make_models(settings, store)
     return Runtime(
         store,
@@ -112,11 +112,11 @@ async def make_worker(
     settings: Settings,
     runtime: Runtime,
     *,
-    queues: Sequence[Queue] = QUEUES,
     searchable: bool = False,
     tracer: Tracer | None = None,
 ) -> AsyncIterator[None]:
     """Works for the length of the block. Each queue has slots of its own."""
+    queues = settings.worker.queues
     activities = _activities(control, settings, runtime, for_episodes(runtime, queues), searchable)
     workers = [
         Worker(

@@ -2,27 +2,36 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
+from temporalio.client import Client
+from temporalio.service import RPCError
 
 from channels.hub import running_hub
 from evals.crew import Lanes
+from runtime.endpoints import MAIN
 from sandbox.bubblewrap import end_stranded
 from sandbox.protocol import SandboxUnavailable
 from sandbox.standby import standing_by
 from substrate import seeds
+from substrate.changes import OPEN
 from substrate.errors import DatabaseUnavailable, PawlError
 from substrate.home import Home
-from substrate.roster import BEAT_SECONDS, QUEUES, Member, Queue
+from substrate.roster import BEAT_SECONDS, Member
 from substrate.scrubbing import scrub_standard_error
 from substrate.store import Store
-from workers.control import TemporalControl, connect
+from workers.binding import bind
+from workers.connection import connect
+from workers.control import TemporalControl
 from workers.membership import Membership
 from workers.mirror_keeper import MirrorKeeper
 from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
@@ -33,58 +42,54 @@ from workers.wiring import for_episodes, make_runtime, make_worker, open_tracer
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 15
+TIDY_SECONDS = 600
 
 
 async def serve(
-    store: Store,
-    settings: Settings,
-    address: str,
-    queues: Sequence[Queue],
-    on_ready: Callable[[Member], object],
-    *,
-    shy: bool = False,
+    store: Store, settings: Settings, address: str, on_ready: Callable[[Member], object], *, guarded: bool
 ) -> None:
     """Work until SIGTERM or SIGINT, and then drain."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     scrub_standard_error(store.vault.scrub)
-    store.spend.allowances.enforce(settings.spend.daily_usd)
     end_stranded(store.home.path)
+    temporal, queues = settings.temporal, settings.worker.queues
     runtime = make_runtime(settings, store, settings.sandbox.open())
-    client = await connect(address, settings.temporal.namespace)
-    await prepare_namespace(client, embedded=settings.temporal.address is None)
-    searchable = "turns" in queues and await add_search_attributes(client)
+    client = await connect(address, temporal.namespace, temporal)
+    await prepare_namespace(client, embedded=temporal.address is None)
+    if "turns" in queues:
+        store.hosting.check()
+        await bind(client, store, temporal)
+        store.spend.allowances.enforce(settings.spend.daily_usd)
+    elif "evaluation" in queues:
+        _check_model_keys(settings, store)
+    searchable = "turns" in queues and temporal.search_attributes and await add_search_attributes(client)
     control, stop = TemporalControl(client, store), asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
-    membership = Membership(settings, runtime, queues, shy=shy)
+    membership = Membership(settings, runtime, address, guarded=guarded)
     membership.beat()
-
-    async def beat() -> None:
-        try:
-            membership.beat()
-        except SQLAlchemyError as error:
-            log.warning("The roster could not be signed, and will be again: %s", error)
 
     # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
     async with contextlib.AsyncExitStack() as stack:
-        stack.callback(membership.leave)
+        stack.callback(_leave, membership)
         runtime = replace(runtime, sandbox=await stack.enter_async_context(standing_by(runtime.sandbox)))
         tracer = stack.enter_context(open_tracer(settings, store))
         if "turns" in queues:
             await stack.enter_async_context(running_hub(runtime, control))
         await stack.enter_async_context(
-            make_worker(
-                client, control, settings, runtime, queues=queues, searchable=searchable, tracer=tracer
-            )
+            make_worker(client, control, settings, runtime, searchable=searchable, tracer=tracer)
         )
+        beat = functools.partial(_beat, membership, client, settings.worker.alive_file)
         duties: list[Awaitable[object]] = [stop.wait(), _every(BEAT_SECONDS, beat)]
         if "turns" in queues:
             await control.enqueue_change()
             await asyncio.to_thread(seeds.announce, store)
             duties.append(_every(SWEEP_SECONDS, control.sweep))
             duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up))
-        if "turns" in queues and searchable:
-            embedded = settings.temporal.address is None
+        else:
+            duties.append(_every(TIDY_SECONDS, lambda: asyncio.to_thread(_tidy, store)))
+        if searchable:
+            embedded = temporal.address is None
             duties.append(_every(SWEEP_SECONDS, lambda: keep_search_attributes(client, embedded=embedded)))
         if "evaluation" in queues:
             lanes = Lanes(for_episodes(runtime, queues), membership.member.id, settings.gate.parallel)
@@ -93,12 +98,38 @@ async def serve(
         await _until_one_ends(duties)
 
 
+def _check_model_keys(settings: Settings, store: Store) -> None:
+    """Another home has no `secrets.key` unless it was given one, and would fail each trial that it drove."""
+    for alias, server in {MAIN: settings.provider, **settings.models}.items():
+        if server.secret:
+            store.vault.reveal(server.secret, f"provider:{alias}")
+
+
+async def _beat(membership: Membership, client: Client, alive_file: Path | None) -> None:
+    membership.beat()
+    if alive_file:
+        with contextlib.suppress(RPCError, OSError):
+            if await client.service_client.check_health(timeout=timedelta(seconds=BEAT_SECONDS)):
+                alive_file.touch()
+
+
+def _leave(membership: Membership) -> None:
+    with contextlib.suppress(SQLAlchemyError, DatabaseUnavailable):  # Its line lapses by itself.
+        membership.leave()
+
+
+def _tidy(store: Store) -> None:
+    """A change's last step removes its scratch only in the home where that step runs."""
+    if store.hosting.elsewhere():
+        store.workspaces.discard(*(change.id for change in store.changes.all() if change.state not in OPEN))
+
+
 async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await duty()
-        except DatabaseUnavailable as error:
-            log.warning("%s", error)
+        except (SQLAlchemyError, DatabaseUnavailable) as error:
+            log.warning("The record cannot be used just now: %s", getattr(error, "orig", error))
         await asyncio.sleep(seconds)
 
 
@@ -121,9 +152,8 @@ def main() -> None:
         ready_marker(home).write_text(str(os.getpid()))
 
     try:
-        shy = settings.temporal.address is None
         store = Store.open(home.with_database(settings.database.url))
-        asyncio.run(serve(store, settings, sys.argv[1], QUEUES, on_ready, shy=shy))
+        asyncio.run(serve(store, settings, sys.argv[1], on_ready, guarded=True))
     except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
         sys.exit(" ".join(str(error).split()))
 

@@ -45,13 +45,14 @@ def open_store(*, check_settings: bool = True) -> "Store":
     from substrate.store import Store
 
     home = Home.from_environment()
-    key = None
+    settings = None
     if check_settings:
         from workers.settings import load_settings
 
-        key = load_settings(home).provider.api_key
+        settings = load_settings(home)
     store = sign_at_exit(Store.open(home))
-    store.vault.also_hide(key, "provider.api_key")
+    if settings:
+        settings.hide_keys(store.vault)
     return store
 
 

@@ -26,26 +26,59 @@ def worker(
 ) -> None:
     """Run one more worker, in the foreground. It prints a line once it is ready, and drains on Ctrl-C."""
     import asyncio
+    import contextlib
 
     from substrate.errors import NotReady
-    from substrate.roster import QUEUES, Member
+    from substrate.roster import Member
+    from substrate.signing import Signer
     from workers.lifecycle import running
     from workers.settings import load_settings
     from workers.worker import serve
 
     store = open_store(check_settings=False)
-    settings, services = load_settings(store.home), running(store.home)
-    queues = [each for each in QUEUES if not queue or each in queue]
-    if not (address := settings.temporal.address or (services and services.temporal_address)):
-        raise NotReady("There is no Temporal to work for. Run `pawl up --detach`, or set `temporal.address`.")
-    if settings.local_model and not settings.provider.replay and queues != ["training"]:
+    settings = load_settings(store.home, {"worker": {"queues": queue}} if queue else None)
+    queues, address = settings.worker.queues, settings.temporal.address
+    if address is None:
+        if (services := running(store.home)) is None:
+            raise NotReady(
+                "There is no Temporal to work for. Run `pawl up --detach`, or set `temporal.address`."
+            )
+        services.check_access(settings.temporal.address)
+        address = services.temporal_address
+    if settings.local_model and not settings.provider.replay and queues != ("training",):
         raise NotReady(
             "The embedded model answers only the worker that `pawl up` starts. Use `--queue training`, "
             "or a model on a server that every worker reaches."
         )
 
     def on_ready(member: Member) -> None:
-        facts = {**member.model_dump(include={"id", "host", "pid", "queues"}), "temporal_address": address}
+        facts = member.model_dump(include={"id", "host", "pid", "queues", "temporal_address"})
         result(as_json, facts, f"Working on {', '.join(queues)}, for Temporal at {address}. Ctrl-C stops it.")
 
-    asyncio.run(serve(store, settings, address, queues, on_ready))
+    store.home.run.mkdir(mode=0o700, exist_ok=True)
+    store.home.worker_note.touch()
+    with Signer(store).keeping_up() if "turns" in queues else contextlib.nullcontext():
+        asyncio.run(serve(store, settings, address, on_ready, guarded=False))
+
+
+@app.command(epilog="Example: pawl claim-workspace --yes")
+def claim_workspace(
+    yes: Annotated[bool, typer.Option("--yes", help="Go on with the files that this home has.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make this home the one that has the workspace and answers turns, of those that share a record."""
+    from substrate.errors import BadInput
+
+    store = open_store(check_settings=False)
+    if (before := store.hosting.elsewhere()) is None:
+        result(as_json, {"claimed": False, "was_at": None}, "This home has the workspace already.")
+        return
+    if not yes:
+        raise BadInput(
+            f"The workspace is in {before}. Nothing is copied from there: the agent would go on with this home's "
+            "files, and that home would stop answering turns. Add --yes to do that."
+        )
+    with store.db.transaction():
+        store.hosting.claim()
+        store.notices.tell(f"The workspace is now that of {store.home.path}, and no longer that of {before}.")
+    result(as_json, {"claimed": True, "was_at": before}, "This home now has the workspace.")

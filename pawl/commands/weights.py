@@ -21,14 +21,14 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
     from activities.training_data import most_sources, too_little
     from pawl.following import follow_change
     from pawl.operations import Agent
-    from runtime.training import why_unavailable
+    from runtime.training import why_nobody_trains
     from substrate.errors import BadInput, NotReady
     from workers.settings import load_settings
 
     catalogue = open_catalogue()
     store, tags = catalogue.store, tag or []
     settings, named = load_settings(store.home), catalogue.resolve(suite or [], tags)
-    if why := why_unavailable(settings.base):
+    if why := why_nobody_trains(settings.base, store.db):
         raise NotReady(why)
 
     async def run() -> "Change":

@@ -18,7 +18,7 @@ def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     settings = Settings.model_validate_json(sys.stdin.read())
     store = Store.open(Home.from_environment().with_database(settings.database.url))
-    store.vault.also_hide(settings.provider.api_key, "provider.api_key")
+    settings.hide_keys(store.vault)
     scrub_standard_error(store.vault.scrub)
     config = uvicorn.Config(
         create_app(Desk(store, settings)),

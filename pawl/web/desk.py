@@ -179,7 +179,7 @@ class Desk:
             return memory.forget(note, version, Origin())
 
     async def _connected(self) -> Agent:
-        self._agent = self._agent or await Agent.connect(self.store)
+        self._agent = self._agent or await Agent.connect(self.store, self.settings.temporal)
         return self._agent
 
     async def _tell(self, news: Callable[[TemporalControl], Awaitable[None]]) -> None:

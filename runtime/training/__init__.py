@@ -3,9 +3,16 @@
 from importlib.util import find_spec
 
 from runtime.local import catalog
+from substrate.database import Database
+from substrate.roster import Roster
 from substrate.weights import Base
 
 LIBRARIES = ("peft", "safetensors", "torch", "transformers")
+
+
+def why_nobody_trains(base: Base | None, database: Database) -> str | None:
+    """As `why_unavailable`, where another worker may have the libraries."""
+    return None if any(each.trains for each in Roster(database).live()) else why_unavailable(base)
 
 
 def why_unavailable(base: Base | None) -> str | None:

@@ -8,7 +8,8 @@ from evals import suites
 from substrate import adoption, exports
 from substrate.turns import conversation_stream
 from tests.support.samples import edit, submit, until
-from workers.control import TemporalControl, connect
+from workers.connection import connect
+from workers.control import TemporalControl
 from workers.namespace import add_search_attributes
 from workers.wiring import make_runtime, make_worker, open_tracer
 

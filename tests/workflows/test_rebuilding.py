@@ -26,7 +26,7 @@ from tests.support.rig import running_rig
 from tests.support.samples import GOOD, NOTE, kinds, products, questions, until
 from tests.support.schedules import add_task, reports
 from tests.support.writer import Writer, complain
-from workers.control import connect
+from workers.connection import connect
 from workers.temporal_file import set_aside_if_damaged
 
 MAIN = "conversation/main"
