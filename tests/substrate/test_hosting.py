@@ -1,0 +1,45 @@
+"""Of the homes that share a record, one has the workspace."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from substrate.errors import BadInput, NotReady
+from substrate.home import Home
+from substrate.store import Store
+
+pytestmark = pytest.mark.parametrize("database", ["postgresql"])
+
+
+@pytest.fixture
+def other(store, tmp_path):
+    with contextlib.closing((there := Store.open(Home(tmp_path / "other", store.home.database_url))).db):
+        yield there
+
+
+def test_another_home_gets_no_workspace_token_or_key_until_the_owner_claims_it(store, other, pawl):
+    Store.create(other.home).db.close()
+    with pytest.raises(NotReady, match="pawl claim-workspace"):
+        other.workspaces.live()
+    with pytest.raises(BadInput, match=r"secrets\.key"):
+        other.vault.put("password", "hunter2-hunter2", ["tool:shell"])
+    assert [path.name for path in other.home.path.iterdir()] == [other.home.database_note.name]
+
+    pawl.home = other.home.path
+    assert "--yes" in pawl.error("claim-workspace")
+    assert str(store.home.path) in pawl("claim-workspace", "--yes")["was_at"]
+    assert other.workspaces.live().is_dir()
+    with pytest.raises(NotReady, match=str(other.home.path)):
+        store.workspaces.live()
+
+
+@pytest.mark.parametrize("copy_runs_first", [True, False])
+def test_of_a_home_and_its_copy_only_the_first_to_run_goes_on(store, other, copy_runs_first):
+    shutil.copytree(store.home.path, other.home.path, symlinks=True, dirs_exist_ok=True)
+    first, second = (other, store) if copy_runs_first else (store, other)
+    first.hosting.renew()
+    for use in (second.hosting.renew, second.workspaces.live):
+        with pytest.raises(NotReady, match=str(first.home.path)):
+            use()
+    assert first.workspaces.live().is_dir()
