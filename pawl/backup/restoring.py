@@ -198,6 +198,9 @@ def _go_live(draft: Home, home: Home) -> None:
             store.history.index_words()
             memory.index_words(store)
             move_files()
+            if on_server:
+                undo.callback(remove_tree, home.host_token)
+                store.hosting.claim()
         if not on_server:
             move(draft.database, home.database.name)
             home_files.sync(home.path)
