@@ -80,7 +80,9 @@ def measure(folder: Path, model: ModelServer, turns: int) -> dict[str, float]:
         pawl("down")
     whole = packed(store)
     pruned = collect(store, Settings(), now=datetime.now(UTC) + timedelta(days=31))["episode_streams"].items
-    figures["bytes for each pruned episode"] = figures["bytes for each episode"] - (whole - packed(store)) // pruned
+    figures["bytes for each pruned episode"] = (
+        figures["bytes for each episode"] - (whole - packed(store)) // pruned
+    )
     store.notices.tell("Something to sign.")
     figures["seconds to sign"] = seconds(Signer(store).sign)
     found = verify_signed(store)

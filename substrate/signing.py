@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
 from sqlalchemy import func, select
 
 from substrate.errors import BadInput, NotReady
@@ -79,6 +80,10 @@ class Signer:
                 key = self.key()
                 if problem := self.key_problem(last) or self._departure(last):
                     raise BadInput(problem)
+            except ValidationError as error:
+                raise NotReady(
+                    "The root stream is damaged. Nothing more is signed. Run `pawl verify`."
+                ) from error
             except BadInput as error:
                 raise NotReady(f"{error} Nothing more is signed. Run `pawl verify`.") from error
             if self._announced_key() != last.public_key:

@@ -145,6 +145,13 @@ def test_the_daily_collection_clears_the_folders_once_a_day(store, monkeypatch):
     assert (store.versions.checkout(seed) / "agent.py").exists()
 
 
+def test_a_workers_host_leaves_the_database_alone(store):
+    stream = play(store, "eval-1")
+    store.workspaces.scratch(stream)
+    store.home.owner_token.unlink()
+    assert removed(store, 31) == {"scratch_workspaces": 1}
+
+
 def test_the_outbox_forgets_what_it_sent_and_not_what_waits(store):
     for key in ("sent", "waits"):
         store.outbox.put(Address(channel="chat", to="me"), key, key)

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from sandbox.files import tree_bytes
+from substrate.errors import BadInput
+from substrate.signing import Signer
 from substrate.store import Store
 from workers.gc import files, stored
 from workers.settings import Settings
@@ -34,11 +36,14 @@ def collect(
         "scratch_workspaces": files.scratch_workspaces(store, ago(terms.checkout_days)),
         "logs": files.logs(store),
         "loose_git_objects": files.loose_git_objects(store),
-        "sent_texts": stored.sent_texts(store, ago(terms.delivery_days)),
-        "episode_streams": stored.episode_streams(store, episodes_since),
-        "adapters": stored.adapters(store, ago(terms.adapter_days)),
-        "unused_artifacts": stored.unused_artifacts(store, now, note=not dry_run),
     }
+    if _is_the_agents_home(store):
+        searches |= {
+            "sent_texts": stored.sent_texts(store, ago(terms.delivery_days)),
+            "episode_streams": stored.episode_streams(store, episodes_since),
+            "adapters": stored.adapters(store, ago(terms.adapter_days)),
+            "unused_artifacts": stored.unused_artifacts(store, now, note=not dry_run),
+        }
     removed = {}
     with (store.home.path / "gc.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -48,6 +53,15 @@ def collect(
                 litter.remove()
             removed[kind] = Removed(len(found), sum(litter.bytes for litter in found))
     return removed
+
+
+def _is_the_agents_home(store: Store) -> bool:
+    """A worker's host sees to its own folders only: it has no key, and its settings are not the owner's."""
+    signer = Signer(store)
+    try:
+        return signer.is_here() and (store.home.signing.exists() or signer.head() is None)
+    except BadInput:
+        return False
 
 
 def give_back(store: Store) -> None:

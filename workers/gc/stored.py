@@ -21,7 +21,6 @@ from substrate.memory import Memory
 from substrate.schema import artifacts, episodes, events, metadata, payloads, shelves, streams, versions
 from substrate.schema.channels import deliveries, delivery_parts
 from substrate.shelves import Shelf
-from substrate.signing import Signer
 from substrate.store import Store
 from substrate.verify import verify_signed
 from workers.gc.litter import Litter
@@ -51,8 +50,6 @@ def idle_owners(store: Store, since: datetime) -> set[str]:
 
 def episode_streams(store: Store, since: datetime) -> Iterator[Litter]:
     """Transcripts. Scores, plans, the ledger and certificates are elsewhere, and stay."""
-    if not Signer(store).is_here():
-        return
 
     @cache
     def eraser() -> Eraser:
