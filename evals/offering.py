@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from evals import suites
 from evals.family import Exposure
+from substrate import merging
 from substrate.changes import OPEN, Change
 from substrate.errors import BadInput
 from substrate.events.family import ChangeOffered
 from substrate.offers import Offer
 from substrate.store import Store
-from substrate.trees import Snapshot, Tree, changed_paths, describe, rebase
+from substrate.trees import Snapshot, Tree, describe
 from substrate.weights import Adapters
 
 
@@ -32,29 +33,29 @@ def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, 
         )
     with clone.db.transaction(write=False):
         theirs, exposure = clone.changes.get(change_id), Exposure.of(clone)
-    if not (theirs.state == "adopted" and theirs.base and theirs.candidate):
+    if theirs.state != "adopted":
         raise BadInput(
             f"{change_id} is {theirs.state}. Only a change that the clone has adopted can be offered."
         )
-    base, edited = clone.versions.tree(theirs.base), clone.versions.tree(theirs.candidate)
     source = Offer(clone=clone.agent_id, name=name, change=change_id)
     with parent.db.transaction():
         if earlier := [each for each in parent.changes.all(*OPEN, "adopted") if each.offer == source]:
             offered = Offered(earlier[-1], again=True)
         else:
-            _check_fit(parent, clone, theirs, base, edited)
+            live = parent.versions.tree(parent.incumbent())
+            merged = _merged(clone, theirs, parent, live)
             change = parent.changes.request(
                 "clone",
                 # Not the clone's goal, which may quote its conversations.
-                f"Offered by the clone {name}: {describe(base, edited)}",
+                f"Offered by the clone {name}: {describe(live, merged)}",
                 _claimed(parent, theirs, named),
                 () if named else theirs.tags,
                 "better" if theirs.claim == "requested" else theirs.claim,
             )
             counts = exposure.admit(parent, change.id, unseal=unseal)
-            Adapters(parent.artifacts).inherit(Adapters(clone.artifacts), edited)
+            Adapters(parent.artifacts).inherit(Adapters(clone.artifacts), merged)
             parent.changes.advance(change.id, offer=source)
-            change = parent.changes.propose(change.id, base, Snapshot(files=edited))
+            change = parent.changes.propose(change.id, live, Snapshot(files=merged))
             offered = Offered(change, unsealed=counts["unsealed"], left_out=counts["left_out"])
     there = offered.change.id
     clone.kin.note(ChangeOffered(change=change_id, parent=parent.agent_id, as_change=there), f"offer:{there}")
@@ -71,13 +72,15 @@ def _claimed(parent: Store, theirs: Change, named: Sequence[str]) -> list[str]:
     return wanted
 
 
-def _check_fit(parent: Store, clone: Store, theirs: Change, base: Tree, edited: Tree) -> None:
-    live = parent.versions.tree(parent.incumbent())
-    merged, conflicts = rebase(base, edited, live)
-    if not conflicts and not changed_paths(live, merged):
+def _merged(clone: Store, theirs: Change, parent: Store, live: Tree) -> dict[str, str]:
+    """The parent's `live` files with the clone's edit. Raises `BadInput`, which explains each conflict."""
+    assert theirs.base and theirs.candidate
+    base = clone.versions.tree(theirs.base)
+    merge = merging.merge(base, clone.versions.tree(theirs.candidate), live)
+    if not merge.conflicts and merge.files == live:
         raise BadInput(f"The parent's live version already has all that {theirs.id} does.")
-    if not conflicts:
-        return
+    if not merge.conflicts:
+        return merge.files
     inherited = clone.inherited_versions()
     shared = clone.versions.tree(inherited[0])
 
@@ -94,6 +97,6 @@ def _check_fit(parent: Store, clone: Store, theirs: Change, base: Tree, edited: 
 
     raise BadInput(
         f"{theirs.id} does not fit the parent's live version, so nothing was offered. "
-        f"{' '.join(map(why, conflicts[:10]))} To merge by hand, run `pawl harness export DIR` and "
+        f"{' '.join(map(why, list(merge.conflicts)[:10]))} To merge by hand, run `pawl harness export DIR` and "
         "`pawl improve --from DIR` at the parent."
     )

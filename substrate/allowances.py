@@ -74,8 +74,8 @@ class Allowances:
             free = round(division.whole_usd(cap_usd) - division.given_usd + before.daily_usd, 6)
             if usd > max(free, before.daily_usd):
                 raise BadInput(
-                    f"An allowance of ${usd:.2f} a day does not fit: ${max(free, 0):.2f} of the daily cap is not "
-                    "given to other clones. Lower an allowance, or raise `spend.daily_usd` and run `pawl up`."
+                    f"An allowance of ${usd:.2f} a day does not fit: this agent has ${max(free, 0):.2f} left to give. "
+                    "Lower another clone's, or raise this agent's own allowance or `spend.daily_usd` and run `pawl up`."
                 )
             held = before.on(day)
             if 0 < usd - held <= division.own_usd(cap_usd, day) - spent_usd:

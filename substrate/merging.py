@@ -1,4 +1,4 @@
-"""A three-way merge of harnesses: a newer seed's edits, carried into files that the agent has evolved."""
+"""A three-way merge of harnesses: a newer seed's edits, or a clone's, carried into files that the agent has evolved."""
 
 import re
 import shutil

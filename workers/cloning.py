@@ -140,6 +140,7 @@ def _build(
     home: Path,
     allowance: Allowance | None,
 ) -> None:
+    draft.mkdir(mode=0o700, parents=True)
     clone = Store.create(Home(draft), first=functools.partial(inherit_versions, parent, version))
     with leaving_signed(clone):
         made = Relative(

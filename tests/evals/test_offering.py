@@ -5,8 +5,9 @@ from evals.family import Exposure
 from evals.offering import offer
 from evals.trial import plan_trial
 from pawl.reports import report_change
-from substrate import adoption
+from substrate import adoption, weights
 from substrate.errors import BadInput
+from tests.support.adapters import add_adapter
 from tests.support.bench import Gate
 from tests.support.family import adopt, clone_of
 from tests.support.samples import GOOD, NOTE, USELESS, products, questions, sums, tool
@@ -105,3 +106,14 @@ async def test_an_offer_takes_the_parents_own_path_and_a_conflict_is_explained(
     refused = await outcome(denied)
     assert (refused.state, refused.tier) == ("rejected", "denied")
     assert (await outcome(note)).state == "canary"
+
+
+def test_edits_to_different_lines_of_one_file_are_merged(store, settings):
+    clone, text = clone_of(store, settings, "scout"), store.versions.tree(store.incumbent())["SELF.md"]
+    adopt(store, {"SELF.md": f"The parent's.\n{text}"})
+    theirs = adopt(clone, {"SELF.md": f"{text}The clone's.\n"} | add_adapter(clone))
+
+    _, proposed = store.changes.proposal(offer(store, clone, theirs.id, [], unseal=False).change)
+
+    assert proposed.files["SELF.md"] == f"The parent's.\n{text}The clone's.\n"
+    assert weights.Adapters(store.artifacts).files(weights.named(proposed.files))

@@ -121,7 +121,9 @@ def test_what_the_owner_names_goes_along(store, tmp_path):
     assert [each.name for each in keys_only.vault.listed()] == ["provider.api_key"]
 
 
-def test_a_cloning_that_fails_or_is_killed_leaves_a_whole_clone_or_none(store, settings, monkeypatch):
+def test_a_cloning_that_fails_or_is_killed_leaves_a_whole_clone_or_none(
+    store, settings, monkeypatch, tmp_path
+):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
@@ -151,10 +153,12 @@ def test_a_cloning_that_fails_or_is_killed_leaves_a_whole_clone_or_none(store, s
     assert state() == (["scout"], ["scout"], ["scout"])
     assert kinds(store, "family") == ["clone_made", "allowance_set"]
 
+    (tmp_path / "file").touch()
     for bad, why in [
         (order, "already a clone"),
         (cloning.Order("other", home=store.home.workspace / "in"), "holds sealed cases"),
         (cloning.Order("other", home=store.home.path.parent), "is not empty"),
+        (cloning.Order("other", home=tmp_path / "file" / "in"), "give another --home"),
         (cloning.Order("other", version="abcd"), "No version"),
         (cloning.Order("other", allowance_usd=4.5), "does not fit"),
     ]:
