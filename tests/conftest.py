@@ -79,6 +79,8 @@ def store(request, tmp_path, database):
     home.path.mkdir(mode=0o700, exist_ok=True)
     if database == "postgresql":
         home = home.with_database(request.getfixturevalue("postgres_url"))
+        if database == DATABASE:  # For tests that run commands and know only of PAWL_HOME.
+            request.getfixturevalue("monkeypatch").setenv("PAWL_DATABASE__URL", home.database_url)
     else:
         shutil.copy(request.getfixturevalue("empty_database"), home.database)
     created = Store.create(home, split_key=SPLIT_KEY)

@@ -114,6 +114,7 @@ async def test_f21_a_secret_is_not_read_from_an_artifact_in_halves(agent, store)
     assert "uvwxyz" not in await agent("read_artifact", name="uploads/env", offset=8)
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_appending_an_event_scans_no_table(store):
     turn, statements = store.turns.receive("main", "Hello"), []
     with store.db.transaction() as connection:
