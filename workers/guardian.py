@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from substrate.encoding import digest
+from substrate.errors import DatabaseUnavailable
 from substrate.home import Home
 from substrate.scrubbing import scrub_standard_error
 from substrate.signing import Signer
@@ -154,6 +155,8 @@ def _outlasting_errors() -> Iterator[None]:
     """Nor is a record that cannot be read or written."""
     try:
         yield
+    except DatabaseUnavailable as error:
+        log.warning("The guardian goes on supervising. %s", error)
     except Exception:
         log.exception("The guardian could not use the record, and goes on supervising.")
 

@@ -54,9 +54,9 @@ def answer_failures(app: FastAPI) -> None:
             status, text = 422, f"`{'.'.join(map(str, fault['loc']))[:200]}` is wrong. {fault['msg']}."
             if fault["type"] == "json_invalid" or tuple(fault["loc"]) == ("body",):
                 text = "The body is not a JSON object. Send one, with `Content-Type: application/json`."
-        elif isinstance(error, DatabaseError | sqlite3.DatabaseError) and not isinstance(
-            error, DatabaseUnavailable
-        ):
+        elif isinstance(error, DatabaseUnavailable):
+            pass  # It gives its own remedy.
+        elif isinstance(error, DatabaseError | sqlite3.DatabaseError):
             cause = getattr(error, "orig", error)
             text = f"Pawl could not use its record: {cause}. Check the disk, then run `pawl verify`."
         return failure(request, status, request.app.state.desk.store.vault.scrub(text), headers)

@@ -1,7 +1,9 @@
 """What every request must pass before any route sees it, so that a new route cannot forget to ask."""
 
+import logging
 import re
 
+from sqlalchemy.exc import DatabaseError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -12,6 +14,8 @@ from pawl.web.access import Access
 from pawl.web.failures import failure, is_for_programs
 from substrate.errors import BadInput
 from substrate.store import Store
+
+log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 2_000_000
 HEADERS = {
@@ -51,7 +55,11 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        refusal = await run_in_threadpool(self._refusal, request)
+        try:
+            refusal = await run_in_threadpool(self._refusal, request)
+        except DatabaseError as error:  # Nobody can be told from the owner now, so the server goes unnamed.
+            log.warning("%s", error)
+            refusal = 503, "Pawl cannot use its database. `pawl doctor` gives the cause and the remedy."
         app = failure(request, *refusal) if refusal else self._app
         return await app(scope, receive_within_limit, send_with_headers)
 

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from sqlalchemy import event
 
 from runtime.builtin.introspection import NOT_FOUND

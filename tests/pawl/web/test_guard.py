@@ -2,6 +2,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
+
 from pawl.web import api, forms, pages
 from pawl.web.access import Access
 from pawl.web.guard import MAX_BODY_BYTES
@@ -97,3 +99,17 @@ def test_every_page_of_a_new_agent_has_something_to_say(site):
     for path in menu:
         assert 'class="empty"' in client.get(path).text, path
     assert "Not running: Guardian" in client.get("/chat").text
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+def test_while_the_database_is_down_nobody_gets_in_or_learns_where_it_is(site, postgres):
+    program, (browser, _) = site.client(**site.authorization), signed_in(site)
+    postgres.stop()
+    try:
+        answers = [program.get("/api/v1/status"), browser.get("/")]
+    finally:
+        postgres.start()
+    for answer in answers:
+        assert answer.status_code == 503 and "pawl doctor" in answer.text
+        assert f":{postgres.port}" not in answer.text
+    assert browser.get("/memory").status_code == 200
