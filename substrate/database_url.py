@@ -58,7 +58,7 @@ class DatabaseUrl:
         return f"postgresql://{host}{f':{parts.port}' if parts.port else ''}/{parts.database}"
 
     def _given(self, name: str) -> tuple[str, ...]:
-        return self.parts.normalized_query.get(name, ())
+        return tuple(self.parts.normalized_query.get(name, ()))
 
 
 class DatabaseSettings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
