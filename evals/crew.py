@@ -29,6 +29,8 @@ LOOK_SECONDS = 0.1
 IDLE_SECONDS = 2
 OFFER_SECONDS = 15
 """Nothing more is taken from an offer whose driver has been silent for this long, as it is during a pause."""
+FORGOTTEN_SECONDS = 3600
+"""After this, an offer is taken to be that of a run which was closed between two batches."""
 AHEAD = 2
 """Cases on offer for each lane: the one that it runs, and its next."""
 
@@ -175,6 +177,8 @@ class Lanes:
     def _look(self) -> float:
         """Returns how long it may rest."""
         offers, live = self._offers.all(), {each.id for each in self._roster.live("evaluation")}
+        for run in [run for run, offer in offers.items() if offer.until < time.time() - FORGOTTEN_SECONDS]:
+            self._offers.remove(run)
         for (run, _), task in self._held.items():
             if run not in offers and not task.cancelling():
                 task.cancel()

@@ -1,6 +1,7 @@
 """An episode: one version meets one case, through the same rounds as a live turn, and is graded."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
@@ -57,20 +58,21 @@ async def run_episode(
         return done
     case, sealed = suites.load(runtime.store, case_id)
     play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice")
-    episode = await play.part(case, play.begin(case, f"{run}/{case_id}/{version}"), shares_with)
-    if case.twin and episode.score:
-        stream = play.begin(case.twin, f"{episode.stream}/twin")
-        twin = await play.part(case.twin, stream, shares_with and f"{shares_with}/twin")
-        totals = {
-            name: getattr(episode, name) + getattr(twin, name)
-            for name in ("tokens", "effort", "cost_usd", "seconds")
-        }
-        worse = min(episode, twin, key=lambda part: (part.score, part.passed))
-        episode = worse.model_copy(update={**totals, "stream": episode.stream})
-    episode = results.save(runtime, run, episode, uses_case=uses_case)
-    for stream in play.streams:
-        await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
-        Memory.thrown_away_with(runtime.store, stream).discard()
+    with play.held:
+        episode = await play.part(case, play.begin(case, f"{run}/{case_id}/{version}"), shares_with)
+        if case.twin and episode.score:
+            stream = play.begin(case.twin, f"{episode.stream}/twin")
+            twin = await play.part(case.twin, stream, shares_with and f"{shares_with}/twin")
+            totals = {
+                name: getattr(episode, name) + getattr(twin, name)
+                for name in ("tokens", "effort", "cost_usd", "seconds")
+            }
+            worse = min(episode, twin, key=lambda part: (part.score, part.passed))
+            episode = worse.model_copy(update={**totals, "stream": episode.stream})
+        episode = results.save(runtime, run, episode, uses_case=uses_case)
+        for stream in play.streams:
+            await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
+            Memory.thrown_away_with(runtime.store, stream).discard()
     return episode
 
 
@@ -82,14 +84,18 @@ class _Play:
     version: str
     scope: events.Scope
     streams: list[str] = field(default_factory=list)
+    held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def begin(self, case: Case, name: str) -> str:
-        """The stream to play in. One that was begun is resumed only where its files are.
+        """The stream to play in. One that was begun is resumed only where its files are, and by one at a time.
 
         Anywhere else its recorded tool calls would be taken as done, and the checks would find their work missing.
         """
         store, stream, attempt = self.runtime.store, name, 1
-        while not (self._set_up(case, stream) or store.workspaces.has(stream)):
+        while not (
+            self.held.enter_context(store.workspaces.alone_in(stream))
+            and (self._set_up(case, stream) or store.workspaces.has(stream))
+        ):
             stream = f"{name}/attempt-{(attempt := attempt + 1)}"
         self.streams.append(stream)
         return stream

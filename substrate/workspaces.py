@@ -5,7 +5,10 @@ meaningless form, or a tool could tell that it is being tested.
 """
 
 import contextlib
+import fcntl
 import hmac
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from sandbox.files import remove_tree
@@ -47,6 +50,22 @@ class Workspaces:
 
     def has(self, stream: str) -> bool:
         return self.path(stream).is_dir()
+
+    @contextlib.contextmanager
+    def alone_in(self, stream: str) -> Iterator[bool]:
+        """Whether nobody else in this home is at work there. A tool could see a lock on the workspace itself."""
+        descriptor = os.open(lock := self.scratch(f"{stream}/lock"), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            try:
+                yield True
+            finally:
+                remove_tree(lock)
+        finally:
+            os.close(descriptor)
 
     def discard(self, *owners: str) -> None:
         """Remove the workspaces of all the streams under these changes or evaluations."""

@@ -9,6 +9,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
+from uuid_utils import UUID
+
 from sandbox.protocol import Command, Process, Sandbox
 from substrate.store import Store
 
@@ -43,7 +45,7 @@ class Courteous:
     def _must_wait(self) -> bool:
         now = time.time()
         if unanswered := self._turns.unanswered():
-            came = self._turns.received(unanswered[-1][1])[0].at.timestamp()
+            came = UUID(unanswered[-1][1]).timestamp / 1000
             self._last_message = max(self._last_message, came)
             if now < came + RIGHT_OF_WAY_SECONDS:
                 return True

@@ -104,7 +104,7 @@ def _open_console(settings: Settings, last: Services | None, services: Services)
 
 
 def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
-    """Supervise for as long as `goes_on`. Returns False if the agent had Pawl stopped before that."""
+    """Supervise for as long as `goes_on`. Returns False if the agent, or another home, had Pawl stopped."""
     home = store.home
     if last := Services.read(home):
         last.stop_children()  # Those of a guardian that was killed.
@@ -117,7 +117,11 @@ def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
         while goes_on():
             for child in children:
                 with _outlasting_errors():
-                    if (death := child.reap()) and crashes.respond(store, death):
+                    # Or the deaths of a worker that may no longer run here would roll the harness back.
+                    if (death := child.reap()) and (place := store.hosting.elsewhere()):
+                        log.warning("Pawl stops here, as the workspace is now in %s.", place)
+                        return False
+                    if death and crashes.respond(store, death):
                         child.forgive()
             if time.monotonic() >= restarts_from:
                 # A restart whose marker cannot be written is still due, and must not be repeated without pause.

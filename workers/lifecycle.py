@@ -85,6 +85,7 @@ def attend(home: Home, guardian: ProcessId) -> None:
 def _is_stopping(home: Home) -> bool:
     store = Store.open(home)
     with contextlib.closing(store.db):
+        store.hosting.check()  # The guardian acts on the agent's requests, so only that home may have one.
         supervision = Supervision(store)
         due = any(request.action == "stop_services" for request in supervision.due())
         return due or supervision.stopped_by_agent()

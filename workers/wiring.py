@@ -150,11 +150,11 @@ def _activities(
 ) -> dict[Queue, list[Callable[..., Any]]]:
     turn = TurnActivities(runtime, control)
     train = TrainActivities(runtime, settings.gate, settings.weights)
-    propose = ProposeActivities(runtime, settings.policy, settings.gate, settings.proposer)
+    propose = ProposeActivities(episodes, settings.policy, settings.gate, settings.proposer)
     build = BuildActivities(runtime, settings.policy)
     own_source = OwnSourceActivities(runtime, settings.policy)
     trial = TrialActivities(episodes, settings.gate)
-    fixed_point = FixedPointActivities(runtime, settings.policy, settings.proposer.strategy)
+    fixed_point = FixedPointActivities(episodes, settings.policy, settings.proposer.strategy)
     canary = CanaryActivities(runtime, settings.policy, settings.canary, settings.gate.parallel)
     adopt = AdoptActivities(runtime.store, settings.policy, searchable)
     cases = CaseActivities(runtime)

@@ -116,6 +116,17 @@ async def test_the_cases_of_a_worker_that_died_are_run_afresh_by_another(gate, h
     assert await run_episode(gate.runtime, "eval", episode.case, episode.version) == episode
 
 
+async def test_two_who_run_one_episode_in_one_home_keep_apart_and_the_first_result_stands(gate, model, store):
+    [member] = suites.enrol(store, "one", [WRITES])
+    model.script = hold = Hold(lambda request: request.result is not None)
+    first = asyncio.create_task(run_episode(gate.runtime, "eval", member.case, store.incumbent()))
+    await until(hold.reached.is_set)
+    second = await run_episode(gate.runtime, "eval", member.case, store.incumbent())
+    hold.release.set()
+    assert (await first, second.passed, second.stream.rpartition("/")[2]) == (second, True, "attempt-2")
+    assert list(store.home.workspaces.iterdir()) == [store.workspaces.live()]
+
+
 async def test_an_error_on_another_worker_reaches_the_driver_and_ends_the_offer(gate, host, model, store):
     plan(store, products(2))
     model.script = lambda request: api_error(401, "authentication_error")

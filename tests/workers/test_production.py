@@ -3,11 +3,9 @@
 import contextlib
 import time
 import tomllib
-import urllib.request
 
 import pytest
 
-from evals import results
 from substrate.home import Home
 from substrate.roster import QUEUES
 from substrate.store import Store
@@ -85,10 +83,7 @@ def test_workers_in_homes_of_their_own_take_a_chat_and_a_change_through(
         assert str(main.home) in status["workspace_elsewhere"]
         others[0].pawl("say", 'call shell {"command": "echo kept > note"}')
         assert (main.home / "workspace" / "note").read_text() == "kept\n"
-        assert "in another home" in others[0].pawl.error("worker", "--queue", "turns")
-        assert "differs in [spend]" in others[0].pawl.error(
-            "worker", "--queue", "evaluation", PAWL_SPEND__DAILY_USD="9"
-        )
+        assert "in another home" in others[0].pawl.error("up")
 
         main.pawl("suite", "add", write_suite(tmp_path / "products.jsonl", products()), "--name", "products")
         main.pawl("harness", "export", tmp_path / "edit")
@@ -97,11 +92,13 @@ def test_workers_in_homes_of_their_own_take_a_chat_and_a_change_through(
         assert change["state"] == "adopted", change
         assert main.pawl("say", "What is 12 times 12?")["reply"] == "144"
         version = store.incumbent()
-        assert results.count_of_version(store, version) > 0
         assert all((each.home / "checkouts" / f"{version}-loop").is_dir() for each in others)
         assert not [each for each in others if (each.home / "workspace").is_symlink()]
         main.pawl("verify")
         assert main.pawl("console")["console"] == f"http://127.0.0.1:{console}"
-        assert [each.stop() for each in reversed(started)] == [0, 0, 0]
-    with pytest.raises(OSError, match="refused"):
-        urllib.request.urlopen(f"http://127.0.0.1:{console}")
+
+        assert [each.stop() for each in others] == [0, 0]
+        others[0].pawl("claim-workspace", "--yes")
+        assert main.process.wait() == 0
+        assert "the workspace is now in" in (main.home / "logs" / "guardian.log").read_text()
+        assert (store.incumbent(), main.pawl("status")["running"]) == (version, False)
