@@ -1,6 +1,7 @@
 """A change of weights, end to end, with stand-ins for the trainer's process and for vLLM."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -20,11 +21,15 @@ from runtime.training import launch
 from substrate import rollback
 from substrate.errors import BadInput, NotReady
 from substrate.events import PauseSet
+from substrate.home import Home
+from substrate.store import Store
 from substrate.weights import Adapters, Base
 from tests.support import trainer
 from tests.support.adapters import MODEL, ON_VLLM, Vllm
 from tests.support.histories import save_histories
+from tests.support.rig import running_rig
 from tests.support.samples import until
+from workers.temporal_settings import WorkerSettings
 
 FEW = {"vllm": True, "min_examples": 1, "takes": 2}
 pytestmark = pytest.mark.settings(
@@ -99,6 +104,28 @@ async def test_an_adapter_is_trained_tried_adopted_and_rolled_back(
     assert (await rig.say("Hello", "third")) == "Heard: Hello"
     if "PAWL_TEST_SAVE_HISTORIES" in os.environ:
         await save_histories(rig)
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+async def test_an_adapter_is_trained_in_another_home_and_comes_back_through_the_record(
+    temporal, settings, store, real_sandbox, tmp_path
+):
+    def working(where, *queues):
+        chosen = settings.model_copy(update={"worker": WorkerSettings(queues=queues)})
+        return running_rig(temporal, chosen, where, real_sandbox, tmp_path)
+
+    there = Store.open(Home(tmp_path / "there", store.home.database_url))
+    with contextlib.closing(there.db):
+        async with working(store, "turns", "evaluation") as rig, working(there, "training"):
+            await rig.control.enqueue_change(change_id := request(store))
+            await started(tmp_path)
+            folder = f"{change_id}/training"
+            assert (there.workspaces.has(folder), store.workspaces.has(folder)) == (True, False)
+            (tmp_path / "hold").unlink()
+            await until(lambda: store.changes.get(change_id).proposal)
+            await rig.control.cancel(change_id)
+    adapters = Adapters(store.artifacts)
+    assert [bool(adapters.files(each)) for each in adapters.ids()] == [True]
 
 
 async def test_a_pause_or_a_cancel_ends_the_trainer_and_stores_nothing(gate, settings, store, tmp_path):
