@@ -1,13 +1,16 @@
 """The commands, by subject, and what they share."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
     from evals.catalogue import Catalogue
     from substrate.store import Store
+
+T = TypeVar("T")
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Suites = Annotated[
@@ -37,6 +40,12 @@ def sign_what_was_written() -> None:
             Signer(store).sign_unless_kept()
         except Exception as error:
             tell(f"Warning: the record was not signed. {error}")
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio  # It takes half as long to import as Typer does.
+
+    return asyncio.run(work)
 
 
 def open_store(*, check_settings: bool = True) -> "Store":

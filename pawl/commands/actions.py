@@ -1,10 +1,8 @@
 """Tool calls that wait for the owner's approval."""
 
-import asyncio
-
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, run_async
 from pawl.console import result, tell
 
 app = typer.Typer()
@@ -43,7 +41,7 @@ def decide(action_id: str, approve: bool, digest: str | None, as_json: bool) -> 
 
     state = "approved" if approve else "rejected"
     tell(f"{state.capitalize()} {action.id}.")
-    reply = asyncio.run(follow_up()) if running(store.home) else None
+    reply = run_async(follow_up()) if running(store.home) else None
     facts = {"id": action.id, "state": state, "turn": action.turn, "reply": reply}
     result(as_json, facts, reply or "The agent goes on at the next `pawl up`.")
     return True

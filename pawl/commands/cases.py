@@ -1,12 +1,11 @@
 """Having cases written, and reviewing those that no person wrote."""
 
-import asyncio
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pawl.commands import Json, NoWait, open_catalogue, open_store
+from pawl.commands import Json, NoWait, open_catalogue, open_store, run_async
 from pawl.commands.suites import describe, in_words
 from pawl.console import result, shorten, table, tell
 
@@ -163,7 +162,7 @@ def _run(
             await agent.control.enqueue_change(request.change)
         return request
 
-    request = asyncio.run(see_it_through())
+    request = run_async(see_it_through())
     facts, lines = {**_facts(request), "cost_usd": complaints.cost_usd(request.id)}, [request.reason]
     if request.suite:
         facts |= (counts := describe(catalogue, request.suite)[0])

@@ -1,12 +1,21 @@
 """Starting changes, reading them, and deciding on them."""
 
-import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, NoWait, Suites, Tags, actions, initiative, open_catalogue, open_store
+from pawl.commands import (
+    Json,
+    NoWait,
+    Suites,
+    Tags,
+    actions,
+    initiative,
+    open_catalogue,
+    open_store,
+    run_async,
+)
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
@@ -88,7 +97,7 @@ def improve(
         if suite or tag or claim != "better":
             raise typer.BadParameter("--own-source runs no cases. Leave out --suite, --tag and --claim.")
         store = open_store()
-        report_outcome(store, asyncio.run(improve_own_source(store, goal, source, wait=not no_wait)), as_json)
+        report_outcome(store, run_async(improve_own_source(store, goal, source, wait=not no_wait)), as_json)
         return
 
     catalogue = open_catalogue()
@@ -100,7 +109,7 @@ def improve(
         change = await agent.improve(goal, named, tags, claim, source, surface)
         return change if no_wait else await follow_change(agent, change)
 
-    report_outcome(store, asyncio.run(run()), as_json)
+    report_outcome(store, run_async(run()), as_json)
 
 
 @app.command(epilog="Example: pawl changes")
@@ -181,7 +190,7 @@ def approve(
         return await agent.wait_for_change(change_id, narrator())
 
     if change.state == "running" and running(store.home):
-        change = asyncio.run(see_it_through())
+        change = run_async(see_it_through())
     elif change.state == "running":
         tell("The approval is recorded. The change goes on at the next `pawl up`, if that is within a day.")
     report_outcome(store, change, as_json)
@@ -212,7 +221,7 @@ def _close(change_id: str, state: Literal["rejected", "cancelled"], as_json: boo
         await (control.cancel if state == "cancelled" else control.wake_change)(change_id)
 
     if running(store.home):
-        asyncio.run(tell_temporal())
+        run_async(tell_temporal())
     report_outcome(store, change, as_json)
 
 

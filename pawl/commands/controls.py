@@ -1,11 +1,10 @@
 """The owner's standing orders. They are in the store, so they hold whether or not Pawl is running."""
 
-import asyncio
 from typing import Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, initiative, open_store
+from pawl.commands import Json, initiative, open_store, run_async
 from pawl.console import result, table
 
 app = typer.Typer()
@@ -37,7 +36,7 @@ def resume(as_json: Json = False) -> None:
             await control.wake_change(change.id)
 
     if running(store.home):
-        asyncio.run(wake())
+        run_async(wake())
     initiative.wake(store)
     result(as_json, {"paused": False}, "Resumed.")
 

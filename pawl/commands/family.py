@@ -1,6 +1,5 @@
 """Clones: making them, seeing the family, dividing the cap, and offering a clone's change to its parent."""
 
-import asyncio
 import contextlib
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pawl.commands import Json, NoWait, changes, initiative, open_store
+from pawl.commands import Json, NoWait, changes, initiative, open_store, run_async
 from pawl.console import result, tell
 
 if TYPE_CHECKING:
@@ -161,7 +160,7 @@ def offer(
             return change if no_wait else await follow_change(agent, change)
 
         if change.state == "running" and running(parent.home):
-            change = asyncio.run(start())
+            change = run_async(start())
         elif change.state == "running":
             tell("The parent is not running. The change starts at its next `pawl up`.")
         changes.report_outcome(parent, change, as_json)

@@ -1,13 +1,11 @@
 """What the gate can prove, how noisy the agent is, and which version drift is measured from."""
 
-import asyncio
 from dataclasses import asdict
-from statistics import mean
 from typing import Annotated
 
 import typer
 
-from pawl.commands import Json, Suites, Tags, open_catalogue, open_store
+from pawl.commands import Json, Suites, Tags, open_catalogue, open_store, run_async
 from pawl.console import result, table
 
 app = typer.Typer()
@@ -18,6 +16,8 @@ app.add_typer(gate_app, name="gate")
 @gate_app.command(epilog="Example: pawl gate plan --suite dates")
 def plan(suite: Suites = None, tag: Tags = None, as_json: Json = False) -> None:
     """What size of gain these cases can prove, and what a trial will cost. It calls no model."""
+    from statistics import mean
+
     from evals import lifetime, results
     from evals.forecast import forecast
     from evals.gate import threshold
@@ -25,8 +25,8 @@ def plan(suite: Suites = None, tag: Tags = None, as_json: Json = False) -> None:
 
     catalogue = open_catalogue()
     store, settings = catalogue.store, catalogue.settings
-    standing = asyncio.run(catalogue.select_some(suite or [], tag or []))
-    like_a_trial = asyncio.run(
+    standing = run_async(catalogue.select_some(suite or [], tag or []))
+    like_a_trial = run_async(
         catalogue.select(catalogue.resolve(suite or [], tag or []), tag or [], draw="plan")
     )
     practice, sealed = len(standing.practice[: settings.practice_cases]), len(like_a_trial.sealed)
@@ -99,7 +99,7 @@ def calibrate(
         ]
         return [[episode.score for episode in episodes] for episodes in runs]
 
-    found = against_itself(*asyncio.run(run_twice()))
+    found = against_itself(*run_async(run_twice()))
     result(
         as_json,
         {"version": version, **asdict(found)},

@@ -1,6 +1,5 @@
 """The loop that improves the agent unasked, and the same loop in the foreground."""
 
-import asyncio
 import math
 import os
 import select
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pawl.commands import Json, open_catalogue, open_store
+from pawl.commands import Json, open_catalogue, open_store, run_async
 from pawl.console import result, table, tell
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ def wake(store: "Store") -> None:
         await (await Agent.connect(store)).control.wake_campaign(AMBIENT)
 
     if store.campaigns.orders().on and running(store.home):
-        asyncio.run(signal())
+        run_async(signal())
 
 
 def offer(orders: "Orders") -> bool | None:
@@ -209,7 +208,7 @@ def improve_in_rounds(
             await rounds.follow(agent, begun[0])
 
     try:
-        asyncio.run(run())
+        run_async(run())
         interrupted = False
     except KeyboardInterrupt:
         if not begun:

@@ -1,12 +1,11 @@
 """Scheduled tasks. They are in the store, so these commands work whether or not Pawl is running."""
 
-import asyncio
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, run_async
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
@@ -171,7 +170,7 @@ def _sync(store: "Store", *, needs_pawl: bool = False) -> None:
         await (await Agent.connect(store)).control.sync_schedules()
 
     try:
-        asyncio.run(sync())
+        run_async(sync())
     except NotReady:  # The worker's next sweep does it.
         if needs_pawl:
             tell("Pawl is not running, and no task runs until it is. Start it with `pawl up --detach`.")

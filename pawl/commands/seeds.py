@@ -1,12 +1,11 @@
 """Offering the agent the seed harness of a newer Pawl."""
 
-import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pawl.commands import Json, NoWait, Suites, open_catalogue, open_store
+from pawl.commands import Json, NoWait, Suites, open_catalogue, open_store, run_async
 from pawl.commands.changes import report_outcome
 from pawl.console import result, show, show_diff, table, tell
 
@@ -80,7 +79,7 @@ def upgrade(
         _report(merged, as_json, "The merge changes no file, so there is nothing to test.")
     else:
         merged.check(resolved)
-        change = asyncio.run(_propose(merged, resolved, suite or [], claim, wait=not no_wait))
+        change = run_async(_propose(merged, resolved, suite or [], claim, wait=not no_wait))
         report_outcome(store, change, as_json)
 
 

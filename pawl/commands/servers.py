@@ -1,6 +1,5 @@
 """MCP servers."""
 
-import asyncio
 import os
 import re
 import shlex
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, run_async
 from pawl.console import result, shorten, table
 from substrate.errors import BadInput
 
@@ -152,7 +151,7 @@ def _take_tools(store: "Store", server: "Server") -> "Server":
         finally:
             await sessions.close()
 
-    listed = asyncio.run(ask())
+    listed = run_async(ask())
     if listed != servers.shelf(store).get(server.name):
         servers.shelf(store).put(server.name, listed)
     return listed

@@ -1,12 +1,11 @@
 """Skills that the owner brings."""
 
-import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, run_async
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
@@ -112,7 +111,7 @@ def _request(
         await agent.control.enqueue_change(change.id)
         return await agent.wait_for_change(change.id, narrator())
 
-    change = asyncio.run(run())
+    change = run_async(run())
     if yes and change.state == "awaiting_approval":
         approve(change.id, change.candidate, as_json)
         return

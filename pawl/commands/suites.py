@@ -1,13 +1,12 @@
 """Suites of cases, and scoring the agent on them."""
 
-import asyncio
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pawl.commands import Json, Suites, Tags, open_catalogue
+from pawl.commands import Json, Suites, Tags, open_catalogue, run_async
 from pawl.console import result, shorten, table, tell
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def add(
     outcome: dict[str, Any] = {"added": 0, "merged": 0, "skipped": [], "notes": []}
     if file.suffix == ".py":
         suites.add_generator(
-            catalogue.store, name, file.stem, asyncio.run(read_generator(catalogue.sandbox(), file))
+            catalogue.store, name, file.stem, run_async(read_generator(catalogue.sandbox(), file))
         )
         opening = f"Added the generator {file.stem}."
     else:
@@ -149,14 +148,14 @@ def evaluate(
         episodes = await (await Agent.connect(store)).evaluate(store.incumbent(), selection.cases, progress)
         return Scores(store, selection, {episode.case: episode for episode in episodes}, show_sealed)
 
-    scores = asyncio.run(run())
+    scores = run_async(run())
     result(as_json, scores.facts(), scores.text())
     if junit:
         scores.write_junit(junit)
 
 
 def describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Selection"]:
-    selection = asyncio.run(catalogue.select([name]))
+    selection = run_async(catalogue.select([name]))
     return catalogue.describe(name, selection), selection
 
 

@@ -1,13 +1,12 @@
 """Talking to the agent, and reading the record."""
 
-import asyncio
 import json
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from pawl.commands import Json, NoWait, open_store
+from pawl.commands import Json, NoWait, open_store, run_async
 from pawl.console import result, shorten, tell
 
 app = typer.Typer()
@@ -48,7 +47,7 @@ def say(
             await agent.wait_for_turn(conversation, turn)
         return turn
 
-    ending = store.turns.ending(stream, turn := asyncio.run(send()))
+    ending = store.turns.ending(stream, turn := run_async(send()))
     tell_news(store)
     held = [each for each in Actions(store).pending() if each.conversation == conversation]
     facts = {
@@ -75,7 +74,7 @@ def chat(conversation: Conversation = "main", as_json: Json = False) -> None:
     """Talk with the agent. Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands."""
     from pawl.chat import run
 
-    asyncio.run(run(open_store(), conversation, as_json))
+    run_async(run(open_store(), conversation, as_json))
 
 
 @app.command(epilog="Example: pawl stop -c travel")

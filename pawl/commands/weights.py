@@ -1,11 +1,10 @@
 """Training an adapter for the model, and listing those that were trained."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 import typer
 
-from pawl.commands import Json, NoWait, Suites, Tags, open_catalogue, open_store
+from pawl.commands import Json, NoWait, Suites, Tags, open_catalogue, open_store, run_async
 from pawl.commands.changes import report_outcome
 from pawl.console import result, table
 
@@ -43,7 +42,7 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
         change = await agent.improve("Train an adapter for the model.", named, tags, surface="weights")
         return change if no_wait else await follow_change(agent, change)
 
-    report_outcome(store, asyncio.run(run()), as_json)
+    report_outcome(store, run_async(run()), as_json)
 
 
 @app.command(epilog="Example: pawl weights")
