@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from urllib.parse import quote, quote_plus
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 MIN_CHARS = 6
 """Anything shorter turns up in ordinary text, which scrubbing would spoil."""
@@ -27,6 +28,7 @@ class Hidden:
             mark = f"[secret {name}]"
             # A mark stands for itself, so that scrubbing twice is the same as once.
             self._marks.update(dict.fromkeys([*_forms(value), mark], mark))
+        self._in_json = [to_json(form)[1:-1] for form in self._marks]
 
     def scrub(self, text: str) -> str:
         pieces, done = [], 0
@@ -37,22 +39,31 @@ class Hidden:
 
     def scrub_data(self, value: Any) -> Any:
         """A model, or what JSON holds, with its text scrubbed. Its tags and ids are kept, so it still loads."""
-        if not self._marks:
-            return value
+        return self._scrub_within(value) if self._marks and self._may_be_in(value) else value
+
+    def _may_be_in(self, value: Any) -> bool:
+        """Every model call asks this of its whole history. Searching its JSON is far quicker than walking it."""
+        try:
+            whole = to_json(value, serialize_as_any=True)
+        except ValueError:
+            return True
+        return any(form in whole for form in self._in_json)
+
+    def _scrub_within(self, value: Any) -> Any:
         match value:
             case str():
                 is_id = _IDENTIFIER.fullmatch(value) and value not in self._marks
                 return value if is_id else self.scrub(value)
             case BaseModel():
-                fields = {name: self.scrub_data(getattr(value, name)) for name in _untagged(type(value))}
+                fields = {name: self._scrub_within(getattr(value, name)) for name in _untagged(type(value))}
                 changed = {name: new for name, new in fields.items() if new != getattr(value, name)}
                 return value.model_copy(update=changed) if changed else value
             case dict():
-                return {self.scrub_data(key): self.scrub_data(each) for key, each in value.items()}
+                return {self._scrub_within(key): self._scrub_within(each) for key, each in value.items()}
             case list():
-                return [self.scrub_data(each) for each in value]
+                return [self._scrub_within(each) for each in value]
             case tuple():
-                return tuple(self.scrub_data(each) for each in value)
+                return tuple(self._scrub_within(each) for each in value)
         return value
 
     def scrub_unfinished(self, text: str) -> str:

@@ -21,10 +21,10 @@ from substrate.store import Store
 from workers import lifecycle
 from workers.settings import load_settings
 
-# With a price, every call does the ledger's whole work, as a hosted model's does.
+# With a price and a key, the ledger and the scrubbing do all that they do for a hosted model.
 SETTINGS = """
 model = "instant"
-provider.base_url = "http://127.0.0.1:{port}"
+provider = {{ base_url = "http://127.0.0.1:{port}", api_key = "sk-made-up-4f9c2b7e1d8a6035" }}
 gate = {{ starter = false, auditor = "off" }}
 spend = {{ daily_usd = 1e6, change_usd = 1e6, prices.instant = {{ input = 2, output = 10 }} }}
 """

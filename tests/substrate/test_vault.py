@@ -147,3 +147,13 @@ def test_f21_logs_and_tracebacks_are_scrubbed_even_when_the_database_fails(store
         sys.__excepthook__(*sys.exc_info())
     assert log.getvalue().count(f"/bot{MARK}/send") == 3
     assert "0123456789" not in log.getvalue()
+
+
+@given(st.text(min_size=6, max_size=12), st.sampled_from(["", "\ud800"]))
+def test_a_secret_is_found_in_data_however_json_would_write_it(secret, broken):
+    hidden = Hidden([("any", secret)])
+    found = hidden.scrub_data(
+        ToolStarted(turn="t", round=0, call_id="", name="", input={"a": [secret, broken]})
+    )
+    assert found.input["a"][0] == "[secret any]"
+    assert hidden.scrub_data([object(), (secret,)])[1] == ("[secret any]",)
