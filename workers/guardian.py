@@ -64,6 +64,8 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
         argv += [f"--namespace={settings.temporal.namespace}"]
         # By default the dev server looks for new tasks ten times a second, which adds 100 ms to each round.
         argv += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
+        # As durable as the default journal, with one flush for each of its many transactions in place of three.
+        argv += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL"]
         children.append(Supervised("temporal", argv, Service(port=port), before_start=set_aside_if_damaged))
     if settings.local_model and not settings.provider.replay:
         key = secrets.token_urlsafe(24)
