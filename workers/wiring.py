@@ -9,6 +9,7 @@ from typing import Any
 
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
@@ -63,6 +64,12 @@ WORKFLOWS = [
     InitiativeWorkflow,
 ]
 DRAIN = timedelta(seconds=10)
+# Temporal's sandbox would import this module anew for each conversation. The replay tests still run it there.
+RUNNER = SandboxedWorkflowRunner(
+    restrictions=SandboxRestrictions.default.with_passthrough_modules(ConversationWorkflow.__module__)
+)
+CACHED_WORKFLOWS = 100
+"""The rest are replayed from their histories when they next have work."""
 SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 """Activities at once. One that evaluates drives a whole run, `gate.parallel` episodes at a time."""
 
@@ -123,6 +130,8 @@ async def make_worker(
             client,
             task_queue=queue_name(control.task_queue, queue),
             workflows=WORKFLOWS if queue == "turns" else [],
+            workflow_runner=RUNNER,
+            max_cached_workflows=CACHED_WORKFLOWS,
             activities=activities[queue],
             interceptors=[
                 *([Traces(runtime.store, tracer)] if tracer else []),
