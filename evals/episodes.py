@@ -90,11 +90,12 @@ class _Play:
         """The stream to play in. One that was begun is resumed only where its files are, and by one at a time.
 
         Anywhere else its recorded tool calls would be taken as done, and the checks would find their work missing.
+        Nor is one resumed whose tool call a crash cut off: the version would be scored on a result that it never got.
         """
         store, stream, attempt = self.runtime.store, name, 1
         while not (
             self.held.enter_context(store.workspaces.alone_in(stream))
-            and (self._set_up(case, stream) or store.workspaces.has(stream))
+            and (self._set_up(case, stream) or (store.workspaces.has(stream) and self._is_whole(stream)))
         ):
             stream = f"{name}/attempt-{(attempt := attempt + 1)}"
         self.streams.append(stream)
@@ -139,6 +140,10 @@ class _Play:
             # The record has the time of shared and earlier calls; the clock has the loop's own.
             seconds=max(used.seconds, elapsed),
         )
+
+    def _is_whole(self, stream: str) -> bool:
+        last = self.runtime.store.record.latest(stream, ["tool_started", "tool_finished"], limit=1)
+        return not any(isinstance(event.payload, events.ToolStarted) for event in last)
 
     def _set_up(self, case: Case, stream: str) -> bool:
         """Whether this call began the stream. Its workspace appears whole, and only on the host that did."""

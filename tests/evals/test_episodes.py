@@ -1,16 +1,18 @@
 """Every kind of case and check, through a real episode."""
 
+import asyncio
 import json
 
 import pytest
 
-from evals import generators
+from evals import generators, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
+from evals.episodes import run_episode
 from substrate.errors import BadInput, ModelUnavailable
 from substrate.memory import Memory
 from tests.support.model_server import api_error, text, tool_call
-from tests.support.samples import products
+from tests.support.samples import products, until
 
 
 def shell(command):
@@ -129,6 +131,27 @@ async def test_only_the_substrate_declares_an_outage(gate, model):
     with pytest.raises(ModelUnavailable):
         await gate.episode(products(1)[0])
     assert (await gate.episode(products(1)[0])).score == 0
+
+
+async def test_an_episode_whose_tool_call_a_crash_cut_off_starts_again(gate, store):
+    case = Case(input=shell("touch begun; while [ ! -e go ]; do sleep 0.02; done; echo milk"), target="milk")
+    [member] = suites.enrol(store, "loose", [case])
+
+    def play():
+        return asyncio.create_task(run_episode(gate.runtime, "eval-1", member.case, store.incumbent()))
+
+    def begun():
+        return set(store.home.workspaces.glob("*/begun"))
+
+    cut_off = play()
+    first = await until(begun)
+    cut_off.cancel()
+    await asyncio.wait([cut_off])
+    again = play()
+    await until(lambda: again.done() or begun() - first)
+    for mark in begun():
+        mark.with_name("go").touch()
+    assert (await again).reply == "milk"
 
 
 async def test_rewordings_are_one_piece_of_evidence_on_one_side(gate):
