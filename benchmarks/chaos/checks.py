@@ -12,8 +12,17 @@ import psutil
 from benchmarks.chaos import script
 from benchmarks.chaos.model import Bill
 from benchmarks.chaos.traffic import Sent
+from runtime.handover import INTERRUPTED
 from substrate.changes import OPEN
-from substrate.events import MessageReceived, Replied, RolledBack, TurnFailed, VersionAdopted
+from substrate.events import (
+    EpisodeScored,
+    MessageReceived,
+    Replied,
+    RolledBack,
+    ToolFinished,
+    TurnFailed,
+    VersionAdopted,
+)
 from substrate.record import ROOT
 from substrate.repository import Repository
 from substrate.store import Store
@@ -133,6 +142,16 @@ def unfinished(store: Store) -> Iterator[str]:
             yield f"{change.id} is stuck at {change.step}: {change.reason}"
     if Repository(store.home.repository).commit_at("main") != store.incumbent():
         yield "The git mirror's main is not the live version."
+
+
+def scored_outages(store: Store) -> Iterator[str]:
+    """A fault must not count against a version."""
+    cut_off = set()
+    for event in store.record.scan(["practice", "sealed"]):
+        if isinstance(event.payload, ToolFinished) and event.payload.content == INTERRUPTED:
+            cut_off.add(event.stream)
+        elif isinstance(event.payload, EpisodeScored) and event.stream in cut_off:
+            yield f"{event.stream} was scored, though a fault cut its tool call off."
 
 
 def leaks(store: Store, under: psutil.Process) -> Iterator[str]:

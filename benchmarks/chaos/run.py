@@ -126,6 +126,7 @@ class Run:
             "answered twice": [*checks.twice(found, traffic.heard)],
             "half adopted": [*dict.fromkeys([*self._half_adoptions, *checks.half_adoptions(store)])],
             "left unfinished": [*checks.unfinished(store)],
+            "outages scored in a trial": [*checks.scored_outages(store)],
             "leaked sandboxes": [*checks.leaks(store, psutil.Process(1))],
             "spent past the cap": [*checks.overspend(store, bill)],
             "`pawl verify` problems": checks.unverified(verified),

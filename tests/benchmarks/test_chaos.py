@@ -15,9 +15,10 @@ from benchmarks.chaos.model import TOKENS_A_CALL, Bill
 from benchmarks.chaos.result import Result, Strike
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import Sent
+from runtime.handover import INTERRUPTED
 from sandbox.protocol import Command
 from substrate import adoption, rollback
-from substrate.events import Replied, TurnFailed, VersionAdopted
+from substrate.events import EpisodeScored, Replied, ToolFinished, TurnFailed, VersionAdopted
 from substrate.record import ROOT
 from substrate.schema import agent, payloads
 from substrate.spend import Reservation, SpendSettings
@@ -160,6 +161,14 @@ async def test_a_running_sandbox_and_a_left_workspace_are_seen(store, real_sandb
     assert leaks() == before
     store.workspaces.scratch("change-1/episode")
     assert "throw-away workspace" in " ".join(leaks() - before)
+
+
+def test_an_episode_that_is_scored_on_a_cut_off_call_is_seen(store):
+    store.record.open_stream("episode", "sealed")
+    store.record.append("episode", ToolFinished(turn="", round=0, call_id="", name="", content=INTERRUPTED))
+    assert not any(checks.scored_outages(store))
+    store.record.append("episode", EpisodeScored(case="", score=0))
+    assert "was scored" in next(checks.scored_outages(store))
 
 
 def test_a_call_past_the_cap_or_outside_the_ledger_is_seen(store):
