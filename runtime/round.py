@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,6 +14,7 @@ from runtime.context import Runtime, Scope, guest
 from runtime.handover import hand_over
 from runtime.progress import last_progress
 from runtime.protocol import CALL, EndRound, Reply
+from runtime.stopwatch import Stopwatch
 from sandbox.protocol import Command, Limits, Mount, Process
 from substrate.encoding import excerpt
 from substrate.errors import ModelRejected
@@ -112,7 +112,7 @@ class _Dialogue:
     def __init__(self, broker: Broker, process: Process, limits: Limits) -> None:
         self._broker, self._process, self._limits = broker, process, limits
         self._ceilings = broker.runtime.ceilings
-        self._seconds_left = self._ceilings.loop_seconds
+        self._own_time = Stopwatch(self._ceilings.loop_seconds)
         self._rejection: ModelRejected | None = None
 
     async def run(self) -> Ending | None:
@@ -138,16 +138,13 @@ class _Dialogue:
 
     async def _exchange(self, answer: dict[str, Any] | None) -> bytes:
         """Send the last answer and wait for the next call. Only this time counts as the harness's own."""
-        began = time.monotonic()
         try:
-            async with asyncio.timeout(self._seconds_left):
+            async with self._own_time.running():
                 if answer is not None:
                     await self._process.send(json.dumps(answer).encode() + b"\n")
                 return await self._process.read_line()
         except TimeoutError:
             raise CeilingReached("loop_seconds", self._ceilings.loop_seconds) from None
-        finally:
-            self._seconds_left -= time.monotonic() - began
 
     async def _failure(self) -> TurnFailed:
         turn = self._broker.turn

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
 from runtime.handover import INTERRUPTED
 from runtime.round import run_round, run_turn
+from sandbox.supervisor import Supervised
 from substrate.events import TurnStarted
 from tests.support.model_server import api_error, tool_call
 from tests.support.samples import GOOD, kinds, tool, until
@@ -199,3 +201,16 @@ async def test_a_fallback_inherits_the_calls_that_ran_and_no_other(runtime, scop
     )
     store.record.append(scope.stream, started, key="t:start")
     assert (await run_turn(runtime, scope, "t")).text == repr([*expected, 0])
+
+
+@pytest.mark.settings(limits={"loop_seconds": 2})
+async def test_a_worker_that_stands_still_does_not_use_up_the_harnesss_time(ask, monkeypatch):
+    read_line, stalls = Supervised.read_line, [2.1]
+
+    async def stalling(process):
+        if stalls:
+            time.sleep(stalls.pop())
+        return await read_line(process)
+
+    monkeypatch.setattr(Supervised, "read_line", stalling)
+    assert (await ask("Hi", loop("turn.reply('In time.')"))).text == "In time."
