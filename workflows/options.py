@@ -7,6 +7,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
+from temporalio.exceptions import TimeoutError as TimedOut
 from temporalio.workflow import ActivityCancellationType
 
 from substrate.roster import Queue
@@ -33,6 +34,10 @@ CLOSING = _working(attempts=10_000)
 """Writing down how something ended costs nothing, so it outlasts days of a full disk."""
 
 TERMINATED = "Its workflow was terminated from outside."
+SILENT = (
+    "Pawl's worker died or fell silent at each of several tries. "
+    "Check the machine's load and `logs/guardian.log`, then ask again."
+)
 
 
 def queue_name(agents: str, queue: Queue) -> str:
@@ -54,6 +59,8 @@ def cause_of(error: BaseException) -> str:
     """The innermost message: Temporal wraps it once for each activity and child that it passed through."""
     while isinstance(error, FailureError) and error.cause is not None:
         error = error.cause
+    if isinstance(error, TimedOut):
+        return SILENT
     return error.message if isinstance(error, FailureError) else str(error)
 
 
