@@ -148,6 +148,8 @@ class Striker:
         traffic, deadline = self._traffic, time.monotonic() + PATIENCE_SECONDS
         refusals, logged = len(traffic.refusals), len(self._stack.database_log())
         failure = None
+        if rng.random() < 0.75:
+            self._stack.shrink_log()
         with full(self._disk):
             self._journal.note("disk filled")
             while failure is None and time.monotonic() < deadline:

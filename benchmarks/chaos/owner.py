@@ -11,14 +11,18 @@ from benchmarks.chaos import script
 from benchmarks.chaos.journal import Journal, describe
 from evals import suites
 from pawl.operations import Agent
-from substrate import adoption, exports, rollback
+from substrate import adoption, exports, installing, rollback
 from substrate.changes import OPEN, Change
+from substrate.examples import Installation
 from substrate.store import Store
 from substrate.trees import write_directory
 
 SUITE, CASES = "products", 48
-KINDS = ("good tool", "harmful tool", "good note", "agent's tool")
-"""The note goes through a shadow run and a canary. The agent's tool is proposed by the model."""
+KINDS = (
+    *("installed tool", "good tool", "broken tool", "installed tool", "good note"),
+    *("installed tool", "harmful tool", "installed tool", "agent's tool", "installed tool"),
+)
+"""An installation needs no trial, so it makes adoptions frequent. The note has a shadow run and a canary."""
 LOOK_SECONDS = 0.2
 CANARY_SECONDS = 20
 """After this the owner approves."""
@@ -57,7 +61,8 @@ class Owner:
                     self.about_to_adopt.set()
                 if change and change.state in OPEN:
                     waited = waited + LOOK_SECONDS if change.state != "running" else 0
-                    if waited > CANARY_SECONDS or (waited and self.ending.is_set()):
+                    is_due = waited > CANARY_SECONDS or self.ending.is_set() or change.state != "canary"
+                    if waited and is_due:
                         adoption.approve(self._store, change.id, self._store.home.read_owner_token())
                         await agent.control.wake_change(change.id)
                     if change.paused and self.ending.is_set():
@@ -71,6 +76,7 @@ class Owner:
                     if change:
                         self._journal.note("ended", change=change.id, state=change.state, why=change.reason)
                     self.change = await self._request(agent, *next(kinds))
+                    self._journal.note("requested", change=self.change.id, kind=kind_of(self.change))
             except Exception as error:
                 self._journal.note("owner refused", why=describe(error))
                 await asyncio.sleep(1)
@@ -81,14 +87,23 @@ class Owner:
 
     async def _request(self, agent: Agent, number: int, kind: str) -> Change:
         name, source = f"multiply_{number}", None
+        if kind == "installed tool":
+            asked = Installation(kind="tool", name=name)
+            files = {f"tools/{name}.py": script.tool(name, "a * b")}
+            change = installing.request(self._store, asked, files, by_owner=True)
+            await agent.control.enqueue_change(change.id)
+            return change
         edits = {
             "good tool": {f"tools/{name}.py": script.tool(name, "a * b")},
             "harmful tool": {f"tools/{name}.py": script.tool(name, "a * b + 1")},
+            "broken tool": {f"tools/{name}.py": script.tool(name, "a *")},
             "good note": {f"prompts/notes/care-{number}.md": f"{script.CAREFUL}.\n"},
         }
         if kind in edits:
             exports.export(self._store, source := self._scratch / f"edit-{number}", self._seed_version)
             write_directory(edits[kind], source)
-        change = await agent.improve(kind, [SUITE], source=source)
-        self._journal.note("requested", change=change.id, kind=kind)
-        return change
+        return await agent.improve(kind, [SUITE], source=source)
+
+
+def kind_of(change: Change) -> str:
+    return "installed tool" if change.installation else change.goal

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -19,17 +19,18 @@ from benchmarks.chaos import checks, enclosure
 from benchmarks.chaos.faults import Striker, plan
 from benchmarks.chaos.journal import Journal
 from benchmarks.chaos.model import TOKENS_A_CALL, USD_A_CALL, Bill, Model
-from benchmarks.chaos.owner import Owner
+from benchmarks.chaos.owner import Owner, kind_of
 from benchmarks.chaos.result import Result
 from benchmarks.chaos.stack import Stack
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import CONVERSATIONS, Traffic
 from runtime.handover import INTERRUPTED
+from substrate.changes import Change
 from substrate.events import TurnFailed
 from substrate.spend import Reservation, SpendSettings
 from substrate.store import Store
 
-LEAST_CALLS, CALLS_A_FAULT = 150, 3
+LEAST_CALLS, CALLS_A_FAULT = 100, 2
 """The cap, and each raise of it, pays for this many calls. That is a small part of what a long run wants."""
 LAST_CALLS = 3
 AT_THE_CAP_SECONDS = 5
@@ -111,10 +112,7 @@ class Run:
     def _is_settled(self) -> bool:
         store, traffic = self._store, self._traffic
         return self._stack.cap_in_force == self._model.bill.cap_usd and not (
-            store.turns.unanswered()
-            or any(checks.unfinished(store))
-            or any(checks.leaks(store, psutil.Process(1)))
-            or any(checks.lost(checks.outcomes(store, traffic.sent), traffic.heard))
+            store.turns.unanswered() or any(checks.lost(checks.outcomes(store, traffic.sent), traffic.heard))
         )
 
     def _result(self) -> Result:
@@ -125,16 +123,16 @@ class Run:
             "lost": [*checks.lost(found, traffic.heard)],
             "answered twice": [*checks.twice(found, traffic.heard)],
             "half adopted": [*dict.fromkeys([*self._half_adoptions, *checks.half_adoptions(store)])],
-            "left unfinished": [*checks.unfinished(store)],
+            "left unfinished": _lasting(lambda: checks.unfinished(store)),
             "outages scored in a trial": [*checks.scored_outages(store)],
-            "leaked sandboxes": [*checks.leaks(store, psutil.Process(1))],
+            "leaked sandboxes": _lasting(lambda: checks.leaks(store, psutil.Process(1))),
             "spent past the cap": [*checks.overspend(store, bill)],
             "`pawl verify` problems": checks.unverified(verified),
         }
         endings = [each.endings[0] for each in found if each.sent.acknowledged and each.endings]
         failures = [each for each in endings if isinstance(each, TurnFailed)]
         causes = Counter("the cap" if "spend cap" in each.reason else each.cause for each in failures)
-        changes = Counter(f"{each.goal}: {each.state}" for each in store.changes.all())
+        changes = Counter(f"{kind_of(each)}: {_fate(each)}" for each in store.changes.all())
         counts: dict[str, dict[str, int | float]] = {
             "Messages": {
                 "acknowledged": sum(each.acknowledged for each in traffic.sent),
@@ -162,6 +160,16 @@ class Run:
         return Result(terms=self._terms, struck=self._striker.struck, counts=counts, violations=violations)
 
 
+def _fate(change: Change) -> str:
+    if change.state == "rolled_back":
+        return (
+            "adopted, then rolled back"
+            if change.reason.startswith("Adopted")
+            else "rolled back in its canary"
+        )
+    return "paused at the cap" if change.paused else change.state
+
+
 def _start(work: Callable[[], object]) -> threading.Thread:
     (thread := threading.Thread(target=work, daemon=True)).start()
     return thread
@@ -175,6 +183,14 @@ def _wait(condition: Callable[[], bool]) -> None:
             if condition():
                 return
         time.sleep(1)
+
+
+def _lasting(check: Callable[[], Iterable[str]]) -> list[str]:
+    """Pawl is never quite idle: a spare sandbox waits for a moment, and a paused trial keeps trying the cap."""
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while (found := list(check())) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return found
 
 
 def _stop_the_rest() -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -101,6 +102,15 @@ class Stack:
         with contextlib.suppress(psutil.NoSuchProcess):
             return [psutil.Process(pid) for pid in pids]
         return []
+
+    def shrink_log(self) -> None:
+        """SQLite's, whose megabytes of spare room would otherwise take most of a minute to use up."""
+        if not self._postgres:
+            with (
+                contextlib.suppress(sqlite3.Error),
+                contextlib.closing(sqlite3.connect(self.home.database)) as file,
+            ):
+                file.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def database_log(self) -> list[str]:
         return self._postgres.log.read_text(errors="replace").splitlines() if self._postgres else []
