@@ -13,7 +13,18 @@ from runtime.calls import Round
 from runtime.compaction import compact
 from runtime.models import DISCARD
 from runtime.pairing import check_pairing
-from runtime.protocol import CallModel, CallTool, Compact, Hello, ListTools, ReadHistory, Recall, Request
+from runtime.protocol import (
+    MAX_QUERY_CHARS,
+    MAX_TURN_INPUT_CHARS,
+    CallModel,
+    CallTool,
+    Compact,
+    Hello,
+    ListTools,
+    ReadHistory,
+    Recall,
+    Request,
+)
 from runtime.tool_calls import ToolCalls
 from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
@@ -48,8 +59,9 @@ class Broker(Round):
             case Compact():
                 return await self._compact(call, key)
             case Recall():
-                return await self._recall(call.query, key)
+                return await self._recall(call.query[:MAX_QUERY_CHARS], key)
             case CallTool():
+                self._check_room(call, key)
                 await self._tools.call(call, key)
                 return self._history.result_of(key)
 
@@ -64,6 +76,13 @@ class Broker(Round):
     async def _compiled(self) -> dict[str, str]:
         runtime = self.runtime
         return await compiled(runtime.sandbox, runtime.ceilings, runtime.store.versions.tree(self.version))
+
+    def _check_room(self, call: CallTool, key: str) -> None:
+        if self.used.input_chars + len(repr(call.input)) > MAX_TURN_INPUT_CHARS and not self.find(key):
+            raise ModelRejected(
+                f"The tool calls of one turn may be given {MAX_TURN_INPUT_CHARS:,} characters in all, so this one "
+                "was not made. Keep large data in files."
+            )
 
     async def _compact(self, call: Compact, key: str) -> history.Json | None:
         check_pairing(call.request)

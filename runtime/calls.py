@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from runtime.ceilings import CeilingReached
 from runtime.context import Runtime, Scope
-from substrate.events import ModelCalled, Payload, ToolFinished, TurnStarted
+from substrate.events import ModelCalled, Payload, ToolFinished, ToolStarted, TurnStarted
 from substrate.people import OWNER, Sender
 
 P = TypeVar("P", bound=Payload)
@@ -30,6 +30,7 @@ class Used:
     effort: int = 0
     usd: float = 0
     seconds: float = 0
+    input_chars: int = 0
 
     @classmethod
     def by(cls, payloads: Iterable[Payload]) -> "Used":
@@ -43,6 +44,8 @@ class Used:
             self.tokens += payload.response.usage.tokens
             self.effort += payload.effort
             self.usd += payload.cost_usd
+        if isinstance(payload, ToolStarted):
+            self.input_chars += len(repr(payload.input))
         if isinstance(payload, ModelCalled | ToolFinished):
             self.seconds += payload.seconds
 

@@ -15,8 +15,12 @@ def check_pairing(request: ModelRequest) -> None:
         for block in blocks:
             if isinstance(block, ToolResult):
                 if not open_calls[block.tool_use_id]:
-                    raise _rejected(f"the result of {block.tool_use_id!r} does not directly follow its call")
+                    raise _rejected(
+                        f"the result of {block.tool_use_id!r:.200} does not directly follow its call"
+                    )
                 open_calls[block.tool_use_id] -= 1
+                if not open_calls[block.tool_use_id]:  # Or each later block would pass over all of them.
+                    del open_calls[block.tool_use_id]
             else:
                 _check_answered(open_calls)
         _check_answered(open_calls)
@@ -27,8 +31,8 @@ def check_pairing(request: ModelRequest) -> None:
 
 
 def _check_answered(calls: Counter[str]) -> None:
-    for call in +calls:
-        raise _rejected(f"the tool call {call!r} is not directly followed by its result")
+    for call in calls:
+        raise _rejected(f"the tool call {call!r:.200} is not directly followed by its result")
 
 
 def _rejected(fault: str) -> ModelRejected:

@@ -4,13 +4,42 @@ Evolved harnesses must outlive upgrades of Pawl. Within a version, operations an
 added and nothing else changes.
 """
 
+import json
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
-from substrate.messages import ModelRequest
+from substrate.messages import ModelRequest, Opaque, ToolUse
 
 MAX_REPLY_CHARS = 200_000
+MAX_VALUES = 500_000
+"""In one call. Parsed, a value can take a hundred times the memory of its text."""
+MAX_QUERY_CHARS = 200_000
+"""The rest of a query is not read."""
+MAX_TURN_INPUT_CHARS = 20_000_000
+"""Of all a turn's tool calls together. The record keeps each, and a harness can make them at no cost."""
+
+_UP_TO_A_VALUE = re.compile(rb'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,]')
+
+
+class Malformed(Exception):
+    """The harness is told, and may go on."""
+
+
+def _sendable(request: ModelRequest) -> ModelRequest:
+    """Raises `ValueError` for NaN and infinity, which the parser takes and no model's server can be sent."""
+    blocks = [block for message in request.messages for block in message.content]
+    untyped = [
+        *(tool.input_schema for tool in request.tools),
+        *(block.input for block in blocks if isinstance(block, ToolUse)),
+        *(block.block for block in blocks if isinstance(block, Opaque)),
+    ]
+    json.dumps(untyped, allow_nan=False)
+    return request
+
+
+Sendable = Annotated[ModelRequest, AfterValidator(_sendable)]
 
 
 class Hello(BaseModel, frozen=True):
@@ -31,15 +60,15 @@ class ListTools(BaseModel, frozen=True):
 
 class CallModel(BaseModel, frozen=True):
     op: Literal["model"]
-    request: ModelRequest
+    request: Sendable
     work: str = Field(default="chat", pattern=r"^[a-z][a-z0-9_-]{0,39}$")
 
 
 class Compact(BaseModel, frozen=True):
     op: Literal["compact"]
-    request: ModelRequest
+    request: Sendable
     through: int = Field(gt=0, lt=2**62)
-    kept: list[Annotated[str, Field(max_length=2000)]] = Field(default=[], max_length=200)
+    kept: list[Annotated[str, Field(max_length=2000)]] = Field(default=[], max_length=200, fail_fast=True)
 
 
 class Recall(BaseModel, frozen=True):
@@ -66,3 +95,25 @@ class EndRound(BaseModel, frozen=True):
 Request = Hello | ReadHistory | ListTools | CallModel | Compact | Recall | CallTool
 Call = Request | Reply | EndRound
 CALL: TypeAdapter[Call] = TypeAdapter(Annotated[Call, Field(discriminator="op")])
+
+
+def read_call(line: bytes) -> Call:
+    """Raises `Malformed`."""
+    if _has_too_many_values(line):
+        raise Malformed(f"A call holds at most {MAX_VALUES:,} values. Send less at once.")
+    try:
+        return CALL.validate_json(line)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        raise Malformed(f"Malformed call at {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+
+
+def _has_too_many_values(line: bytes) -> bool:
+    if sum(map(line.count, b"[{,")) <= MAX_VALUES:  # Nearly always, even with those inside strings.
+        return False
+    position = 0
+    for _ in range(MAX_VALUES + 1):
+        if not (found := _UP_TO_A_VALUE.match(line, position)):
+            return False
+        position = found.end()
+    return True

@@ -4,8 +4,6 @@ import asyncio
 import json
 from typing import Any
 
-from pydantic import ValidationError
-
 from runtime import genai, tracing
 from runtime.broker import Broker
 from runtime.calls import Stopped, Used
@@ -13,7 +11,7 @@ from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
 from runtime.context import Runtime, Scope, guest
 from runtime.handover import hand_over
 from runtime.progress import last_progress
-from runtime.protocol import CALL, EndRound, Reply
+from runtime.protocol import EndRound, Malformed, Reply, read_call
 from runtime.stopwatch import Stopwatch
 from sandbox.protocol import Command, Limits, Mount, Process
 from substrate.encoding import excerpt
@@ -121,10 +119,9 @@ class _Dialogue:
             if not (line := await self._exchange(answer)):
                 return await self._failure()
             try:
-                call = CALL.validate_json(line)
-            except ValidationError as error:
-                fault = error.errors()[0]
-                answer = {"error": f"Malformed call at {'.'.join(map(str, fault['loc']))}: {fault['msg']}"}
+                call = read_call(line)
+            except Malformed as fault:
+                answer = {"error": str(fault)}
                 continue
             if isinstance(call, Reply):
                 return Replied(turn=self._broker.turn, text=call.text)

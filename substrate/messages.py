@@ -43,7 +43,7 @@ Block = Annotated[Text | ToolUse | ToolResult | Opaque, Field(discriminator="typ
 
 class Message(BaseModel, frozen=True):
     role: Literal["user", "assistant"]
-    content: list[Block]
+    content: list[Block] = Field(fail_fast=True)
 
 
 class ToolSpec(BaseModel, frozen=True):
@@ -54,8 +54,9 @@ class ToolSpec(BaseModel, frozen=True):
 
 class ModelRequest(BaseModel, frozen=True):
     system: str = ""
-    messages: list[Message] = Field(min_length=1)
-    tools: list[ToolSpec] = []
+    # A harness writes these lists, and an error kept for each of their items could fill the memory.
+    messages: list[Message] = Field(min_length=1, fail_fast=True)
+    tools: list[ToolSpec] = Field(default=[], fail_fast=True)
     max_tokens: PositiveInt | None = Field(default=None, description="May only lower the owner's setting.")
 
     @cached_property

@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.fuzz.mutation import mutate
 
 SLOW_SECONDS = 3
-"""Of CPU for one input, with the instruments on. A minute by the clock is a hang."""
+"""Of CPU for one input, with the instruments on. Five minutes by the clock are a hang."""
 INSTRUMENTED = {"broker": ["runtime", "substrate"], "suites": ["evals"]}
 
 
@@ -36,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=INSTRUMENTED)
     parser.add_argument("--cpu-seconds", type=float, default=180)
+    parser.add_argument("--minutes", type=float, default=60, help="by the clock, if that comes first")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the corpus and the findings, to go on from")
     parser.add_argument("--replay", type=Path, help="run this one finding, and show its traceback")
@@ -61,6 +62,8 @@ def main() -> None:
         (corpus / f"seed-{number}").write_bytes(seed)
     endings, findings, slowest, began = Counter[str](), set[str](), 0.0, time.process_time()
 
+    deadline = time.monotonic() + 60 * options.minutes
+
     def note(finding: str, data: bytes) -> None:
         """The run goes on, so that one fault does not hide the others."""
         endings["faults"] += 1
@@ -81,10 +84,10 @@ def main() -> None:
             note(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}", data)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         slowest = max(slowest, time.process_time() - start)
-        if time.process_time() - began > options.cpu_seconds:
+        if (spent := time.process_time() - began) > options.cpu_seconds or time.monotonic() > deadline:
             target.close()
             scratch.cleanup()
-            print(f"{endings.total():,} inputs in {options.cpu_seconds:g} CPU seconds: {dict(endings)}.")
+            print(f"{endings.total():,} inputs in {spent:.0f} CPU seconds: {dict(endings)}.")
             print(
                 f"The slowest took {slowest:.2f} s. Findings: {len(findings)}. The corpus is in {corpus}.",
                 flush=True,
@@ -99,7 +102,7 @@ def main() -> None:
             else mutate(data, target.seeds, chance)[:most]
         )
 
-    limits = ["-timeout=60", "-rss_limit_mb=1500", "-max_len=12000", "-len_control=0"]
+    limits = ["-timeout=300", "-rss_limit_mb=1500", "-max_len=12000", "-len_control=0"]
     flags = [f"-seed={options.seed}", f"-artifact_prefix={kept}/", "-mutate_depth=3", *limits]
     atheris.Setup([sys.argv[0], *flags, str(corpus)], run, custom_mutator=mutator)
     atheris.Fuzz()

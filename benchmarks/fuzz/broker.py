@@ -215,7 +215,7 @@ class Target:
             json.dumps(each.model_dump(mode="json")) for each in store.record.read(stream, after=started.seq)
         ]
         assert all(map(_strict_json, stored))
-        assert sum(map(len, stored)) < BYTES_A_CALL * len(lines) + 2 * MOST_ESCAPING * len(written)
+        assert sum(map(len, stored)) < BYTES_A_CALL * len(lines) + 2 * MOST_ESCAPING * len(written), "it grew"
         return "refused" if any("error" in answer for answer in answers) else "served"
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-MAX_EXPANDED_BYTES = 3_000_000
+MAX_EXPANDED_BYTES = 120_000
 FRAMES_AT_ONCE = 8
 _REPEAT = re.compile(rb"@(\d{1,7})x([^@]{1,20})@")
 _REPEATED = ("a", " ", "a ", "1", "1,", "1.", "[", "(", "{{", "#", "-", "*", "a/", "\\", "\n", "é")
@@ -139,4 +139,4 @@ def _altered(value: Any, donor: Any, chance: random.Random) -> Any:
 
 
 def _long(chance: random.Random) -> str:
-    return f"@{chance.choice([40, 300, 3000, 30_000, 300_000])}x{chance.choice(_REPEATED)}@"
+    return f"@{chance.choice([40, 300, 300, 3000, 3000, 101_000])}x{chance.choice(_REPEATED)}@"

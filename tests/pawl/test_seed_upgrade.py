@@ -8,8 +8,10 @@ import pytest
 from evals import priors
 from pawl.operations import Agent, close_change
 from substrate import adoption, rollback, seeds
+from substrate.merging import Merge
 from substrate.store import SEED
 from substrate.trees import Snapshot, read_directory
+from tests.support.family import clone_of
 from tests.support.live import told
 from tests.support.samples import GOOD, edit, products, until
 
@@ -126,6 +128,15 @@ def test_a_seed_is_offered_once_and_again_only_if_the_owner_asks(store, command,
     install({PROMPT: "Fourth.\n"})
     seeds.announce(store)
     assert told(store).count("newer seed") == 2
+
+
+def test_a_clone_descends_from_its_parents_seed(store, settings, install):
+    install({PROMPT: "Second.\n"})
+    seeds.note_descent(store, evolve(store, {PROMPT: "Second.\n"}), propose(store).seed)
+    install({PROMPT: "Third.\n"})
+    clone = clone_of(store, settings, "twin")
+    assert seeds.Upgrade.of(clone).merge == Merge(FILES | {PROMPT: "Third.\n"}, [], {})
+    clone.db.close()
 
 
 def test_a_seed_that_brings_nothing_new_needs_no_change(store, command, install):

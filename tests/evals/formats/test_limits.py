@@ -52,6 +52,11 @@ def test_a_file_past_the_limits_is_refused(refusal, kind):
     assert message in refusal(content)
 
 
+def test_a_long_run_of_spaces_above_a_table_is_passed_over_once(read):
+    """Searching it from each of its places would outlast the test's time limit."""
+    assert len(read(f"Title{' ' * 2_000_000}end\ninput,target\nq,a\n").cases) == 1
+
+
 def test_only_a_regular_file_is_opened(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for name, message in [("pipe", "regular file"), (".", "regular file"), ("absent", "cannot read it")]:
