@@ -3,31 +3,29 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sandbox.protocol import Command, Process, Sandbox
 from sandbox.supervisor import Supervised, SupervisedSandbox
 
 WAIT_SECONDS = 3
-"""From the end of the last of its kind: enough for a turn's next round, or the next episode."""
+"""Enough for a turn's next round, or the next episode."""
 MAX_SPARES = 3
 """One for each of the commands that ran last: the incumbent's loop, a candidate's and a guest's."""
 
 
-@dataclass
-class _Spare:
+class _Spare(NamedTuple):
     process: Supervised
     mounted: object
-    expiry: asyncio.TimerHandle | None = None
-
-    def keep(self) -> None:
-        if self.expiry:
-            self.expiry.cancel()
+    expiry: asyncio.TimerHandle
 
 
 @asynccontextmanager
 async def standing_by(sandbox: Sandbox) -> AsyncIterator[Sandbox]:
-    """A sandbox that, whenever it starts a command that `waits_for_input`, starts the next of that kind too."""
+    """When a command that `waits_for_input` and can write to no mount is done, the next like it is started.
+
+    Nothing can tell when such a command has gone, so that is waited for only at the end of this block.
+    """
     if not (isinstance(sandbox, SupervisedSandbox) and sandbox.dies_with_pawl):
         yield sandbox
         return
@@ -47,15 +45,17 @@ class _Standby:
 
     @asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
+        process = self._take(command) or Supervised(self._launch, command)
         try:
-            async with self._take(command) or Supervised(self._launch, command) as process:
-                if command.waits_for_input and command not in self._spares and not self._closed:
-                    self._add(command)
-                yield process
+            await process.started()
+            yield process
         finally:
-            if spare := self._spares.get(command):
-                spare.keep()
-                spare.expiry = asyncio.get_running_loop().call_later(WAIT_SECONDS, self._discard, command)
+            if self._closed or not command.waits_for_input or any(each.writable for each in command.mounts):
+                await process.end()
+            else:
+                # Not at once: the caller has a reply to store.
+                self._end(process)
+                asyncio.get_running_loop().call_soon(self._add, command)
 
     async def close(self) -> None:
         self._closed = True
@@ -69,19 +69,25 @@ class _Standby:
         if spare.process.has_ended or spare.mounted != _identity_of_mounts(command):
             self._discard(command)
             return None
-        self._spares.pop(command).keep()
+        self._spares.pop(command).expiry.cancel()
         return spare.process
 
     def _add(self, command: Command) -> None:
+        if self._closed or command in self._spares:
+            return
         if len(self._spares) == MAX_SPARES:
             self._discard(next(iter(self._spares)))
-        mounted = _identity_of_mounts(command)
-        self._spares[command] = _Spare(Supervised(self._launch, command), mounted)
+        mounted, process = _identity_of_mounts(command), Supervised(self._launch, command)
+        expiry = asyncio.get_running_loop().call_later(WAIT_SECONDS, self._discard, command)
+        self._spares[command] = _Spare(process, mounted, expiry)
 
     def _discard(self, command: Command) -> None:
         spare = self._spares.pop(command)
-        spare.keep()
-        self._ending.add(ending := asyncio.create_task(spare.process.end()))
+        spare.expiry.cancel()
+        self._end(spare.process)
+
+    def _end(self, process: Supervised) -> None:
+        self._ending.add(ending := asyncio.create_task(process.end()))
         ending.add_done_callback(self._ending.discard)
 
 

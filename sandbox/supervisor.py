@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
 
 from sandbox.box import MB, Box, Check, Launch, Stream
 from sandbox.files import tree_bytes
@@ -31,8 +30,12 @@ class SupervisedSandbox:
 
     @asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
-        async with Supervised(self.launch, command) as process:
+        process = Supervised(self.launch, command)
+        try:
+            await process.started()
             yield process
+        finally:
+            await process.end()
 
 
 class _Stop(threading.Event):
@@ -140,19 +143,11 @@ class Supervised:
         # bubblewrap dies with the thread that started it, so one thread lasts from launch to clean-up.
         threading.Thread(target=self._live, args=(launch, command), daemon=True).start()
 
-    async def __aenter__(self) -> Self:
-        try:
-            while self._box is None and self._result is None:
-                await self._change()
-            if isinstance(self._result, Exception):
-                raise self._result
-        except BaseException:
-            await self.end()
-            raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.end()
+    async def started(self) -> None:
+        while self._box is None and self._result is None:
+            await self._change()
+        if isinstance(self._result, Exception):
+            raise self._result
 
     @property
     def has_ended(self) -> bool:

@@ -41,6 +41,8 @@ async def test_a_spare_is_fresh_is_used_once_and_is_not_left_behind(bubblewrap, 
             [spare] = spares(tmp_path)
             assert spare not in used
             used.add(spare)
+        async with sandbox.start(command) as process:  # It is left while it runs.
+            assert not process.has_ended
     assert not spares(tmp_path)
 
 
@@ -74,5 +76,6 @@ async def test_a_spare_that_will_not_do_is_replaced(bubblewrap, tmp_path, monkey
         else:
             monkeypatch.setattr(standby, "WAIT_SECONDS", 0.1)
             await run(sandbox, command, b"\n")
+            await asyncio.sleep(0)
             await until(lambda: not sandbox._spares and not spares(tmp_path))
         assert (await run(sandbox, command, b"\n")).stdout == b"new\n" * (fate == "stale") + b"done\n"
