@@ -9,6 +9,7 @@ from anthropic.types import Message as ApiMessage
 from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, Endpoint, overflowed
 from runtime.models import OnText
 from runtime.portable import portable
+from runtime.tls import trust
 from substrate.messages import Block, ModelRequest, ModelResponse, Opaque, Stop, Text, ToolUse, Usage
 
 CALL_ID = "[A-Za-z0-9_-]{1,64}"
@@ -36,6 +37,7 @@ class AnthropicProvider:
             base_url=endpoint.base_url,
             max_retries=0,
             timeout=anthropic.Timeout(endpoint.silence_seconds, connect=CONNECT_SECONDS),
+            http_client=anthropic.DefaultAsyncHttpxClient(verify=trust()),
         )
 
     async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:

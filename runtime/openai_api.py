@@ -14,6 +14,7 @@ from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, NO_KEY, Endpoint, o
 from runtime.models import OnText
 from runtime.openai_stream import Reply
 from runtime.portable import NEW_ID_CHARS, portable
+from runtime.tls import trust
 from substrate.errors import ModelError
 from substrate.messages import Message, ModelRequest, ModelResponse, Opaque, Text, ToolResult, ToolUse
 
@@ -29,7 +30,7 @@ class OpenAIProvider:
             base_url=endpoint.base_url,
             max_retries=0,  # Temporal does the retrying, durably.
             timeout=openai.Timeout(endpoint.silence_seconds, connect=CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(event_hooks={"request": [self._set_headers]}),
+            http_client=httpx2.AsyncClient(verify=trust(), event_hooks={"request": [self._set_headers]}),
         )
 
     async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
