@@ -37,7 +37,7 @@ class Database:
                 remedy = (
                     "Give Pawl a database of its own."
                     if self.is_postgresql
-                    else "Check the disk and the file's permissions, or put back a copy of the file."
+                    else "Check the disk and the file's permissions, or run `pawl restore FILE` in a new home."
                 )
                 raise NotReady(f"The record at {place} cannot be opened: {error.orig}. {remedy}") from error
             on_failure.pop_all()

@@ -5,6 +5,7 @@ an open folder and follows no link. A link is kept as a link, wherever it points
 """
 
 import contextlib
+import errno
 import os
 import re
 import stat
@@ -39,12 +40,18 @@ class Packer:
     left_out: list[str] = field(default_factory=list)
 
     def has_changed(self, workspace: Path) -> bool:
-        return any(status.st_ctime_ns >= self.since_ns for *_, status in self._below(workspace))
+        looker = Packer(self.writer, self.since_ns)
+        found = any(status.st_ctime_ns >= self.since_ns for *_, status in looker._below(workspace))
+        return found or looker.newer > 0
 
     def pack(self, workspace: Path) -> None:
         for folder, name, path, status in self._below(workspace):
-            with _unless_gone():
+            try:
                 self._add(folder, name, path, status)
+            except OSError as error:
+                if error.errno not in (*GONE_OR_REPLACED, errno.EINVAL):  # The last: it is no longer a link.
+                    raise
+                self.newer += 1
         snapshots = (real := workspace.resolve()).with_name(f"{real.name}.snapshots")
         if snapshots.exists():
             path = f"workspaces/{workspace.name}.snapshots"
@@ -73,7 +80,9 @@ class Packer:
             self.left_out.append(f"{path} (gone, or another user's)")
         else:
             try:
-                for each in sorted(os.listdir(inner)):  # noqa: PTH208
+                names = sorted(os.listdir(inner))  # noqa: PTH208
+                self.newer += os.fstat(inner).st_mtime_ns != status.st_mtime_ns
+                for each in names:
                     yield from self._walk(inner, each, f"{path}/{each}", depth + 1)
             finally:
                 os.close(inner)
@@ -118,15 +127,6 @@ def _pieces(descriptor: int, size: int) -> Iterator[bytes]:
     for offset in range(0, size, PIECE_BYTES):
         wanted = min(PIECE_BYTES, size - offset)
         yield os.pread(descriptor, wanted, offset).ljust(wanted, b"\0")
-
-
-@contextlib.contextmanager
-def _unless_gone() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in GONE_OR_REPLACED:
-            raise
 
 
 class Unpacker:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,8 +55,8 @@ def portable_settings(content: bytes, *, with_keys: bool = True) -> bytes:
     try:
         values = tomllib.loads(decode_text(content))
     except ValueError as error:
-        if with_keys:
-            return content
+        if with_keys:  # A slip in the settings must not cost the night's backup.
+            return re.sub(rb"postgres[\w+]*://[^\s\"']*", b"", content)
         raise BadInput(
             f"{SETTINGS} cannot be read ({error}), so its keys cannot be left out. Mend it."
         ) from None

@@ -137,8 +137,9 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(draft).replace(path)
         home_files.sync(path.parent)
     except OSError as error:
+        cause = error if draft and error.filename else error.strerror  # It may be about a file of the home.
         raise BadInput(
-            f"Cannot write the backup {path}: {error.strerror}. Nothing was changed. Check that its folder "
+            f"Cannot make the backup {path}: {cause}. Nothing was changed. Check that its folder "
             "exists, can be written and has room."
         ) from error
     finally:

@@ -62,13 +62,17 @@ def restore(
 def _read_passphrase(*, twice: bool) -> str:
     import unicodedata
 
+    from substrate.encoding import decode_text
     from substrate.errors import BadInput
 
     if sys.stdin and sys.stdin.isatty():
         given = str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
     else:
         data = sys.stdin.buffer.read(4 * LONGEST_PASSPHRASE + 1) if sys.stdin else b""
-        given = data.decode("utf-8-sig", errors="surrogateescape")
+        try:
+            given = decode_text(data)
+        except UnicodeDecodeError:
+            raise BadInput("The passphrase is not UTF-8 text. Save it as UTF-8, or type it.") from None
     if not 0 < len(given.strip()) <= len(given) <= LONGEST_PASSPHRASE:
         raise BadInput(f"Give a passphrase of up to {LONGEST_PASSPHRASE:,} characters on standard input.")
     # Another keyboard or editor may spell the same words otherwise.

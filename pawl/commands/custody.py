@@ -37,7 +37,10 @@ def verify(
         "head": found.head and found.head.model_dump(),
     }
     if found.problems:
-        lines = [*found.problems, "The record was altered or damaged. Put back a copy from before that."]
+        lines = [
+            *found.problems,
+            "The record was altered or damaged. Restore an earlier backup in a new home.",
+        ]
         if found.hashes_hold:
             lines[-1] = f"The hashes hold, but the signature does not. Put back what was there. {WAY_ON}"
         result(as_json, facts, "\n".join(lines))

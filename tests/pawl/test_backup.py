@@ -16,6 +16,7 @@ import pytest
 from sqlalchemy import insert, inspect, select, update
 
 from evals import suites
+from pawl import erasure
 from pawl.backup import archive, cipher, home_files, tables
 from pawl.backup.archive import Member
 from pawl.backup.folders import Packer
@@ -45,6 +46,8 @@ WORKSPACE = f"workspaces/{'a' * 32}"
 def furnish(store):
     serve(store, "The dentist is in March. \x00\x01 \u2028 é")
     store.turns.receive("theirs", "A guest's words.", sender=guest("ann"))
+    serve(store, "Forget this.", "private")
+    erasure.erase(store, "private")
     Memory(store).add("Allergic to walnuts.", Origin())
     suites.add(store, "products", products(4))
     adopted(store, "first"), adopted(store, "second"), in_canary(store)
@@ -285,6 +288,7 @@ def test_settings_never_carry_the_database_and_lose_their_keys_on_request():
         "export": {"token": "t"},
     }
     assert without == {"database": {}, "provider": {"max_tokens": 9}, "export": {}}
+    assert b"a:b" not in home_files.portable_settings(b"```\n" + given)
 
 
 def test_a_passphrase_hides_all_of_it_and_shows_any_change(made, restored, refusal, tmp_path, monkeypatch):
@@ -346,7 +350,10 @@ def test_a_file_that_is_cut_altered_foreign_or_too_new_is_refused(made, refusal)
             lambda member, content: None if "signing" in member.name else (member, content),
             "The record is signed",
         ),
-        (lambda member, content: (member, content.replace(b",false,", b',"no",')), "do not fit their table"),
+        (
+            lambda member, content: (member, content.replace(b",true]\n", b',"yes"]\n')),
+            "do not fit their table",
+        ),
     ],
 )
 def test_a_record_that_was_edited_under_new_checksums_is_refused(made, refusal, edit, why):

@@ -12,13 +12,19 @@ import pytest
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.service import RPCError
 
+from activities.fixed_point import FixedPointActivities
+from activities.payloads import ChangeRef
 from evals import lifetime, suites
 from evals.writer import requests
+from pawl.backup.restoring import restore
+from pawl.backup.saving import save
 from substrate import adoption
 from substrate.complaints import Complaints
 from substrate.events import AutonomySet
+from substrate.home import Home
 from substrate.initiative.campaigns import AMBIENT
 from substrate.record import ROOT
+from substrate.store import Store
 from substrate.verify import verify
 from tests.support.live import CANDIDATE
 from tests.support.model_server import Hold
@@ -27,7 +33,9 @@ from tests.support.samples import GOOD, NOTE, kinds, products, questions, until
 from tests.support.schedules import add_task, reports
 from tests.support.writer import Writer, complain
 from workers.connection import connect
+from workers.control import ORIGINALS, TemporalControl
 from workers.temporal_file import set_aside_if_damaged
+from workers.wiring import make_runtime
 
 MAIN = "conversation/main"
 NAMESPACES = 5
@@ -65,7 +73,7 @@ async def has_looked(rig, workflow_id, doing):
 
 @pytest.mark.settings(gate={"practice_cases": 2}, canary={"min_turns": 1, "shadow_turns": 1})
 async def test_a_change_that_loses_temporal_at_every_step_is_tried_once_and_adopted_once(
-    life, store, model, draws
+    life, store, model, draws, settings, tmp_path
 ):
     suites.add(store, "products", products())
     sealed = questions(store, "products", sealed=True)
@@ -106,6 +114,17 @@ async def test_a_change_that_loses_temporal_at_every_step_is_tried_once_and_adop
 
     async with life(4) as rig:
         await has_looked(rig, change_id, "Waiting for `pawl approve`")
+        save(store, tmp_path / "backup")
+        restore(home := Home(tmp_path / "restored"), tmp_path / "backup")
+        with contextlib.closing(
+            (copy := Store.open(home)).db
+        ):  # On the same Temporal, it takes nothing over.
+            await (its_own := TemporalControl(rig.client, copy)).sweep()
+            assert its_own.task_queue != rig.control.task_queue
+            assert copy.changes.get(change_id).reason == ORIGINALS
+    await FixedPointActivities(make_runtime(settings, store, None), settings.policy).check_fixed_point(
+        ChangeRef(change=change_id)
+    )  # As a high-tier change would, on its way back to here.
     assert now() == asking
     adoption.approve(store, change_id, store.home.read_owner_token())
 
