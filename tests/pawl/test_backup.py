@@ -108,9 +108,10 @@ def refusal(tmp_path):
 
 
 def rows(store):
-    """All but what a restore adds to the root stream."""
+    """All but what a restore adds to the root stream, and which home has the workspace."""
     found = {table.name: set(map(repr, store.db.rows(select(table)))) for table in metadata.sorted_tables}
     found["streams"] = {row for row in found["streams"] if not row.startswith("('root'")}
+    found["shelves"] = {row for row in found["shelves"] if not row.startswith("('workspace'")}
     return found
 
 
