@@ -26,7 +26,8 @@ from substrate.store import Store
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.1
-IDLE_SECONDS = 2
+IDLE_SECONDS = 0.3
+ALONE_SECONDS = 2
 OFFER_SECONDS = 15
 """Nothing more is taken from an offer whose driver has been silent for this long, as it is during a pause."""
 FORGOTTEN_SECONDS = 3600
@@ -163,7 +164,7 @@ class Lanes:
                     pause = self._look()
                 except Exception as error:
                     log.warning("The episodes on offer could not be read, and will be again: %s", error)
-                    await asyncio.sleep(IDLE_SECONDS)
+                    await asyncio.sleep(ALONE_SECONDS)
                     continue
                 if self._held:
                     await asyncio.wait(self._held.values(), timeout=pause, return_when="FIRST_COMPLETED")
@@ -189,7 +190,9 @@ class Lanes:
                 del self._held[held]
             self._held |= {(run, job): asyncio.create_task(job.do(self._runtime)) for run, job in taken}
         on_offer = any(offer.until > time.time() for offer in offers.values())
-        return LOOK_SECONDS if on_offer or self._held or len(live) > 1 else IDLE_SECONDS
+        if on_offer or self._held:
+            return LOOK_SECONDS
+        return IDLE_SECONDS if len(live) > 1 else ALONE_SECONDS
 
     def _exchange(self, ended: list[tuple[str, Job]], live: set[str]) -> list[tuple[str, Job]]:
         """Hand in those that have ended and take the next, in one transaction."""

@@ -56,7 +56,7 @@ async def check_rebinding(client: Client, store: Store, settings: TemporalSettin
     everything = f"TaskQueue = '{bound.task_queue(store)}' AND ExecutionStatus = 'Running'"
     needs = {f"on the prefix `{bound.prefix}`. Set `temporal.queue_prefix` back": everything}
     needs = needs if settings.queue_prefix != bound.prefix else {}
-    for key, until in {**bound.retired, bound.key: None}.items():
+    for key, until in [*bound.retired.items(), (bound.key, None)]:
         if key and key not in settings.payload_keys:
             remedy = (
                 f"that need the payload key {key}. Set it again, or add it to `temporal.former_payload_keys`"

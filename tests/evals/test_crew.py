@@ -30,8 +30,8 @@ WRITES = Case(
 @pytest.fixture
 def host(settings, store, real_sandbox, tmp_path, monkeypatch):
     """`host(name)` is a runtime that shares only the record."""
-    monkeypatch.setattr(crew, "LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(crew, "IDLE_SECONDS", 0.02)
+    for name in ("LOOK_SECONDS", "IDLE_SECONDS", "ALONE_SECONDS"):
+        monkeypatch.setattr(crew, name, 0.04)
     with contextlib.ExitStack() as stack:
 
         def make(name):

@@ -72,7 +72,8 @@ def test_workers_in_homes_of_their_own_take_a_chat_and_a_change_through(
         main, *others = started = [container("pawl"), container("evaluation", 1), container("evaluation", 2)]
         for each in started:
             stack.callback(each.start().stop)
-        wait_until(lambda: all(each.is_healthy() for each in started))
+        for each in started:
+            wait_until(each.is_healthy)
         store = Store.open(Home(main.home, postgres_url))
         stack.callback(store.db.close)
 
