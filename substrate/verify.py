@@ -141,7 +141,7 @@ def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) 
 
 def _strays(connection: Connection) -> Iterator[str]:
     """Removing a stream's row must not take its events out of the check."""
-    unlisted = select(events.c.stream).where(events.c.stream.not_in(select(streams.c.id))).distinct()
+    unlisted = select(events.c.stream).outerjoin(streams).where(streams.c.id.is_(None)).distinct()
     for stream in connection.scalars(unlisted.limit(MOST_PROBLEMS)).all():
         yield f"{stream}: it has events, but is not among the streams."
 

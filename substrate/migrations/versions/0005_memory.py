@@ -64,7 +64,8 @@ def upgrade() -> None:
                 f"CREATE TABLE {table} (rowid bigint PRIMARY KEY, holder text NOT NULL, words text NOT NULL, "
                 "terms text[] GENERATED ALWAYS AS (pawl_terms(words)) STORED)"
             )
-            op.execute(f"CREATE INDEX {table}_terms ON {table} USING gin (terms)")
+            # With a list of pending entries, the planner reads the whole table for each word of a search.
+            op.execute(f"CREATE INDEX {table}_terms ON {table} USING gin (terms) WITH (fastupdate = off)")
         else:
             op.execute(f"CREATE VIRTUAL TABLE {table} USING fts5(holder, words, tokenize='porter ascii')")
     # The first search indexes what is there already, so that an upgrade does not wait for it.
