@@ -31,6 +31,7 @@ def worker(
     from substrate.errors import NotReady
     from substrate.roster import Member
     from substrate.signing import Signer
+    from workers.gc.daily import collecting_daily
     from workers.lifecycle import running
     from workers.settings import load_settings
     from workers.worker import serve
@@ -57,7 +58,8 @@ def worker(
 
     store.home.run.mkdir(mode=0o700, exist_ok=True)
     store.home.worker_note.touch()
-    with Signer(store).keeping_up() if "turns" in queues else contextlib.nullcontext():
+    signing = Signer(store).keeping_up() if "turns" in queues else contextlib.nullcontext()
+    with signing, collecting_daily(store, settings):
         asyncio.run(serve(store, settings, address, on_ready, guarded=False))
 
 
