@@ -108,7 +108,7 @@ class Signer:
             started = SigningStarted(public_key=public_key(key), reset=wrong or "Nothing was wrong.")
             self._store.record.append(ROOT, started)
             self._anchor_all()
-            return self._write_head(key, self._head_file, *self._db.rows(_ROOT_HEAD)[0])
+            return self._write_head(key, self._head_file, *self._root())
 
     def key_problem(self, head: Head) -> str | None:
         try:
@@ -180,13 +180,17 @@ class Signer:
         latest = (each.payload for each in self._store.record.latest(ROOT, ["signing_started"], limit=1))
         return next((each.public_key for each in latest if isinstance(each, SigningStarted)), None)
 
+    def _root(self) -> tuple[int, str]:
+        [root] = self._db.rows(_ROOT_HEAD)
+        return root.head_seq, root.head_hash
+
     def _first_head(self) -> Head:
         """Key and head appear together, so that a key without a head is never the work of a crash."""
         draft = self._folder.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
         key = _new_key(draft / self._key_file.name)
-        head = self._write_head(key, draft / self._head_file.name, *self._db.rows(_ROOT_HEAD)[0])
+        head = self._write_head(key, draft / self._head_file.name, *self._root())
         draft.rename(self._folder)
         _sync(self._folder.parent)
         return head

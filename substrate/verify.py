@@ -51,7 +51,7 @@ class Verification:
 
 def verify_signed(store: Store, kept: Head | None = None) -> Verification:
     """All that `pawl verify` checks. `kept` is a head from elsewhere, and stands in for a home that has none."""
-    signer, head, problems = Signer(store), None, []
+    signer, head, problems = Signer(store), None, list[str]()
     if kept is None or store.home.signing.exists():
         try:
             head = signer.head()  # Before the snapshot, which is then at least as new.

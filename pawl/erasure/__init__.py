@@ -224,8 +224,8 @@ def _erase_deliveries(store: Store, trail: Trail) -> None:
         for row in page:
             if row.text != ERASED and trail.shows_in(f"{row.turn} {row.key} {row.text}"):
                 state = "failed" if row.state == "waiting" else row.state
-                blank = {"text": ERASED, "detail": "", "buttons": {}, "state": state, "turn": None}
-                store.db.execute(update(deliveries).where(deliveries.c.number == row.number).values(blank))
+                this = update(deliveries).where(deliveries.c.number == row.number)
+                store.db.execute(this.values(text=ERASED, detail="", buttons={}, state=state, turn=None))
                 store.db.execute(delete(delivery_parts).where(delivery_parts.c.delivery == row.number))
         last = page[-1].number
 

@@ -144,8 +144,8 @@ def _find_changes(store: Store, trail: Trail, asked: set[str]) -> None:
         each for each in store.changes.all() if each.id in asked or trail.concerns(each.weakness)
     ]
     trail.ids |= {each.id for each in trail.changes}
-    weaknesses = (*(each.weakness for each in (*trail.changes, *trail.requests)), *notice.dismissed(store))
-    for weakness in weaknesses:
+    aimed_at = [each.weakness for each in trail.changes] + [each.weakness for each in trail.requests]
+    for weakness in (*aimed_at, *notice.dismissed(store)):
         if weakness and trail.concerns(weakness):
             trail.quote(weakness.summary)
     for change in trail.changes:

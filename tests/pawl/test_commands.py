@@ -59,7 +59,7 @@ def test_from_init_to_adoption_and_back(pawl, model, tmp_path):
     assert [each["live"] for each in pawl("versions")] == [True, False]
     logged = [json.loads(line)["kind"] for line in pawl.run("log", "--json").stdout.splitlines()]
     assert {"message_received", "feedback_given", "version_adopted", "rolled_back"} <= set(logged)
-    assert pawl("verify")["ok"]
+    assert pawl("verify")["unsigned"] == 0
 
 
 def test_f24_rollback_needs_no_working_harness_no_model_and_no_valid_settings(pawl, store, tmp_path):

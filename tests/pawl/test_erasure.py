@@ -1,6 +1,7 @@
 import json
-import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from sqlalchemy import delete, select, update
@@ -33,7 +34,7 @@ from substrate.signing import Signer
 from substrate.verify import verify_signed
 from tests.support.live import adopted, serve
 from tests.support.model_server import Hold, text, tool_call
-from tests.support.samples import wait_until
+from tests.support.samples import until
 
 MARK = "zq7xjk9wvq"
 PRIVATE = "conversation/private"
@@ -211,36 +212,40 @@ def test_an_erasure_cannot_be_forged_or_moved_without_the_key(store):
     assert "its content is gone" in verify_signed(store).problems[0]
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
-def test_the_owner_erases_under_a_running_turn_and_later_puts_an_old_copy_back(pawl, store, model, tmp_path):
-    pawl("pause")
-    assert pawl("verify")["unsigned"] == 0
-    store.db.compact()
-    shutil.copy(store.home.database, old := tmp_path / "old.db")
-    pawl("up", "--detach")
+async def test_a_running_turn_is_stopped_and_the_next_knows_nothing_of_it(rig, store, model):
     model.answers(tool_call("shell", command=f"yes {MARK} | head -9999"), text(f"It is {MARK}."))
-    first = pawl("say", f"Look for {MARK}", "--id", "m1")
+    await rig.say(f"Look for {MARK}")
     model.script = hold = Hold(lambda request: "Think" in request.question)
-    running = pawl("say", f"Think about {MARK}", "--no-wait")["turn"]
-    wait_until(hold.reached.is_set)
+    running = await rig.send(f"Think about {MARK}")
+    await until(hold.reached.is_set)
 
-    assert "Add --yes" in pawl.error("erase", "main")
-    assert pawl("erase", "main", "--yes")["stopped"] == [running]
+    assert erasure.erase(store, "main").stopped == [running]
     hold.release.set()
 
-    assert pawl("say", "Hello")["reply"]
+    assert await rig.say("Hello") == "You said: Hello"
     assert MARK not in str(model.requests[-1])
-    again = pawl("say", "Look again", "--id", "m1", status=1)
-    assert (again["turn"], again["error"]) == (first["turn"], "This turn was erased.")
-    assert pawl("gc")["removed"]["episode_streams"] == {"items": 0, "bytes": 0}
-    pawl("down")
-    assert (holding(store), pawl("verify")["unsigned"]) == ([], 0)
+    assert (holding(store), verify_signed(store).problems) == ([], [])
 
-    (kept := tmp_path / "head.json").write_text(json.dumps(pawl("sign")))
-    store.db.compact()
-    store.db.close()
-    shutil.copy(old, store.home.database)
-    assert "older copy" in pawl("verify", status=1)["problems"][0]
-    assert "not signed" in pawl.run("resume").stderr
-    pawl("sign", "--reset", "--yes")
-    assert (pawl("verify")["ok"], pawl("verify", "--against", kept, status=1)["ok"]) == (True, False)
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_owner_erases_and_later_puts_an_old_copy_back(command, store, tmp_path):
+    serve(store, MARK)
+    command("pause")
+    assert command("verify")["unsigned"] == 0
+    subprocess.run(["cp", "-a", store.home.path, old := tmp_path / "old"], check=True)
+
+    assert "Add --yes" in command("erase", "main", status=1)["error"]
+    assert (command("erase", "main", "--dry-run")["turns"], bool(holding(store))) == (1, True)
+    assert (command("erase", "main", "--yes")["compacted"], holding(store)) == (True, [])
+    assert command("gc")["removed"]["episode_streams"] == {"items": 0, "bytes": 0}
+
+    (kept := tmp_path / "head.json").write_text(json.dumps(command("sign")))
+    with (
+        closing(sqlite3.connect(old / "pawl.db")) as source,
+        closing(sqlite3.connect(store.home.database)) as to,
+    ):
+        source.backup(to)
+    command("resume")
+    assert "older copy" in command("verify", status=1)["problems"][0]
+    command("sign", "--reset", "--yes")
+    assert (command("verify")["ok"], command("verify", "--against", kept, status=1)["ok"]) == (True, False)

@@ -39,7 +39,7 @@ class _Unused(BaseModel, frozen=True):
 
 def idle_owners(store: Store, since: datetime) -> set[str]:
     """The ended changes, and the other runs, in none of whose streams anything has happened since then."""
-    idle, busy = set(), {each.id for each in store.changes.all(*OPEN)}
+    idle, busy = set[str](), {each.id for each in store.changes.all(*OPEN)}
     last = (events.c.stream == streams.c.id) & (events.c.seq == streams.c.head_seq)
     query = select(streams.c.id, events.c.at, events.c.kind).join(events, last)
     for row in _rows(store, query.where((streams.c.scope != "live") | streams.c.id.startswith("change-"))):
