@@ -55,7 +55,7 @@ def verify_signed(store: Store, kept: Head | None = None) -> Verification:
     if kept is None or store.home.signing.exists():
         try:
             head = signer.head()  # Before the snapshot, which is then at least as new.
-            problems += filter(None, [head and signer.key_problem(head)])
+            problems += filter(None, [signer.key_problem(head) if head else None])
         except BadInput as error:
             problems.append(str(error))
         except ValidationError:
