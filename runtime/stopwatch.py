@@ -21,6 +21,7 @@ class Stopwatch:
         """Raises `TimeoutError` when the allowance is used up."""
         loop = asyncio.get_running_loop()
         last = loop.time()
+        timer: asyncio.TimerHandle
 
         def count() -> None:
             nonlocal last

@@ -10,7 +10,7 @@ from subprocess import CompletedProcess
 import psutil
 
 from benchmarks.chaos import script
-from benchmarks.chaos.model import Bill
+from benchmarks.chaos.model import USD_A_CALL, Bill
 from benchmarks.chaos.traffic import Sent
 from runtime.handover import INTERRUPTED
 from substrate.changes import OPEN
@@ -135,10 +135,14 @@ def _half_adoptions(store: Store) -> Iterator[str]:
         yield f"The record adopts a version that is not the candidate of {change_id}."
 
 
-def unfinished(store: Store) -> Iterator[str]:
+def is_spent(store: Store, bill: Bill) -> bool:
+    return store.spend.today_usd() + USD_A_CALL / 2 > bill.cap_usd
+
+
+def unfinished(store: Store, bill: Bill) -> Iterator[str]:
     """Once the faults are over. Only the spend cap may hold a change."""
     for change in store.changes.all(*OPEN):
-        if not change.paused:
+        if not (change.paused and is_spent(store, bill)):
             yield f"{change.id} is stuck at {change.step}: {change.reason}"
     if Repository(store.home.repository).commit_at("main") != store.incumbent():
         yield "The git mirror's main is not the live version."

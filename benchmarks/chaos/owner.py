@@ -65,8 +65,6 @@ class Owner:
                     if waited and is_due:
                         adoption.approve(self._store, change.id, self._store.home.read_owner_token())
                         await agent.control.wake_change(change.id)
-                    if change.paused and self.ending.is_set():
-                        return
                 elif self._store.incumbent() != self._seed_version:
                     await asyncio.sleep(self._rng.uniform(1, 6))
                     self._journal.note("rolled back", undone=rollback.roll_back(self._store).undone)

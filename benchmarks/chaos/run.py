@@ -60,7 +60,8 @@ class Run:
         over, faults_over = threading.Event(), threading.Event()
         keepers = [_start(keeper) for keeper in stack.keepers(self._terms.workers, over)]
         people = [_start(partial(asyncio.run, traffic.talk(name))) for name in CONVERSATIONS]
-        people += [_start(traffic.post), _start(lambda: asyncio.run(owner.work()))]
+        people.append(_start(traffic.post))
+        _start(lambda: asyncio.run(owner.work()))
         raiser = _start(lambda: self._raise_the_cap(faults_over))
 
         self._striker.run(plan(self._terms), self._look)
@@ -85,8 +86,7 @@ class Run:
             if self._stack.cap_in_force != bill.cap_usd:
                 continue
             with contextlib.suppress(Exception):  # The database may be down.
-                spent = self._store.spend.today_usd() + USD_A_CALL / 2 > bill.cap_usd
-                if spent and self._traffic.refused_at_the_cap > refused:
+                if checks.is_spent(self._store, bill) and self._traffic.refused_at_the_cap > refused:
                     if faults_over.wait(AT_THE_CAP_SECONDS):
                         return
                     refused, self._raises = self._traffic.refused_at_the_cap, self._raises + 1
@@ -112,7 +112,9 @@ class Run:
     def _is_settled(self) -> bool:
         store, traffic = self._store, self._traffic
         return self._stack.cap_in_force == self._model.bill.cap_usd and not (
-            store.turns.unanswered() or any(checks.lost(checks.outcomes(store, traffic.sent), traffic.heard))
+            store.turns.unanswered()
+            or any(checks.unfinished(store, self._model.bill))
+            or any(checks.lost(checks.outcomes(store, traffic.sent), traffic.heard))
         )
 
     def _result(self) -> Result:
@@ -123,7 +125,7 @@ class Run:
             "lost": [*checks.lost(found, traffic.heard)],
             "answered twice": [*checks.twice(found, traffic.heard)],
             "half adopted": [*dict.fromkeys([*self._half_adoptions, *checks.half_adoptions(store)])],
-            "left unfinished": _lasting(lambda: checks.unfinished(store)),
+            "left unfinished": _lasting(lambda: checks.unfinished(store, bill)),
             "outages scored in a trial": [*checks.scored_outages(store)],
             "leaked sandboxes": _lasting(lambda: checks.leaks(store, psutil.Process(1))),
             "spent past the cap": [*checks.overspend(store, bill)],
@@ -194,7 +196,7 @@ def _lasting(check: Callable[[], Iterable[str]]) -> list[str]:
 
 
 def _stop_the_rest() -> None:
-    """So that the disk is copied as of one moment, and the time that they used is counted."""
+    """So that the disk is copied as of one moment."""
     rest = [each for each in psutil.Process(1).children(recursive=True) if each.pid != os.getpid()]
     for process in rest:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -141,11 +141,12 @@ def test_any_part_of_an_adoption_without_the_rest_is_seen(store, half):
 
 def test_a_stuck_change_and_a_stale_mirror_are_seen(store):
     change = proved(store)
-    assert "is stuck" in next(checks.unfinished(store))
+    assert "is stuck" in next(checks.unfinished(store, Bill(cap_usd=0)))
     store.changes.advance(change.id, paused=True)
-    assert not any(checks.unfinished(store))
+    assert not any(checks.unfinished(store, Bill(cap_usd=0)))
+    assert "is stuck" in next(checks.unfinished(store, Bill(cap_usd=1)))
     move(store, change.candidate)
-    assert "git mirror" in next(checks.unfinished(store))
+    assert "git mirror" in next(checks.unfinished(store, Bill(cap_usd=0)))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
