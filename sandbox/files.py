@@ -32,7 +32,8 @@ def remove_tree(path: Path) -> None:
         remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
         with suppress(FileNotFoundError):
             remove(name, dir_fd=folder)
-    path.rmdir()
+    with suppress(FileNotFoundError):
+        path.rmdir()
 
 
 def tree_bytes(path: Path) -> int:
