@@ -32,6 +32,7 @@ from substrate.store import Store
 from workers.binding import bind
 from workers.connection import connect
 from workers.control import TemporalControl
+from workers.garbage import COLLECT_SECONDS, Collector
 from workers.membership import Membership
 from workers.mirror_keeper import MirrorKeeper
 from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
@@ -94,6 +95,7 @@ async def serve(
         if "evaluation" in queues:
             lanes = Lanes(for_episodes(runtime, queues), membership.member.id, settings.gate.parallel)
             duties.append(lanes.serve())
+        duties.append(_every(COLLECT_SECONDS, Collector().collect))
         on_ready(membership.member)
         await _until_one_ends(duties)
 
