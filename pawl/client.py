@@ -115,6 +115,8 @@ class Client:
             text = drafts.read(store, stream, turn)
             for event in store.record.read(stream, after=seen):
                 seen, payload = event.seq, event.payload
+                if payload.kind == "content_erased" and store.turns.received(turn)[0].erased:
+                    payload = store.turns.ending(stream, turn) or payload  # No listing has it any more.
                 if getattr(payload, "turn", None) != turn:
                     continue
                 if isinstance(payload, Replied | TurnFailed):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 import subprocess
@@ -12,8 +13,10 @@ from evals.cases import Case
 from evals.settings import GateSettings
 from evals.writer.review import Family, families
 from pawl import erasure
+from pawl.client import Client
 from pawl.erasure.remains import remains
 from pawl.erasure.trail import follow
+from pawl.operations import Agent
 from pawl.web.views import turns as turn_views
 from substrate import suggestions
 from substrate.actions import Actions
@@ -181,6 +184,15 @@ def test_it_waits_for_a_change_that_is_replaying_the_conversation(store):
     with pytest.raises(NotReady, match=f"pawl cancel {change.id}"):
         erasure.erase(store, "private")
     assert store.turns.message(turn).text == MARK
+
+
+async def test_following_an_erased_turn_ends(store, monkeypatch):
+    monkeypatch.setattr("pawl.operations.running", lambda home: True)
+    turn, _ = serve(store, MARK, "private")
+    erasure.erase(store, "private")
+    async with asyncio.timeout(10):
+        [reply] = [each async for each in Client(Agent(store, None, None)).follow(turn)]
+    assert "This turn was erased." in reply.error
 
 
 def test_a_guests_conversation_stays_a_guests(store):
