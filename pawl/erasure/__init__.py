@@ -19,7 +19,7 @@ from substrate.errors import NotReady
 from substrate.initiative.campaigns import Campaign
 from substrate.memory import Memory
 from substrate.record import ERASED
-from substrate.schedules.tasks import task_stream
+from substrate.schedules.tasks import Tasks, task_stream
 from substrate.schema import cases, episodes, exports, suite_cases, versions
 from substrate.schema import shelves as shelved
 from substrate.schema.channels import arrivals, deliveries, delivery_parts
@@ -120,6 +120,7 @@ def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
         trail.artifacts.update(filter(None, (getattr(each, "full_output", None) for each in outputs)))
         store.history.forget(stream)
         Memory.thrown_away_with(store, stream).discard()
+        Tasks.thrown_away_with(store.db, stream).discard()
         count += eraser.erase(stream)
     for name in trail.kept_forks:
         count += eraser.erase(conversation_stream(name), lambda kind, _: kind == "compacted")

@@ -41,7 +41,7 @@ CURRENT_TIME = Signature(
 
 
 def _tasks(site: Site) -> Tasks:
-    return site.store.tasks if site.control else Tasks(site.store.db, None, f"task of {site.stream}")
+    return site.store.tasks if site.control else Tasks.thrown_away_with(site.store.db, site.stream)
 
 
 def _firing(site: Site) -> Task | None:

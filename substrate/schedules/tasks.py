@@ -99,6 +99,16 @@ class Tasks:
         """On any other shelf, and with no record, tasks are a rehearsal: nothing ever fires them."""
         self._db, self._record, self._shelf = database, record, Shelf(database, None, shelf, Task)
 
+    @classmethod
+    def thrown_away_with(cls, database: Database, stream: str) -> "Tasks":
+        """For a stream that is not live."""
+        return cls(database, None, f"task of {stream}")
+
+    def discard(self) -> None:
+        assert self._record is None, "only a rehearsal's tasks are thrown away"
+        for task in self._shelf.all():
+            self._shelf.remove(task)
+
     def all(self) -> list[Task]:
         """Oldest first."""
         return sorted(self._shelf.all().values(), key=lambda task: task.created)

@@ -31,6 +31,7 @@ from substrate.events.memory import Origin
 from substrate.initiative.campaigns import Attempt
 from substrate.memory import Memory
 from substrate.people import Address, guest
+from substrate.schedules.tasks import Tasks
 from substrate.schema import events, metadata, payloads
 from substrate.shadows import Answer, Comparison, Shadow
 from substrate.signing import Signer
@@ -38,6 +39,7 @@ from substrate.verify import verify_signed
 from tests.support.live import adopted, serve
 from tests.support.model_server import Hold, text, tool_call
 from tests.support.samples import until
+from tests.support.schedules import add_task
 
 MARK = "zq7xjk9wvq"
 PRIVATE = "conversation/private"
@@ -111,7 +113,8 @@ def spread(store):
 
     other = adopted(store, "other")
     replay(store, f"{other.id}/proposal", "practice", json.dumps({"attempts": [{"goal": fix.goal}]}))
-    replay(store, f"{other.id}/shadow-1/{turn}/candidate", "shadow")
+    replay(store, shadowed := f"{other.id}/shadow-1/{turn}/candidate", "shadow")
+    add_task(store, tasks=Tasks.thrown_away_with(store.db, shadowed), prompt=MARK, every="1h")
     answer = Answer(text=MARK, failed=False, tokens=7, cost_usd=0, seconds=1)
     shadow = Shadow(turns=[Comparison(turn=turn, request=said, incumbent=answer, candidate=answer)])
     store.changes.conclude(other.id, "adopted", "Good.", only_from=("adopted",), shadow=shadow)

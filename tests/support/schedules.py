@@ -8,12 +8,12 @@ from substrate.schedules.tasks import Recipient, Task, task_id
 NEW_YORK = SchedulerSettings(timezone="America/New_York")
 
 
-def add_task(store, now=None, reply_to=None, **request):
+def add_task(store, now=None, reply_to=None, tasks=None, **request):
     """As if the agent had scheduled it at `now`."""
     now = now or datetime.now(UTC)
     job, recipient = Request(**request).job(NEW_YORK, now), Recipient(conversation="main", reply_to=reply_to)
     task = Task(id=task_id(new_id()), job=job, recipient=recipient, created=now, due=job.timing.first)
-    return store.tasks.add(task, NEW_YORK.max_tasks).id
+    return (tasks or store.tasks).add(task, NEW_YORK.max_tasks).id
 
 
 def payloads(store, stream, kind):

@@ -10,10 +10,12 @@ from evals.results import Episode
 from substrate.errors import NotReady
 from substrate.events import Replied
 from substrate.people import Address, guest
+from substrate.schedules.tasks import Tasks
 from substrate.schema import episodes, events, payloads, versions
 from substrate.verify import verify_signed
 from substrate.weights import Adapters, Base, Recipe, naming
 from tests.support.live import adopted, serve
+from tests.support.schedules import add_task
 from workers.gc import daily, files
 from workers.gc.collection import collect, give_back
 from workers.settings import Settings
@@ -55,6 +57,7 @@ def test_old_transcripts_go_and_what_anything_needs_stays(store):
     for stream in (old[0], kept[1]):
         store.workspaces.scratch(stream)
     lasting = [store.workspaces.live(), store.workspaces.of(guest("ann")), store.workspaces.path(kept[1])]
+    add_task(store, tasks=(rehearsed := Tasks.thrown_away_with(store.db, old[0])), prompt="Go.", every="1h")
     before = store.db.size()[0]
 
     assert removed(store, 6) == {}
@@ -62,7 +65,7 @@ def test_old_transcripts_go_and_what_anything_needs_stays(store):
     assert removed(store, 31, dry_run=True) == removed(store, 31) == expected
     give_back(store)
 
-    assert removed(store, 62) == {}
+    assert (removed(store, 62), rehearsed.all()) == ({}, [])
     assert store.db.is_postgresql or store.db.size()[0] < before - 900_000
     assert verify_signed(store).problems == []
     assert [bool(store.turns.started(each, "turn")) for each in (*old, *kept)] == [False, False, True, True]

@@ -18,6 +18,7 @@ from substrate.encoding import stored_bytes
 from substrate.erasing import Eraser
 from substrate.errors import NotReady
 from substrate.memory import Memory
+from substrate.schedules.tasks import Tasks
 from substrate.schema import artifacts, episodes, events, metadata, payloads, shelves, streams, versions
 from substrate.schema.channels import deliveries, delivery_parts
 from substrate.shelves import Shelf
@@ -61,6 +62,7 @@ def episode_streams(store: Store, since: datetime) -> Iterator[Litter]:
         signed = eraser()
         with store.db.transaction():
             Memory.thrown_away_with(store, stream).discard()
+            Tasks.thrown_away_with(store.db, stream).discard()
             if stream.partition("/")[0] in {each.id for each in store.changes.all(*OPEN)}:
                 return  # The owner has just taken it up again.
             if is_proposal:
