@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import Row, delete, select, update
 from sqlalchemy.exc import OperationalError
 
 from evals.writer.review import families
@@ -33,14 +33,9 @@ SETTLE_SECONDS = 1.5
 """A round looks for a stop four times a second, and then kills its sandbox."""
 _WHY = "The owner erased the conversation that it came from."
 _WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
-_SHELVES_OF_COPIES = (
-    "pending action",
-    "approved action",
-    "suggested-cases",
-    "dismissed_weaknesses",
-    "button",
-)
-_SHELVES_BY_STREAM = ("draft", "unrecalled reports")
+_SHELVES_OF_COPIES = ("suggested-cases", "dismissed_weaknesses", "button")
+_SHELVES_BY_NAME = ("draft", "unrecalled reports", "pending action", "approved action")
+"""An entry's name is a stream, an action or a turn."""
 
 
 @dataclass(frozen=True)
@@ -128,10 +123,11 @@ def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
     def is_notice_of_it(kind: str, body: str) -> bool:
         if kind == "task_reported" and json.loads(body)["task"] in trail.conversations:
             return True
-        if found := trail.shows_in(body):
-            trail.quote(json.loads(body).get("text", ""))  # It may have been relayed to a chat.
-        return found
+        return trail.shows_in(body)
 
+    # One that was relayed to a chat has its id in the delivery's key.
+    told = store.record.read(notices.STREAM)
+    trail.ids |= {each.id for each in told if trail.shows_in(each.payload.model_dump_json())}
     count += eraser.erase(notices.STREAM, is_notice_of_it)
     count += eraser.erase(shelves.STREAM, lambda _, body: trail.shows_in(body))
     for name in trail.conversations:  # A task's turns are in a conversation of its name.
@@ -223,7 +219,7 @@ def _erase_deliveries(store: Store, trail: Trail) -> None:
     last, query = 0, select(deliveries).order_by(deliveries.c.number).limit(500)
     while page := store.db.rows(query.where(deliveries.c.number > last)):
         for row in page:
-            if row.text != ERASED and trail.shows_in(f"{row.turn} {row.key} {row.text}"):
+            if row.text != ERASED and _is_a_copy(row, trail):
                 state = "failed" if row.state == "waiting" else row.state
                 this = update(deliveries).where(deliveries.c.number == row.number)
                 store.db.execute(this.values(text=ERASED, detail="", buttons={}, state=state, turn=None))
@@ -231,12 +227,20 @@ def _erase_deliveries(store: Store, trail: Trail) -> None:
         last = page[-1].number
 
 
+def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
+    """Another conversation's reply or call still has to go out, whatever it mentions."""
+    if delivery.turn:
+        return delivery.turn in trail.turns
+    is_a_call = delivery.key.startswith("action:")
+    return trail.shows_in(delivery.key if is_a_call else f"{delivery.key} {delivery.text}")
+
+
 def _erase_shelves(store: Store, trail: Trail) -> None:
-    streams = {conversation_stream(name) for name in trail.conversations}
+    names = trail.ids | {conversation_stream(name) for name in trail.conversations}
     for row in store.db.rows(
-        select(shelved).where(shelved.c.shelf.in_(_SHELVES_OF_COPIES + _SHELVES_BY_STREAM))
+        select(shelved).where(shelved.c.shelf.in_(_SHELVES_OF_COPIES + _SHELVES_BY_NAME))
     ):
-        if row.name in streams or (row.shelf in _SHELVES_OF_COPIES and trail.shows_in(row.body)):
+        if row.name in names or (row.shelf in _SHELVES_OF_COPIES and trail.shows_in(row.body)):
             store.db.execute(delete(shelved).where(shelved.c.shelf == row.shelf, shelved.c.name == row.name))
     for attempt in store.campaigns.attempts():
         if trail.shows_in(attempt.model_dump_json()):

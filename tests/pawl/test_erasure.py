@@ -180,6 +180,25 @@ def test_what_stays_is_named_and_what_others_hold_is_kept(store):
     assert store.artifacts.get(store.turns.message(other).files[0].artifact) == file.content
 
 
+def test_what_only_mentions_it_or_begins_like_it_is_still_sent(store):
+    turn, _ = serve(store, "Hello", "private")
+    asked = store.changes.request("agent", "Be more concise")
+    call(store, turn, "request_change", {"goal": asked.goal}, f"Queued as {asked.id}.")
+    other = store.turns.receive("main", "What is open?", reply_to=CHAT)
+    action = Actions(store).ask("main", other, "shell", {"command": f"echo {asked.id}"})
+    store.outbox.put(CHAT, action.summary, f"action:{action.id}:chat:me")
+    store.turns.end("conversation/main", Replied(turn=other, text=f"{asked.id}: {asked.goal}"))
+    for subject in (asked.id, "something else"):
+        store.notices.tell(f"{'What Pawl did. ' * 6}{subject}")
+        [told] = store.notices.latest(1)
+        store.outbox.put(CHAT, told.payload.text[:90], f"notice:{told.id}:chat:me")
+
+    erasure.erase(store, "private")
+
+    assert (store.outbox.waiting("chat"), Actions(store).pending()) == ({"me": 3}, [action])
+    assert store.notices.latest(9) == [told]
+
+
 def test_it_waits_for_a_change_that_is_replaying_the_conversation(store):
     turn, _ = serve(store, MARK, "private")
     change = store.changes.request("owner", "Unrelated")
