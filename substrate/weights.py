@@ -45,6 +45,9 @@ class WeightsSettings(Recipe, frozen=True):
     base: str | None = Field(default=None, min_length=1, description="Its checkpoint, if not `model`.")
     folder: Path | None = Field(default=None, description="Where the server reads adapters from.")
 
+    def folder_for(self, home: Path) -> Path:
+        return home / (self.folder or Path("adapters")).expanduser()
+
     @property
     def recipe(self) -> Recipe:
         return Recipe(**self.model_dump(include=set(Recipe.model_fields)))

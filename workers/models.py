@@ -1,7 +1,5 @@
 """From settings to models."""
 
-from pathlib import Path
-
 from runtime.adapters import AdapterProvider
 from runtime.endpoints import MAIN
 from runtime.meter import Meter
@@ -30,7 +28,7 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
     endpoint = server.endpoint(MAIN, settings.model)
     provider: Provider = RemoteProvider(endpoint, store.vault, server.key)
     if base:
-        folder = store.home.path / (settings.weights.folder or Path("adapters")).expanduser()
+        folder = settings.weights.folder_for(store.home.path)
         provider = AdapterProvider(endpoint, store, server.key, folder)
     if server.replay:
         provider = ReplayProvider(server.replay)

@@ -27,8 +27,8 @@ def later(days):
     return datetime.now(UTC) + timedelta(days=days)
 
 
-def removed(store, days, **options):
-    found = collect(store, SETTINGS, now=later(days), **options)
+def removed(store, days, settings=SETTINGS, **options):
+    found = collect(store, settings, now=later(days), **options)
     return {kind: each.items for kind, each in found.items() if each.items}
 
 
@@ -97,7 +97,7 @@ def test_an_artifact_goes_only_when_it_is_found_unused_twice(store):
         store.artifacts.get(lost)
 
 
-def test_an_adapter_stays_while_a_rollback_or_a_decision_could_need_it(store):
+def test_an_adapter_stays_while_a_rollback_or_a_decision_could_need_it(store, tmp_path):
     def train(number):
         header = b'{"a.lora_A.weight": {"data_offsets": [0, 1]}}'
         return Adapters(store.artifacts).add(
@@ -120,7 +120,13 @@ def test_an_adapter_stays_while_a_rollback_or_a_decision_could_need_it(store):
         )
         store.changes.conclude(store.changes.request("owner", "Train").id, state, "", candidate=version)
     store.db.execute(update(versions).where(versions.c.id == version).values(was_adopted=True))
-    assert (removed(store, 29), removed(store, 31)) == ({}, {"adapters": 1})
+    (written := tmp_path / "served" / f"pawl-{ids[0]}").mkdir(parents=True)
+    settings = Settings(weights={"folder": written.parent})
+    assert (removed(store, 29), removed(store, 31, settings), written.exists()) == (
+        {},
+        {"adapters": 1},
+        False,
+    )
     newest = train(3)
     assert Adapters(store.artifacts).ids() == [*ids[1:], newest]
 

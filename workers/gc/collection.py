@@ -38,10 +38,11 @@ def collect(
         "loose_git_objects": files.loose_git_objects(store),
     }
     if _is_the_agents_home(store):
+        adapters = settings.weights.folder_for(store.home.path)
         searches |= {
             "sent_texts": stored.sent_texts(store, ago(terms.delivery_days)),
             "episode_streams": stored.episode_streams(store, episodes_since),
-            "adapters": stored.adapters(store, ago(terms.adapter_days)),
+            "adapters": stored.adapters(store, ago(terms.adapter_days), adapters),
             "unused_artifacts": stored.unused_artifacts(store, now, note=not dry_run),
         }
     removed = {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
@@ -102,7 +103,7 @@ def _newest_practice(store: Store) -> set[str]:
     return set(newest.values())
 
 
-def adapters(store: Store, since: datetime) -> Iterator[Litter]:
+def adapters(store: Store, since: datetime, written_to: Path) -> Iterator[Litter]:
     """Those that no adopted version names, and no change that is open or could still be adopted."""
     stored = weights.Adapters(store.artifacts)
 
@@ -132,7 +133,7 @@ def adapters(store: Store, since: datetime) -> Iterator[Litter]:
                 return
             store.artifacts.remove(key)
             store.artifacts.remove(adapter.tensors)
-        for folder in (store.home.path / "adapters").glob(f"*{key}"):
+        for folder in written_to.glob(f"*{key}"):
             remove_tree(folder)
 
     for key, adapter in unneeded().items():
