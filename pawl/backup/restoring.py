@@ -35,8 +35,11 @@ from substrate.verify import verify, verify_signed
 
 DRAFT = ".restoring"
 SET_ASIDE_SETTINGS = "pawl.toml.from-backup"
-_OF_THE_OLD_HOST = ("worker", "workspace", "temporal", "episodes on offer", "unfinished clones")
-"""Shelves about the original's processes, folders and workflows."""
+_OF_THE_OLD_HOST = (
+    *("worker", "workspace", "temporal", "episodes on offer", "unfinished clones"),
+    *("console session", "console link"),
+)
+"""Shelves about the original's processes, folders, workflows and browsers, which it may have signed out since."""
 
 
 def restore(home: Home, path: Path, passphrase: str | None = None) -> Header:

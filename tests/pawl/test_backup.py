@@ -22,6 +22,7 @@ from pawl.backup.archive import Member
 from pawl.backup.folders import Packer
 from pawl.backup.restoring import restore
 from pawl.backup.saving import save
+from pawl.web.access import Access
 from sandbox.states import reachable
 from substrate.errors import BadInput, NotReady
 from substrate.events.memory import Origin
@@ -276,6 +277,14 @@ def test_a_backup_without_secrets_holds_no_key_and_restores_with_new_ones(made, 
     copy.check_owner(copy.home.read_owner_token())
     assert [each.readable for each in copy.vault.listed()] == [False]
     assert Signer(copy).head().public_key != Signer(original).head().public_key
+
+
+def test_a_browser_that_was_signed_out_after_the_backup_stays_signed_out(store, restored, tmp_path):
+    access = Access(store)
+    session = access.sign_in(access.link("").partition("=")[2])
+    assert access.is_signed_in(session)
+    save(store, path := tmp_path / "f")
+    assert not Access(restored(path)).is_signed_in(session)
 
 
 def test_settings_never_carry_the_database_and_lose_their_keys_on_request():
