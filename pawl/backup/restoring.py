@@ -69,7 +69,10 @@ def restore(home: Home, path: Path, passphrase: str | None = None) -> Header:
 def _check_is_free(home: Home) -> None:
     remedy = "A restore overwrites nothing."
     own = (home.database, home.owner_token, home.secrets_key, home.signing, home.database_note)
-    for each in (*own, home.workspaces, home.workspace, home.repository, home.temporal_database):
+    log = home.database.with_name(
+        f"{home.database.name}-wal"
+    )  # SQLite would replay it into the restored record.
+    for each in (*own, log, home.workspaces, home.workspace, home.repository, home.temporal_database):
         if os.path.lexists(each):
             raise BadInput(
                 f"{home.path} already holds an agent, or its {each.name}. {remedy} Set PAWL_HOME to a new folder."

@@ -42,6 +42,7 @@ class Saved:
 
 def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | None = None) -> Saved:
     """Raises `BadInput` or `NotReady`, and then leaves `path` as it was."""
+    store.hosting.check()
     _check_place(store, path)
     with _replacing(path) as file:
         for tries_left in reversed(range(TRIES)):
@@ -106,7 +107,6 @@ def _unsound(problem: str) -> NotReady:
 
 def _workspaces(store: Store) -> list[tuple[Path, bool]]:
     """Each, and whether it is a person's. The throw-away ones come first, as they change soonest."""
-    store.hosting.check()
     people = store.db.rows(select(passages.c.person).distinct())
     lasting = {store.workspaces.path("live"), *(store.workspaces.of_guest(row.person) for row in people)}
     found = (each for each in store.home.workspaces.glob("*") if WORKSPACE_NAME.fullmatch(each.name))

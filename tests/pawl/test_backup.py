@@ -287,6 +287,12 @@ def test_a_browser_that_was_signed_out_after_the_backup_stays_signed_out(store, 
     assert not Access(restored(path)).is_signed_in(session)
 
 
+def test_a_write_ahead_log_that_an_earlier_record_left_is_in_the_way(made, tmp_path):
+    (tmp_path / "pawl.db-wal").write_bytes(b"Of another record.")
+    with pytest.raises(BadInput, match=r"pawl\.db-wal"):
+        restore(Home(tmp_path), made[1])
+
+
 def test_settings_never_carry_the_database_and_lose_their_keys_on_request():
     given = b'database.url = "postgresql://a:b@c/d"\n[provider]\napi_key = "k"\nmax_tokens = 9\n[export]\ntoken = "t"\n'
     with_keys, without = (
