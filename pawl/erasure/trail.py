@@ -170,8 +170,8 @@ def _find_replays(store: Store, trail: Trail) -> None:
         goals.quote(re.sub(r"\bchange-[0-9a-f]{12}\b", "another change", change.goal))
     for name in others:
         if name.endswith("/proposal"):
-            # Every later proposer is told the goals of earlier attempts.
-            brief = store.record.latest(name, ["turn_started"], 1)
+            # Every later proposer is told the goals of earlier attempts. `pawl gc` leaves only its answers.
+            brief = store.record.latest(name, ["turn_started"], 1) or store.record.read(name)
             if _owner(name) in briefed_on or any(
                 goals.is_quoted_in(each.payload.model_dump_json()) for each in brief
             ):

@@ -3,6 +3,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import delete, select, update
@@ -24,7 +25,7 @@ from substrate.attachments import File
 from substrate.complaints import Complaints
 from substrate.conversations import Conversations
 from substrate.errors import BadInput, NotReady
-from substrate.events import Replied, ToolFinished, ToolStarted
+from substrate.events import Replied, ToolFinished, ToolStarted, TurnFailed
 from substrate.events.context import Compacted
 from substrate.events.custody import ContentErased
 from substrate.events.memory import Origin
@@ -40,6 +41,8 @@ from tests.support.live import adopted, serve
 from tests.support.model_server import Hold, text, tool_call
 from tests.support.samples import until
 from tests.support.schedules import add_task
+from workers.gc.collection import collect
+from workers.settings import Settings
 
 MARK = "zq7xjk9wvq"
 PRIVATE = "conversation/private"
@@ -197,6 +200,19 @@ def test_what_only_mentions_it_or_begins_like_it_is_still_sent(store):
 
     assert (store.outbox.waiting("chat"), Actions(store).pending()) == ({"me": 3}, [action])
     assert store.notices.latest(9) == [told]
+
+
+def test_a_proposers_answers_go_though_its_brief_was_pruned(store):
+    turn, _ = serve(store, "Hello", "private")
+    asked = store.changes.request("agent", f"Learn all about {MARK}")
+    call(store, turn, "request_change", {}, f"Queued as {asked.id}.")
+    replay(store, stream := f"{adopted(store, 'later').id}/proposal", "practice", asked.goal)
+    store.record.append(stream, TurnFailed(turn="turn", cause="harness", reason=asked.goal))
+    assert (
+        collect(store, Settings(), now=datetime.now(UTC) + timedelta(days=31))["episode_streams"].items == 1
+    )
+    erasure.erase(store, "private")
+    assert holding(store) == []
 
 
 def test_it_waits_for_a_change_that_is_replaying_the_conversation(store):
