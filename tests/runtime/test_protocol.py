@@ -8,8 +8,10 @@ from pydantic import ValidationError
 from runtime import broker, pairing, protocol
 from runtime.broker import Broker
 from runtime.calls import Used
-from runtime.protocol import CALL, CallTool, Malformed, read_call
+from runtime.protocol import CALL, CallTool, Malformed, Recall, read_call
 from substrate.errors import ModelRejected
+from substrate.events.memory import Origin
+from substrate.memory import Memory
 from substrate.messages import Message, ModelRequest, Text, ToolResult, ToolUse
 from tests.support.samples import kinds
 
@@ -73,3 +75,12 @@ async def test_a_turn_cannot_fill_the_record_with_the_input_of_its_calls(
     with pytest.raises(ModelRejected, match="1,500 characters in all"):
         await serve(1)
     assert kinds(store, scope.stream).count("tool_started") == 1
+
+
+async def test_a_recall_reads_the_first_200_000_characters_of_its_query(runtime, scope, start, store):
+    Memory.thrown_away_with(store, scope.stream).add("I am allergic to walnuts.", Origin())
+    serve = Broker(runtime, scope, store.incumbent(), start("Hello."), 0, Used()).serve
+    ends_with_the_word = "x walnuts".rjust(200_000, "x")
+
+    assert "allergic" in await serve(Recall(op="recall", query=ends_with_the_word))
+    assert await serve(Recall(op="recall", query="x" * 8 + ends_with_the_word)) == ""
