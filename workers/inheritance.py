@@ -46,10 +46,8 @@ def inherit(parent: Store, clone: Store, settings: Settings, extras: Collection[
         if "servers" in extras:
             for name, server in servers.shelf(parent).all().items():
                 servers.shelf(clone).put(name, server)
-        if "memory" in extras:
-            for note in reversed(Memory(parent).newest()):
-                if not note.lesson:  # It is about a failure of the parent's, and would expire.
-                    Memory(clone).add(note.text, note.origin)
+    if "memory" in extras:
+        _memory(parent, clone)
     if "workspace" in extras:
         _workspace(parent, clone)
 
@@ -61,6 +59,15 @@ def _secrets(parent: Store, clone: Store, settings: Settings, *, for_channels: b
             clone.vault.put(secret.name, parent.vault.reveal(secret.name, uses[0]), uses)
     if moves_key(settings):
         clone.vault.put(MODEL_KEY, str(settings.provider.api_key), [f"provider:{MAIN}"])
+
+
+def _memory(parent: Store, clone: Store) -> None:
+    """Not in a reader's transaction: listing the notes retires the lessons that have expired."""
+    notes = Memory(parent).newest()
+    with clone.db.transaction():
+        for note in reversed(notes):
+            if not note.lesson:  # It is about a failure of the parent's, and would expire.
+                Memory(clone).add(note.text, note.origin)
 
 
 def _workspace(parent: Store, clone: Store) -> None:

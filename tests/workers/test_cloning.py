@@ -1,6 +1,6 @@
 import random
 import shutil
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,7 @@ from substrate import relatives, servers, spend, weights
 from substrate.channels import Channels
 from substrate.errors import BadInput, DailyCapReached, NotReady
 from substrate.events import PauseSet
-from substrate.events.memory import Origin
+from substrate.events.memory import Lesson, Origin
 from substrate.home import Home
 from substrate.memory import Memory
 from substrate.mounts import Mounts
@@ -94,12 +94,15 @@ def test_a_clone_is_a_new_agent_at_the_chosen_version_and_holds_nothing_private(
     assert roll_back(clone, chosen).version == chosen
 
 
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_what_the_owner_names_goes_along(store, tmp_path):
     store.home.settings.write_text(PRIVATE)
     store.vault.put("bot", "secret-of-the-parent", ["channel:chat"])
     Channels(store).add("chat", "telegram", {"secret": "bot"})
     servers.shelf(store).put("notes", servers.Server(name="notes", command=["notes"]))
     Memory(store).add("note-of-the-parent", Origin())
+    expired = Lesson(tool="shell", evidence="It failed.", expires_at=datetime.now(UTC))
+    Memory(store).add("A note that reading the memory retires.", Origin(), expired)
     (store.home.workspace / "file").write_text("file-of-the-parent")
     (store.home.workspace / "link").symlink_to(store.home.owner_token)
     settings = load_settings(store.home)
