@@ -90,12 +90,16 @@ class Allowances:
         with self._db.transaction():
             self._update(given={key: each for key, each in self.division().given.items() if key != name})
 
+    def check_enough(self, usd: float) -> None:
+        """Raises `BadInput` if this agent has given away more than such an allowance."""
+        if (given := self.division().given_usd) > usd:
+            raise BadInput(
+                f"That clone gives ${given:.2f} a day to clones of its own. Lower their allowances first."
+            )
+
     def receive(self, allowance: Allowance) -> None:
         with self._db.transaction():
-            if (given := self.division().given_usd) > allowance.daily_usd:
-                raise BadInput(
-                    f"That clone gives ${given:.2f} a day to clones of its own. Lower their allowances first."
-                )
+            self.check_enough(allowance.daily_usd)
             self._update(received=allowance)
 
     def _update(self, **fields: object) -> None:

@@ -84,8 +84,13 @@ class Kin:
             raise BadInput(f"This agent has no clone {name[:80]!r}. {others}")
         return found
 
+    def name_of(self, agent_id: str) -> str | None:
+        """None unless that agent is one of this one's clones."""
+        return next((each.name for each in self.clones.all().values() if each.id == agent_id), None)
+
     def homes(self) -> list[Path]:
-        return [Path(each.home) for each in (*self.ancestors(), *self.clones.all().values())]
+        known = (*self.ancestors(), *self.clones.all().values())
+        return [Path(each.home) for each in known if not each.forgotten]
 
     def relocate(self, relative: str, home: Path) -> bool:
         """Note where an ancestor or a clone is now. Returns whether `relative` is one."""

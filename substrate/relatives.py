@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from substrate.allowances import Allowance
 from substrate.errors import BadInput, NoAgent, NotReady, PawlError
 from substrate.events.family import AllowanceSet, CloneForgotten
 from substrate.home import Home
@@ -80,16 +81,23 @@ def set_allowance(store: Store, name: str, usd: float, caps: SpendSettings) -> f
     clone = store.kin.clone(name)
     gone = f"If it is gone for good, `pawl lineage --forget {name}` ends its allowance."
     with one_at_a_time(store), reach(store, clone, gone) as other:
+        other.spend.allowances.check_enough(usd)
         before = store.spend.allowances.division().given.get(name)
         most = store.spend.set_aside(name, max(usd, before.daily_usd if before else 0), caps)
-        given = most.model_copy(update={"daily_usd": usd, "that_day_usd": min(usd, most.that_day_usd)})
-        with other.db.transaction():
-            other.spend.allowances.receive(given)
-            other.kin.note(AllowanceSet(name=name, daily_usd=usd))
+        given = _hand_over(other, name, most, usd)
         with store.db.transaction():
             store.spend.set_aside(name, usd, caps)
             store.kin.note(AllowanceSet(name=name, daily_usd=usd))
     return given.that_day_usd
+
+
+def _hand_over(clone: Store, name: str, aside: Allowance, usd: float) -> Allowance:
+    """Allow the clone `usd` a day, of what its parent has set `aside`."""
+    given = aside.model_copy(update={"daily_usd": usd, "that_day_usd": min(usd, aside.that_day_usd)})
+    with clone.db.transaction():
+        clone.spend.allowances.receive(given)
+        clone.kin.note(AllowanceSet(name=name, daily_usd=usd))
+    return given
 
 
 def forget(store: Store, name: str, caps: SpendSettings) -> None:
@@ -104,17 +112,22 @@ def forget(store: Store, name: str, caps: SpendSettings) -> None:
         store.kin.note(CloneForgotten(clone=clone.id))
 
 
-def found_at(store: Store, path: Path, caps: SpendSettings) -> None:
+def found_at(store: Store, path: Path) -> None:
     """The owner says where an ancestor or a clone is now. Each learns where the other is."""
     other = Store.open(Home(path.expanduser().resolve()))
     with leaving_signed(other):
+        _remind(store, other)
+        _remind(other, store)
         if not store.kin.relocate(other.agent_id, other.home.path):
             raise BadInput(
                 f"The agent in {path} is neither an ancestor nor a clone of this one. Check the path."
             )
         other.kin.relocate(store.agent_id, store.home.path)
-    for clone in store.kin.clones.all().values():
-        given = store.spend.allowances.division().given.get(clone.name)
-        # It may have been forgotten, or restored from before its allowance was lowered.
-        if given and clone.home == str(other.home.path):
-            set_allowance(store, clone.name, given.daily_usd, caps)
+
+
+def _remind(parent: Store, clone: Store) -> None:
+    """If it is that agent's clone. It may have been forgotten, or restored from before its allowance was cut."""
+    if name := parent.kin.name_of(clone.agent_id):
+        with one_at_a_time(parent):
+            if aside := parent.spend.allowances.division().given.get(name):
+                _hand_over(clone, name, aside, aside.daily_usd)

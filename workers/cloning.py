@@ -99,8 +99,10 @@ def _alone(store: Store) -> Iterator[None]:
 def _make(store: Store, settings: Settings, order: Order) -> Relative:
     check_name(order.name)
     version = store.versions.formerly_adopted(order.version) if order.version else store.incumbent()
-    if order.name in store.kin.clones.all():
-        raise BadInput(f"There is already a clone called {order.name}. Choose another name.")
+    # A forgotten clone keeps its name: today's allowance is held under it, and it may be found again.
+    if namesake := store.kin.clones.get(order.name):
+        taken = "This agent has had" if namesake.forgotten else "There is already"
+        raise BadInput(f"{taken} a clone called {order.name}. Choose another name.")
     home = _place(store, order)
     draft = home.with_name(f".{order.name}.{secrets.token_hex(4)}.draft")
     with store.db.transaction():

@@ -90,7 +90,7 @@ def lineage(
     store = open_store(check_settings=False)
     cloning.settle(store)
     if found is not None:
-        relatives.found_at(store, found, load_settings(store.home).spend)
+        relatives.found_at(store, found)
     if forget is not None:
         relatives.forget(store, forget, load_settings(store.home).spend)
     family = family_tree.members(store)

@@ -213,6 +213,38 @@ def test_a_family_never_passes_the_first_cap_however_allowances_move(store, sett
         relatives.set_allowance(store, "child", 3, caps)
 
 
+def test_a_forgotten_clone_that_turns_up_has_no_allowance_whichever_side_finds_the_other(
+    store, settings, tmp_path
+):
+    for name in ("found", "finder"):
+        clone_of(store, settings, name, home=tmp_path / name, allowance_usd=1).db.close()
+        moved = (tmp_path / name).rename(tmp_path / f"moved {name}")
+        relatives.forget(store, name, settings.spend)
+        clone = Store.open(Home(moved))
+        seeker, sought = (store, clone) if name == "found" else (clone, store)
+
+        relatives.found_at(seeker, sought.home.path)
+
+        assert not store.kin.clone(name).forgotten
+        assert clone.spend.own(settings.spend).daily_usd == 0
+
+
+def test_an_allowance_that_the_clone_refuses_costs_the_parent_nothing(store, settings):
+    clone_of(clone_of(store, settings, "child"), settings, "grandchild", allowance_usd=2)
+    with pytest.raises(BadInput, match="clones of its own"):
+        relatives.set_allowance(store, "child", 1, settings.spend)
+    assert store.spend.own(settings.spend) == settings.spend
+
+
+def test_a_forgotten_clones_folder_can_be_used_again_and_its_name_cannot(store, settings, tmp_path):
+    clone_of(store, settings, "scout", home=(home := tmp_path / "scout")).db.close()
+    shutil.rmtree(home)
+    relatives.forget(store, "scout", settings.spend)
+    with pytest.raises(BadInput, match="had a clone called scout"):
+        clone_of(store, settings, "scout", home=home)
+    assert clone_of(store, settings, "second", home=home).home.path == home
+
+
 @pytest.mark.settings(clones={"count": 1, "depth": 1})
 async def test_the_agent_clones_itself_only_for_its_owner_and_within_limits(gate, store, settings):
     call = Caller(gate.runtime)
