@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evals import suites
 from evals.family import Exposure
+from evals.spiking import quotes_cases
 from substrate import merging
 from substrate.changes import OPEN, Change
 from substrate.errors import BadInput
@@ -26,8 +27,7 @@ class Offered:
 
 def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, unseal: bool) -> Offered:
     """Store it as a proposal of the parent's. One that is open or adopted there already is returned as it is."""
-    name = next((each.name for each in parent.kin.clones.all().values() if each.id == clone.agent_id), None)
-    if name is None:
+    if (name := parent.kin.name_of(clone.agent_id)) is None:
         raise BadInput(
             "The parent's record does not hold this clone. Use `pawl harness export` and `improve --from`."
         )
@@ -38,6 +38,7 @@ def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, 
             f"{change_id} is {theirs.state}. Only a change that the clone has adopted can be offered."
         )
     source = Offer(clone=clone.agent_id, name=name, change=change_id)
+    _check_quotes(parent, clone, theirs)
     with parent.db.transaction():
         if earlier := [each for each in parent.changes.all(*OPEN, "adopted") if each.offer == source]:
             offered = Offered(earlier[-1], again=True)
@@ -60,6 +61,17 @@ def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, 
     there = offered.change.id
     clone.kin.note(ChangeOffered(change=change_id, parent=parent.agent_id, as_change=there), f"offer:{there}")
     return offered
+
+
+def _check_quotes(parent: Store, clone: Store, theirs: Change) -> None:
+    """The owner may have written it, with a suite's file open. Build takes it for the agent's, and would not look."""
+    assert theirs.base and theirs.candidate
+    edit = (clone.versions.tree(theirs.base), clone.versions.tree(theirs.candidate))
+    if quotes_cases(*edit, suites.knowable(parent, by_owner=True)):
+        raise BadInput(
+            f"{theirs.id} quotes the parent's cases or their answers, so nothing was offered. Offer a change that "
+            "mends the class of problem."
+        )
 
 
 def _claimed(parent: Store, theirs: Change, named: Sequence[str]) -> list[str]:

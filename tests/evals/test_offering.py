@@ -71,6 +71,17 @@ def test_no_case_is_sealed_for_the_parent_and_practice_for_a_clone_whose_change_
     assert questions(store, "sums", sealed=True) == set()
 
 
+def test_an_edit_that_quotes_the_parents_sealed_cases_cannot_go_by_way_of_a_clone(store, settings):
+    clone = clone_of(store, settings, "scout")
+    suites.add(store, "products", products())  # The clone's Build knows none of them.
+    quoted = max(questions(store, "products", sealed=True), key=len)
+    change = adopt(clone, {"prompts/notes/key.md": f"Think of: {quoted}\n"})
+
+    with pytest.raises(BadInput, match="quotes the parent's cases"):
+        offer(store, clone, change.id, [], unseal=False)
+    assert store.changes.all() == []
+
+
 async def test_an_offer_takes_the_parents_own_path_and_a_conflict_is_explained(
     rig, store, settings, open_gate, capsys
 ):
