@@ -15,7 +15,7 @@ from pawl.cli import app
 from substrate import database
 from substrate.home import Home
 from substrate.store import Store
-from substrate.verify import verify
+from substrate.verify import verify, verify_signed
 from tests.releases.frozen import every_frozen, parse
 from tests.support.live import serve
 from tests.support.samples import kinds, wait_until
@@ -96,7 +96,8 @@ def test_its_open_workflows_go_on_from_temporals_own_file(frozen, pawl):
     assert pawl("say", "Hello.")["version"] == waiting.candidate
     assert kinds(store, waiting.id).count("change_approved") == 1
     assert pawl("rollback")["version"] == evolved
-    assert verify(store.db).problems == []
+    assert store.home.signing.exists()
+    assert verify_signed(store).problems == []
     assert "ondetermin" not in (store.home.logs / "worker.log").read_text()
     store.db.close()
 
