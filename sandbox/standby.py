@@ -92,9 +92,12 @@ class _Standby:
 
 
 def _identity_of_mounts(command: Command) -> object:
-    """A folder that was made anew has the same path, and a spare would still see the old one."""
+    """A folder that was made anew has the same path, and a spare would still see the old one.
+
+    The spare's mount keeps the old inode's number in use. Times are no guide: each use of a checkout sets them.
+    """
     try:
         found = [mount.source.stat() for mount in command.mounts]
     except OSError:
         return object()
-    return [(each.st_dev, each.st_ino, each.st_ctime_ns) for each in found]
+    return [(each.st_dev, each.st_ino) for each in found]

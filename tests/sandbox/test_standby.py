@@ -1,6 +1,7 @@
 """Sandboxes that are started ahead of need."""
 
 import asyncio
+import os
 import shutil
 from dataclasses import replace
 
@@ -58,6 +59,17 @@ async def test_a_spare_is_held_to_its_limits_from_its_first_use(bubblewrap, tmp_
         # After a rest, in which its census has found nothing to count.
         outcome = await run(sandbox, command, b"\nsleep 0.2; touch $(seq 300); sleep 100\n")
         assert outcome.exceeded == "disk"
+
+
+async def test_a_spare_is_used_though_its_folder_was_touched_as_every_checkout_is(bubblewrap, tmp_path):
+    command = waiting("true", Mount(tmp_path, "/mounted"))
+    async with standing_by(bubblewrap) as sandbox:
+        await run(sandbox, command, b"\n")
+        await until(lambda: sandbox._spares)
+        await (spare := sandbox._spares[command].process).started()
+        os.utime(tmp_path)
+        async with sandbox.start(command) as process:
+            assert process is spare
 
 
 @pytest.mark.parametrize("fate", ["killed", "stale", "expired"])
