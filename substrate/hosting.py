@@ -56,8 +56,12 @@ class Hosting:
         """From whichever home had it. The file is written first, so a crash leaves this home with the token."""
         with self._db.transaction():
             token, draft = secrets.token_hex(16), self._file.with_suffix(".draft")
+            kept = self._tokens()
+            # Those after the record's were never stored. In a long outage they would push it off the list.
+            if (host := self._shelf.get(_NAME)) and host.token in kept:
+                kept = kept[kept.index(host.token) :]
             with draft.open("w") as file:
-                file.write("\n".join([token, *self._tokens()][:KEPT_TOKENS]))
+                file.write("\n".join([token, *kept][:KEPT_TOKENS]))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self._file)

@@ -34,6 +34,15 @@ def test_another_home_gets_no_workspace_token_or_key_until_the_owner_claims_it(s
         store.workspaces.live()
 
 
+def test_a_home_keeps_the_workspace_however_long_the_database_stores_nothing(store, monkeypatch):
+    monkeypatch.setattr("substrate.hosting.KEPT_TOKENS", 3)
+    for _ in range(5):
+        with pytest.raises(OSError, match="full"), store.db.transaction():
+            store.hosting.renew()
+            raise OSError("The database's disk is full.")
+    assert store.hosting.elsewhere() is None
+
+
 @pytest.mark.parametrize("copy_runs_first", [True, False])
 def test_of_a_home_and_its_copy_only_the_first_to_run_goes_on(store, other, copy_runs_first):
     shutil.copytree(store.home.path, other.home.path, symlinks=True, dirs_exist_ok=True)
