@@ -77,6 +77,10 @@ def _offers(store: Store) -> Shelf[_Offer]:
     return Shelf(store.db, None, "episodes on offer", _Offer)
 
 
+def any_on_offer(store: Store) -> bool:
+    return bool(_offers(store).all())
+
+
 class Crew:
     """The driver's side."""
 
@@ -215,6 +219,8 @@ class Lanes:
 
     def _free(self, offers: dict[str, _Offer], live: set[str]) -> list[tuple[str, Job]]:
         """Each run's first, then each run's second, so that none waits for another to end."""
+        if self._id not in live:  # The driver and the others would take its cases for free, and run them too.
+            return []
         free = []
         for run, offer in offers.items():
             held = {key for key, holder in offer.holders.items() if holder in live} | offer.given_back

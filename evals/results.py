@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, func, insert, or_, select
+from sqlalchemy import ColumnElement, func, insert, or_, select, update
 
 from evals import grading
 from evals.judge import Ruling
@@ -74,6 +74,18 @@ def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Ep
     return episode
 
 
+def set_aside(store: Store, run: str, but: Collection[tuple[str, str]]) -> None:
+    """No later trial gets the run's results, but for those of these cases and versions."""
+    for row in store.db.rows(select(episodes.c.case_id, episodes.c.version).where(episodes.c.run == run)):
+        if (row.case_id, row.version) not in but:
+            one = (
+                episodes.c.run == run,
+                episodes.c.case_id == row.case_id,
+                episodes.c.version == row.version,
+            )
+            store.db.execute(update(episodes).where(*one).values(conditions=None))
+
+
 def finished(store: Store, run: str) -> dict[tuple[str, str], Episode]:
     """A run's episodes so far, by case and version."""
     rows = store.db.rows(select(episodes).where(episodes.c.run == run).order_by(*episodes.primary_key))
@@ -112,7 +124,7 @@ def recent(store: Store, version: str, max_age: timedelta) -> dict[str, Episode]
 
 
 def tried(runtime: Runtime, version: str) -> set[str]:
-    """The cases that it has ever met under today's conditions, or on which its requests were refused."""
+    """The cases that it has ever met under today's conditions, or whose result is not one to keep."""
     under = or_(episodes.c.conditions == conditions(runtime), episodes.c.conditions.is_(None))
     query = select(episodes.c.case_id).where(episodes.c.version == version, under).distinct()
     return {row.case_id for row in runtime.store.db.rows(query)}

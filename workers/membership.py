@@ -6,6 +6,7 @@ import os
 import secrets
 import socket
 
+from evals.crew import any_on_offer
 from evals.results import conditions
 from runtime.context import Runtime
 from runtime.training import why_unavailable
@@ -58,7 +59,8 @@ class Membership:
                 f"This worker differs in {self._difference(leaders[0])} from the one that answers turns, on "
                 f"{leaders[0].host}. Give all workers the same settings, and the same version of Pawl."
             )
-        if others or not self._is_shy:
+        # A run that began on several workers goes on by its offer, which only those in the roster can take.
+        if others or not self._is_shy or any_on_offer(self._store):
             self._roster.sign(self.member)
 
     def leave(self) -> None:

@@ -1,5 +1,6 @@
 """Where a trial gets its episodes: from what was kept, from earlier batches, or by running them."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -65,6 +66,7 @@ class Bench:
         self.ledger_entry: tuple[Verdict, History] | None = None
         self._kept = {(episode.case, episode.version): episode for episode in self.plan.kept}
         self._done: dict[str, dict[tuple[str, str], Episode]] = {}
+        self._asked: set[tuple[str, str]] = set()
         self._has_worked = False
 
     def known(self, version: str) -> dict[str, float]:
@@ -126,6 +128,8 @@ class Bench:
         store = self.runtime.store
         with store.db.transaction():
             self.check_open()
+            # Of the episodes that were run ahead only the quick have ended, and they are no fair sample.
+            results.set_aside(store, self.run, but=self._asked)
             # A gain that was vetoed is no discovery: resubmitting one would otherwise lower every later threshold.
             if self.ledger_entry and (self.ledger_entry[0] != "better" or finding.verdict == "better"):
                 lifetime.settle(store, self.run, *self.ledger_entry)
@@ -141,6 +145,8 @@ class Bench:
         if run not in self._done:
             self._done[run] = results.finished(self.runtime.store, run)
         done, kept = self._done[run], {} if take else self._kept
+        if not take:
+            self._asked.update(itertools.product(cases, versions))
 
         def find(case: str, version: str) -> Episode | None:
             return kept.get((case, version)) or done.get((case, version))

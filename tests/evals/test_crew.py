@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -95,6 +96,15 @@ async def test_a_trial_takes_its_evidence_in_the_order_drawn_whatever_finishes_f
     assert (change.state, change.evidence.curve) == ("adopted", list(alone.report().curve))
     assert 0 < change.evidence.sealed.wins < change.evidence.sealed.cases
     assert not crew._offers(store).all()
+    taken_in = change.evidence.practice.cases + change.evidence.sealed.cases
+    assert len(results.kept(gate.runtime, drawn.incumbent, timedelta(days=1))) == taken_in
+
+
+async def test_a_worker_that_is_not_in_the_roster_takes_nothing_as_others_would_run_it_too(gate, store):
+    job = crew.Job(run="eval", case="any", versions=(store.incumbent(),))
+    crew.Crew(gate.runtime, "eval", 1)._offer([job])
+    crew.Lanes(gate.runtime, "unsigned", 1)._look()
+    assert crew._offers(store).get("eval").holders == {}
 
 
 async def test_the_cases_of_a_worker_that_died_are_run_afresh_by_another(gate, host, model, store):

@@ -2,8 +2,9 @@
 
 import pytest
 
+from evals import crew
 from substrate.errors import BadInput, NotReady
-from substrate.roster import Roster
+from substrate.roster import QUEUES, Roster
 from workers.membership import Membership
 from workers.settings import load_settings
 from workers.wiring import make_runtime
@@ -32,6 +33,14 @@ def test_a_worker_that_would_score_or_spend_otherwise_than_the_leader_is_turned_
     join("evaluation", gate={"parallel": 9})
     early.leave()
     assert [each.lanes for each in Roster(store.db).live("evaluation")] == [9]
+
+
+def test_a_plain_pawl_up_is_in_the_roster_for_as_long_as_cases_are_on_offer(join, store):
+    plain = join(*QUEUES, guarded=True)
+    assert Roster(store.db).live() == []
+    crew._offers(store).put("eval", crew._Offer())
+    plain.beat()
+    assert [each.id for each in Roster(store.db).live()] == [plain.member.id]
 
 
 def test_a_worker_is_gone_once_its_process_is_or_it_falls_silent(join, store, monkeypatch):
