@@ -27,6 +27,8 @@ class Member(BaseModel, frozen=True):
     lanes: int
     """How many episodes it runs at once."""
     trains: bool = False
+    guarded: bool = False
+    """`pawl up` started it."""
     terms: dict[str, str] = {}
     """Digests of the settings that all workers must share, by what they cover."""
     model: str = ""

@@ -5,6 +5,9 @@ import importlib.metadata
 import os
 import secrets
 import socket
+from pathlib import Path
+
+import psutil
 
 from evals.crew import any_on_offer
 from evals.results import conditions
@@ -13,6 +16,7 @@ from runtime.training import why_unavailable
 from substrate.encoding import canonical, digest
 from substrate.errors import NotReady
 from substrate.roster import QUEUES, Member, Roster, pid_space
+from substrate.store import Store
 from workers.binding import Binding
 from workers.settings import Settings
 
@@ -34,6 +38,7 @@ class Membership:
             queues=settings.worker.queues,
             lanes=settings.gate.parallel,
             trains="training" in settings.worker.queues and why_unavailable(settings.base) is None,
+            guarded=guarded,
             terms=_terms(settings, runtime),
             model=settings.local_model or settings.model,
             temporal_address=address,
@@ -41,6 +46,10 @@ class Membership:
             temporal_ui=settings.temporal.ui,
             temporal_is_secured=settings.temporal.is_secured,
         )
+        if self._is_shy:
+            _card(self._store).parent.mkdir(mode=0o700, exist_ok=True)
+            with contextlib.suppress(OSError):  # A full disk must not keep Pawl from starting.
+                _card(self._store).write_text(self.member.model_dump_json())
 
     def beat(self) -> None:
         """Raises `PawlError` if this worker must not go on."""
@@ -52,9 +61,8 @@ class Membership:
         if binding.prefix != self._binding.prefix:
             raise NotReady("`temporal.queue_prefix` was changed since this worker started. Start it again.")
         others = [each for each in self._roster.live() if each.id != self.member.id]
-        # The owner's settings are those of the workers that answer turns, so these never give way.
-        leaders = [each for each in others if "turns" in each.queues]
-        if "turns" not in self.member.queues and leaders and all(map(self._difference, leaders)):
+        leaders = self._leaders(others)
+        if leaders and all(map(self._difference, leaders)):
             raise NotReady(
                 f"This worker differs in {self._difference(leaders[0])} from the one that answers turns, on "
                 f"{leaders[0].host}. Give all workers the same settings, and the same version of Pawl."
@@ -66,10 +74,32 @@ class Membership:
     def leave(self) -> None:
         self._roster.leave(self.member.id)
 
+    def _leaders(self, others: list[Member]) -> list[Member]:
+        """The owner's settings are those of `pawl up`, or else of the workers that answer turns."""
+        if not self.member.guarded and (first := worker_of_pawl_up(self._store)):
+            return [first]
+        return [] if "turns" in self.member.queues else [each for each in others if "turns" in each.queues]
+
     def _difference(self, other: Member) -> str:
         own = self.member.terms
         compared = own.keys() - (set() if "evaluation" in self.member.queues else {_EPISODES})
         return " and ".join(sorted(name for name in compared if other.terms.get(name) != own[name]))
+
+
+def worker_of_pawl_up(store: Store) -> Member | None:
+    """If it runs, and answers turns."""
+    if signed := next((each for each in Roster(store.db).live("turns") if each.guarded), None):
+        return signed
+    with contextlib.suppress(OSError, ValueError):
+        shy = Member.model_validate_json(_card(store).read_bytes())
+        if shy.pid_space == pid_space() and psutil.pid_exists(shy.pid):
+            return shy
+    return None
+
+
+def _card(store: Store) -> Path:
+    """Stands in for a shy worker's line, so that one that differs is turned away before it takes any work."""
+    return store.home.run / "worker.json"
 
 
 def _terms(settings: Settings, runtime: Runtime) -> dict[str, str]:

@@ -33,7 +33,7 @@ from workers.binding import bind
 from workers.connection import connect
 from workers.control import TemporalControl
 from workers.garbage import COLLECT_SECONDS, Collector
-from workers.membership import Membership
+from workers.membership import Membership, worker_of_pawl_up
 from workers.mirror_keeper import MirrorKeeper
 from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
 from workers.processes import ready_marker
@@ -59,8 +59,9 @@ async def serve(
     await prepare_namespace(client, embedded=temporal.address is None)
     if "turns" in queues:
         store.hosting.check()
-        await bind(client, store, temporal)
-        store.spend.allowances.enforce(settings.spend.daily_usd)
+        if guarded or not worker_of_pawl_up(store):  # One that may be turned away must change nothing.
+            await bind(client, store, temporal)
+            store.spend.allowances.enforce(settings.spend.daily_usd)
     elif "evaluation" in queues:
         _check_model_keys(settings, store)
     searchable = "turns" in queues and temporal.search_attributes and await add_search_attributes(client)

@@ -35,6 +35,18 @@ def test_a_worker_that_would_score_or_spend_otherwise_than_the_leader_is_turned_
     assert [each.lanes for each in Roster(store.db).live("evaluation")] == [9]
 
 
+@pytest.mark.parametrize("queues", [QUEUES, ("evaluation",)])
+def test_a_worker_that_differs_from_a_plain_pawl_up_takes_no_work_at_all(join, store, queues):
+    join(*QUEUES, guarded=True)
+    with pytest.raises(NotReady, match="limits"):
+        join(*queues, limits={"rounds": 3})
+    assert Roster(store.db).live() == []
+    further = join(*queues)
+    join(*QUEUES, guarded=True, limits={"rounds": 3})
+    with pytest.raises(NotReady, match="limits"):
+        further.beat()
+
+
 def test_a_plain_pawl_up_is_in_the_roster_for_as_long_as_cases_are_on_offer(join, store):
     plain = join(*QUEUES, guarded=True)
     assert Roster(store.db).live() == []
