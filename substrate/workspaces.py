@@ -2,6 +2,9 @@
 
 A sandbox can read the host path of its mounts. Live and throw-away workspaces therefore have names of one
 meaningless form, or a tool could tell that it is being tested.
+
+A throw-away one belongs to a stream under a change or a run, such as `change-1/proposal`, and the first half of its
+name stands for that owner. A lasting one has no `/` in its stream, and no owner.
 """
 
 import contextlib
@@ -24,9 +27,11 @@ class Workspaces:
     def live(self) -> Path:
         """Raises `NotReady` in a home that does not have it."""
         self._hosting.check()
-        path = self.scratch("live")
-        with contextlib.suppress(FileExistsError):
-            self._home.workspace.symlink_to(path.relative_to(self._home.path))
+        path, link = self.scratch("live"), self._home.workspace
+        if not link.exists():
+            link.unlink(missing_ok=True)
+            with contextlib.suppress(FileExistsError):
+                link.symlink_to(path.relative_to(self._home.path))
         return path
 
     def of(self, sender: Sender) -> Path:
@@ -46,7 +51,22 @@ class Workspaces:
         return path
 
     def path(self, stream: str) -> Path:
-        return self._home.workspaces / (self._name(stream.partition("/")[0]) + self._name(stream))
+        path = self._home.workspaces / (self._name(stream.partition("/")[0]) + self._name(stream))
+        if "/" in stream or (path.is_dir() and not self._lasting(path).is_dir()):
+            return path
+        return self._lasting(path)
+
+    def rename_lasting(self) -> None:
+        """For a worker that starts to answer turns. An earlier Pawl gave their names two equal halves.
+
+        Until then they are used where they are, as that Pawl may still be running.
+        """
+        for path in [each for each in self._home.workspaces.glob("*") if _has_equal_halves(each)]:
+            # The folder, its snapshots or their journal. What a crash leaves, the next start takes.
+            if not (target := self._lasting(path)).exists():
+                with contextlib.suppress(FileNotFoundError):  # Another worker was quicker.
+                    path.rename(target)
+        self.live()
 
     def has(self, stream: str) -> bool:
         return self.path(stream).is_dir()
@@ -69,16 +89,25 @@ class Workspaces:
 
     def discard(self, *owners: str) -> None:
         """Remove the workspaces of all the streams under these changes or evaluations."""
-        names = tuple(map(self._name, owners))
-        for path in self._home.workspaces.glob("*"):
-            if path.name.startswith(names):
-                remove_tree(path)
+        for path in self.under(*owners):
+            remove_tree(path)
 
-    def under(self, owner: str) -> list[Path]:
-        return list(self._home.workspaces.glob(f"{self._name(owner)}*"))
+    def under(self, *owners: str) -> list[Path]:
+        """Never a lasting one, whatever the owners are called."""
+        names, found = tuple(map(self._name, owners)), self._home.workspaces.glob("*")
+        return [each for each in found if each.name.startswith(names) and not _has_equal_halves(each)]
+
+    def _lasting(self, former: Path) -> Path:
+        """From the former name, as nothing lists the guests. No owner's name is hashed in this way."""
+        name = hmac.digest(self._key.encode(), f"lasting {former.stem}".encode(), "sha256")[:16].hex()
+        return former.with_stem(name)
 
     def _name(self, text: str) -> str:
         return hmac.digest(self._key.encode(), f"workspace {text}".encode(), "sha256")[:8].hex()
+
+
+def _has_equal_halves(path: Path) -> bool:
+    return path.stem[:16] == path.stem[16:]
 
 
 def _stream_of(person: str) -> str:

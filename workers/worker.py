@@ -70,6 +70,8 @@ async def serve(
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     membership = Membership(settings, runtime, address, guarded=guarded)
     membership.beat()
+    if "turns" in queues:
+        store.workspaces.rename_lasting()
 
     # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
     async with contextlib.AsyncExitStack() as stack:
