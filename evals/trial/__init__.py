@@ -8,8 +8,9 @@ import contextlib
 import math
 
 from evals.evaluations import Unfinished
+from evals.results import conditions
 from evals.settings import GateSettings
-from evals.trial.bench import Bench, Closed
+from evals.trial.bench import Bench, Closed, Finding
 from evals.trial.better import prove_better
 from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
@@ -19,12 +20,20 @@ from substrate.errors import ModelUnavailable
 
 __all__ = ["plan_trial", "run_trial"]
 
+CHANGED = (
+    "The models, limits, tools or sandbox changed during the trial, so its results cannot be compared. "
+    "Ask for the change again."
+)
+
 
 async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf) -> None:
     """Run on to the verdict and store it. Raises `Unfinished` once `time.monotonic()` passes `deadline`."""
     bench = Bench(runtime, run, settings.parallel, deadline)
     with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
         bench.check_open()
+        if bench.plan.conditions not in (None, conditions(runtime)):
+            bench.decide(Finding("inconclusive", CHANGED))
+            return
         finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)
         if finding.verdict == "better":
             finding = await first_veto(bench, settings) or finding

@@ -37,6 +37,8 @@ class TrialPlan(BaseModel, frozen=True):
     history: History
     model_labelled: int = 0
     """How many of the sealed cases have an answer that no person gave."""
+    conditions: str | None = None
+    """Those of the kept results, which every further episode has to share."""
 
 
 async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -> str:
@@ -98,6 +100,7 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
         better=ledger.better,
         history=ledger.history,
         model_labelled=len(drawn.model_labelled.intersection(sealed)),
+        conditions=results.conditions(runtime),
     )
     run = f"{change.id}/trial-{change.candidate[:12]}"
     plans.save(store, run, plan)

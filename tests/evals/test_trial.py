@@ -9,7 +9,7 @@ from sqlalchemy import update
 from evals import auditor, judge, lifetime, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
-from evals.trial import plan_trial
+from evals.trial import plan_trial, run_trial
 from substrate import adoption, rollback
 from substrate.schema import episodes
 from tests.support.model_server import Answer, text
@@ -74,6 +74,14 @@ async def test_the_incumbents_results_are_kept_until_they_expire_or_the_model_ch
     assert first & await incumbent_runs()
     gate.runtime = replace(gate.runtime, model=replace(gate.runtime.model, name="another"))
     assert first & await incumbent_runs()
+
+
+async def test_a_trial_ends_without_a_proof_if_the_model_changes_under_it(gate, store):
+    gate.add_suite("products", products())
+    run = await plan_trial(gate.runtime, gate.settings.gate, change := await gate.build(GOOD))
+    restarted = replace(gate.runtime, model=replace(gate.runtime.model, name="another"))
+    await run_trial(restarted, gate.settings.gate, run)
+    assert (store.changes.get(change.id).state, gate.episodes(change)) == ("inconclusive", [])
 
 
 async def test_a_trial_that_cannot_succeed_is_not_opened_and_gives_the_paired_results(gate, store):
