@@ -54,12 +54,7 @@ class BuildActivities:
         old = store.versions.tree(base)
         new, conflicts = rebase(origin, edited.files, old)
         if conflicts:
-            remedy = (
-                "`pawl offer` says by which change."
-                if change.offer
-                else "Make the edit again on a new export."
-            )
-            return f"{', '.join(conflicts)} changed in the live version too. {remedy}"
+            return f"{', '.join(conflicts)} changed in the live version too. {_after_a_conflict(change)}"
         if tiers := self.policy.tiers(old, new):
             # The tier comes from what really differs from the incumbent, whatever the proposer says.
             candidate = store.versions.commit(new, base, f"{describe(old, new)}\n\n{change.id}")
@@ -102,3 +97,9 @@ class BuildActivities:
         if change.needs_a_tap and not problem:
             store.changes.advance(change.id, verdict="checked")
         return problem
+
+
+def _after_a_conflict(change: Change) -> str:
+    if change.offer:
+        return "`pawl offer` says by which change."
+    return "Run `pawl harness upgrade` again." if change.seed else "Make the edit again on a new export."

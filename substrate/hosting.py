@@ -4,13 +4,13 @@ The record and that home hold the same token, and its workers replace it every f
 it. A copy of the home has it only until either of the two runs, so they cannot both go on.
 """
 
-import os
 import secrets
 import socket
 
 from pydantic import BaseModel
 
 from substrate.database import Database
+from substrate.durable import replace_file
 from substrate.errors import NotReady
 from substrate.home import Home
 from substrate.shelves import Shelf
@@ -55,21 +55,11 @@ class Hosting:
     def claim(self) -> None:
         """From whichever home had it. The file is written first, so a crash leaves this home with the token."""
         with self._db.transaction():
-            token, draft = secrets.token_hex(16), self._file.with_suffix(".draft")
-            kept = self._tokens()
+            token, kept = secrets.token_hex(16), self._tokens()
             # Those after the record's were never stored. In a long outage they would push it off the list.
             if (host := self._shelf.get(_NAME)) and host.token in kept:
                 kept = kept[kept.index(host.token) :]
-            with draft.open("w") as file:
-                file.write("\n".join([token, *kept][:KEPT_TOKENS]))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._file)
-            folder = os.open(self._file.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            replace_file(self._file, "\n".join([token, *kept][:KEPT_TOKENS]).encode())
             self._shelf.put(_NAME, _Host(token=token, place=f"{self._home.path} on {socket.gethostname()}"))
 
     def _tokens(self) -> list[str]:

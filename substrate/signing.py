@@ -7,7 +7,6 @@ behind it. Whoever copies a home must therefore copy `home.signing` first, and t
 import contextlib
 import fcntl
 import logging
-import os
 import shutil
 import threading
 import time
@@ -18,6 +17,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from sqlalchemy import func, select
 
+from substrate.durable import replace_file, sync_folder
 from substrate.errors import BadInput, NotReady
 from substrate.events.custody import SigningStarted
 from substrate.heads import Head, public_key
@@ -192,7 +192,7 @@ class Signer:
         key = _new_key(draft / self._key_file.name)
         head = self._write_head(key, draft / self._head_file.name, *self._root())
         draft.rename(self._folder)
-        _sync(self._folder.parent)
+        sync_folder(self._folder.parent)
         return head
 
     def _anchor_all(self) -> None:
@@ -224,7 +224,7 @@ class Signer:
 
     def _write_head(self, key: "Ed25519PrivateKey", path: Path, seq: int, hashed: str) -> Head:
         head = Head.signed(key, self._store.agent_id, seq, hashed)
-        _write(path, head.model_dump_json())
+        replace_file(path, f"{head.model_dump_json()}\n".encode())
         return head
 
     @contextlib.contextmanager
@@ -260,24 +260,5 @@ def _new_key(path: Path) -> "Ed25519PrivateKey":
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     key = Ed25519PrivateKey.generate()
-    _write(path, key.private_bytes_raw().hex())
+    replace_file(path, f"{key.private_bytes_raw().hex()}\n".encode())
     return key
-
-
-def _write(path: Path, text: str) -> None:
-    """Private, and whole or not at all. The caller holds the lock, so the draft is its own."""
-    draft = path.with_suffix(".new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"{text}\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -15,6 +15,7 @@ from substrate.controls import Controls
 from substrate.counters import Counters
 from substrate.database import Database
 from substrate.database_url import configured_url
+from substrate.durable import replace_file
 from substrate.encoding import digest
 from substrate.errors import BadInput, NoAgent, NotReady
 from substrate.events import VersionAdopted
@@ -172,6 +173,11 @@ class Store:
             raise BadInput(
                 f"That is not the owner's token. Put the original back in {self.home.owner_token}."
             )
+
+    def renew_owner_token(self) -> None:
+        """For a home that takes the agent over without its token. The old one no longer approves."""
+        replace_file(self.home.owner_token, token := secrets.token_urlsafe(32).encode())
+        self.db.execute(update(agent).values(owner_token_digest=digest(token)))
 
     def anchor(self) -> str:
         return str(self.db.value(select(agent.c.anchor)))

@@ -13,6 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from substrate.database import Database
+from substrate.durable import sync_folder
 from substrate.errors import BadInput
 from substrate.events import Configured
 from substrate.home import Home
@@ -184,8 +185,4 @@ class Vault:
             os.fsync(draft.fileno())
             with contextlib.suppress(FileExistsError):
                 os.link(draft.name, self._key_file)
-        directory = os.open(self._key_file.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        sync_folder(self._key_file.parent)

@@ -1,7 +1,6 @@
 """The few files of a home that cannot be made again from the record: settings, keys and the signed head."""
 
 import contextlib
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any, get_args
 import tomli_w
 from pydantic import BaseModel, SecretStr
 
+from substrate.durable import replace_file
 from substrate.encoding import decode_text
 from substrate.errors import BadInput
 from substrate.home import Home
@@ -35,19 +35,7 @@ def read(home: Home, *, with_keys: bool) -> dict[str, bytes]:
 
 def write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    sync(path.parent)
-
-
-def sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    replace_file(path, content)
 
 
 def portable_settings(content: bytes, *, with_keys: bool = True) -> bytes:

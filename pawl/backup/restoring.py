@@ -7,12 +7,11 @@ PostgreSQL it is then copied in one transaction.
 import contextlib
 import fcntl
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.exc import DatabaseError
 
 from pawl.backup import archive, home_files, tables
@@ -22,7 +21,7 @@ from sandbox.files import remove_tree
 from substrate import memory
 from substrate.database import Database
 from substrate.database_url import configured_url
-from substrate.encoding import digest
+from substrate.durable import sync_folder
 from substrate.errors import BadInput, NoAgent
 from substrate.events.operations import AgentRestored
 from substrate.heads import Head
@@ -152,8 +151,7 @@ def _take_over(draft: Home, header: Header) -> None:
             restored = AgentRestored(backup_made_at=header.made_at, new_keys=not header.has_keys)
             store.record.append(ROOT, restored)
             if not header.has_keys:
-                home_files.write(draft.owner_token, token := secrets.token_urlsafe(32).encode())
-                store.db.execute(update(agent).values(owner_token_digest=digest(token)))
+                store.renew_owner_token()
         signer = Signer(store)
         if header.has_keys:
             signer.sign()
@@ -195,7 +193,7 @@ def _go_live(draft: Home, home: Home) -> None:
             ):
                 move(each, each.name)
             move(draft.settings, SET_ASIDE_SETTINGS if home.settings.exists() else home.settings.name)
-            home_files.sync(home.path)
+            sync_folder(home.path)
 
         store = Store(home if on_server else draft)
         with contextlib.closing(store.db), store.db.transaction():
@@ -209,7 +207,7 @@ def _go_live(draft: Home, home: Home) -> None:
                 store.hosting.claim()
         if not on_server:
             move(draft.database, home.database.name)
-            home_files.sync(home.path)
+            sync_folder(home.path)
         undo.pop_all()
 
 

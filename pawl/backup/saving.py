@@ -15,6 +15,7 @@ from sqlalchemy import select
 from pawl.backup import archive, home_files, tables
 from pawl.backup.folders import WORKSPACE_NAME, Packer
 from substrate.database import REVISION
+from substrate.durable import sync_folder
 from substrate.errors import BadInput, NotReady
 from substrate.heads import Head
 from substrate.mounts import Mounts
@@ -135,7 +136,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(descriptor)
         Path(draft).replace(path)
-        home_files.sync(path.parent)
+        sync_folder(path.parent)
     except OSError as error:
         cause = error if draft and error.filename else error.strerror  # It may be about a file of the home.
         raise BadInput(

@@ -80,7 +80,16 @@ def claim_workspace(
             f"The workspace is in {before}. Nothing is copied from there: the agent would go on with this home's "
             "files, and that home would stop answering turns. Add --yes to do that."
         )
+    said = "This home now has the workspace."
     with store.db.transaction():
         store.hosting.claim()
+        try:
+            store.check_owner(store.home.read_owner_token())
+        except (FileNotFoundError, BadInput):
+            store.renew_owner_token()
+            said += (
+                " It has a new owner's token, and the old one no longer works. Copy secrets.key and signing/ from "
+                "the old home, or else set the secrets again and run `pawl sign --reset`."
+            )
         store.notices.tell(f"The workspace is now that of {store.home.path}, and no longer that of {before}.")
-    result(as_json, {"claimed": True, "was_at": before}, "This home now has the workspace.")
+    result(as_json, {"claimed": True, "was_at": before}, said)

@@ -33,6 +33,11 @@ def test_another_home_gets_no_workspace_token_or_key_until_the_owner_claims_it(s
     with pytest.raises(NotReady, match=str(other.home.path)):
         store.workspaces.live()
 
+    with pytest.raises(BadInput, match="not the owner's token"):
+        store.check_owner(store.home.read_owner_token())
+    pawl("sign", "--reset", "--yes")
+    assert pawl("verify")["ok"]
+
 
 def test_a_home_keeps_the_workspace_however_long_the_database_stores_nothing(store, monkeypatch):
     monkeypatch.setattr("substrate.hosting.KEPT_TOKENS", 3)
