@@ -21,7 +21,7 @@ from temporalio.client import Client
 from evals.cases import Case
 from substrate.database import REVISION
 from substrate.home import Home
-from tests.releases.frozen import FOLDER, Frozen, parse
+from tests.releases.frozen import BACKUP, FOLDER, Frozen, parse
 from tests.support.command_line import CommandLine
 from tests.support.histories import write_histories
 from tests.support.model_server import Hold, ModelServer, text
@@ -63,7 +63,7 @@ shadow_turns = 1
 LESSON = "Subtract carefully.\n"
 LEFT_OUT = ("logs", "run", "checkouts")
 """This machine's paths and process ids, and a cache."""
-MOST_BYTES = 600_000
+MOST_BYTES = 900_000
 
 
 def subtracts(request):
@@ -101,6 +101,10 @@ def live(pawl, model, folder):
     pawl("say", 'call shell {"command": "echo second >> diary"}')
     wrong = pawl("say", "What is 12 times 12?", "--id", "asked-before")
     pawl("feedback", wrong["turn"], "down", "--correction", "144")
+    pawl("say", "This is nobody's business.", "-c", "private")
+    pawl("erase", "private", "--yes")
+    pawl("clone", "scout", "--allowance", "0.5")
+    pawl("backup", pawl.home / BACKUP)
 
     def reaches(state, change):
         wait_until(lambda: pawl("show", change["id"])["state"] not in {"running", "canary"} - {state})
@@ -138,7 +142,7 @@ def commands(ids):
         *(f"show {each}" for each in ids.values() if each.startswith("change-")),
         *("schedule list", f"schedule show {ids['task']}", "suite list", "suite show products"),
         *("log -c main", "log -c travel", "search Lisbon", "memory search walnuts", "artifact"),
-        "spend --days 3660",
+        *("spend --days 3660", "log -c private", "lineage"),
     ]
 
 
@@ -173,7 +177,7 @@ def compact(database, mask=None):
 
 def pack(home, traces):
     def entry(member):
-        if member.name.removeprefix("./") in LEFT_OUT:
+        if member.name.removeprefix("./").removeprefix("clones/scout/") in LEFT_OUT:
             return None
         if member.isfile() and (found := traces.search((home / member.name).read_bytes())):
             sys.exit(f"{member.name} holds {found[0]!r}, which names this machine. Nothing was frozen.")

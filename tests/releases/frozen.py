@@ -9,6 +9,8 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 HOME = "$PAWL_HOME"
 """Stands for the home's path in what was printed."""
+BACKUP = "backup.tar.gz"
+"""In the home, if the release could make one."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from substrate import database
 from substrate.home import Home
 from substrate.store import Store
 from substrate.verify import verify, verify_signed
-from tests.releases.frozen import every_frozen, parse
+from tests.releases.frozen import BACKUP, every_frozen, parse
 from tests.support.live import serve
 from tests.support.samples import kinds, wait_until
 
@@ -26,6 +26,7 @@ TODAYS = {
     "status": {"spent_today_usd", "canary.share", "seed.state", "seed.installed"},
     "spend": {"day", "usd", "purposes", "models", "earlier_days"},
     "initiative": {"today"},
+    "lineage": {f"members[{n}].{field}" for n in (0, 1) for field in ("spent_today_usd", "whereabouts")},
 }
 """Fields that depend on the day, or on which Pawl is installed. They have to be there, with any value."""
 
@@ -57,7 +58,7 @@ def test_a_field_may_be_added_and_nothing_else():
 def test_it_migrates_verifies_and_prints_what_it_printed(frozen, tmp_path):
     frozen.thaw(home := tmp_path / "home")
 
-    def printed(words):
+    def printed(words, home=home):
         arguments, env = [*words.split(), "--json"], {"PAWL_HOME": str(home)}
         return parse(words, CliRunner().invoke(app, arguments, env=env, catch_exceptions=False).stdout, home)
 
@@ -71,9 +72,15 @@ def test_it_migrates_verifies_and_prints_what_it_printed(frozen, tmp_path):
     with closing(store.db):
         assert store.vault.scrub("whsec_" + "a2V5" * 10) == "[secret hook_secret]"
         events = list(store.record.scan(["live", "shadow", "practice", "sealed"]))
-        assert len(events) == verify(store.db).events, "every stored event can still be read"
+        checked = verify(store.db)
+        assert len(events) == checked.events - checked.erased, "every stored event can still be read"
     saved = {json.loads(path.read_text())["id"] for path in frozen.histories.glob("*.json")}
     assert {frozen.facts["ids"][state] for state in ("canary", "awaiting_approval")} <= saved
+    if frozen.name != "0008":  # It had no backups or clones.
+        assert printed("verify", home / "clones" / "scout")["problems"] == []
+        printed(f"restore {home / BACKUP}", restored := tmp_path / "restored")
+        assert printed("verify", restored)["problems"] == []
+        assert printed("log -c travel", restored) == printed("log -c travel")
 
 
 @each_release
