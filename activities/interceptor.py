@@ -1,7 +1,9 @@
 """What every activity needs: a heartbeat, and its errors in Temporal's terms and free of secrets."""
 
 import asyncio
+import errno
 import logging
+import sqlite3
 import traceback
 from collections.abc import Callable
 from datetime import timedelta
@@ -63,6 +65,12 @@ class _Inbound(ActivityInboundInterceptor):
                 category=ApplicationErrorCategory.BENIGN,
             ) from None
         except Exception as error:
+            if _is_full_disk(error):
+                raise ApplicationError(
+                    "Pawl's disk is full. Make room on it, then ask again. What was stored before is safe.",
+                    type="DiskFull",
+                    category=ApplicationErrorCategory.BENIGN,
+                ) from None
             # Workflow history would get the text of every cause too.
             whole = "".join(traceback.format_exception(error))
             if (scrubbed := self._scrub(whole)) == whole:
@@ -76,6 +84,13 @@ class _Inbound(ActivityInboundInterceptor):
             ) from None
         finally:
             beating.cancel()
+
+
+def _is_full_disk(error: Exception) -> bool:
+    cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's.
+    if isinstance(cause, OSError):
+        return cause.errno == errno.ENOSPC
+    return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
 
 
 async def _beat() -> None:
