@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, cast
 
+import platformdirs
 import psutil
 
 from sandbox import seccomp
@@ -46,8 +47,16 @@ _READ_ONLY_DEVICES = (
 
 
 def find_bwrap() -> str | None:
-    """conda installs it beside the interpreter, which is on PATH only in an activated environment."""
-    return shutil.which("bwrap") or shutil.which("bwrap", path=Path(sys.executable).parent)
+    """conda installs it beside the interpreter, which is on PATH only in an activated environment.
+
+    `scripts/setup` fetches it into Pawl's cache, where it also serves a Pawl that `uv tool` installed.
+    """
+    fetched = platformdirs.user_cache_path("pawl") / "programs/bubblewrap/bin"
+    return (
+        shutil.which("bwrap")
+        or shutil.which("bwrap", path=Path(sys.executable).parent)
+        or shutil.which("bwrap", path=fetched)
+    )
 
 
 def bubblewrap_sandbox() -> SupervisedSandbox:

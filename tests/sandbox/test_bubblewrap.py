@@ -105,6 +105,16 @@ def test_bwrap_is_found_beside_the_interpreter(tmp_path, monkeypatch):
     assert find_bwrap() == str(tmp_path / "bwrap")
 
 
+def test_the_bwrap_that_the_set_up_script_fetched_serves_another_environment(tmp_path, monkeypatch):
+    fetched = tmp_path / "pawl/programs/bubblewrap/bin/bwrap"
+    fetched.parent.mkdir(parents=True)
+    fetched.symlink_to(find_bwrap())
+    monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    assert find_bwrap() == str(fetched)
+
+
 @pytest.mark.skipif(os.getuid() != 0, reason="This run is already an ordinary user's.")
 def test_an_ordinary_user_gets_the_same_promises():
     # Root's own interpreter and checkout may be out of that user's reach, hence the system's and a copy.
