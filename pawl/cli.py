@@ -6,6 +6,7 @@ import os
 import sqlite3
 import sys
 import traceback
+from typing import Annotated
 
 import typer
 
@@ -84,6 +85,23 @@ for group in (
     app.add_typer(group.app)
 suites.suite_app.add_typer(cases.app)
 versions.harness_app.add_typer(seeds.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"Pawl {version('pawl-agent')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print Pawl's release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

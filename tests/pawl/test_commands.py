@@ -173,6 +173,10 @@ def test_without_a_sandbox_pawl_refuses_to_run_and_says_what_to_install(pawl, st
     assert pawl("doctor")["ok"]
 
 
+def test_the_release_is_printed_with_no_agent(pawl):
+    assert re.fullmatch(r"Pawl \d+\.\d+\.\d+\n", pawl.run("--version").stdout)
+
+
 def test_verify_exits_1_on_a_broken_chain(pawl, store):
     tamper(store, "UPDATE events SET kind = 'replied'")
     assert "root: the chain breaks" in pawl("verify", status=1)["problems"][0]
