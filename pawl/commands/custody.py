@@ -27,7 +27,8 @@ def verify(
     from substrate.signing import WAY_ON
     from substrate.verify import verify_signed
 
-    found = verify_signed(open_store(check_settings=False), Head.read(against) if against else None)
+    store = open_store(check_settings=False)
+    found = verify_signed(store, Head.read(against) if against else None)
     facts = {
         "ok": not found.problems,
         "events": found.events,
@@ -37,13 +38,18 @@ def verify(
         "head": found.head and found.head.model_dump(),
     }
     if found.problems:
-        lines = [
-            *found.problems,
-            "The record was altered or damaged. Restore an earlier backup in a new home.",
-        ]
-        if found.hashes_hold:
-            lines[-1] = f"The hashes hold, but the signature does not. Put back what was there. {WAY_ON}"
-        result(as_json, facts, "\n".join(lines))
+        if not found.hashes_hold:
+            remedy = "The record was altered or damaged. Restore an earlier backup in a new home."
+        elif not against and not store.home.signing.exists() and (place := store.hosting.elsewhere()):
+            remedy = f"The hashes hold. For the signature, verify in {place}, or here with `--against FILE`."
+        elif against and not verify_signed(store).problems:
+            remedy = (
+                "The record fits this home's own head, but not the one that you kept. A restore or `pawl sign "
+                "--reset` since then can explain that. Otherwise it was rewritten: restore an earlier backup."
+            )
+        else:
+            remedy = f"The hashes hold, but the signature does not. Put back what was there. {WAY_ON}"
+        result(as_json, facts, "\n".join([*found.problems, remedy]))
         raise typer.Exit(1)
     lines = [f"All {found.events:,} events verify."]
     if found.erased:

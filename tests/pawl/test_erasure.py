@@ -278,7 +278,7 @@ async def test_a_running_turn_is_stopped_and_the_next_knows_nothing_of_it(rig, s
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
-def test_the_owner_erases_and_later_puts_an_old_copy_back(command, store, tmp_path):
+def test_the_owner_erases_and_later_puts_an_old_copy_back(command, pawl, store, tmp_path):
     serve(store, MARK)
     command("pause")
     assert command("verify")["unsigned"] == 0
@@ -299,3 +299,4 @@ def test_the_owner_erases_and_later_puts_an_old_copy_back(command, store, tmp_pa
     assert "older copy" in command("verify", status=1)["problems"][0]
     command("sign", "--reset", "--yes")
     assert (command("verify")["ok"], command("verify", "--against", kept, status=1)["ok"]) == (True, False)
+    assert "not the one that you kept" in pawl.run("verify", "--against", kept, status=1).stdout

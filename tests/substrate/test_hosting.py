@@ -7,6 +7,7 @@ import pytest
 
 from substrate.errors import BadInput, NotReady
 from substrate.home import Home
+from substrate.signing import Signer
 from substrate.store import Store
 
 pytestmark = pytest.mark.parametrize("database", ["postgresql"])
@@ -27,6 +28,8 @@ def test_another_home_gets_no_workspace_token_or_key_until_the_owner_claims_it(s
     assert [path.name for path in other.home.path.iterdir()] == [other.home.database_note.name]
 
     pawl.home = other.home.path
+    Signer(store).sign()
+    assert f"verify in {store.home.path}" in pawl.run("verify", status=1).stdout
     assert "--yes" in pawl.error("claim-workspace")
     assert str(store.home.path) in pawl("claim-workspace", "--yes")["was_at"]
     assert other.workspaces.live().is_dir()
