@@ -116,7 +116,10 @@ def _about_the_original(channels: list[str]) -> str:
 def _to_mend(store: Store, header: Header) -> list[str]:
     home, mounts, notes = store.home, Mounts(store), []
     if not header.has_keys:
-        notes.append("The backup held no keys, so the owner's token and the signing key are new.")
+        notes.append(
+            "The backup held no keys, so the owner's token and the signing key are new. Set again any key "
+            "that pawl.toml had, such as `provider.api_key` or `temporal.payload_key`."
+        )
     if lost := [each.name for each in store.vault.listed() if not each.readable]:
         notes.append(f"Set these again with `pawl secret set`: {', '.join(lost)}.")
     notes += [
