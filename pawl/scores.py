@@ -68,7 +68,8 @@ class Scores:
             ]
             lines.append(f"  Why:   {shorten(failure['why'], 200)}")
         if more := len(facts["failures"]) - len(shown):
-            lines += ["", f"{more} more failed. --json lists them all; sealed ones need --show-sealed."]
+            failed = f"{more} more failed" if shown else f"{more} failed"
+            lines += ["", f"{failed}. --json lists them all; sealed ones need --show-sealed."]
         return "\n".join(lines)
 
     def write_junit(self, path: Path) -> None:

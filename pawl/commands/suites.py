@@ -47,7 +47,7 @@ def add(
         added = suites.add(catalogue.store, name, read.cases)
         merged = read.merged + len(read.cases) - added
         outcome = {"added": added, "merged": merged, "skipped": read.skipped, "notes": read.notes}
-        opening = f"Added {added} cases{f', and merged {merged} duplicates' if merged else ''}."
+        opening = f"Added {_cases(added)}{f', and merged {merged} duplicates' if merged else ''}."
     for line in [*(f"Left out: {each}" for each in outcome["skipped"]), *outcome["notes"]]:
         tell(line)
     facts, _ = describe(catalogue, name)
@@ -159,11 +159,16 @@ def describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Select
     return catalogue.describe(name, selection), selection
 
 
+def _cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"
+
+
 def in_words(facts: dict[str, Any]) -> str:
     if facts["generators"]:
         return f"{facts['name']} draws fresh sealed cases for each trial, and has {facts['cases']} standing ones."
-    text = "{name} has {cases} cases: {practice} for practice, and {proof} sealed that can count as proof.".format(
-        **facts
+    text = (
+        f"{facts['name']} has {_cases(facts['cases'])}: {facts['practice']} for practice, "
+        f"and {facts['proof']} sealed that can count as proof."
     )
     if rest := facts["cases"] - facts["practice"] - facts["proof"]:
         text += f" The other {rest} are rewordings, or can only veto."

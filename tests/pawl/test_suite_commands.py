@@ -22,6 +22,8 @@ def test_a_suite_is_added_whole_or_not_at_all(pawl, store, tmp_path):
     assert "--yes" in pawl.error("suite", "remove", "products")
     pawl("suite", "remove", "products", "--yes")
     assert pawl("suite", "list") == []
+    added = pawl.run("suite", "add", write_suite(file, products(1)), "--name", "one").stdout
+    assert added.startswith("Added 1 case. one has 1 case:")
 
 
 def test_eval_plan_and_calibrate(pawl, store, tmp_path):
