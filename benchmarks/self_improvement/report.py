@@ -1,7 +1,7 @@
 """The figures in docs/results.md, from the parts' results."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.self_improvement.recording import Sitting
@@ -15,11 +15,8 @@ BEGIN, END = "<!-- figures: generated -->", "<!-- end of figures -->"
 _ENDS = {"rounds": "its rounds were used", "nothing_to_do": "it had nothing left to try"}
 
 
-def markdown(results: Sequence[Result], sittings: Iterable[Sitting], plot: str | None = None) -> str:
-    where = dict.fromkeys(
-        f"{each.model} on {each.machine}, {each.on}, commit `{each.commit}`" for each in sittings
-    )
-    blocks = [f"Recorded from {'; '.join(where)}." if where else "Nothing has been recorded."]
+def markdown(results: Sequence[Result], sittings: Sequence[Sitting], plot: str | None = None) -> str:
+    blocks = [_provenance(sittings) if sittings else "Nothing has been recorded."]
     if plot:
         blocks.append(f"![The final test's pass rate against the model's time]({plot})")
     found = {each.part: each for each in results}
@@ -35,6 +32,13 @@ def put_into(page: Path, figures: str) -> None:
     page.write_text(
         f"{text.partition(BEGIN)[0]}{BEGIN}\n\n{figures}\n\n{END}{text.rpartition(END)[2]}", "utf-8"
     )
+
+
+def _provenance(sittings: Sequence[Sitting]) -> str:
+    machines = " and ".join(dict.fromkeys(each.machine for each in sittings))
+    days = " to ".join(dict.fromkeys(str(each.on) for each in (sittings[0], sittings[-1])))
+    commits = ", then ".join(dict.fromkeys(f"`{each.commit}`" for each in sittings))
+    return f"Recorded from {sittings[0].model} on {machines}, {days}, at commit {commits}."
 
 
 def _part(result: Result) -> Iterator[str]:
