@@ -8,6 +8,7 @@ from pawl.live_reports import shadow_summary, side_by_side, watch_rows
 from substrate.changes import Change, Evidence, Tally
 from substrate.contestants import Contestant
 from substrate.store import Store
+from substrate.wording import counted
 from workers.processes import Services
 
 ONLY_CHECKED = "requested, with no trial: nothing is proved of other inputs, or of harm to other work"
@@ -108,7 +109,7 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
 
 def _tally(tally: Tally) -> str:
     return (
-        f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {tally.cases} cases "
+        f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {counted(tally.cases, 'case')} "
         f"({tally.wins} won, {tally.losses} lost)"
     )
 

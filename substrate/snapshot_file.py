@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, BaseModel
 from sandbox.states import reachable
 from substrate.encoding import digest
 from substrate.errors import BadInput
+from substrate.wording import counted
 
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -37,7 +38,7 @@ class Snapshot(BaseModel, frozen=True):
 
     @property
     def extent(self) -> str:
-        return f"{self.files:,} file{'s' * (self.files != 1)}, {self.size:,} byte{'s' * (self.size != 1)}"
+        return f"{counted(self.files, 'file')}, {counted(self.size, 'byte')}"
 
 
 class SnapshotFile:

@@ -8,6 +8,7 @@ import typer
 from pawl.commands import Json, NoWait, open_catalogue, open_store, run_async
 from pawl.commands.suites import describe, in_words
 from pawl.console import result, shorten, table, tell
+from substrate.wording import counted
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -104,7 +105,7 @@ def review(
         programs = family.programs if cases else []  # They were written from a sealed case, or it has none.
         facts = family.model_dump(include={"id", "suite", "origin", "verified"})
         listed.append({**facts, "cases": sizes[family.id], "model_labelled": marked, "programs": programs})
-        count = f"{sizes[family.id]} {'model-labelled ' if marked else ''}case{'s' * (sizes[family.id] != 1)}"
+        count = counted(sizes[family.id], "model-labelled case" if marked else "case")
         lines += [f"{family.id}, in {family.suite}: {count}. {family.verified}"]
         lines += filter(None, [_table(cases if suite else cases[:SHOWN_OF_A_FAMILY])])
         lines += [*(f"\n{each}" for each in programs if suite), ""]

@@ -8,6 +8,7 @@ import typer
 
 from pawl.commands import Json, Suites, Tags, open_catalogue, run_async
 from pawl.console import result, shorten, table, tell
+from substrate.wording import counted
 
 if TYPE_CHECKING:
     from evals.catalogue import Catalogue, Selection
@@ -47,7 +48,7 @@ def add(
         added = suites.add(catalogue.store, name, read.cases)
         merged = read.merged + len(read.cases) - added
         outcome = {"added": added, "merged": merged, "skipped": read.skipped, "notes": read.notes}
-        opening = f"Added {_cases(added)}{f', and merged {merged} duplicates' if merged else ''}."
+        opening = f"Added {counted(added, 'case')}{f', and merged {merged} duplicates' if merged else ''}."
     for line in [*(f"Left out: {each}" for each in outcome["skipped"]), *outcome["notes"]]:
         tell(line)
     facts, _ = describe(catalogue, name)
@@ -159,15 +160,11 @@ def describe(catalogue: "Catalogue", name: str) -> tuple[dict[str, Any], "Select
     return catalogue.describe(name, selection), selection
 
 
-def _cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"
-
-
 def in_words(facts: dict[str, Any]) -> str:
     if facts["generators"]:
         return f"{facts['name']} draws fresh sealed cases for each trial, and has {facts['cases']} standing ones."
     text = (
-        f"{facts['name']} has {_cases(facts['cases'])}: {facts['practice']} for practice, "
+        f"{facts['name']} has {counted(facts['cases'], 'case')}: {facts['practice']} for practice, "
         f"and {facts['proof']} sealed that can count as proof."
     )
     if rest := facts["cases"] - facts["practice"] - facts["proof"]:

@@ -12,6 +12,7 @@ from evals.spiking import quotes_cases
 from pawl.console import inert, shorten, table
 from substrate.changes import Change, Claim, Evidence
 from substrate.encoding import excerpt
+from substrate.wording import counted
 
 MAX_SECTION_CHARS = 6000
 """All sections together stay well under the 65,536 characters of a pull request."""
@@ -73,7 +74,7 @@ def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
     for name, tally in tallies.items():
         if tally and tally.cases:
             scores = f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after"
-            yield name, f"{scores}, on {tally.cases} cases ({tally.wins} won, {tally.losses} lost)"
+            yield name, f"{scores}, on {counted(tally.cases, 'case')} ({tally.wins} won, {tally.losses} lost)"
     if evidence.model_labelled:
         yield (
             "Labels",

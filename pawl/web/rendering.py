@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse
 from pawl.console import inert
 from pawl.web import charts, markup
 from pawl.web.access import form_key
+from substrate.wording import counted
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -56,7 +57,7 @@ def _templates() -> jinja2.Environment:
         ),
         "percent": lambda share: f"{share:.0%}",
         "figure": lambda value: f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.2g}",
-        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "counted": counted,
         "words": lambda name: name.replace("_", " ").capitalize(),
     }
     return templates
@@ -73,7 +74,6 @@ def _ago(at: datetime) -> str:
         return f"{at.astimezone():%-d %b %Y}"
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if abs(seconds) >= length:
-            count = round(abs(seconds) / length)
-            span = f"{count} {unit}{'s' * (count != 1)}"
+            span = counted(round(abs(seconds) / length), unit)
             return f"{span} ago" if seconds > 0 else f"in {span}"
     return "just now" if seconds >= 0 else "in a moment"

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from evals.trial.margins import MARGINS
 from substrate.changes import OPEN, Change, Evidence, Tally
+from substrate.wording import counted
 
 Finding = Literal["pending", "better", "cheaper", "not_much_worse", "unproven", "worse", "vetoed", "untested"]
 
@@ -93,5 +94,5 @@ def _proved(change: Change, evidence: Evidence, sealed: Tally | None) -> tuple[F
 
 
 def _score(tally: Tally, which: str) -> str:
-    cases = f"{tally.cases:,} case{'s' * (tally.cases != 1)}"
+    cases = counted(tally.cases, "case")
     return f"on {cases} {which}, it won {tally.wins or 'none'} and lost {tally.losses or 'none'}"

@@ -9,6 +9,7 @@ from substrate.changes import Change, Tally
 from substrate.encoding import excerpt
 from substrate.initiative.campaigns import AMBIENT, Attempt
 from substrate.store import Store
+from substrate.wording import counted
 
 MOST_TOLD = 10
 WITHOUT_NEWS = timedelta(days=1)
@@ -114,7 +115,8 @@ def _lines(store: Store, attempt: Attempt, sealed: bool) -> list[str]:
 def _tally(name: str, tally: Tally | None) -> list[str]:
     if not (tally and tally.cases):
         return []
-    return [f"  {name}: {tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {tally.cases} cases"]
+    cases = counted(tally.cases, "case")
+    return [f"  {name}: {tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {cases}"]
 
 
 def _undo(change: Change) -> str | None:
