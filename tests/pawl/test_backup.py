@@ -178,7 +178,7 @@ def test_an_agent_moves_from_sqlite_into_postgresql_and_back(made, restored, pos
 def test_a_restore_into_postgresql_that_fails_at_the_end_leaves_no_agent(
     made, postgres_url, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(home_files, "sync", full_disk)
+    monkeypatch.setattr("pawl.backup.restoring.sync_folder", full_disk)
     with pytest.raises(BadInput, match="No space left"):
         restore(home := Home(tmp_path / "new", postgres_url), made[1])
     assert not home.path.exists() and not Store.exists(home)
