@@ -11,6 +11,7 @@ from pathlib import Path
 from substrate.environment import inherited
 from substrate.errors import BadInput
 from substrate.trees import Tree, changed_paths, rebase
+from substrate.wording import counted
 
 SIDES = ("the agent", "the old seed", "the new seed")
 _MARKER = re.compile(rf"^(<{{7}} {SIDES[0]}|\|{{7}} {SIDES[1]}|>{{7}} {SIDES[2]})$", re.MULTILINE)
@@ -76,7 +77,7 @@ def _merge_file(live: str | None, old: str | None, new: str | None) -> tuple[str
         why = "both edited it, and `git merge-file` is missing or cannot merge it"
     else:
         places = text.count(f"<<<<<<< {SIDES[0]}\n")
-        return text, f"both edited the same lines, in {places} place{'s' * (places > 1)}" if places else None
+        return text, f"both edited the same lines, in {counted(places, 'place')}" if places else None
     ours, base, theirs = (each.removesuffix("\n") + "\n" if each else "" for each in (live, old, new))
     return f"<<<<<<< {SIDES[0]}\n{ours}||||||| {SIDES[1]}\n{base}=======\n{theirs}>>>>>>> {SIDES[2]}\n", why
 

@@ -35,6 +35,7 @@ from substrate.library import Library
 from substrate.lineage import Lineage
 from substrate.people import Sender
 from substrate.turns import conversation_stream, told
+from substrate.wording import counted
 
 PAGE = 15
 NAMES_PAGE = 50
@@ -146,9 +147,7 @@ class _View:
 
     def artifacts(self, prefix: str = "", page: int = 1) -> str:
         names = self._library().names().items()
-        lines = [
-            f"{name} ({count} version{'s' * (count > 1)})" for name, count in names if name.startswith(prefix)
-        ]
+        lines = [f"{name} ({counted(count, 'version')})" for name, count in names if name.startswith(prefix)]
         return _paged(lines[_skip(page, NAMES_PAGE) :], page, NAMES_PAGE, "There are no such artifacts.")
 
     def artifact(self, name: str, version: int | None = None, offset: int = 0) -> str:
