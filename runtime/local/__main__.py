@@ -46,7 +46,7 @@ def _load(name: str, context_tokens: int, seed: int | None) -> Engine:
     if missing := catalog.missing_libraries():
         raise LocalModelError(
             f"The local model needs {', '.join(missing)}. Install Pawl with its `local` extra: "
-            "pip install '.[local]' in its folder."
+            "`uv tool install '.[local]'` in a checkout."
         )
     # OpenMP reads this when llama.cpp is imported. By default a thread spins for milliseconds while it
     # waits for the others, which starves them whenever another process wants a core.

@@ -27,5 +27,5 @@ def why_unavailable(base: Base | None) -> str | None:
     missing = [library for library in LIBRARIES if find_spec(library) is None]
     if missing := missing + (catalog.missing_libraries() if base.embedded else []):
         extras = "local,train" if base.embedded else "train"
-        return f"Training needs {', '.join(missing)}. In Pawl's folder, run: pip install '.[{extras}]'"
+        return f"Training needs {', '.join(missing)}. In a checkout, run: uv tool install '.[{extras}]'"
     return None
