@@ -64,10 +64,11 @@ def _train(folder: Path) -> None:
         )
     from runtime.training import fitting
 
-    model, checkpoint = fitting.load(job.base.name, job.recipe), folder / f"{digest(written)}.safetensors"
-    report = functools.partial(print, flush=True)
-    losses = fitting.fit(model, list(fitting_ones.values()), job.recipe, checkpoint, report)
-    fitting.save(model, folder)
+    checkpoint, report = folder / f"{digest(written)}.safetensors", functools.partial(print, flush=True)
+    with fitting.using(job.recipe.device):
+        model = fitting.load(job.base.name, job.recipe)
+        losses = fitting.fit(model, list(fitting_ones.values()), job.recipe, checkpoint, report)
+        fitting.save(model, folder)
     outcome = Outcome(revision=fitting.revision(job.base.name), used=list(fitting_ones), losses=losses)
     (folder / OUTCOME_FILE).write_text(outcome.model_dump_json())
 

@@ -1,10 +1,11 @@
 """The training loop. A run is a function of its job, so one that goes on from a checkpoint ends the same."""
 
+import contextlib
 import json
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,26 @@ HALF_PRECISION_FROM_PARAMETERS = 1_000_000_000
 PLAIN_ATTENTION = ("llama", "smollm3")
 """Another architecture may have a mask of its own, such as a window, which a packed row's would replace."""
 MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+@contextlib.contextmanager
+def using(device: str) -> Iterator[None]:
+    """Refuses a device that is not there, before gigabytes are read, and one that turns out too small."""
+    try:
+        torch.zeros(1, device=device)
+    except (AssertionError, RuntimeError) as error:  # The first is PyTorch's way to say "built without it".
+        cause = str(error).partition("\n")[0][:200].rstrip(".")
+        raise BadInput(
+            f"PyTorch {torch.__version__} cannot use {device}: {cause}. "
+            "Change `weights.device`, or install a PyTorch and a driver for it."
+        ) from error
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise BadInput(
+            f"There is too little memory free on {device}. Lower `weights.max_tokens`, or make room there: "
+            "vLLM takes most of a card unless it is given `--gpu-memory-utilization`."
+        ) from error
 
 
 def load(name: str, recipe: Recipe) -> Any:
