@@ -83,10 +83,9 @@ def review(
     if accept or drop:
         store = open_store(check_settings=False)
         with store.db.transaction():
-            done = {
-                "accepted": [each.id for each in reviewing.accept(store, accept)] if accept else [],
-                "dropped": [each.id for each in reviewing.drop(store, drop)] if drop else [],
-            }
+            accepted = [each.id for each in reviewing.accept(store, accept)] if accept else []
+            dropped = [each.id for each in reviewing.drop(store, drop)] if drop else []
+        done = {"accepted": [each for each in accepted if each not in dropped], "dropped": dropped}
         result(as_json, done, f"Accepted {len(done['accepted'])}, and dropped {len(done['dropped'])}.")
         return
 

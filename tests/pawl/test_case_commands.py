@@ -18,7 +18,8 @@ def test_review_hides_sealed_cases_and_drops_only_written_ones(command, store):
     assert len(command("suite", "review", "sums", "--show-sealed")["cases"]) == 20
     refused = command("suite", "review", "--accept", suggested["id"], "--drop", own.id, status=1)
     assert "nothing was done" in refused["error"] and suites.names(store) == ["sums"]
-    assert command("suite", "review", "--drop", ids[0][:8])["dropped"] == ids[:1]
+    done = command("suite", "review", "--drop", ids[0][:8], "--accept", "f")
+    assert (done["dropped"], set(done["accepted"])) == (ids[:1], set(ids[1:]))
     assert command("suite", "show", "sums")["model_labelled"] == 19
     command("suite", "review", "--drop", "f")
     assert [each.case for each in suites.members(store, "sums")] == [own.id]
