@@ -145,7 +145,7 @@ def running(home: Home) -> Services | None:
 def check_local_extra() -> None:
     if missing := catalog.missing_libraries():
         raise NotReady(
-            f"The embedded model needs the `local` extra, and {', '.join(missing)} is missing. "
+            f"The embedded model needs the `local` extra (missing: {', '.join(missing)}). "
             'Install Pawl with it: `uv tool install ".[local]"` in a checkout.'
         )
 
