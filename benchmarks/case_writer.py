@@ -6,6 +6,7 @@ python -m benchmarks.case_writer [NAME ...]
 import argparse
 import asyncio
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,12 +15,14 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+from benchmarks import embedded
 from evals import suites
 from evals.grading import Work, first_failure
 from evals.writer import review
 from evals.writer.requests import fulfil
 from runtime.context import Runtime
 from substrate.complaints import Complaints
+from substrate.errors import PawlError
 from substrate.events import ModelCalled
 from substrate.home import Home
 from substrate.store import Store
@@ -101,15 +104,18 @@ def main() -> None:
         parser.error(f"there is no sample {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
         store = Store.create(Home(Path(folder) / "home"))
-        settings = load_settings(store.home)
-        runtime = make_runtime(settings, store, settings.sandbox.open())
+        with embedded.with_its_model(load_settings(store.home)) as settings:
+            runtime = make_runtime(settings, store, settings.sandbox.open())
 
-        async def measure_all() -> None:
-            for name in options.names or SAMPLES:
-                await measure(runtime, name, SAMPLES[name], options.verbose)
+            async def measure_all() -> None:
+                for name in options.names or SAMPLES:
+                    await measure(runtime, name, SAMPLES[name], options.verbose)
 
-        asyncio.run(measure_all())
+            asyncio.run(measure_all())
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except PawlError as error:
+        sys.exit(str(error))

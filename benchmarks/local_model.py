@@ -9,7 +9,6 @@ import os
 import re
 import secrets
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -19,7 +18,9 @@ from datetime import date, timedelta
 import anthropic
 from anthropic.types import Message, MessageParam, ToolParam, ToolResultBlockParam, ToolUseBlock
 
+from benchmarks import embedded
 from runtime.local.catalog import DEFAULT_MODEL
+from substrate.errors import PawlError
 
 SYSTEM = (
     "You are Pawl, a personal assistant. Call a tool when it makes your answer more reliable. "
@@ -58,22 +59,10 @@ class Episode:
 
 @contextlib.contextmanager
 def serve(model: str) -> Iterator[anthropic.Anthropic]:
-    key = secrets.token_hex(16)
-    command = [sys.executable, "-m", "runtime.local", "--model", model, "--port", "0"]
-    started = time.monotonic()
-    environment = {**os.environ, "PAWL_LOCAL_KEY": key}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            for line in server.stderr or ():
-                print(line, end="", file=sys.stderr)
-                if line.startswith("Serving"):
-                    break
-            else:
-                sys.exit(1)
-            print(f"Start: {time.monotonic() - started:.1f} s")
-            yield anthropic.Anthropic(base_url=line.split()[-1], api_key=key, max_retries=0)
-        finally:
-            server.terminate()
+    key, started = secrets.token_hex(16), time.monotonic()
+    with embedded.serving(model, key=key) as url:
+        print(f"Start: {time.monotonic() - started:.1f} s")
+        yield anthropic.Anthropic(base_url=url, api_key=key, max_retries=0)
 
 
 def run_tool(call: ToolUseBlock) -> ToolResultBlockParam:
@@ -155,4 +144,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except PawlError as error:
+        sys.exit(str(error))

@@ -11,14 +11,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psutil
 from platformdirs import user_cache_path
 
+from benchmarks import embedded
 from benchmarks.self_improvement import gym, plot, recording, report
 from benchmarks.self_improvement.families import DAYS_BETWEEN, EVERYDAY
 from benchmarks.self_improvement.parts import FromComplaints, WithSuites
@@ -32,9 +31,7 @@ from runtime.local.catalog import DEFAULT_MODEL
 from sandbox.files import remove_tree
 from sandbox.protocol import SandboxUnavailable
 from substrate.errors import BadInput, NotReady, PawlError
-from workers import lifecycle
 from workers.model_settings import ServerSettings
-from workers.processes import free_ports
 
 Part = Callable[[Stage], Awaitable[None]]
 PARTS: dict[str, Part] = {
@@ -166,20 +163,8 @@ def _server(given: argparse.Namespace) -> Iterator[str | None]:
     if given.server or given.replay:
         yield given.server
         return
-    lifecycle.check_local_extra()
-    [port] = free_ports(None)
-    command = [sys.executable, "-m", "runtime.local", "--model", given.model, "--port", str(port)]
-    server = psutil.Popen(command, start_new_session=True)
-    try:
-        while not any(each.status == psutil.CONN_LISTEN for each in server.net_connections()):
-            if server.poll() is not None:
-                raise NotReady("The embedded model did not start. Its last line above gives the cause.")
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            server.terminate()
-        server.wait()
+    with embedded.serving(given.model, own_session=True) as url:
+        yield url
 
 
 def _sitting(model: str) -> recording.Sitting:

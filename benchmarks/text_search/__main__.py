@@ -18,6 +18,7 @@ from typing import Any
 from activities.payloads import ChangeRef
 from activities.practice import Practice
 from activities.propose import ProposeActivities
+from benchmarks import embedded
 from benchmarks.text_search import with_gepa
 from benchmarks.text_search.tasks import TASKS, draw
 from evals import evaluations, suites
@@ -29,7 +30,7 @@ from substrate.events import ModelCalled
 from substrate.home import Home
 from substrate.store import Store
 from substrate.trees import Tree, changed_paths
-from workers.settings import load_settings
+from workers.settings import Settings, load_settings
 from workers.wiring import make_runtime
 
 # No tools: the tasks need none, and a model on a CPU would read their list again for every note.
@@ -37,8 +38,10 @@ SETTINGS = {"policy": {"withheld_tools": sorted(builtin.NAMES)}, "gate": {"start
 
 
 class Comparison:
-    def __init__(self, home: Home, task: str, seed: int, practice_cases: int, test_cases: int) -> None:
-        self.settings, self.seed = load_settings(home, SETTINGS), seed
+    def __init__(
+        self, home: Home, settings: Settings, task: str, seed: int, practice_cases: int, test_cases: int
+    ) -> None:
+        self.settings, self.seed = settings, seed
         self.store = store = Store.create(home, split_key=f"text search {seed}")
         self.runtime = make_runtime(self.settings, store, self.settings.sandbox.open())
         suites.add(
@@ -114,10 +117,11 @@ def main() -> None:
     if min(options.repeats, options.practice_cases, options.test_cases) < 1:
         parser.error("--repeats, --practice-cases and --test-cases are 1 or more")
     for seed, task in itertools.product(range(options.repeats), options.task or TASKS):
-        with tempfile.TemporaryDirectory() as folder:
-            comparison = Comparison(
-                Home(Path(folder)), task, seed, options.practice_cases, options.test_cases
-            )
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            embedded.with_its_model(load_settings(home := Home(Path(folder)), SETTINGS)) as settings,
+        ):
+            comparison = Comparison(home, settings, task, seed, options.practice_cases, options.test_cases)
             print(json.dumps({"task": task, "repeat": seed, **asyncio.run(comparison.run())}), flush=True)
 
 

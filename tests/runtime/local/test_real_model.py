@@ -193,3 +193,21 @@ def test_simultaneous_starts_convert_once(gguf_file, tmp_path, monkeypatch):
     with ThreadPoolExecutor() as pool:
         paths = set(pool.map(prepare.prepare, [str(tmp_path)] * 4, [print] * 4))
     assert (len(paths), len(conversions)) == (1, 1)
+
+
+def benchmark(model):
+    command = [sys.executable, "-m", "benchmarks.case_writer", "open"]
+    environment = os.environ | {"PAWL_MODEL": f"local:{model}"}
+    return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+
+
+def test_a_benchmark_starts_the_model_that_the_settings_name(gguf_file):
+    done = benchmark(gguf_file)
+    assert (done.returncode, done.stdout[:5]) == (0, "open:"), done.stderr
+    assert " in 0 calls" not in done.stdout
+
+
+def test_a_benchmark_says_why_its_model_did_not_start(tmp_path):
+    done = benchmark(tmp_path / "absent.gguf")
+    cause, verdict = done.stderr.splitlines()[-2:]
+    assert (done.returncode, "absent.gguf" in cause, "did not start" in verdict) == (1, True, True)
