@@ -30,8 +30,22 @@ from workers.settings import load_settings
 from workers.wiring import make_runtime
 
 
+def _dates(text: str) -> list[date]:
+    """A rewording may write them otherwise than the request did."""
+    text = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,| of\b", "", text)
+    return [
+        date(*time.strptime(found, layout)[:3])
+        for pattern, layout in (
+            (r"\d{4}-\d\d-\d\d", "%Y-%m-%d"),
+            (r"\b\d\d? [A-Z][a-z]+ \d{4}\b", "%d %B %Y"),
+            (r"\b[A-Z][a-z]+ \d\d? \d{4}\b", "%B %d %Y"),
+        )
+        for found in re.findall(pattern, text)
+    ]
+
+
 def _days(text: str) -> object:
-    first, second = map(date.fromisoformat, re.findall(r"\d{4}-\d\d-\d\d", text))
+    first, second = _dates(text)
     return abs((second - first).days)
 
 
@@ -41,9 +55,8 @@ def _price(text: str) -> object:
 
 
 def _weekday(text: str) -> object:
-    [month] = re.findall(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)", text)
-    day, year = re.findall(r"\d+", text)
-    return time.strftime("%A", time.strptime(f"{day} {month} {year}", "%d %b %Y"))
+    [day] = _dates(text)
+    return f"{day:%A}"
 
 
 def _letters(text: str) -> object:
@@ -84,7 +97,11 @@ async def measure(runtime: Runtime, name: str, sample: Sample, verbose: bool) ->
     written, right = [each for each in entries if each.origin == "written"], 0
     for entry in written if sample.solve else []:
         assert sample.solve
-        work = Work(f"{sample.solve(entry.input)}", [], store.home.workspace, [])
+        try:
+            work = Work(f"{sample.solve(entry.input)}", [], store.home.workspace, [])
+        except ValueError:
+            print(f"  Not counted as right, as the checker cannot read it: {entry.input}")
+            continue
         right += await first_failure(suites.load(store, entry.id)[0], work, runtime.sandbox) is None
     if written:
         print(
