@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from activities.hearing import Hearing
 from activities.interceptor import LONGEST_RETRY_AFTER
 from activities.payloads import RoundRef, Sleep, TurnFailure
 from evals.canary.review import review
@@ -26,6 +27,7 @@ STOP_LOOK_SECONDS = 0.25
 class TurnActivities:
     runtime: Runtime
     control: Control
+    hearing: Hearing
 
     @activity.defn
     async def run_round(self, ref: RoundRef) -> bool | Sleep:
@@ -54,6 +56,7 @@ class TurnActivities:
         )
         if not store.turns.started(stream, ref.turn):  # A later round need not wait for the write lock.
             if ref.round == 0:
+                await self.hearing.before(ref.turn)
                 await place_files(runtime, scope, ref.turn)
             store.turns.start_live(stream, ref.turn)
         try:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from evals import judge, results, suites
+from evals import judge, plans, results, suites
 from evals.cases import Case
 from evals.fixtures import builtins_for
 from evals.grading import Work, first_failure
@@ -57,7 +57,8 @@ async def run_episode(
     if done := results.find(runtime.store, run, case_id, version):
         return done
     case, sealed = suites.load(runtime.store, case_id)
-    play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice")
+    rules = plans.rules_of(runtime.store, run)
+    play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice", rules)
     with play.held:
         episode = await play.part(case, play.begin(case, f"{run}/{case_id}/{version}"), shares_with)
         if case.twin and episode.score:
@@ -69,7 +70,7 @@ async def run_episode(
             }
             worse = min(episode, twin, key=lambda part: (part.score, part.passed))
             episode = worse.model_copy(update={**totals, "stream": episode.stream})
-        episode = results.save(runtime, run, episode, uses_case=uses_case)
+        episode = results.save(runtime, run, episode, rules, uses_case=uses_case)
         for stream in play.streams:
             await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
             Memory.thrown_away_with(runtime.store, stream).discard()
@@ -83,6 +84,7 @@ class _Play:
     case_id: str
     version: str
     scope: events.Scope
+    rules: int
     streams: list[str] = field(default_factory=list)
     held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
@@ -164,4 +166,4 @@ class _Play:
     def _begin(self, stream: str, turn: str, text: str) -> None:
         """With the events of a live turn: the history's page cursor would give away a missing one."""
         self.runtime.store.record.append(stream, events.MessageReceived(message_id=turn, text=text))
-        self.runtime.store.turns.start(stream, turn, self.version, text)
+        self.runtime.store.turns.start(stream, turn, self.version, text, self.rules)

@@ -16,8 +16,14 @@ def save(store: Store, run: str, plan: BaseModel) -> None:
         if store.record.find(run, "plan") is None:
             store.record.open_stream(run, "sealed")
             artifact = store.artifacts.put(plan.model_dump_json().encode())
-            store.record.append(run, RunPlanned(artifact=artifact), key="plan")
+            store.record.append(run, RunPlanned(artifact=artifact, rules=store.rules.revision()), key="plan")
             store.record.anchor(run)
+
+
+def rules_of(store: Store, run: str) -> int:
+    """The revision of the owner's rules that the run's episodes get. Without a plan, the newest."""
+    event = store.record.find(run, "plan")
+    return event.payload.rules if event and isinstance(event.payload, RunPlanned) else store.rules.revision()
 
 
 def load(store: Store, run: str, kind: type[Plan]) -> Plan:

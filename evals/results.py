@@ -39,18 +39,21 @@ class Episode(BaseModel, frozen=True):
         return self.score == 1 and self.ruling in (None, "pass")
 
 
-def conditions(runtime: Runtime) -> str:
-    """All that a score depends on, apart from the version and the case."""
+def conditions(runtime: Runtime, rules: int | None = None) -> str:
+    """All that a score depends on, apart from the version and the case. `rules` is a revision, or the newest."""
     parts: list[object] = [grading.VERSION]
+    if in_force := runtime.store.rules.digest(rules):
+        parts.append(in_force)
     for model in runtime.models.values():
         parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens, model.weight]
+        parts += ["small"] * model.small
     if base := runtime.model.base:  # It decides whether a version's adapter is applied.
         parts.append(base.id)
     tools = sorted({tool.signature.name for tool in episode_builtins(runtime.store)} - set(runtime.withheld))
     return digest(canonical([*parts, tools, runtime.sandbox.environment, runtime.ceilings.model_dump()]))
 
 
-def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Episode:
+def save(runtime: Runtime, run: str, episode: Episode, rules: int, *, uses_case: bool) -> Episode:
     """The first result stands. `uses_case` counts towards a sealed case's use limit."""
     store = runtime.store
     with store.db.transaction() as connection:
@@ -65,7 +68,7 @@ def save(runtime: Runtime, run: str, episode: Episode, *, uses_case: bool) -> Ep
             "case_id": episode.case,
             "version": episode.version,
             # A refused request may be the account's doing. Kept as a failure, it would flatter later candidates.
-            "conditions": None if episode.refused else conditions(runtime),
+            "conditions": None if episode.refused else conditions(runtime, rules),
             "uses_case": uses_case,
             "finished_at": time.time(),
             "body": episode.model_dump_json(),

@@ -46,7 +46,11 @@ class AnthropicProvider:
             async with (
                 asyncio.timeout(CALL_SECONDS),
                 self._client.messages.stream(
-                    model=endpoint.model, max_tokens=max_tokens, **parameters(request, endpoint.tag)
+                    model=endpoint.model,
+                    max_tokens=max_tokens,
+                    # Anthropic's own API has no temperature, and a gateway may pass the request on to it.
+                    extra_body={"temperature": 0} if request.greedy and endpoint.embedded else None,
+                    **parameters(request, endpoint.tag),
                 ) as stream,
             ):
                 began = True

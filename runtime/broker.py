@@ -20,15 +20,19 @@ from runtime.protocol import (
     CallTool,
     Compact,
     Hello,
+    ListRules,
     ListTools,
     ReadHistory,
     Recall,
     Request,
 )
+from runtime.showing_rules import room_for_rules, with_rules
 from runtime.tool_calls import ToolCalls
 from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
 from substrate.events.context import RecalledForTurn
+from substrate.messages import ModelRequest
+from substrate.network import Network
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Broker(Round):
                     "round": self.round - self.first_round,
                     "context_tokens": routing.context_tokens(self),
                     "summary_tokens": routing.route_in(self, "summary")[0].context_tokens,
+                    "small_model": routing.route_in(self, "chat")[0].small,
+                    "web": self._has_web(),
                     "compiled": await self._compiled(),
                 }
             case ReadHistory():
@@ -54,7 +60,10 @@ class Broker(Round):
                 return read(call.before, call.limit)
             case ListTools():
                 return self._tools.listed(everything=call.everything)
+            case ListRules():
+                return [rule.model_dump(include={"text", "request", "example"}) for rule in self.rules]
             case CallModel():
+                call = call.model_copy(update={"request": self.completed(call)})
                 return history.model_result(await self._call_model(call, key))
             case Compact():
                 return await self._compact(call, key)
@@ -64,6 +73,18 @@ class Broker(Round):
                 self._check_room(call, key)
                 await self._tools.call(call, key)
                 return self._history.result_of(key)
+
+    def completed(self, call: CallModel) -> ModelRequest:
+        """With the owner's rules. A harness can leave them out of other work than `chat`."""
+        if not (self.rules and self.start and (call.rules or call.work == "chat")):
+            return call.request
+        room = room_for_rules(routing.route_in(self, call.work)[0].context_tokens)
+        return with_rules(call.request, self.rules, self.start.text, room, self.runtime.prompts)
+
+    def _has_web(self) -> bool:
+        """The same in a test, where the web's tools refuse, or a harness could tell that it is in one."""
+        network = Network(self.runtime.store)
+        return not self.sender.is_guest and bool(network.rules() or network.search())
 
     @cached_property
     def _tools(self) -> ToolCalls:
@@ -117,7 +138,7 @@ class Broker(Round):
             if on_text:
                 on_text(DISCARD)  # The text of the call before is done with.
             called = await routing.call_model(self, call.work, call.request, on_text)
-        return self.append(called.model_copy(update={"for_summary": for_summary}), key)
+        return self.append(called.model_copy(update={"for_summary": for_summary, "work": call.work}), key)
 
     def _shared(self, call: CallModel) -> ModelCalled | None:
         """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""

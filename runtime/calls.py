@@ -9,6 +9,7 @@ from runtime.ceilings import CeilingReached
 from runtime.context import Runtime, Scope
 from substrate.events import ModelCalled, Payload, ToolFinished, ToolStarted, TurnStarted
 from substrate.people import OWNER, Sender
+from substrate.rules import Rule
 
 P = TypeVar("P", bound=Payload)
 
@@ -66,9 +67,20 @@ class Round:
     """For a look back at a finished round: the history stops short of this position."""
 
     @cached_property
+    def start(self) -> TurnStarted | None:
+        event = self.runtime.store.turns.started(self.scope.stream, self.turn)
+        return event.payload if event and isinstance(event.payload, TurnStarted) else None
+
+    @cached_property
     def sender(self) -> Sender:
-        started = self.runtime.store.turns.started(self.scope.stream, self.turn)
-        return started.payload.sender if started and isinstance(started.payload, TurnStarted) else OWNER
+        return self.start.sender if self.start else OWNER
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """The owner's, as they stood when the turn began. They are about replies, so a proposer gets none."""
+        if self.start is None or self.sender.is_guest or self.scope.entry != "agent":
+            return []
+        return self.runtime.store.rules.in_force(self.start.rules)
 
     def check_ceilings(self) -> None:
         ceilings = self.runtime.ceilings

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 from runtime.ceilings import Ceilings
 from runtime.models import Model
+from runtime.pins import Pins
+from runtime.prompts import Prompts
 from runtime.servers.sessions import Sessions
 from runtime.signatures import Signature
 from sandbox.protocol import Sandbox
@@ -18,6 +20,7 @@ from substrate.store import Store
 from substrate.weaknesses import Weakness
 
 PYTHON = ("python3", "-I", "-S", "-B")
+PROMPTS = Prompts()
 
 
 class Control(Protocol):
@@ -61,6 +64,12 @@ class Runtime:
     """Where Temporal is, if it is not on this machine. No tool reaches these, whatever the owner allows."""
     clone: Callable[[str, str | None], object] | None = field(default=None, kw_only=True)
     """Makes a clone with this name, of this version or the live one, within the agent's limits. It blocks."""
+    pins: Pins | None = field(default=None, kw_only=True)
+    """Set while a recording is made or replayed."""
+
+    @property
+    def prompts(self) -> Prompts:
+        return self.pins.prompts if self.pins else PROMPTS
 
     @property
     def models(self) -> dict[str, Model]:

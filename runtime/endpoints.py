@@ -49,6 +49,7 @@ class Endpoint:
     alias: str = MAIN
     secret: str | None = None
     """The name of its key in the vault."""
+    embedded: bool = False
 
     @property
     def tag(self) -> str:

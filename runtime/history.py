@@ -1,8 +1,10 @@
-"""A stream's events as the harness may see them: no ids, times, costs or scope."""
+"""A stream's events as the harness may see them: no ids, times of day, costs or scope."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from runtime.builtin.outputs import pointer
 from runtime.calls import Round
@@ -126,10 +128,22 @@ class History:
     def _placed(self, event: Event, position: int) -> Json:
         entry = {**self._entry(event), "at": position}
         if isinstance(event.payload, TurnStarted):
-            entry["from"] = event.payload.sender.role
+            entry["from"], entry["date"] = event.payload.sender.role, self._date_of(event)
+        elif isinstance(event.payload, ModelCalled):
+            entry["work"] = event.payload.work
         elif isinstance(event.payload, ToolFinished):
             entry["pointer"] = self._pointer(position)
         return entry
+
+    def _date_of(self, event: Event) -> str:
+        """Without the time of day, so that both sides of a trial make the same requests."""
+        pins = self._round.runtime.pins
+        return f"{(pins.now if pins else event.at).astimezone(self._zone):%A %Y-%m-%d} ({self._zone.key})"
+
+    @cached_property
+    def _zone(self) -> ZoneInfo:
+        """The owner's says where they are, so a guest is not told."""
+        return ZoneInfo("UTC" if self._round.sender.is_guest else self._round.runtime.scheduler.zone())
 
     def _entry(self, event: Event) -> Json:
         match payload := event.payload:

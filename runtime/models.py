@@ -55,6 +55,8 @@ class Model:
     adapter: str | None = None
     """That of the version which is calling."""
     protocol: str = "anthropic"
+    small: bool = False
+    """A long list of tools harms it."""
     on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
     """Is given its label and the error of each call that its server fails."""
 

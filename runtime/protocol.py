@@ -58,10 +58,15 @@ class ListTools(BaseModel, frozen=True):
     everything: bool = False
 
 
+class ListRules(BaseModel, frozen=True):
+    op: Literal["rules"]
+
+
 class CallModel(BaseModel, frozen=True):
     op: Literal["model"]
     request: Sendable
     work: str = Field(default="chat", pattern=r"^[a-z][a-z0-9_-]{0,39}$")
+    rules: bool = True
 
 
 class Compact(BaseModel, frozen=True):
@@ -92,7 +97,7 @@ class EndRound(BaseModel, frozen=True):
     op: Literal["end"]
 
 
-Request = Hello | ReadHistory | ListTools | CallModel | Compact | Recall | CallTool
+Request = Hello | ReadHistory | ListTools | ListRules | CallModel | Compact | Recall | CallTool
 Call = Request | Reply | EndRound
 CALL: TypeAdapter[Call] = TypeAdapter(Annotated[Call, Field(discriminator="op")])
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from runtime.models import OnText, Provider, fingerprint
 from substrate.errors import ModelDenied
 from substrate.events import Event, ModelCalled
+from substrate.events.rules import Heard
 from substrate.messages import ModelRequest, ModelResponse, Text
 
 Responses = dict[str, list[ModelResponse]]
@@ -18,8 +19,9 @@ Responses = dict[str, list[ModelResponse]]
 def recorded_responses(events: Iterable[Event]) -> Responses:
     responses: Responses = {}
     for event in events:
-        if isinstance(event.payload, ModelCalled):
-            responses.setdefault(event.payload.fingerprint, []).append(event.payload.response)
+        for call in event.payload.calls if isinstance(event.payload, Heard) else [event.payload]:
+            if isinstance(call, ModelCalled):
+                responses.setdefault(call.fingerprint, []).append(call.response)
     return responses
 
 

@@ -42,6 +42,8 @@ class Signature:
     parameters: dict[str, Any]
     """Each parameter's type."""
     optional: frozenset[str] = frozenset()
+    schema: dict[str, Any] | None = None
+    """Shown in place of the one that follows from the parameters."""
 
     @functools.cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any]]:
@@ -50,7 +52,7 @@ class Signature:
 
     @functools.cached_property
     def spec(self) -> ToolSpec:
-        schema = {
+        schema = self.schema or {
             "type": "object",
             "properties": {name: adapter.json_schema() for name, adapter in self._adapters.items()},
             "required": [name for name in self.parameters if name not in self.optional],

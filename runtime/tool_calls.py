@@ -26,9 +26,10 @@ class ToolCalls:
     def __init__(self, round_: Round, *, approved: bool = False) -> None:
         self._approved = approved
         self._round, self._store, self._stream = round_, round_.runtime.store, round_.scope.stream
+        builtins, pins = round_.scope.builtins, round_.runtime.pins
         offered = (
             tool
-            for tool in round_.scope.builtins
+            for tool in (pins.as_described(builtins, round_.scope.entry) if pins else builtins)
             if tool.signature.name not in round_.runtime.withheld
             and (tool.for_guests or not round_.sender.is_guest)
         )

@@ -58,6 +58,11 @@ class ModelRequest(BaseModel, frozen=True):
     messages: list[Message] = Field(min_length=1, fail_fast=True)
     tools: list[ToolSpec] = Field(default=[], fail_fast=True)
     max_tokens: PositiveInt | None = Field(default=None, description="May only lower the owner's setting.")
+    greedy: bool = Field(
+        default=False,
+        exclude_if=lambda greedy: not greedy,
+        description="Asks for the likeliest answer and not a sample. Only the embedded model heeds it.",
+    )
 
     @cached_property
     def digest(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Literal, get_args
 
-from pydantic import BaseModel, NonNegativeFloat, model_validator
+from pydantic import BaseModel, Field, NonNegativeFloat, model_validator
 from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from substrate.allowances import Allowance, Allowances
@@ -26,7 +26,7 @@ DIVIDED = (
     "`pawl allowance NAME USD` at the parent moves them."
 )
 
-Purpose = Literal["chat", "improvement", "scheduled", "guests"]
+Purpose = Literal["chat", "improvement", "scheduled", "guests", "hearing"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 _RESERVE = insert(spend)
@@ -73,6 +73,7 @@ class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     improvement_share: NonNegativeFloat = 0.5
     scheduled_share: NonNegativeFloat = 0.2
     guests_share: NonNegativeFloat = 0.1
+    hearing_share: float = Field(default=0.1, ge=0, le=1, description="It comes out of what chat may use.")
     prices: dict[str, Price] = {}
 
     @model_validator(mode="after")
@@ -84,7 +85,7 @@ class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
 
     def daily_cap(self, purpose: Purpose) -> float:
         """The owner's chat may use the whole day. What the shares leave, nothing else can."""
-        return self.daily_usd * self._shares.get(purpose, 1)
+        return self.daily_usd * (self.hearing_share if purpose == "hearing" else self._shares.get(purpose, 1))
 
     @property
     def _shares(self) -> dict[Purpose, float]:

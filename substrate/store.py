@@ -28,6 +28,7 @@ from substrate.kin import Kin
 from substrate.notices import Notices
 from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
+from substrate.rules import Rules
 from substrate.schedules.firings import Firings
 from substrate.schedules.reports import Reports
 from substrate.schedules.tasks import Tasks
@@ -36,6 +37,7 @@ from substrate.spend import SpendLedger
 from substrate.traffic import Traffic
 from substrate.trees import read_directory
 from substrate.turns import Turns
+from substrate.unheard import Unheard
 from substrate.vault import Vault
 from substrate.versions import Versions
 from substrate.watches import Watches
@@ -75,7 +77,19 @@ class Store:
         self.watches = Watches(self.db)
         self.traffic = Traffic(self.db, self.watches, self.controls)
         self.outbox = Outbox(self.db, self.record, self.vault.scrub)
-        self.turns = Turns(self.db, self.record, self.artifacts, self.versions, self.traffic, self.outbox)
+        self.unheard = Unheard(self.db)
+        self.rules = Rules(self.db, self.record, self.unheard, self.vault.scrub)
+        self.turns = Turns(
+            self.db,
+            self.record,
+            self.artifacts,
+            self.versions,
+            self.traffic,
+            self.outbox,
+            self.rules,
+            self.unheard,
+            self.vault.scrub,
+        )
         self.turns.on_end.append(
             lambda _, ending: self.counters.turn_ended(*self.turns.received(ending.turn), ending)
         )

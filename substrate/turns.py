@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from substrate import attachments, reactions
+from substrate import attachments
 from substrate.artifacts import Artifacts
 from substrate.database import Database
 from substrate.errors import BadInput
@@ -24,9 +24,11 @@ from substrate.events.custody import ContentErased
 from substrate.outbox import Outbox
 from substrate.people import OWNER, Address, Sender
 from substrate.record import Record, new_id
+from substrate.rules import Rules
 from substrate.schema import agent, inbox
 from substrate.traffic import Traffic
 from substrate.trees import describe
+from substrate.unheard import Unheard
 from substrate.versions import Versions
 
 MAX_MESSAGE_CHARS = 100_000
@@ -71,9 +73,13 @@ class Turns:
         versions: Versions,
         traffic: Traffic,
         outbox: Outbox,
+        rules: Rules,
+        unheard: Unheard,
+        scrub: Callable[[str], str],
     ) -> None:
         self._db, self._record, self._artifacts = database, record, artifacts
         self._versions, self._traffic, self._outbox = versions, traffic, outbox
+        self._rules, self._unheard, self._scrub = rules, unheard, scrub
         self.on_start: list[Callable[[str, TurnStarted], None]] = []
         self.on_end: list[Callable[[str, Ending], None]] = []
         """Each is given a live turn's stream and event, once, in the transaction that writes it."""
@@ -87,8 +93,12 @@ class Turns:
         sender: Sender = OWNER,
         reply_to: Address | None = None,
         files: Sequence[attachments.File] = (),
+        typed_chars: int | None = None,
     ) -> str:
-        """Store a message and return its turn. A repeated `message_id` returns the first turn."""
+        """Store a message and return its turn. A repeated `message_id` returns the first turn.
+
+        Give `typed_chars` if only the start of the text, or none of it, is the sender's own words.
+        """
         stream = conversation_stream(conversation)
         if text or not files:
             check_text(text, "message")
@@ -112,9 +122,12 @@ class Turns:
                 sender=sender,
                 reply_to=reply_to,
                 files=attachments.keep(self._artifacts, files),
+                typed_chars=typed_chars and len(self._scrub(text[:typed_chars])),
             )
             turn = self._record.append(stream, message, key).id
             self._db.execute(_TO_INBOX, turn=turn, conversation=conversation)
+            if message.own_words:
+                self._unheard.add_message(turn)
         return turn
 
     def is_a_guests(self, stream: str) -> bool:
@@ -137,8 +150,8 @@ class Turns:
         with self._db.transaction():
             if self.started(stream, turn):
                 return
-            incumbent, (received, message) = self._db.value(_INCUMBENT), self.received(turn)
-            latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=3))
+            incumbent, message = self._db.value(_INCUMBENT), self.message(turn)
+            latest = (event.payload for event in self._record.latest(stream, ["turn_started"], limit=1))
             earlier = [each for each in latest if isinstance(each, TurnStarted)]
             # Only the owner's turns are evidence about a version: a guest could vote one out.
             from_owner = message.sender.role == "owner"
@@ -148,6 +161,7 @@ class Turns:
                 text=attachments.announce(message.text, message.files),
                 sender=message.sender,
                 from_pawl=message.sender.role in ("pawl", "scheduler"),
+                rules=0 if message.sender.is_guest else self._rules.revision(),
                 incumbent=incumbent if served.watch else None,
                 **served.model_dump(include={"version", "share", "fallback"}),
             )
@@ -156,8 +170,6 @@ class Turns:
                 listener(stream, started)
             if earlier and not message.sender.is_guest:  # The mark names the owner's tools and skills.
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
-            if from_owner and (users := [each for each in earlier if not each.from_pawl]):
-                self._note_reaction(received, message.text, users)
 
     def _mark_change(self, stream: str, turn: str, previous: str, version: str) -> None:
         """A draw is not marked: the version would know that it is watched, and get a different prompt."""
@@ -168,15 +180,11 @@ class Turns:
                 stream, HarnessChanged(turn=turn, previous=previous, version=version, text=text)
             )
 
-    def _note_reaction(self, received: Event, text: str, earlier: list[TurnStarted]) -> None:
-        answered = self._record.find(received.stream, f"{earlier[0].turn}:end")
-        if not answered or answered.seq > received.seq or received.at - answered.at > reactions.WITHIN:
-            return
-        if reaction := reactions.reaction(text, [each.text for each in earlier]):
-            self._traffic.note(earlier[0].turn, reaction=reaction)
-
-    def start(self, stream: str, turn: str, version: str, text: str) -> None:
-        self._record.append(stream, TurnStarted(turn=turn, version=version, text=text), key=f"{turn}:start")
+    def start(self, stream: str, turn: str, version: str, text: str, rules: int | None = None) -> None:
+        """A turn that is not live. It gets that revision of the owner's rules, or the newest."""
+        revision = self._rules.revision() if rules is None else rules
+        started = TurnStarted(turn=turn, version=version, text=text, rules=revision)
+        self._record.append(stream, started, key=f"{turn}:start")
 
     def started(self, stream: str, turn: str) -> Event | None:
         return self._record.find(stream, f"{turn}:start")
@@ -227,6 +235,7 @@ class Turns:
         return event.payload if event and isinstance(event.payload, Ending) else None
 
     def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> Event:
+        """Give a `correction` only if it is the verified owner's. A thumbs-up takes an earlier one back."""
         if correction is not None:
             check_text(correction, "correction")
         received, message = self.received(turn)
@@ -237,6 +246,11 @@ class Turns:
             )
             if not message.sender.is_guest:
                 self._traffic.note(turn, rating=rating)
+            if rating == "up":
+                self._unheard.withdraw_rating(turn)
+                self._rules.withdraw_rating(turn)
+            if correction or self._rules.of_turn(turn):
+                self._unheard.add_rating(event.id, turn)
             self._record.anchor(stream)
         return event
 

@@ -111,6 +111,6 @@ def _terms(settings: Settings, runtime: Runtime) -> dict[str, str]:
         "[gate]": settings.gate.model_dump(mode="json", exclude={"parallel"}),
     }
     return {
-        _EPISODES: conditions(runtime),
+        _EPISODES: conditions(runtime, rules=0),
         **{name: digest(canonical(each)) for name, each in shared.items()},
     }

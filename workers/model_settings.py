@@ -18,6 +18,9 @@ class ServerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     max_tokens: PositiveInt = 8192
     context_tokens: PositiveInt = 200_000
     silence_seconds: PositiveFloat = 120
+    small: bool = Field(
+        default=False, description="A long list of tools harms it, so the seed spares it one."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -47,8 +50,10 @@ class ServerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
         self_hosted = self.protocol == "openai" and self.base_url.rstrip("/") != VENDORS["openai"]
         return NO_KEY if self.on_loopback or self_hosted else None
 
-    def endpoint(self, alias: str, model: str) -> Endpoint:
-        return Endpoint(model, self.base_url, self.silence_seconds, self.protocol, alias, self.secret)
+    def endpoint(self, alias: str, model: str, *, embedded: bool = False) -> Endpoint:
+        return Endpoint(
+            model, self.base_url, self.silence_seconds, self.protocol, alias, self.secret, embedded
+        )
 
 
 class ProviderSettings(ServerSettings, frozen=True):

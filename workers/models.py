@@ -25,7 +25,7 @@ def make_models(settings: Settings, store: Store) -> list[Model]:
 
 def _main(settings: Settings, store: Store, meter: Meter) -> Model:
     server, base = settings.provider, settings.base
-    endpoint = server.endpoint(MAIN, settings.model)
+    endpoint = server.endpoint(MAIN, settings.model, embedded=bool(settings.local_model))
     provider: Provider = RemoteProvider(endpoint, store.vault, server.key)
     if base:
         folder = settings.weights.folder_for(store.home.path)
@@ -45,6 +45,7 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
         protocol=server.protocol,
         on_failure=store.counters.model_failed,
         base=base,
+        small=server.small,
     )
 
 
@@ -60,6 +61,7 @@ def _further(settings: Settings, store: Store, meter: Meter, alias: str) -> Mode
         context_tokens=server.context_tokens,
         meter=meter,
         alias=alias,
+        small=server.small,
         weight=_rate(price) / _rate(settings.price),
         protocol=server.protocol,
         on_failure=store.counters.model_failed,

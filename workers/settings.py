@@ -14,6 +14,7 @@ from activities.proposer_settings import ProposerSettings
 from evals.settings import GateSettings
 from runtime.ceilings import Ceilings
 from runtime.endpoints import MAIN
+from runtime.hearing.settings import HearingSettings
 from runtime.local.catalog import DEFAULT_MODEL as DEFAULT_LOCAL_MODEL
 from runtime.local.catalog import identity
 from sandbox.protocol import DEFAULT_IMAGE, Sandbox
@@ -39,7 +40,10 @@ if TYPE_CHECKING:
     from substrate.vault import Vault
 
 # The embedded model serves one request at a time, on a CPU, from a small context.
-LOCAL_DEFAULTS = {"provider": {"max_tokens": 512, "context_tokens": 8192}, "gate": {"parallel": 1}}
+LOCAL_DEFAULTS = {
+    "provider": {"max_tokens": 512, "context_tokens": 8192, "small": True},
+    "gate": {"parallel": 1},
+}
 LOCAL_SERVER = {"provider": {"protocol": "anthropic", "secret": None}}
 
 
@@ -60,6 +64,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
     spend: SpendSettings = SpendSettings()
     # Only `pawl export` reads it, so its token is never handed to the guardian or a worker.
     export: ExportSettings = Field(default=ExportSettings(), exclude=True)
+    hearing: HearingSettings = HearingSettings()
     gate: GateSettings = GateSettings()
     proposer: ProposerSettings = ProposerSettings()
     canary: CanarySettings = CanarySettings()
@@ -116,6 +121,22 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         if unknown := [name for name in names if name not in info.data.get("models", names)]:
             raise ValueError(f"there is no [models.{unknown[0]}]")
         return tuple(dict.fromkeys(names))
+
+    @field_validator("hearing")
+    @classmethod
+    def _names_a_model(cls, hearing: HearingSettings, info: ValidationInfo) -> HearingSettings:
+        if hearing.model not in (MAIN, *info.data.get("models", [hearing.model])):
+            raise ValueError(f"there is no [models.{hearing.model}]")
+        return hearing
+
+    @property
+    def reader_is_embedded(self) -> bool:
+        return bool(self.local_model) and self.hearing.model == MAIN
+
+    @property
+    def reading_seconds(self) -> float:
+        """How long a reading is waited for. The embedded model can start nothing else until it is done anyway."""
+        return 90 if self.reader_is_embedded else 3
 
     def hide_keys(self, vault: "Vault") -> None:
         vault.also_hide(self.provider.api_key, "provider.api_key")

@@ -16,6 +16,7 @@ from activities.build import BuildActivities
 from activities.canary import CanaryActivities
 from activities.cases import CaseActivities
 from activities.fixed_point import FixedPointActivities
+from activities.hearing import Hearing
 from activities.initiative import InitiativeActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
@@ -27,6 +28,7 @@ from activities.trial import TrialActivities
 from activities.turn import TurnActivities
 from evals import notice
 from runtime.context import Runtime
+from runtime.pins import Pins
 from runtime.tracing import Tracer
 from sandbox.protocol import Sandbox
 from substrate.roster import Queue
@@ -77,6 +79,7 @@ SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
     settings.hide_keys(store.vault)
     main, *further = make_models(settings, store)
+    recording = settings.provider.replay or settings.provider.reuse
     return Runtime(
         store,
         sandbox,
@@ -91,6 +94,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         fallbacks=settings.fallbacks,
         service_hosts=(*settings.temporal.hosts, *settings.database.hosts),
         clone=lambda name, version: cloning.for_agent(store, settings, name, version),
+        pins=Pins.read(recording) if recording else None,
     )
 
 
@@ -124,7 +128,8 @@ async def make_worker(
 ) -> AsyncIterator[None]:
     """Works for the length of the block. Each queue has slots of its own."""
     queues = settings.worker.queues
-    activities = _activities(control, settings, runtime, for_episodes(runtime, queues), searchable)
+    hearing = Hearing(runtime, settings.hearing, settings.reading_seconds, settings.reader_is_embedded)
+    activities = _activities(control, settings, runtime, for_episodes(runtime, queues), hearing, searchable)
     workers = [
         Worker(
             client,
@@ -148,6 +153,8 @@ async def make_worker(
         for queue in queues
     ]
     async with contextlib.AsyncExitStack() as stack:
+        if "turns" in queues:
+            await stack.enter_async_context(hearing.running())
         for worker in workers:
             await stack.enter_async_context(worker)
         yield
@@ -155,9 +162,14 @@ async def make_worker(
 
 
 def _activities(
-    control: TemporalControl, settings: Settings, runtime: Runtime, episodes: Runtime, searchable: bool
+    control: TemporalControl,
+    settings: Settings,
+    runtime: Runtime,
+    episodes: Runtime,
+    hearing: Hearing,
+    searchable: bool,
 ) -> dict[Queue, list[Callable[..., Any]]]:
-    turn = TurnActivities(runtime, control)
+    turn = TurnActivities(runtime, control, hearing)
     train = TrainActivities(runtime, settings.gate, settings.weights)
     propose = ProposeActivities(episodes, settings.policy, settings.gate, settings.proposer)
     build = BuildActivities(runtime, settings.policy)

@@ -8,6 +8,7 @@ import contextlib
 import math
 
 from evals.evaluations import Unfinished
+from evals.plans import rules_of
 from evals.results import conditions
 from evals.settings import GateSettings
 from evals.trial.bench import Bench, Closed, Finding
@@ -31,7 +32,7 @@ async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline
     bench = Bench(runtime, run, settings.parallel, deadline)
     with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
         bench.check_open()
-        if bench.plan.conditions not in (None, conditions(runtime)):
+        if bench.plan.conditions not in (None, conditions(runtime, rules_of(runtime.store, run))):
             bench.decide(Finding("inconclusive", CHANGED))
             return
         finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)

@@ -55,6 +55,10 @@ class Turn:
     """The size of the model's context window."""
     summary_tokens: int
     """The same for the model that `compact` calls."""
+    small_model: bool
+    """A long list of tools harms the model."""
+    web: bool
+    """The owner has opened some of the web."""
 
     def __init__(self) -> None:
         # The protocol moves to private descriptors, so that a stray `print` cannot corrupt it.
@@ -64,6 +68,7 @@ class Turn:
         hello = self._call("hello", protocol=PROTOCOL)
         self.round, self.context_tokens = hello["round"], hello["context_tokens"]
         self.summary_tokens = hello["summary_tokens"]
+        self.small_model, self.web = hello["small_model"], hello["web"]
         _import_from(hello.get("compiled", {}))
 
     def history(self, before: int | None = None, limit: int = 100) -> "Any":
@@ -95,6 +100,10 @@ class Turn:
         """
         return self._call("tools", everything=everything)
 
+    def rules(self) -> "Any":
+        """The owner's rules, oldest first: each one's `text`, the `request` that it was about and an `example`."""
+        return self._call("rules")
+
     def model(
         self,
         messages: list["Any"],
@@ -102,10 +111,16 @@ class Turn:
         tools: list["Any"] | None = None,
         max_tokens: int | None = None,
         work: str = "chat",
+        rules: bool = True,
+        greedy: bool = False,
     ) -> "Any":
-        """Call the model that `routing.toml` names for `work`. Returns `content`, `stop` and `stop_detail`."""
+        """Call the model that `routing.toml` names for `work`. Returns `content`, `stop` and `stop_detail`.
+
+        Pawl adds the owner's rules, unless `rules` is false and the work is not `chat`. `greedy` asks for the
+        likeliest answer, where the model lets one choose.
+        """
         request = {"messages": messages, "system": system, "tools": tools or [], "max_tokens": max_tokens}
-        return self._call("model", request=request, work=work)
+        return self._call("model", request={**request, "greedy": greedy}, work=work, rules=rules)
 
     def tool(self, name: str, arguments: dict[str, "Any"], call_id: str = "") -> "Any":
         """Run a tool. Returns `content` and `is_error`."""

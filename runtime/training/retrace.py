@@ -40,7 +40,7 @@ class _Retracer(Broker):
             case CallModel():
                 if not isinstance(recorded := self.find(key), ModelCalled):
                     raise _NotRecorded
-                self.made.append((call.request, recorded.response))
+                self.made.append((self.completed(call), recorded.response))
         return await super().serve(call)
 
 

@@ -42,6 +42,7 @@ from substrate.events.operations import (
     OwnerTold,
     StreamAnchored,
 )
+from substrate.events.rules import RuleEvent
 from substrate.events.schedules import ScheduleEvent
 from substrate.events.turns import (
     Attachment,
@@ -115,6 +116,7 @@ Payload = Annotated[
     | ChannelEvent
     | ScheduleEvent
     | MemoryEvent
+    | RuleEvent
     | WorkspaceEvent
     | ContextEvent
     | CustodyEvent

@@ -62,6 +62,7 @@ class RunPlanned(BaseModel, frozen=True):
 
     kind: Literal["run_planned"] = "run_planned"
     artifact: str
+    rules: int = Field(default=0, description="The revision of the owner's rules that every episode gets.")
 
 
 class TrialCharged(BaseModel, frozen=True):

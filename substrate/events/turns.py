@@ -25,6 +25,12 @@ class MessageReceived(BaseModel, frozen=True):
     sender: Sender = OWNER
     reply_to: Address | None = Field(default=None, description="None if the reply is read from the record.")
     files: list[Attachment] = []
+    typed_chars: int | None = Field(default=None, description="If set, the rest was piped in or forwarded.")
+
+    @property
+    def own_words(self) -> str:
+        """What the verified owner typed. Nothing else is read for rules."""
+        return self.text[: self.typed_chars].strip() if self.sender.has_authority else ""
 
 
 class TurnStarted(BaseModel, frozen=True):
@@ -37,6 +43,7 @@ class TurnStarted(BaseModel, frozen=True):
     incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
     share: float | None = Field(default=None, description="The chance that the watched version had.")
     fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
+    rules: int = Field(default=0, description="The revision of the owner's rules that it gets. 0 has none.")
 
 
 class HarnessChanged(BaseModel, frozen=True):
@@ -57,6 +64,7 @@ class ModelCalled(BaseModel, frozen=True):
     request: str = Field(description="The digest of the exact request.")
     fingerprint: str = Field(description="What a replay knows the request by.")
     shared: bool = Field(default=False, description="Given another episode's response, so nothing was paid.")
+    work: str = "chat"
     for_summary: bool = Field(default=False, description="Its answer is no part of the conversation.")
     response: ModelResponse
     cost_usd: float

@@ -7,6 +7,10 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from runtime.prompts import Prompts, Question
+
+READINGS = {each.system: name for name, each in Prompts() if isinstance(each, Question)}
+
 
 @dataclass
 class Answer:
@@ -104,17 +108,31 @@ class Request(dict):
     def from_proposer(self):
         return self.system.startswith("You improve an assistant")
 
+    @property
+    def reading(self):
+        """Which of the reader's questions it is, by its name in `Prompts`. None for any other request."""
+        return READINGS.get(self.system)
+
+    @property
+    def said(self):
+        """The owner's words that a reading is about."""
+        return self.question.rpartition("Message: ")[2]
+
 
 class ModelServer:
     """By default it can add but not multiply, and uses a tool for either if it is offered one.
 
     `call NAME {json}` makes it call that tool and repeat the result. A note in its prompt can teach it to
     multiply. `script` goes first, and may return None to leave a request to the default.
+
+    The reader's requests are kept apart, in `readings`, and go to `reader`. By default a message that begins with
+    "Always" or "Never" is a rule, one with "No," a complaint, and one with "Thanks" thanks.
     """
 
     def __init__(self):
         self.requests, self.headers, self.proposals = [], [], []
         self.script = lambda request: None
+        self.readings, self.reader = [], lambda request: None
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -144,6 +162,15 @@ class ModelServer:
             return text(f"The answer is {a * b + (0 if 'Multiply carefully' in request.system else 1)}.")
         return text(f"You said: {request.question}")
 
+    @staticmethod
+    def default_reading(request):
+        if request.reading == "label":
+            labels = {"Always": "RULE", "Never": "RULE", "No,": "COMPLAINT", "Thanks": "THANKS"}
+            return text(next((labels[each] for each in labels if request.said.startswith(each)), "REQUEST"))
+        if request.reading == "answer":
+            return text(next(iter(re.findall(r"-?\d(?:[\d.,:-]*\d)?", request.said)), "-"))
+        return text({"lasting": "LASTING", "conflict": "BOTH"}.get(request.reading, "-"))
+
     def _handler(self):
         server = self
 
@@ -151,9 +178,13 @@ class ModelServer:
             def do_POST(self):
                 request = Request(json.loads(self.rfile.read(int(self.headers["content-length"]))))
                 request.path = self.path
-                server.requests.append(request)
-                server.headers.append(self.headers)
-                answer = server.script(request) or server.default(request)
+                if request.reading:
+                    server.readings.append(request)
+                    answer = server.reader(request) or server.default_reading(request)
+                else:
+                    server.requests.append(request)
+                    server.headers.append(self.headers)
+                    answer = server.script(request) or server.default(request)
                 raw = answer if isinstance(answer, Raw) else Raw(200, sse(*events_of(answer)))
                 with contextlib.suppress(ConnectionError):
                     self.send_response(raw.status)

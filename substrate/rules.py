@@ -1,0 +1,218 @@
+"""The owner's standing instructions and facts, in their own words. They are data: no rollback touches them.
+
+Each change makes a revision of the whole set. A turn or a trial is pinned to one, so its prompt cannot move under it.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from substrate.database import Database
+from substrate.encoding import canonical, digest, excerpt
+from substrate.errors import BadInput
+from substrate.events.rules import RuleChanged, RuleState
+from substrate.record import Record
+from substrate.shelves import Shelf
+from substrate.unheard import Unheard
+
+STREAM = "rules"
+MAX_RULE_CHARS = 1000
+MAX_RULES = 500
+MAX_OFFERED = 20
+"""Beyond these, the oldest offer lapses."""
+MAX_REQUEST_CHARS = 300
+MAX_EXAMPLE_CHARS = 600
+
+
+class Source(BaseModel, frozen=True):
+    """Where the owner said it."""
+
+    conversation: str
+    turn: str = Field(description="The message's own turn, or the one that was rated.")
+    rated: bool = False
+
+
+class Rule(BaseModel, frozen=True):
+    id: int
+    text: str
+    state: RuleState = "kept"
+    said_at: AwareDatetime
+    source: Source | None = Field(default=None, description="None if the owner added it by hand.")
+    request: str = Field(default="", description="The owner's request that it was about.")
+    example: str = Field(default="", description="A reply to that request which the owner let stand.")
+    replaced_by: int | None = None
+    untold: bool = Field(default=False, description="The owner has yet to be told what was kept.")
+    revision: int = Field(default=0, description="The one that this form of the rule began with.")
+
+
+class Rules:
+    def __init__(
+        self, database: Database, record: Record, unheard: Unheard, scrub: Callable[[str], str]
+    ) -> None:
+        self._db, self._record, self._unheard, self._scrub = database, record, unheard, scrub
+        self._shelf = Shelf(database, None, "rules", Rule)
+
+    def revision(self) -> int:
+        return next((event.seq for event in self._record.latest(STREAM, ["rule_changed"], 1)), 0)
+
+    def in_force(self, revision: int | None = None) -> list[Rule]:
+        """Oldest first, as of a revision or now."""
+        return [rule for rule in self.all(revision) if rule.state == "kept"]
+
+    def digest(self, revision: int | None) -> str | None:
+        """Of all that a model can be shown. None if there is no rule."""
+        shown = [[rule.text, rule.request, rule.example] for rule in self.in_force(revision)]
+        return digest(canonical(shown)) if shown else None
+
+    def all(self, revision: int | None = None) -> list[Rule]:
+        """In every state, oldest first."""
+        forms = () if revision == 0 else self._shelf.all().values()
+        newest = {rule.id: rule for rule in forms if revision is None or rule.revision <= revision}
+        return sorted(newest.values(), key=lambda rule: rule.id)
+
+    def get(self, rule_id: int) -> Rule:
+        for rule in self.all():
+            if rule.id == rule_id and rule.state != "removed":
+                return rule
+        raise BadInput(f"There is no rule {rule_id}. `pawl rule list` shows them.")
+
+    def of_turn(self, turn: str) -> list[Rule]:
+        """Those that came from its message, or from a rating of its reply."""
+        return [rule for rule in self.all() if rule.source and rule.source.turn == turn]
+
+    def add(self, text: str) -> Rule:
+        """By the owner's hand. The reader then looks for a rule that it contradicts."""
+        with self._db.transaction():
+            rule = self._new(text, said_at=datetime.now(UTC))
+            self._unheard.add_rule(rule.id)
+        return rule
+
+    def keep(self, text: str, source: Source, request: str, said_at: datetime, *, sure: bool) -> Rule:
+        """What the reader heard. Unless it is `sure` that the words are the owner's own, they are only offered."""
+        with self._db.transaction():
+            has_room = len(self.in_force()) < MAX_RULES
+            rule = self._new(
+                text,
+                state="kept" if sure and has_room else "offered",
+                source=source,
+                request=excerpt(request, MAX_REQUEST_CHARS),
+                said_at=said_at,
+                untold=True,
+            )
+            for lapsed in [each for each in self.all() if each.state == "offered"][:-MAX_OFFERED]:
+                self._write(lapsed, state="removed")
+        return rule
+
+    def confirm(self, rule_id: int) -> Rule:
+        """Put a rule that was offered, or replaced, in force."""
+        with self._db.transaction():
+            if (rule := self.get(rule_id)).state != "kept":
+                self._check_room()
+                if rule.state == "offered":
+                    self._unheard.add_rule(rule.id)
+                rule = self._write(rule, state="kept", replaced_by=None, untold=False)
+        return rule
+
+    def edit(self, rule_id: int, text: str) -> Rule:
+        """Its example goes, as that followed the old words."""
+        with self._db.transaction():
+            rule = self.get(rule_id)
+            rule = self._write(rule, text=self._checked(text), example="", said_at=datetime.now(UTC))
+            self._unheard.add_rule(rule.id)
+        return rule
+
+    def remove(self, rule_id: int) -> Rule:
+        with self._db.transaction():
+            return self._write(self.get(rule_id), state="removed", untold=False)
+
+    def replace(self, one: Rule, other: Rule) -> None:
+        """Of two that contradict, the one that was said later stays. Nothing happens if either has changed."""
+        older, newer = sorted((one, other), key=lambda rule: rule.said_at)
+        with self._db.transaction():
+            if {older.revision, newer.revision} <= {rule.revision for rule in self.in_force()}:
+                self._write(older, state="replaced", replaced_by=newer.id)
+                self._write(newer, untold=True)
+
+    def set_example(self, turn: str, reply: str) -> None:
+        """For the rules that the turn's message made. An empty reply takes the example away."""
+        with self._db.transaction():
+            for rule in self.of_turn(turn):
+                fits = rule.request and len(reply) <= MAX_EXAMPLE_CHARS and rule.example != reply
+                if fits and rule.state == "kept" and rule.source and not rule.source.rated:
+                    self._write(rule, example=reply)
+
+    def withdraw_rating(self, turn: str) -> None:
+        with self._db.transaction():
+            for rule in self.of_turn(turn):
+                if rule.source and rule.source.rated and rule.state != "removed":
+                    self._write(rule, state="removed", untold=False)
+
+    def erase(self, turns: Collection[str]) -> list[int]:
+        """Remove the rules that came from these turns, and their words from every revision."""
+        with self._db.transaction():
+            found = [rule for rule in self.all() if rule.source and rule.source.turn in turns and rule.text]
+            gone = [self._write(rule, state="removed", untold=False).id for rule in found]
+            for name, form in self._shelf.all().items():
+                if form.id in gone:
+                    blank = {"text": "", "request": "", "example": "", "state": "removed", "source": None}
+                    self._shelf.put(name, form.model_copy(update=blank))
+        return gone
+
+    def untold(self) -> list[Rule]:
+        return [rule for rule in self.all() if rule.untold and rule.state in ("kept", "offered")]
+
+    def mark_told(self, rules: Sequence[Rule]) -> None:
+        """This makes no revision, as no model sees it."""
+        with self._db.transaction():
+            for rule in self.untold():
+                if rule.id in {each.id for each in rules}:
+                    self._put(rule.model_copy(update={"untold": False}))
+
+    def line(self, rule: Rule, command: str = "pawl rule") -> str:
+        """What was kept, and how to take it back. In a chat, `command` is `/rules`."""
+        if rule.state == "offered":
+            full = len(self.in_force()) >= MAX_RULES
+            why = f"you have {MAX_RULES} rules already" if full else "the words may not be your own"
+            return f"Not kept, as {why}: {_quoted(rule)}. To make it a rule: `{command} confirm {rule.id}`."
+        replaced = [each for each in self.all() if each.state == "replaced" and each.replaced_by == rule.id]
+        instead = "".join(f", in place of rule {each.id} ({_quoted(each, 60)})" for each in replaced)
+        return f"Kept as rule {rule.id}{instead}: {_quoted(rule)}. To take it back: `{command} remove {rule.id}`."
+
+    def _new(self, text: str, **fields: Any) -> Rule:
+        """The same words again make no second rule."""
+        text, known = self._checked(text), self.all()
+        for rule in known:
+            if rule.state == "kept" and rule.text.casefold().split() == text.casefold().split():
+                return rule
+        rule = Rule(id=known[-1].id + 1 if known else 1, text=text, **fields)
+        if rule.state == "kept":
+            self._check_room()
+        return self._write(rule)
+
+    def _write(self, rule: Rule, **fields: Any) -> Rule:
+        rule = rule.model_copy(update=fields)
+        self._record.publish(STREAM, RuleChanged(rule=rule.id, state=rule.state))
+        self._put(rule := rule.model_copy(update={"revision": self.revision()}))
+        return rule
+
+    def _put(self, rule: Rule) -> None:
+        self._shelf.put(f"{rule.revision:010}", rule)
+
+    def _check_room(self) -> None:
+        if len(self.in_force()) >= MAX_RULES:
+            raise BadInput(f"You have the limit of {MAX_RULES} rules. Remove one with `pawl rule remove ID`.")
+
+    def _checked(self, text: str) -> str:
+        if not 0 < len(text := text.strip()) <= MAX_RULE_CHARS:
+            raise BadInput(
+                f"A rule has 1 to {MAX_RULE_CHARS:,} characters, and this has {len(text):,}. "
+                "Give one instruction or fact a rule."
+            )
+        return self._scrub(text).encode(errors="replace").decode()
+
+
+def _quoted(rule: Rule, most: int = 160) -> str:
+    line = " ".join(rule.text.split())
+    return f'"{line}"' if len(line) <= most else f'"{line[: most - 1]}…"'
