@@ -22,7 +22,7 @@ SAMPLE, LONGEST_QUESTION, FEWEST_DIFFERENT, COMMONEST_ANSWER = 100, 300, 90, 20
 def check_installed() -> None:
     if find_spec("reasoning_gym") is None:
         raise NotReady(
-            "The part `gym` needs reasoning-gym. Run `scripts/setup benchmarks`, or name the other parts."
+            "This part needs reasoning-gym. Run `scripts/setup benchmarks`, or name the other parts."
         )
 
 

@@ -50,7 +50,7 @@ def fingerprint(request: ModelRequest) -> str:
 
 def read(path: Path) -> list[Answer | Sitting]:
     try:
-        return [_LINE.validate_json(line) for line in _whole_lines(path)]
+        return [_LINE.validate_json(line) for line in whole_lines(path)]
     except ValidationError as error:
         raise BadInput(f"{path} is not a recording of this benchmark. Name another file.") from error
 
@@ -65,7 +65,7 @@ class Tape:
         if other := {each.model for each in lines if isinstance(each, Sitting)} - {sitting.model}:
             raise BadInput(f"{recording} holds answers of {other.pop()}. Name another with --recording.")
         self._answers = [each for each in lines if isinstance(each, Answer) and each.part == part]
-        given = [line.split(" ", 2) for line in _whole_lines(cursor)]
+        given = [line.split(" ", 2) for line in whole_lines(cursor)]
         if any(self._request_at(int(number)) != request for number, request, _ in given):
             raise BadInput(
                 f"{cursor.parent} was made with another recording. Name another folder with --work."
@@ -88,7 +88,7 @@ class Tape:
             rejection=rejection,
         )
         for line in filter(None, (self._unannounced, answer)):
-            _append(self._recording, line.model_dump_json(exclude={"rejection"} if response else None))
+            append(self._recording, line.model_dump_json(exclude={"rejection"} if response else None))
         self._unannounced = None
         self._by_request[request].append(len(self._answers))
         self._answers.append(answer)
@@ -96,7 +96,7 @@ class Tape:
 
     def give(self, number: int, label: str) -> Answer:
         """`label` says what it was spent on."""
-        _append(self._cursor, f"{number} {self._answers[number].request} {label}")
+        append(self._cursor, f"{number} {self._answers[number].request} {label}")
         self._given[number] = label
         return self._answers[number]
 
@@ -110,12 +110,12 @@ class Tape:
         return self._answers[number].request if number < len(self._answers) else None
 
 
-def _whole_lines(path: Path) -> list[str]:
+def whole_lines(path: Path) -> list[str]:
     """A last line without its end was cut off by a crash."""
     return [line.decode() for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
 
 
-def _append(path: Path, line: str) -> None:
+def append(path: Path, line: str) -> None:
     with path.open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
         if file.read() not in (b"", b"\n"):
