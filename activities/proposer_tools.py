@@ -50,6 +50,15 @@ def proposer_builtins(policy: Policy, practice: Practice | None = None, episodes
     return tools
 
 
+def every_proposer_builtin() -> list[Tool]:
+    """For their descriptions. No change is in hand, so `run_practice` has nothing to run."""
+
+    async def refuse(_site: Site, _arguments: dict[str, Any]) -> ToolOutput:
+        return ToolOutput("There are no practice cases.", is_error=True)
+
+    return [*proposer_builtins(Policy()), Tool(_PRACTISE, refuse)]
+
+
 def for_proposer(runtime: Runtime) -> Runtime:
     """An owner who withholds `write_file` means the workspace. The proposer's file tools reach only its copy."""
     return replace(runtime, withheld=tuple(name for name in runtime.withheld if name == SHELL.signature.name))

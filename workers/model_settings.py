@@ -60,6 +60,8 @@ class ProviderSettings(ServerSettings, frozen=True):
     api_key: str | None = Field(default=None, repr=False)
     replay: FilePath | None = None
     reuse: FilePath | None = None
+    pins: FilePath | None = Field(default=None, description="Those of a recording that the server gives.")
+    embedded: bool = Field(default=False, description="The server stands in front of the embedded model.")
 
     @field_validator("api_key")
     @classmethod

@@ -25,7 +25,7 @@ def make_models(settings: Settings, store: Store) -> list[Model]:
 
 def _main(settings: Settings, store: Store, meter: Meter) -> Model:
     server, base = settings.provider, settings.base
-    endpoint = server.endpoint(MAIN, settings.model, embedded=bool(settings.local_model))
+    endpoint = server.endpoint(MAIN, settings.model, embedded=bool(settings.local_model) or server.embedded)
     provider: Provider = RemoteProvider(endpoint, store.vault, server.key)
     if base:
         folder = settings.weights.folder_for(store.home.path)

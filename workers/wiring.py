@@ -79,7 +79,7 @@ SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
     settings.hide_keys(store.vault)
     main, *further = make_models(settings, store)
-    recording = settings.provider.replay or settings.provider.reuse
+    recording = settings.provider.replay or settings.provider.reuse or settings.provider.pins
     return Runtime(
         store,
         sandbox,

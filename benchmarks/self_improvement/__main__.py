@@ -85,6 +85,8 @@ def _parse(arguments: list[str] | None, parts: Mapping[str, Part]) -> argparse.N
         parser.error("--server takes an address such as http://127.0.0.1:8089")
     if not given.recording.parent.is_dir() or given.recording.is_dir():
         parser.error("--recording takes a file in a directory that exists")
+    if given.replay and not given.recording.is_file():
+        parser.error(f"--replay: there is no recording {given.recording}. Run without it to make one")
     if given.docs and not given.docs.is_file():
         parser.error(f"--docs: there is no file {given.docs}")
     return given
@@ -94,7 +96,7 @@ def _run(given: argparse.Namespace, work: Path, parts: Mapping[str, Part]) -> No
     if "gym" in parts:
         gym.check_installed()
     with _server(given) as url:
-        endpoint = url and ServerSettings(base_url=url).endpoint(MAIN, given.model)
+        endpoint = url and ServerSettings(base_url=url).endpoint(MAIN, given.model, embedded=True)
         model = AnthropicProvider(endpoint, NO_KEY) if endpoint else None
         asyncio.run(_run_parts(work, Source(given.recording, _sitting(given.model), model), parts))
 

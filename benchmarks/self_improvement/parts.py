@@ -89,9 +89,17 @@ class FromComplaints:
         right = isinstance(ending, Replied) and commits_to(reply, str(case.target), case.input)
         correction = None if right else f"No, the answer is {case.target}."
         tell(f"You:  {case.input}\nPawl: {shorten(reply, 200)}\nYou:  {correction or 'Thumbs up.'}")
+        await _all_read(stage)
         if not store.record.latest(store.turns.received(turn)[0].stream, ["feedback_given"], 1):
             store.turns.rate(turn, "up" if right else "down", correction)
+        await _all_read(stage)
         # The agent may have asked for a change itself. Two things at once could not be replayed.
         while store.changes.all("running") and not store.campaigns.all():
             await asyncio.sleep(0.2)
         return Exchange(question=case.input, reply=reply, correction=correction)
+
+
+async def _all_read(stage: Stage) -> None:
+    """A reading may make a rule, which a replay must meet at the same request."""
+    while stage.store.unheard.is_expected():
+        await asyncio.sleep(0.2)

@@ -46,6 +46,7 @@ class Proxy:
             messages=body["messages"],
             tools=body.get("tools", []),
             max_tokens=body["max_tokens"],
+            greedy=body.get("temperature") == 0,
         )
         if (number := self._tape.next(fingerprint(request))) is None:
             number = await self._ask(request, body["max_tokens"])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from runtime.pins import Pins
 from substrate.encoding import canonical, digest
 from substrate.errors import BadInput
 from substrate.messages import ModelRequest, ModelResponse
@@ -22,6 +23,12 @@ class Sitting(BaseModel, frozen=True):
     commit: str
 
 
+class Pinned(BaseModel, frozen=True):
+    """The first line. Every part is made, continued and replayed with these."""
+
+    pins: Pins
+
+
 class Answer(BaseModel, frozen=True):
     part: str
     request: str
@@ -30,7 +37,7 @@ class Answer(BaseModel, frozen=True):
     rejection: str | None = None
 
 
-_LINE: TypeAdapter[Answer | Sitting] = TypeAdapter(Answer | Sitting)
+_LINE: TypeAdapter[Answer | Sitting | Pinned] = TypeAdapter(Answer | Sitting | Pinned)
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,26 @@ def fingerprint(request: ModelRequest) -> str:
     return digest(canonical(body))[:16]
 
 
-def read(path: Path) -> list[Answer | Sitting]:
+def read(path: Path) -> list[Answer | Sitting | Pinned]:
     try:
         return [_LINE.validate_json(line) for line in whole_lines(path)]
     except ValidationError as error:
         raise BadInput(f"{path} is not a recording of this benchmark. Name another file.") from error
+
+
+def pins_of(path: Path) -> Pins | None:
+    """None if nothing has been recorded."""
+    if not (lines := read(path)):
+        return None
+    if not isinstance(lines[0], Pinned):
+        raise BadInput(
+            f"{path} does not hold the harness that it was made with. Name another with --recording."
+        )
+    return lines[0].pins
+
+
+def pin(path: Path, pins: Pins) -> None:
+    append(path, Pinned(pins=pins).model_dump_json())
 
 
 class Tape:

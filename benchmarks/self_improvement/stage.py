@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from activities.recording import pins_of_today
 from benchmarks.self_improvement.proxy import Proxy
-from benchmarks.self_improvement.recording import Sitting, Tape
+from benchmarks.self_improvement.recording import Pinned, Sitting, Tape, pin, pins_of
 from benchmarks.self_improvement.results import Result, Score, Step
 from evals import plans, results, suites
 from evals.cases import Case
@@ -23,7 +24,7 @@ from runtime.models import Provider
 from substrate import autonomy
 from substrate.changes import Change
 from substrate.encoding import canonical, digest
-from substrate.errors import PawlError
+from substrate.errors import BadInput, PawlError
 from substrate.home import Home
 from substrate.initiative.campaigns import Attempt
 from substrate.store import Store
@@ -129,10 +130,10 @@ async def staged(
     part: str, folder: Path, source: Source, on_progress: Callable[[Result], None]
 ) -> AsyncIterator[Stage]:
     """Raises `Halted` out of the block if the proxy is left without an answer."""
-    store = Store.create(home := Home(folder / "home"), split_key=SPLIT_KEY)
+    tape = Tape(source.recording, part, folder / "given.txt", source.sitting)
+    store = pinned_store(home := Home(folder / "home"), source.recording, pins := folder / "pins.json")
     # Nobody chats with these agents, so a canary would never end.
     autonomy.grant(store, "medium", "gate", home.read_owner_token())
-    tape = Tape(source.recording, part, folder / "given.txt", source.sitting)
 
     def label() -> str:
         campaign = store.campaigns.foreground()
@@ -140,8 +141,19 @@ async def staged(
         return attempt.id if attempt else "outside"
 
     proxy, port = Proxy(tape, source.model, label), _port(folder)
-    provider = {**LOCAL_DEFAULTS["provider"], "base_url": f"http://127.0.0.1:{port}", "silence_seconds": 3600}
-    settings = Settings(model=source.sitting.model, provider=provider, gate=GATE, proposer=PROPOSER)
+    through = {
+        "base_url": f"http://127.0.0.1:{port}",
+        "silence_seconds": 3600,
+        "embedded": True,
+        "pins": pins,
+    }
+    settings = Settings(
+        model=source.sitting.model,
+        provider={**LOCAL_DEFAULTS["provider"], **through},
+        gate=GATE,
+        proposer=PROPOSER,
+        scheduler={"timezone": "UTC"},  # Turns are told the zone, and a replay may be anywhere.
+    )
     async with proxy.serving(port):
         try:
             await asyncio.to_thread(lifecycle.down, home)  # What a killed run left may still be stopping.
@@ -159,6 +171,20 @@ async def staged(
         finally:
             await asyncio.to_thread(lifecycle.down, home)
             store.db.close()
+
+
+def pinned_store(home: Home, recording: Path, copy: Path) -> Store:
+    """An agent with the recording's seed. A new recording gets today's. `copy` gets the pins, for the worker."""
+    pins = pins_of(recording)
+    store = Store.create(home, SPLIT_KEY, pins.first_versions if pins else None)
+    wanted = pins or pins_of_today(store)
+    if store.versions.tree(store.anchor()) != wanted.harness:
+        store.db.close()
+        raise BadInput(f"{home.path.parent} was made with another seed. Name another folder with --work.")
+    if pins is None:
+        pin(recording, wanted)
+    copy.write_text(Pinned(pins=wanted).model_dump_json(), encoding="utf-8")
+    return store
 
 
 def _port(folder: Path) -> int:

@@ -31,7 +31,8 @@ def with_index(tools: Mapping[str, Tool]) -> dict[str, Tool]:
     """Have `find_tools` name all that there is to find. Without it, only the tools in no group are left."""
     if (finder := tools.get(FIND_TOOLS.name)) is None:
         return {name: tool for name, tool in tools.items() if not tool.group and name != USE_TOOL.name}
-    described = replace(FIND_TOOLS, description=f"{FIND_TOOLS.description}\n{_index(tools.values())}")
+    own = finder.signature  # A recording has its own description.
+    described = replace(own, description=f"{own.description}\n{_index(tools.values())}")
     return {**tools, FIND_TOOLS.name: replace(finder, signature=described)}
 
 

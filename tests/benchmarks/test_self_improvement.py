@@ -7,21 +7,24 @@ import re
 import signal
 import subprocess
 import sys
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
+from activities.recording import pins_of_today
 from benchmarks.self_improvement import report
 from benchmarks.self_improvement.controls import majority
 from benchmarks.self_improvement.families import EVERYDAY, NUMBER
 from benchmarks.self_improvement.proxy import END_OF_RECORDING, Proxy
-from benchmarks.self_improvement.recording import Sitting, Tape
+from benchmarks.self_improvement.recording import Sitting, Tape, pin, pins_of
 from benchmarks.self_improvement.results import Result, Score, Step
+from benchmarks.self_improvement.stage import Source, pinned_store, staged
 from benchmarks.self_improvement.statistics import paired_gain
 from evals.answers import commits_to
 from runtime.anthropic_api import AnthropicProvider
 from runtime.endpoints import Endpoint
 from substrate.errors import BadInput
+from substrate.home import Home
 from substrate.messages import Message, ModelRequest, Text
 from tests.support.model_server import Hold, text, tool_call
 from tests.support.samples import GOOD, USELESS
@@ -29,6 +32,11 @@ from tests.support.writer import PRODUCT
 from workers.processes import free_ports
 
 SITTING = Sitting(model="scripted", on=date(2030, 1, 1), machine="any", commit="none")
+OLD_SEED = """
+def step(turn):
+    told = [{"role": "user", "content": [{"type": "text", "text": str(turn.context())}]}]
+    turn.reply(turn.model(told, tools=turn.tools())["content"][0]["text"])
+"""
 
 
 async def test_a_recording_gives_each_answer_once_and_goes_on_live_where_it_ends(tmp_path, model):
@@ -59,6 +67,53 @@ async def test_a_recording_gives_each_answer_once_and_goes_on_live_where_it_ends
         Tape(tmp_path / "other.jsonl", "part", tmp_path / "first", SITTING)
     with pytest.raises(BadInput, match="answers of scripted"):
         Tape(recording, "part", tmp_path / "new", SITTING.model_copy(update={"model": "other"}))
+
+
+def of_another_day(pins):
+    def reworded(tool):
+        return tool.model_copy(update={"spec": tool.spec.model_copy(update={"description": "As it was."})})
+
+    return pins.model_copy(
+        update={
+            "harness": {"agent.py": OLD_SEED},
+            "tools": {entry: list(map(reworded, tools)) for entry, tools in pins.tools.items()},
+            "now": datetime(2001, 2, 3, tzinfo=UTC),
+        }
+    )
+
+
+def test_a_new_recording_is_pinned_to_today_and_no_other_seed_may_go_on_with_it(tmp_path):
+    home, new, old, copy = Home(tmp_path / "home"), tmp_path / "new", tmp_path / "old", tmp_path / "pins.json"
+    pinned_store(home, new, copy).db.close()
+    pinned_store(home, new, copy).db.close()
+    assert len(new.read_text().splitlines()) == 1
+    assert {"shell", "check_build", "run_practice"} <= {
+        each.spec.name for each in pins_of(new).tools["improver.propose"]
+    }
+    pin(old, of_another_day(pins_of(new)))
+    with pytest.raises(BadInput, match="another seed"):
+        pinned_store(home, old, copy)
+    old.write_text(SITTING.model_dump_json() + "\n")
+    with pytest.raises(BadInput, match="does not hold the harness"):
+        pinned_store(home, old, copy)
+
+
+@pytest.mark.timeout(600)
+async def test_a_recording_goes_on_with_its_own_seed_tools_and_date_and_a_greedy_reader(
+    tmp_path, store, model
+):
+    pin(recording := tmp_path / "answers.jsonl", pins := of_another_day(pins_of_today(store)))
+    live = AnthropicProvider(Endpoint("m", model.url, 60, embedded=True), "key")
+    (folder := tmp_path / "part").mkdir()
+    async with staged("part", folder, Source(recording, SITTING, live), print) as stage:
+        await stage.agent.wait_for_turn("main", await stage.agent.send("main", "Hello there."))
+        while stage.store.unheard.is_expected():
+            await asyncio.sleep(0.1)
+        assert stage.store.versions.tree(stage.store.incumbent()) == pins.harness
+    [request], [reading] = model.requests, model.readings
+    assert "Saturday 2001-02-03 (UTC)" in request.question
+    assert {each["description"].partition("\n")[0] for each in request["tools"]} == {"As it was."}
+    assert (reading["temperature"], reading["max_tokens"] < 100) == (0, True)
 
 
 @pytest.mark.parametrize(("won", "lost", "both"), [(0.2, 0.2, 0.3), (0.5, 0.02, 0.2), (0.1, 0.0, 0.05)])
