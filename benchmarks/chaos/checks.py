@@ -23,6 +23,7 @@ from substrate.events import (
     TurnFailed,
     VersionAdopted,
 )
+from substrate.events.rules import Heard
 from substrate.record import ROOT
 from substrate.repository import Repository
 from substrate.store import Store
@@ -96,6 +97,18 @@ def _due(found: Sequence[Outcome]) -> Counter[str]:
 def _delivered(heard: Sequence[tuple[str, str]]) -> Counter[str]:
     """A resend has the same id, and the receiver drops it, as the webhook's contract says."""
     return Counter(text.strip() for _, text in set(heard))
+
+
+def misread(store: Store) -> list[str]:
+    """Each message of the owner's has been read once, or waits to be, as it does at the spend cap."""
+    with store.db.transaction(write=False):
+        events = list(store.record.scan(["live"]))
+        times = Counter(each.turn for each in store.unheard.all() if each.kind == "message")
+    times.update(each.payload.turn for each in events if isinstance(each.payload, Heard))
+    said = (
+        each.id for each in events if isinstance(each.payload, MessageReceived) and each.payload.own_words
+    )
+    return [f"Turn {turn} was read or queued {times[turn]} times." for turn in said if times[turn] != 1]
 
 
 def half_adoptions(store: Store) -> list[str]:

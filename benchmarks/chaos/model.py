@@ -72,7 +72,9 @@ class Model:
 
     def _respond(self, _headers: Message, request: dict[str, Any]) -> Response:
         with self._lock:
-            if fault := next((each for each in self._armed if each.requests > 0), None):
+            fault = next((each for each in self._armed if each.requests > 0), None)
+            # A reading is spoilt too, but no turn waits on it, so the fault has yet to strike.
+            if fault and not script.is_a_reading(request):
                 fault.requests -= 1
                 fault.struck.set()
             if fault and fault.kind in _ERRORS:

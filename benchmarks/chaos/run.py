@@ -124,6 +124,7 @@ class Run:
         violations = {
             "lost": [*checks.lost(found, traffic.heard)],
             "answered twice": [*checks.twice(found, traffic.heard)],
+            "readings lost or doubled": checks.misread(store),
             "half adopted": [*dict.fromkeys([*self._half_adoptions, *checks.half_adoptions(store)])],
             "left unfinished": _lasting(lambda: checks.unfinished(store, bill)),
             "outages scored in a trial": [*checks.scored_outages(store)],

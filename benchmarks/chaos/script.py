@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from evals.cases import Case
+from runtime.prompts import READER
 
 Block = dict[str, Any]
 
@@ -33,8 +34,14 @@ def cases(count: int) -> list[Case]:
     ]
 
 
+def is_a_reading(request: dict[str, Any]) -> bool:
+    return _system(request).startswith(READER)
+
+
 def respond(request: dict[str, Any]) -> Block:
-    system = "".join(block["text"] for block in request.get("system", []))
+    if is_a_reading(request):  # It quotes a message, which must not be acted on again.
+        return _text("REQUEST")
+    system = _system(request)
     if system.startswith("You improve an assistant"):
         return _text(f"```python\n{tool(f'multiply_p{next(_proposals)}', 'a * b')}```")
     last = request["messages"][-1]["content"][-1]
@@ -55,6 +62,10 @@ def respond(request: dict[str, Any]) -> Block:
             tools = [each["name"] for each in request.get("tools", [])]
             return _text(result) if result else _multiply(int(asked[1]), int(asked[2]), tools, system)
     return _text("I have nothing to add.")
+
+
+def _system(request: dict[str, Any]) -> str:
+    return "".join(block["text"] for block in request.get("system", []))
 
 
 def _command(name: str) -> str:

@@ -26,6 +26,7 @@ async def throughput(scale: float) -> Result:
                 await side(f"busy-{number}")
 
         await asyncio.gather(*map(converse, range(CONVERSATIONS)))
+        await stage.all_read()
 
     async with staged(baseline=True) as stage:
         sides = [stage.say, stage.update]

@@ -9,6 +9,8 @@ from typing import Any
 
 from aiohttp import web
 
+from runtime.prompts import READER
+
 KNACK = "knack"
 """The tool that a candidate adds. Only a version that offers it answers a hard question."""
 Json = dict[str, Any]
@@ -16,6 +18,8 @@ Json = dict[str, Any]
 
 def answer(request: Json) -> Json:
     """`Run N commands.` gets so many calls of `shell`, one in each round."""
+    if any(block["text"].startswith(READER) for block in request.get("system", [])):
+        return {"type": "text", "text": "REQUEST"}
     calls = 0
     for message in reversed(request["messages"]):
         block = message["content"][0]

@@ -1,5 +1,6 @@
 """The processes under test: a new agent as `pawl up` starts it, its model, and the bare worker on its Temporal."""
 
+import asyncio
 import contextlib
 import os
 import subprocess
@@ -43,6 +44,11 @@ class Stage:
         text = f"Run {commands} commands." if commands else "What is six times seven?"
         reply = await self.client.say(text, conversation=conversation)
         assert reply.text == "The answer is 42.", reply
+
+    async def all_read(self) -> None:
+        """The reader works beside the turns. What it has left is Pawl's work, and must not slow the bare side."""
+        while self.agent.store.unheard.is_expected():
+            await asyncio.sleep(0.02)
 
     async def update(self, conversation: str, commands: int = 0) -> None:
         """The same on bare Temporal: an empty activity for each round."""

@@ -1,8 +1,10 @@
 """The short form of the chaos benchmark, and a planted violation for each of its checks."""
 
 import json
+import random
 import subprocess
 import sys
+import urllib.request
 from dataclasses import replace
 
 import psutil
@@ -11,14 +13,16 @@ from sqlalchemy import update
 
 from benchmarks.chaos import checks, faults, script
 from benchmarks.chaos.disk import full
-from benchmarks.chaos.model import TOKENS_A_CALL, Bill
+from benchmarks.chaos.model import TOKENS_A_CALL, Bill, Misbehaviour, Model
 from benchmarks.chaos.result import Result, Strike
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import Sent
 from runtime.handover import INTERRUPTED
+from runtime.prompts import READER
 from sandbox.protocol import Command
 from substrate import adoption, rollback
 from substrate.events import EpisodeScored, Replied, ToolFinished, TurnFailed, VersionAdopted
+from substrate.events.rules import Heard
 from substrate.record import ROOT
 from substrate.schema import agent, payloads
 from substrate.spend import Reservation, SpendSettings
@@ -102,6 +106,35 @@ def test_a_second_turn_ending_effect_or_delivery_is_seen(store, sent):
     assert "2 turns and 1 endings" in found(store, sent)[1]
     store.record.append(MAIN, ending)
     assert "2 endings" in found(store, sent)[1]
+
+
+def test_a_reading_that_is_lost_or_doubled_is_seen(store):
+    text = script.message("m1", acts=False)
+    turn = store.turns.receive("main", text, "m1", typed_chars=len(text))
+    assert checks.misread(store) == []
+    store.unheard.remove(*store.unheard.all())
+    assert "0 times" in checks.misread(store)[0]
+    store.record.append(MAIN, Heard(turn=turn, label="request"))
+    assert checks.misread(store) == []
+    store.unheard.add_message(turn)
+    assert "2 times" in checks.misread(store)[0]
+
+
+def test_a_reading_is_billed_and_neither_acts_nor_uses_up_a_fault():
+    said = [{"role": "user", "content": [{"type": "text", "text": script.message("m1", acts=True)}]}]
+    turn = {"messages": said, "max_tokens": TOKENS_A_CALL}
+    reading = {**turn, "system": [{"text": READER}]}
+    assert [script.respond(each)["type"] for each in (turn, reading)] == ["tool_use", "text"]
+    model, fault = Model(Bill(cap_usd=1)), Misbehaviour("truncate", 1, random.Random(0))
+    model.arm(fault)
+    try:
+        for request, struck in ((reading, False), (turn, True)):
+            with urllib.request.urlopen(model.url, json.dumps(request).encode()) as response:
+                assert b"stop_reason" not in response.read() and fault.struck.is_set() == struck
+    finally:
+        model.server.shutdown()
+        model.server.server_close()
+    assert model.bill.usd == 0.02
 
 
 def proved(store):

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.speed import model
 from benchmarks.speed.latency import alternating
 from benchmarks.speed.results import Result, fill_in, markdown
+from runtime.prompts import READER
 
 RESULT = Result(what="It", against="that", unit="MB", value=220, baseline=200, at_most=1.1, note="Once.")
 
@@ -42,3 +43,8 @@ def test_the_model_asks_for_as_many_commands_as_this_turn_names():
             messages.append({"role": "user", "content": [{"type": "tool_result"}]})
             calls += 1
         assert calls == count
+
+
+def test_the_reader_gets_a_label_whatever_the_message_asks():
+    said = [{"role": "user", "content": [{"type": "text", "text": "Run 2 commands."}]}]
+    assert model.answer({"system": [{"text": READER}], "messages": said})["text"] == "REQUEST"
