@@ -15,6 +15,7 @@ from channels.herald import NOTICE
 from channels.splitting import split
 from channels.transport import Button, NotSent, Outgoing, Refused, Traits, Transport
 from runtime.context import Runtime
+from substrate import rules
 from substrate.channels import Channels
 from substrate.encoding import canonical, digest
 from substrate.events.channels import DeliveryOutcome
@@ -94,7 +95,8 @@ class Courier:
 
     async def _divide(self, delivery: Delivery) -> list[Part]:
         """An adapter is given replies only. It could make Pawl's own words, or a question, say anything."""
-        text = await self._adapter.outbound(delivery.text) if delivery.turn else delivery.text
+        is_reply = delivery.turn and not delivery.key.startswith(rules.DELIVERY)
+        text = await self._adapter.outbound(delivery.text) if is_reply else delivery.text
         return self._outbox.divide(delivery, split(self._store.vault.scrub(text), self._traits))
 
     async def _send(self, delivery: Delivery, part: Part, *, last: bool) -> tuple[State, str]:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from channels import allowance
+from channels import allowance, rules
 from channels.admission import Standing, is_checked, may_be_forged, standing
 from channels.buttons import Buttons
 from channels.intake import Intake
@@ -140,8 +140,9 @@ class Reception:
             return limited
         if stop and stop[1]:
             return _Verdict("unfit", "No turn is being answered.")
-        # Before it is measured, as a secret's mark can be longer than the secret.
-        message = replace(message, text=self._store.vault.scrub(message.text))
+        if (words := rules.command_in(message)) is not None:
+            return self._rules(message, who, words)
+        message = self._scrubbed(message)
         if problem := _problem(message):
             return _Verdict("unfit", problem)
         if not (who.is_owner or allowance.take(self._store, self._name, message.files)):
@@ -150,10 +151,24 @@ class Reception:
             )
         admitted = self._admit(message, who)
         if self._intake.must_hold():
+            self._intake.hold(admitted, message.typed_chars)
             return _Verdict("held", held=admitted, then=self._intake.release_held)
-        turn = self._intake.receive(admitted, admitted.text)
+        turn = self._intake.receive(admitted, admitted.text, message.typed_chars)
         wake = partial(self._control.deliver_turn, who.conversation, turn)
         return _Verdict(admitted.outcome, turn=turn, then=wake)
+
+    def _rules(self, message: Message, who: Standing, words: str) -> _Verdict:
+        if not who.sender.has_authority:
+            return _Verdict("unfit", rules.NOT_HERE)
+        rules.RuleCommands(self._store).answer(words, self._address(message), self._id(message))
+        return _Verdict("pressed")
+
+    def _scrubbed(self, message: Message) -> Message:
+        """Before it is measured, as a secret's mark can be longer than the secret."""
+        scrub, typed = self._store.vault.scrub, message.typed_chars
+        return replace(
+            message, text=scrub(message.text), typed_chars=typed and len(scrub(message.text[:typed]))
+        )
 
     def _learn_chat(self, channel: Channel, message: Message) -> None:
         """It can move, as with a new nick on IRC, and the old one may then be a stranger's."""

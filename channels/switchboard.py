@@ -8,6 +8,7 @@ from sqlalchemy import select
 from channels.connection import Connection
 from channels.failures import surviving
 from channels.herald import Herald
+from channels.rules import RuleCommands
 from channels.waking import Waker
 from runtime.context import Runtime
 from substrate.channels import Channel, Channels
@@ -64,6 +65,7 @@ class Switchboard:
         with surviving(self._store):
             self._herald.relay_notices(enabled)
             self._herald.ask(enabled, traits)
+            RuleCommands(self._store).tell_replacements()
 
     def _follow(self, name: str, channel: Channel | None) -> None:
         """A new transport starts only once the old one has gone: they would share a port, or a login."""

@@ -27,6 +27,8 @@ class Incoming:
 @dataclass(frozen=True, kw_only=True)
 class Message(Incoming):
     text: str
+    typed_chars: int | None = None
+    """Set if the rest of the text was forwarded or quoted, or is a third party's. That part makes no rule."""
     files: Sequence[File] = ()
     problem: str | None = None
     """Why it cannot be taken, such as a file past the limit. A known sender is told this."""

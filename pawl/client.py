@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from evals.canary.review import review_rating
-from pawl import operations
+from pawl import operations, rules
 from pawl.files import read_files
 from pawl.operations import Agent
+from pawl.rules import Rule
 from substrate import actions, adoption, drafts
 from substrate.conversations import Conversations
 from substrate.errors import BadInput, NotReady, PawlError
@@ -26,6 +27,7 @@ __all__ = [
     "NotReady",
     "PawlError",
     "Reply",
+    "Rule",
     "ToolCall",
     "ToolResult",
 ]
@@ -93,18 +95,37 @@ class Client:
         return cls(await Agent.connect(Store.open(chosen)))
 
     async def say(
-        self, text: str, *, conversation: str = "main", files: Paths = (), message_id: str | None = None
+        self,
+        text: str,
+        *,
+        conversation: str = "main",
+        files: Paths = (),
+        message_id: str | None = None,
+        typed_chars: int | None = None,
     ) -> Reply:
-        turn = await self.send(text, conversation=conversation, files=files, message_id=message_id)
+        turn = await self.send(
+            text, conversation=conversation, files=files, message_id=message_id, typed_chars=typed_chars
+        )
         return self._reply(await self._agent.wait_for_turn(conversation, turn), self._stream_of(turn))
 
     async def send(
-        self, text: str, *, conversation: str = "main", files: Paths = (), message_id: str | None = None
+        self,
+        text: str,
+        *,
+        conversation: str = "main",
+        files: Paths = (),
+        message_id: str | None = None,
+        typed_chars: int | None = None,
     ) -> str:
-        """Store a message and return its turn. A repeated `message_id` returns the first turn."""
+        """Store a message and return its turn. A repeated `message_id` returns the first turn.
+
+        If only the start of `text` is the owner's own words, give its length in `typed_chars`: the rest makes no rule.
+        """
+        if typed_chars is not None and typed_chars < 0:
+            raise BadInput(f"typed_chars is {typed_chars}. Give 0 if the owner typed none of the text.")
         if isinstance(files, str | os.PathLike):
             files = [files]
-        return await self._agent.send(conversation, text, message_id, read_files(files))
+        return await self._agent.send(conversation, text, message_id, read_files(files), typed_chars)
 
     async def follow(self, turn: str) -> AsyncIterator[Draft | ToolCall | ToolResult | Reply]:
         """A turn from its start, whenever it is called. The last item is the `Reply`."""
@@ -137,6 +158,29 @@ class Client:
             raise BadInput(f"There is no rating {rating!r}. Give 'up' or 'down'.")
         self._store.turns.rate(turn, rating, correction)
         review_rating(self._store, turn)
+
+    async def rules(self, *, everything: bool = False) -> list[Rule]:
+        """Those in force, oldest first. With `everything`, the offered and the replaced ones too."""
+        return rules.listed(self._store, everything=everything)
+
+    async def kept(self, turn: str) -> list[Rule]:
+        """What was kept or offered from the turn's message and its corrections. It waits for their reading."""
+        await rules.wait_for_reading(self._store, self._store.turns.received(turn)[0].id)
+        self._store.rules.mark_told(found := rules.made_by(self._store, turn))
+        return [rules.view(each) for each in found]
+
+    async def add_rule(self, text: str) -> Rule:
+        return rules.view(self._store.rules.add(text))
+
+    async def edit_rule(self, rule: int, text: str) -> Rule:
+        return rules.view(self._store.rules.edit(rule, text))
+
+    async def remove_rule(self, rule: int) -> Rule:
+        return rules.view(self._store.rules.remove(rule))
+
+    async def confirm_rule(self, rule: int) -> Rule:
+        """Put one that was offered, or replaced, in force."""
+        return rules.view(self._store.rules.confirm(rule))
 
     async def conversations(self) -> list[str]:
         """The one that was last active comes first."""
@@ -200,7 +244,7 @@ class Client:
 
 def _update(payload: Payload) -> Draft | ToolCall | ToolResult | None:
     match payload:
-        case ModelCalled(response=response) if response.stop in ("tool_use", "malformed"):
+        case ModelCalled(work="chat", response=response) if response.stop in ("tool_use", "malformed"):
             return Draft(text="".join(block.text for block in response.content if block.type == "text"))
         case ToolStarted():
             return ToolCall(name=payload.name, input=payload.input)

@@ -34,12 +34,16 @@ def _read(path: Path) -> bytes:
         return file.read(attachments.MAX_BYTES + 1)
 
 
-def compose(words: list[str], *, has_files: bool) -> str:
-    """The words, then standard input. It is waited for only after a `-`, or if there is nothing else to send."""
+def compose(words: list[str], *, has_files: bool) -> tuple[str, int | None]:
+    """The words, then standard input; and how many characters were typed, unless all were.
+
+    Standard input is waited for only after a `-`, or if there is nothing else to send.
+    """
     text = " ".join(word for word in words if word != "-")
     if "-" in words or not (words or has_files) or _is_piped():
-        return "\n\n".join(filter(None, [text, _standard_input()]))
-    return text
+        more = _standard_input()
+        return "\n\n".join(filter(None, [text, more])), len(text) if more and not sys.stdin.isatty() else None
+    return text, None
 
 
 def _is_piped() -> bool:

@@ -149,6 +149,7 @@ def _queues(store: Store) -> Iterator[Metric]:
     depths = {
         "turns": store.db.value(select(func.count(inbox.c.turn))),
         "changes": sum(change.step == "queued" for change in store.changes.all("running")),
+        "readings": len(store.unheard.all()),
         "arrivals": count(arrivals.c.channel.in_(channels), arrivals.c.outcome == "held"),
         "deliveries": count(deliveries.c.channel.in_(channels), deliveries.c.state == "waiting"),
     }

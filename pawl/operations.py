@@ -65,10 +65,15 @@ class Agent:
                 await asyncio.sleep(0.5)
 
     async def send(
-        self, conversation: str, text: str, message_id: str | None = None, files: Sequence[File] = ()
+        self,
+        conversation: str,
+        text: str,
+        message_id: str | None = None,
+        files: Sequence[File] = (),
+        typed_chars: int | None = None,
     ) -> str:
         _services(self.store)  # A chat or a client can outlast the Pawl that it connected to.
-        turn = self.store.turns.receive(conversation, text, message_id, files=files)
+        turn = self.store.turns.receive(conversation, text, message_id, files=files, typed_chars=typed_chars)
         if self.store.turns.ending(conversation_stream(conversation), turn) is None:
             await self.control.deliver_turn(conversation, turn)
         return turn

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from pawl import rules
 from pawl.console import result, table, tell
 from substrate import autonomy, seeds
 from substrate.autonomy import TierRecord
@@ -10,6 +11,7 @@ from substrate.changes import OPEN
 from substrate.events import OwnerTold
 from substrate.policy import Tier
 from substrate.roster import QUEUES, Member, Roster
+from substrate.rule_commands import IN_SHELL, backlog
 from substrate.store import Store
 from substrate.supervision import Supervision
 from substrate.watches import Watch
@@ -47,6 +49,8 @@ def report_status(store: Store, as_json: bool) -> None:
         "paused": paused,
         "autonomy": {tier: record.model_dump() for tier, record in records.items()},
         "open_changes": [change.id for change in store.changes.all(*OPEN)],
+        "rules": len(store.rules.in_force()),
+        "hearing_problem": hearing_problem(store),
         "spent_today_usd": store.spend.today_usd(),
         "notices": [
             {"at": event.at.isoformat(), "text": event.payload.text}
@@ -74,13 +78,20 @@ def report_status(store: Store, as_json: bool) -> None:
         "Canary": canary and _canary_line(canary),
         "On probation": ", ".join(facts["probation"]),
         **dict(autonomy_rows(records)),
+        "Rules": facts["rules"],
+        "Hearing": facts["hearing_problem"] and f"failing. {facts['hearing_problem']}",
         "Spent today": f"${facts['spent_today_usd']:.2f}",
     }
     notices = [("Notice", f"{each['at'][:10]}: {each['text']}") for each in facts["notices"]]
     result(as_json, facts, table([*(row for row in rows.items() if row[1]), *notices]))
 
 
-def tell_news(store: Store) -> None:
+def hearing_problem(store: Store) -> str | None:
+    return backlog(store) if store.unheard.problem() else None
+
+
+def tell_news(store: Store, command: str = IN_SHELL) -> None:
+    rules.tell_kept(store, rules.untold(store), command)
     for text in store.notices.take_unseen():
         tell(f"Notice: {text}")
 

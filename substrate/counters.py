@@ -23,6 +23,7 @@ from substrate.events import (
     ToolFinished,
     TurnFailed,
 )
+from substrate.events.rules import Heard
 from substrate.schema import counters
 
 Name = Literal[
@@ -67,11 +68,10 @@ class Counters:
     def note(self, event: Event, scope: Scope) -> None:
         match event.payload:
             case ModelCalled(shared=False) as called:
-                self._add("model_calls", 1, called.model, scope)
-                self._add("model_seconds", called.seconds, called.model, scope)
-                self._add("model_usd", called.cost_usd, called.model, scope)
-                for kind, tokens in called.response.usage:
-                    self._add("model_tokens", tokens, called.model, scope, kind.removesuffix("_tokens"))
+                self._model_called(called, scope)
+            case Heard(calls=calls):
+                for each in calls:
+                    self._model_called(each, scope)
             case ToolFinished() as finished if scope == "live":
                 outcome = tool_outcome(finished)
                 # The model can make up any name, and could put a user's words in it.
@@ -88,6 +88,13 @@ class Counters:
     def model_failed(self, model: str, error: ModelError) -> None:
         """A call that fails leaves no event."""
         self._add("model_errors", 1, model, type(error).__name__)
+
+    def _model_called(self, called: ModelCalled, scope: Scope) -> None:
+        self._add("model_calls", 1, called.model, scope)
+        self._add("model_seconds", called.seconds, called.model, scope)
+        self._add("model_usd", called.cost_usd, called.model, scope)
+        for kind, tokens in called.response.usage:
+            self._add("model_tokens", tokens, called.model, scope, kind.removesuffix("_tokens"))
 
     def _add(self, name: Name, amount: float, *labels: str) -> None:
         """Only the first label may be of an open set."""

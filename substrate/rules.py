@@ -24,6 +24,9 @@ MAX_OFFERED = 20
 """Beyond these, the oldest offer lapses."""
 MAX_REQUEST_CHARS = 300
 MAX_EXAMPLE_CHARS = 600
+WHERE_IDS_ARE = "`pawl rule list` shows them, as does /rules in a chat."
+DELIVERY = "rule:"
+"""How the key starts of a message to a channel that quotes rules."""
 
 
 class Source(BaseModel, frozen=True):
@@ -43,8 +46,12 @@ class Rule(BaseModel, frozen=True):
     request: str = Field(default="", description="The owner's request that it was about.")
     example: str = Field(default="", description="A reply to that request which the owner let stand.")
     replaced_by: int | None = None
-    untold: bool = Field(default=False, description="The owner has yet to be told what was kept.")
+    untold: bool = Field(default=False, exclude=True, description="The owner has yet to be told of it.")
     revision: int = Field(default=0, description="The one that this form of the rule began with.")
+
+
+class _Untold(BaseModel, frozen=True):
+    rule: int
 
 
 class Rules:
@@ -53,6 +60,10 @@ class Rules:
     ) -> None:
         self._db, self._record, self._unheard, self._scrub = database, record, unheard, scrub
         self._shelf = Shelf(database, None, "rules", Rule)
+        # Apart, so that the forms change only with a revision, and news is looked for without reading them.
+        self._untold = Shelf(database, None, "untold rules", _Untold)
+        self._read: tuple[str, list[Rule]] = ("", [])
+        """The newest change's event, and every form as of it. A rolled-back revision's number is used again."""
 
     def revision(self) -> int:
         return next((event.seq for event in self._record.latest(STREAM, ["rule_changed"], 1)), 0)
@@ -68,19 +79,30 @@ class Rules:
 
     def all(self, revision: int | None = None) -> list[Rule]:
         """In every state, oldest first."""
-        forms = () if revision == 0 else self._shelf.all().values()
+        if revision == 0:
+            return []
+        with self._db.transaction(write=False):
+            forms, untold = self._forms(), self._untold.all().values()
         newest = {rule.id: rule for rule in forms if revision is None or rule.revision <= revision}
-        return sorted(newest.values(), key=lambda rule: rule.id)
+        for number in newest.keys() & {each.rule for each in untold}:
+            newest[number] = newest[number].model_copy(update={"untold": True})
+        return [newest[number] for number in sorted(newest)]
 
     def get(self, rule_id: int) -> Rule:
         for rule in self.all():
             if rule.id == rule_id and rule.state != "removed":
                 return rule
-        raise BadInput(f"There is no rule {rule_id}. `pawl rule list` shows them.")
+        raise BadInput(f"There is no rule {rule_id}. {WHERE_IDS_ARE}")
 
     def of_turn(self, turn: str) -> list[Rule]:
         """Those that came from its message, or from a rating of its reply."""
-        return [rule for rule in self.all() if rule.source and rule.source.turn == turn]
+        return self.of_turns({turn})
+
+    def of_turns(self, turns: Collection[str]) -> list[Rule]:
+        return [rule for rule in self.all() if rule.source and rule.source.turn in turns]
+
+    def replaced_by(self, rule: Rule) -> list[Rule]:
+        return [each for each in self.all() if each.state == "replaced" and each.replaced_by == rule.id]
 
     def add(self, text: str) -> Rule:
         """By the owner's hand. The reader then looks for a rule that it contradicts."""
@@ -112,7 +134,9 @@ class Rules:
                 self._check_room()
                 if rule.state == "offered":
                     self._unheard.add_rule(rule.id)
-                rule = self._write(rule, state="kept", replaced_by=None, untold=False)
+                rule = self._write(
+                    rule, state="kept", replaced_by=None, untold=False, said_at=datetime.now(UTC)
+                )
         return rule
 
     def edit(self, rule_id: int, text: str) -> Rule:
@@ -125,7 +149,7 @@ class Rules:
 
     def remove(self, rule_id: int) -> Rule:
         with self._db.transaction():
-            return self._write(self.get(rule_id), state="removed", untold=False)
+            return self._write(self.get(rule_id), state="removed")
 
     def replace(self, one: Rule, other: Rule) -> None:
         """Of two that contradict, the one that was said later stays. Nothing happens if either has changed."""
@@ -147,38 +171,58 @@ class Rules:
         with self._db.transaction():
             for rule in self.of_turn(turn):
                 if rule.source and rule.source.rated and rule.state != "removed":
-                    self._write(rule, state="removed", untold=False)
+                    self._write(rule, state="removed")
+
+    def inherit(self, parent: "Rules") -> None:
+        """For a new clone, which has none of the conversations that they came from."""
+        with self._db.transaction():
+            for rule in parent.in_force():
+                self._write(rule, source=None, untold=False)
 
     def erase(self, turns: Collection[str]) -> list[int]:
         """Remove the rules that came from these turns, and their words from every revision."""
+        blank = {"text": "", "request": "", "example": "", "state": "removed", "source": None}
         with self._db.transaction():
-            found = [rule for rule in self.all() if rule.source and rule.source.turn in turns and rule.text]
-            gone = [self._write(rule, state="removed", untold=False).id for rule in found]
-            for name, form in self._shelf.all().items():
-                if form.id in gone:
-                    blank = {"text": "", "request": "", "example": "", "state": "removed", "source": None}
-                    self._shelf.put(name, form.model_copy(update=blank))
-        return gone
+            found = {rule.id: rule for rule in self.of_turns(turns)}
+            for form in self._forms():
+                if form.id in found:
+                    self._put(form.model_copy(update=blank))
+            for rule in found.values():  # Last, so that every process reads the forms again.
+                self._write(rule, **blank)
+            self._unheard.erase(turns, found)
+        return list(found)
 
     def untold(self) -> list[Rule]:
-        return [rule for rule in self.all() if rule.untold and rule.state in ("kept", "offered")]
+        return [rule for rule in self.all() if rule.untold] if self._untold.all() else []
 
     def mark_told(self, rules: Sequence[Rule]) -> None:
         """This makes no revision, as no model sees it."""
-        with self._db.transaction():
-            for rule in self.untold():
-                if rule.id in {each.id for each in rules}:
-                    self._put(rule.model_copy(update={"untold": False}))
+        for rule in rules:
+            self._untold.remove(str(rule.id))
 
-    def line(self, rule: Rule, command: str = "pawl rule") -> str:
-        """What was kept, and how to take it back. In a chat, `command` is `/rules`."""
+    def news(self, rule: Rule) -> str:
+        """What became of the owner's words."""
         if rule.state == "offered":
             full = len(self.in_force()) >= MAX_RULES
             why = f"you have {MAX_RULES} rules already" if full else "the words may not be your own"
-            return f"Not kept, as {why}: {_quoted(rule)}. To make it a rule: `{command} confirm {rule.id}`."
-        replaced = [each for each in self.all() if each.state == "replaced" and each.replaced_by == rule.id]
-        instead = "".join(f", in place of rule {each.id} ({_quoted(each, 60)})" for each in replaced)
-        return f"Kept as rule {rule.id}{instead}: {_quoted(rule)}. To take it back: `{command} remove {rule.id}`."
+            return f"Not kept, as {why}: {quoted(rule, len(rule.text))}."  # Whole, as it is to be confirmed.
+        if rule.state == "replaced":
+            return f"Not in force, as rule {rule.replaced_by} replaced it: {quoted(rule)}."
+        instead = (f", in place of rule {each.id} ({quoted(each, 60)})" for each in self.replaced_by(rule))
+        return f"Kept as rule {rule.id}{''.join(instead)}: {quoted(rule)}."
+
+    def line(self, rule: Rule, command: str = "pawl rule") -> str:
+        """The news, and how to undo it. In a chat, `command` is `/rules`."""
+        if rule.state == "kept":
+            return f"{self.news(rule)} To take it back: `{command} remove {rule.id}`."
+        return f"{self.news(rule)} To make it a rule: `{command} confirm {rule.id}`."
+
+    def _forms(self) -> list[Rule]:
+        """Oldest first. Call it in a transaction."""
+        newest = next((event.id for event in self._record.latest(STREAM, ["rule_changed"], 1)), "")
+        if (read := self._read)[0] != newest:
+            read = self._read = newest, list(self._shelf.all().values())
+        return read[1]
 
     def _new(self, text: str, **fields: Any) -> Rule:
         """The same words again make no second rule."""
@@ -195,6 +239,10 @@ class Rules:
         rule = rule.model_copy(update=fields)
         self._record.publish(STREAM, RuleChanged(rule=rule.id, state=rule.state))
         self._put(rule := rule.model_copy(update={"revision": self.revision()}))
+        if rule.untold and rule.state in ("kept", "offered"):
+            self._untold.put(str(rule.id), _Untold(rule=rule.id))
+        else:
+            self.mark_told([rule])
         return rule
 
     def _put(self, rule: Rule) -> None:
@@ -213,6 +261,6 @@ class Rules:
         return self._scrub(text).encode(errors="replace").decode()
 
 
-def _quoted(rule: Rule, most: int = 160) -> str:
+def quoted(rule: Rule, most: int = 160) -> str:
     line = " ".join(rule.text.split())
     return f'"{line}"' if len(line) <= most else f'"{line[: most - 1]}…"'

@@ -1,5 +1,6 @@
 """What the reader has yet to read. An entry is written with the words that it points to, so an outage loses none."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -35,6 +36,10 @@ class Unheard:
         """Oldest first."""
         return list(self._shelf.all().values())
 
+    def problem(self) -> str | None:
+        """Why the oldest reading that has failed did so."""
+        return next((each.problem for each in self.all() if each.failures), None)
+
     def is_expected(self, turn: str | None = None) -> bool:
         """Whether a reading of this turn, or of any, is worth waiting for: it is due, and none is failing."""
         entries = self.all()
@@ -54,6 +59,16 @@ class Unheard:
     def withdraw_rating(self, turn: str) -> None:
         for entry in self.all():
             if (entry.kind, entry.turn) == ("rating", turn):
+                self.remove(entry)
+
+    def skip(self, event: str) -> None:
+        """For words that the owner did not type. Call it in the transaction that adds them."""
+        self._shelf.remove(event)
+
+    def erase(self, turns: Collection[str], rules: Collection[int]) -> None:
+        """An entry holds no words, but its `problem` may quote them."""
+        for entry in self.all():
+            if entry.turn in turns or entry.rule in rules:
                 self.remove(entry)
 
     def _put(self, entry: Entry) -> None:

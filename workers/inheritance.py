@@ -48,6 +48,7 @@ def inherit(parent: Store, clone: Store, settings: Settings, extras: Collection[
                 servers.shelf(clone).put(name, server)
     if "memory" in extras:
         _memory(parent, clone)
+        clone.rules.inherit(parent.rules)
     if "workspace" in extras:
         _workspace(parent, clone)
 

@@ -112,6 +112,7 @@ class Discord:
             return
         lines = [re.sub(rf"^<@!?{self._me}>[:,]?\s*(?=\S)", "", said.content)]
         lines += [f"[Sticker: {sticker.name}]" for sticker in said.stickers]
+        own = "\n".join(filter(None, lines))
         lines += [f"[Forwarded]\n{each.content}" for each in said.message_snapshots]
         files = said.attachments + [file for each in said.message_snapshots for file in each.attachments]
         message = Message(
@@ -121,6 +122,7 @@ class Discord:
             chat=str(said.channel.id),
             private=private,
             text="\n".join(filter(None, lines)),
+            typed_chars=len(own) if said.message_snapshots else None,
         )
         # Discord takes no acknowledgement. A chat's first message is found again only if its place is kept.
         bookmarks.move(Bookmark(chat=message.chat, private=private, read=said.id - 1))

@@ -167,6 +167,7 @@ class Slack:
             for each in event.get("attachments", [])
             if each.get("is_share")
         ]
+        own = _plain(re.sub(rf"^{mention}[:,]?\s*(?=\S)", "", text))
         message = Message(
             id=f"{chat}:{event['ts']}",  # Not the event's id: a mention comes as two events, and from history.
             sender=event["user"],
@@ -174,7 +175,8 @@ class Slack:
             chat=chat,
             thread=thread if private else thread or event["ts"],
             private=private,
-            text=_plain("\n".join([re.sub(rf"^{mention}[:,]?\s*(?=\S)", "", text), *shared])),
+            text="\n".join(filter(None, [own, *map(_plain, shared)])),
+            typed_chars=len(own) if shared else None,
         )
         downloads = [
             Download(file.get("name") or "file", file.get("size", 0), partial(self._fetch, file))

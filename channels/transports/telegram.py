@@ -46,6 +46,7 @@ _WANTED = (Update.MESSAGE, Update.MESSAGE_REACTION, Update.CALLBACK_QUERY)
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _BAD_TOKEN = "Telegram does not know the channel's token. Get it from @BotFather, and set it again."
 _UNREADABLE = "The agent reads text, files and places, and this is none of them."
+_QUOTATIONS = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
 _MENTION = re.compile(r"(?<![\w/])@\w{3,}", re.ASCII)
 
 
@@ -127,6 +128,7 @@ class Telegram:
             thread=str(message.message_thread_id) if message.is_topic_message else None,
             private=private,
             text=text,
+            typed_chars=self._typed_chars(message),
             problem=None if text or downloads else _UNREADABLE,
         )
         return await attach(incoming, downloads)
@@ -143,7 +145,7 @@ class Telegram:
 
     def _text(self, message: telegram.Message) -> str:
         said = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
-        lines = [re.sub(rf"(?i)^{self._bot.name}\b[:,]?\s*(?=\S)", "", said)]
+        lines = [self._unaddressed(said)]
         lines += [
             f"[Link: {text}: {entity.url}]" for entity, text in _entities(message).items() if entity.url
         ]
@@ -152,6 +154,21 @@ class Telegram:
         if message.forward_origin:
             lines.insert(0, "[Forwarded]")
         return "\n".join(filter(None, lines))
+
+    def _unaddressed(self, said: str) -> str:
+        return re.sub(rf"(?i)^{self._bot.name}\b[:,]?\s*(?=\S)", "", said)
+
+    def _typed_chars(self, message: telegram.Message) -> int | None:
+        """A quotation is marked beside the text, so nothing in the text shows it."""
+        if message.forward_origin or message.via_bot:
+            return 0
+        if not (starts := [entity.offset for entity in _entities(message) if entity.type in _QUOTATIONS]):
+            return None
+        said = message.text or message.caption or ""
+        own = said.encode("utf-16-le", errors="replace")[: 2 * min(starts)].decode(
+            "utf-16-le", errors="ignore"
+        )
+        return max(0, len(own) - (len(said) - len(self._unaddressed(said))))
 
     async def send(self, outgoing: Outgoing) -> str:
         row = [InlineKeyboardButton(each.label, callback_data=each.data) for each in outgoing.buttons]

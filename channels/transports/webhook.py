@@ -153,7 +153,9 @@ class Webhook:
         if not any(each.isascii() and hmac.compare_digest(each, expected) for each in given):
             raise _error(web.HTTPUnauthorized, "The signature is wrong. Check the secret.")
         if sender := self._options.raw_from:
-            return Message(id=id, sender=sender, chat=sender, text=body.decode(errors="replace"))
+            return Message(
+                id=id, sender=sender, chat=sender, text=body.decode(errors="replace"), typed_chars=0
+            )
         try:
             return _Body.model_validate_json(body).incoming(id)
         except ValidationError as error:

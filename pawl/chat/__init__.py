@@ -3,14 +3,15 @@
 import sys
 
 from pawl.chat.session import Session
-from pawl.chat.views import PlainView, TerminalView
+from pawl.chat.views import PlainView, TerminalView, View
 from pawl.operations import Agent
 from substrate.store import Store
 
 
 async def run(store: Store, conversation: str, as_json: bool) -> None:
     on_terminal = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
-    session = Session(await Agent.connect(store), TerminalView() if on_terminal else PlainView(as_json))
+    view: View = TerminalView() if on_terminal else PlainView(as_json)
+    session = Session(await Agent.connect(store), view, typed=sys.stdin.isatty())
     session.enter(conversation)
     if on_terminal:
         from pawl.chat.prompt import converse

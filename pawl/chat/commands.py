@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from evals.canary.review import review_rating
 from pawl.commands.changes import changes
 from pawl.commands.versions import rollback
 from pawl.console import show, table, tell
 from pawl.files import read_files
 from pawl.reports import report_change
+from substrate import rule_commands
 from substrate.complaints import Complaints
 from substrate.errors import BadInput
 
@@ -32,9 +34,18 @@ class Command:
 async def _rate(rating: Literal["up", "down"], session: "Session", correction: str) -> None:
     if session.last_turn is None:
         raise BadInput("There is no reply to rate yet. Say something first.")
-    await session.client.feedback(session.last_turn, rating, correction or None)
-    then = f" {Complaints(session.store).what_next(session.last_turn)}" if rating == "down" else ""
+    store = session.store
+    with store.db.transaction():
+        event = store.turns.rate(session.last_turn, rating, correction or None)
+        if correction and not session.typed:
+            store.unheard.skip(event.id)
+    review_rating(store, session.last_turn)
+    then = f" {Complaints(store).what_next(session.last_turn)}" if rating == "down" else ""
     tell(f"Recorded.{then}")
+
+
+async def _rules(session: "Session", words: str) -> None:
+    show(rule_commands.obey(session.store, words, typed=session.typed).text)
 
 
 async def _attach(session: "Session", path: str) -> None:
@@ -107,6 +118,7 @@ async def _quit(_session: "Session", _: str) -> None:
 COMMANDS = {
     "good": Command("", "Rate the last reply up.", partial(_rate, "up")),
     "bad": Command("[CORRECTION]", "Rate it down.", partial(_rate, "down")),
+    "rules": Command("[VERB …]", "List your rules, or add, edit, remove or confirm one.", _rules),
     "attach": Command("FILE", "Send a file with the next message.", _attach),
     "stop": Command("", "End a turn that was started elsewhere.", _stop),
     "conversations": Command("", "List the conversations.", _conversations),

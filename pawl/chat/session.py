@@ -5,6 +5,7 @@ import re
 import signal
 from pathlib import Path
 
+from pawl import rules
 from pawl.chat.commands import COMMANDS, Leave
 from pawl.chat.views import View
 from pawl.client import Approval, Client
@@ -16,6 +17,7 @@ from pawl.status import tell_news
 from substrate import actions
 from substrate.errors import BadInput, PawlError
 from substrate.events import MessageReceived, Replied, TurnFailed
+from substrate.rule_commands import IN_CHAT
 from substrate.turns import conversation_stream
 
 RECALLED_MESSAGES = 100
@@ -23,8 +25,10 @@ _ENDINGS = ["replied", "turn_failed"]
 
 
 class Session:
-    def __init__(self, agent: Agent, view: View) -> None:
+    def __init__(self, agent: Agent, view: View, *, typed: bool) -> None:
         self.store, self.client, self.view = agent.store, Client(agent), view
+        self.typed = typed
+        """False if the lines are piped in. They then make no rule."""
         self.conversation = "main"
         self.last_turn: str | None = None
         self.files: list[Path] = []
@@ -69,7 +73,9 @@ class Session:
         files, self.files = self.files, []
         read_files(files)
         self.files = files
-        turn = await self.client.send(text, conversation=self.conversation, files=files)
+        turn = await self.client.send(
+            text, conversation=self.conversation, files=files, typed_chars=None if self.typed else 0
+        )
         self.files = []
         return turn
 
@@ -86,14 +92,17 @@ class Session:
         self._shown.add(turn)
 
     async def has_news(self) -> bool:
-        return bool(self._unshown() or self.store.notices.unseen() or await self._unoffered())
+        store = self.store
+        return bool(
+            self._unshown() or store.notices.unseen() or rules.untold(store) or await self._unoffered()
+        )
 
     async def catch_up(self) -> None:
-        """Show what has happened unasked: a scheduled task's reply, a notice, something to approve."""
+        """Show what has happened unasked: a scheduled task's reply, a notice, a rule, something to approve."""
         for turn in self._unshown():
             tell(f"In reply to: {shorten(self.store.turns.message(turn).text, 65)}")
             await self.show(turn)
-        tell_news(self.store)
+        tell_news(self.store, IN_CHAT)
         for approval in await self._unoffered():
             if approval.id.startswith(actions.PREFIX):
                 tell(f"The agent asks to run: {approval.summary}")

@@ -115,12 +115,14 @@ def erase(
     stays = remains(store, trail)
     forks = f" and its forks ({', '.join(trail.conversations[1:])})" if trail.conversations[1:] else ""
     what = (
-        f"{name}{forks}: turns {len(trail.turns):,}, attachments and long outputs {len(trail.artifacts):,}, cases "
-        f"{len(trail.cases):,}, replays {len(trail.replays):,}, changes that lose their words {len(trail.changes):,}."
+        f"{name}{forks}: turns {len(trail.turns):,}, rules {len(trail.rules):,}, attachments and long outputs "
+        f"{len(trail.artifacts):,}, cases {len(trail.cases):,}, replays {len(trail.replays):,}, "
+        f"changes that lose their words {len(trail.changes):,}."
     )
     facts: dict[str, object] = {
         "conversations": trail.conversations,
         "turns": len(trail.turns),
+        "rules": sorted(trail.rules),
         "cases": len(trail.cases),
         "changes": [each.id for each in trail.changes],
         "stays": stays.model_dump(),

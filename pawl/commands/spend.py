@@ -68,7 +68,8 @@ def describe_caps(caps: "SpendSettings") -> str:
         f"Spend is capped at {_usd(caps.daily_usd)} a day and {_usd(caps.change_usd)} a change. Of each day, "
         f"self-improvement may use {_usd(caps.daily_cap('improvement'))},\nscheduled turns "
         f"{_usd(caps.daily_cap('scheduled'))} and guests {_usd(caps.daily_cap('guests'))}. "
-        "The rest is kept for your chat; see `pawl spend`."
+        f"The rest is kept for your chat,\nand reading your messages for rules may use "
+        f"{_usd(caps.daily_cap('hearing'))}; see `pawl spend`."
     )
 
 

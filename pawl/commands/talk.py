@@ -33,22 +33,22 @@ def say(
     """Send one message and print the reply."""
     from pawl.files import compose, read_files
     from pawl.operations import Agent, explain
+    from pawl.rules import tell_reading
     from pawl.status import tell_news
     from substrate.actions import Actions
     from substrate.turns import conversation_stream
 
     store, stream = open_store(), conversation_stream(conversation)
-    attached, text = read_files(files or []), compose(words or [], has_files=bool(files))
+    attached, (text, typed_chars) = read_files(files or []), compose(words or [], has_files=bool(files))
 
     async def send() -> str:
         agent = await Agent.connect(store)
-        turn = await agent.send(conversation, text, message_id, attached)
+        turn = await agent.send(conversation, text, message_id, attached, typed_chars)
         if not no_wait:
             await agent.wait_for_turn(conversation, turn)
         return turn
 
     ending = store.turns.ending(stream, turn := run_async(send()))
-    tell_news(store)
     held = [each for each in Actions(store).pending() if each.conversation == conversation]
     facts = {
         "turn": turn,
@@ -66,6 +66,10 @@ def say(
         if as_json:
             print(json.dumps({**facts, "error": explain(ending)}))
         tell(f"Error: {explain(ending)} Your message is kept in the conversation.")
+    if not (as_json or no_wait):
+        run_async(tell_reading(store, turn, rated=False))
+    tell_news(store)
+    if ending and ending.kind != "replied":
         raise typer.Exit(1)
 
 
@@ -95,16 +99,19 @@ def feedback(
 ) -> None:
     """Rate a turn. A version whose turns are rated worse than its predecessor's is rolled back."""
     from evals.canary.review import review_rating
+    from pawl.rules import tell_reading
     from pawl.status import tell_news
     from substrate.complaints import Complaints
 
     store = open_store(check_settings=False)
     event = store.turns.rate(turn, rating, correction)
     review_rating(store, turn)
-    tell_news(store)
     then = Complaints(store).what_next(turn) if rating == "down" else None
     facts = {"id": event.id, "turn": turn, "rating": rating, "next": then}
     result(as_json, facts, f"Recorded. {then}" if then else "Recorded.")
+    if correction and not as_json:
+        run_async(tell_reading(store, turn, rated=True))
+    tell_news(store)
 
 
 @app.command(epilog="Example: pawl log -c main --json")

@@ -1,6 +1,7 @@
 """`pawl erase`: a conversation's content goes, with every copy that Pawl made of it, and the chain still holds."""
 
 import json
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 
 from evals.writer.review import families
 from pawl.erasure.trail import Trail, follow
-from substrate import notices, shelves
+from substrate import notices, rules, shelves
 from substrate.arrivals import Admitted
 from substrate.changes import OPEN, Change
 from substrate.complaints import CaseRequest, Complaints
@@ -33,6 +34,8 @@ SETTLE_SECONDS = 1.5
 """A round looks for a stop four times a second, and then kills its sandbox."""
 _WHY = "The owner erased the conversation that it came from."
 _WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
+_RULE_NUMBER = re.compile(r"(?:^|\b(?:rule|confirm) )(\d{1,9})\b", re.MULTILINE)
+"""Wherever Pawl quotes a rule, it gives its number in one of these ways."""
 _SHELVES_OF_COPIES = ("suggested-cases", "dismissed_weaknesses", "button")
 _SHELVES_BY_NAME = ("draft", "unrecalled reports", "pending action", "approved action")
 """An entry's name is a stream, an action or a turn."""
@@ -69,6 +72,7 @@ def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasu
         stopped += _stop(store, trail)
         _erase_held(store, trail)
         count = _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
+        store.rules.erase(trail.turns)
         _erase_cases(store, trail)
         _erase_deliveries(store, trail)
         _erase_shelves(store, trail)
@@ -229,6 +233,10 @@ def _erase_deliveries(store: Store, trail: Trail) -> None:
 
 def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
     """Another conversation's reply or call still has to go out, whatever it mentions."""
+    if delivery.key.startswith(rules.DELIVERY) and any(
+        int(number) in trail.rules for number in _RULE_NUMBER.findall(delivery.text)
+    ):
+        return True
     if delivery.turn:
         return delivery.turn in trail.turns
     is_a_call = delivery.key.startswith("action:")

@@ -41,6 +41,8 @@ class Trail:
     """Of the turns, and of the actions, requests, cases and changes that came of them."""
     quotes: set[str] = field(default_factory=set)
     """Words of the conversation's that Pawl repeats where it gives no id."""
+    rules: set[int] = field(default_factory=set)
+    """In every state, as one that was removed still has its words."""
     artifacts: set[str] = field(default_factory=set)
     uploads: set[str] = field(default_factory=set)
     requests: list[CaseRequest] = field(default_factory=list)
@@ -81,6 +83,7 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
         names += [each.name for each in everything if each.parent == name]
     trail = Trail(names[:1], names[1:]) if keep_forks else Trail(names, [])
     asked, suggested = _read(store, trail)
+    trail.rules = {each.id for each in store.rules.of_turns(trail.turns)}
     _find_cases(store, trail, suggested)
     _find_changes(store, trail, asked)
     _find_replays(store, trail)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from evals import suites
 from evals.spiking import quotes_cases
 from pawl.export import github
-from pawl.export.description import describe, title
+from pawl.export.description import describe, quotes_rules, title
 from pawl.export.remote import Remote
 from substrate.changes import Change
 from substrate.encoding import canonical, digest
@@ -39,8 +39,8 @@ def export_change(store: Store, settings: Settings, change_id: str, *, local: bo
     """Safe to repeat, and to run again after a failure half way."""
     change = store.changes.get(change_id)
     repository, base, commit = _commits(store, settings, change)
-    cases = suites.every_case(store)
-    description = describe(change, base, commit, store.spend.change_usd(change.id), cases)
+    cases, rules = suites.every_case(store), store.rules.all()
+    description = describe(change, base, commit, store.spend.change_usd(change.id), cases, rules)
     branch = Branch(name=branch_name(change.id), commit=commit, description=description)
     _put_branch(store, repository, change, branch)
 
@@ -54,6 +54,8 @@ def export_change(store: Store, settings: Settings, change_id: str, *, local: bo
             export.notes.append(f"Nothing was pushed, as `{section}.remote` is not set.")
         elif any(quotes_cases(old, new, cases) for old, new in _edits_sent(store, change)):
             export.notes.append("Nothing was pushed, as its files or their history quote cases.")
+        elif any(quotes_rules(old, new, rules) for old, new in _edits_sent(store, change)):
+            export.notes.append("Nothing was pushed, as its files or their history quote one of your rules.")
         else:
             _publish(export, title(change), Remote(repository, destination.remote, section), destination)
     finally:  # A push stays on the record even if the pull request then fails.

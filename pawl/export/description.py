@@ -12,11 +12,16 @@ from evals.spiking import quotes_cases
 from pawl.console import inert, shorten, table
 from substrate.changes import Change, Claim, Evidence
 from substrate.encoding import excerpt
+from substrate.rules import Rule
+from substrate.trees import Tree
 from substrate.wording import counted
 
 MAX_SECTION_CHARS = 6000
 """All sections together stay well under the 65,536 characters of a pull request."""
 WITHHELD = "[Withheld: it quotes a case.]"
+RULE_WITHHELD = "[Withheld: it quotes one of the owner's rules.]"
+SHORTEST_RULE_QUOTE = 12
+"""A shorter text could be anyone's."""
 
 _CLAIMS: dict[Claim, str] = {
     "better": "it scores higher on sealed cases",
@@ -30,7 +35,21 @@ def title(change: Change) -> str:
     return shorten(f"Pawl {change.id}: {', '.join(change.paths)}", 120)
 
 
-def describe(change: Change, base: str, commit: str, cost_usd: float, cases: Sequence[Case]) -> str:
+def quotes_rules(old: Tree, new: Tree, rules: Sequence[Rule]) -> bool:
+    """Whether an edit adds a rule word for word, whatever its case, spacing and punctuation."""
+    edited = [path for path in new if new[path] != old.get(path)]
+    before, after = (_bare(" ".join(tree.get(path, "") for path in edited)) for tree in (old, new))
+    quotes = (_bare(rule.text) for rule in rules)
+    return any(len(each) >= SHORTEST_RULE_QUOTE and each in after and each not in before for each in quotes)
+
+
+def _bare(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def describe(
+    change: Change, base: str, commit: str, cost_usd: float, cases: Sequence[Case], rules: Sequence[Rule]
+) -> str:
     staged = change.own_source
     claim = (
         "the owner asked for it; no gain or harm was measured"
@@ -60,7 +79,8 @@ def describe(change: Change, base: str, commit: str, cost_usd: float, cases: Seq
     ]
     for heading, text in sections.items():
         if text:
-            parts += [f"## {heading}", _fenced(WITHHELD if quotes_cases({}, {"": text}, cases) else text)]
+            shown = RULE_WITHHELD if quotes_rules({}, {"": text}, rules) else text
+            parts += [f"## {heading}", _fenced(WITHHELD if quotes_cases({}, {"": text}, cases) else shown)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
+from pawl import rules
 from pawl.web import updates
 from pawl.web.desk import AtDesk
 from pawl.web.failures import refused_as
@@ -16,6 +17,7 @@ from substrate.changes import Claim, State
 from substrate.complaints import MAX_TURNS, Complaints
 from substrate.conversations import Conversations
 from substrate.memory import MAX_NOTE_CHARS
+from substrate.rules import MAX_RULE_CHARS
 from substrate.turns import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
@@ -24,6 +26,7 @@ Hash = Annotated[str, Field(pattern=rf"^[0-9a-f]{{{SHORTEST_HASH},64}}$")]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 NoteId = Annotated[int, Path(ge=1, le=2**31 - 1)]
+RuleId = NoteId
 
 
 class Error(View):
@@ -66,6 +69,9 @@ class Message(Body):
     text: Text
     conversation: Name = "main"
     message_id: Name | None = Field(default=None, description="A repeated one returns the first turn.")
+    typed_chars: Count | None = Field(
+        default=None, description="If only the text's start is the owner's own words. The rest makes no rule."
+    )
 
 
 class Feedback(Body):
@@ -88,6 +94,10 @@ class Reviewed(View):
 
 class NoteText(Body):
     text: str = Field(min_length=1, max_length=MAX_NOTE_CHARS)
+
+
+class RuleText(Body):
+    text: str = Field(min_length=1, max_length=MAX_RULE_CHARS)
 
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -189,7 +199,7 @@ def list_turns(
 @router.post("/turns", status_code=202)
 async def send_message(desk: AtDesk, body: Message) -> turns.Turn:
     """It returns once the message is stored."""
-    return get_turn(desk, await desk.say(body.conversation, body.text, body.message_id))
+    return get_turn(desk, await desk.say(body.conversation, body.text, body.message_id, body.typed_chars))
 
 
 @router.get("/turns/{turn}")
@@ -320,6 +330,34 @@ async def run_task(desk: AtDesk, task: str) -> routines.Task:
 @router.post("/tasks/{task}/cancel")
 async def cancel_task(desk: AtDesk, task: str) -> routines.Task:
     return routines.task(await desk.cancel_task(task))
+
+
+@router.get("/rules")
+def list_rules(desk: AtDesk, everything: Annotated[bool, Query(alias="all")] = False) -> list[rules.Rule]:
+    """Those in force, oldest first. With `all`, the offered and the replaced ones too."""
+    return rules.listed(desk.store, everything=everything)
+
+
+@router.post("/rules", status_code=201)
+def add_rule(desk: AtDesk, body: RuleText) -> rules.Rule:
+    """It is in force at once. An older one that it contradicts is replaced a moment later."""
+    return rules.view(desk.store.rules.add(body.text))
+
+
+@router.put("/rules/{rule}")
+def edit_rule(desk: AtDesk, rule: RuleId, body: RuleText) -> rules.Rule:
+    return rules.view(desk.edit_rule(rule, body.text))
+
+
+@router.post("/rules/{rule}/confirm")
+def confirm_rule(desk: AtDesk, rule: RuleId) -> rules.Rule:
+    """Put one that was offered, or replaced, in force."""
+    return rules.view(desk.confirm_rule(rule))
+
+
+@router.delete("/rules/{rule}", status_code=204)
+def remove_rule(desk: AtDesk, rule: RuleId) -> None:
+    desk.remove_rule(rule)
 
 
 @router.get("/notes")

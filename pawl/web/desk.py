@@ -27,6 +27,7 @@ from substrate.events.memory import Note, Origin
 from substrate.initiative.campaigns import AMBIENT, Campaign
 from substrate.memory import Memory, people
 from substrate.rollback import Rollback, roll_back
+from substrate.rules import Rule
 from substrate.schedules.tasks import Task
 from substrate.store import Store
 from substrate.turns import conversation_stream
@@ -61,8 +62,26 @@ class Desk:
             raise HTTPException(404, f"{person!r} has no notes.")
         return Memory(self.store, person)
 
-    async def say(self, conversation: str, text: str, message_id: str | None) -> str:
-        turn = self.store.turns.receive(conversation, text, message_id)
+    def rule(self, rule_id: int) -> Rule:
+        with refused_as(404):
+            return self.store.rules.get(rule_id)
+
+    def edit_rule(self, rule_id: int, text: str) -> Rule:
+        return self.store.rules.edit(self.rule(rule_id).id, text)
+
+    def remove_rule(self, rule_id: int) -> Rule:
+        with refused_as(404):
+            return self.store.rules.remove(rule_id)
+
+    def confirm_rule(self, rule_id: int) -> Rule:
+        rule = self.rule(rule_id)
+        with refused_as(409):
+            return self.store.rules.confirm(rule.id)
+
+    async def say(
+        self, conversation: str, text: str, message_id: str | None, typed_chars: int | None = None
+    ) -> str:
+        turn = self.store.turns.receive(conversation, text, message_id, typed_chars=typed_chars)
         if self.store.turns.ending(conversation_stream(conversation), turn) is None:
             await self._tell(lambda control: control.deliver_turn(conversation, turn))
         return turn

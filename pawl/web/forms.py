@@ -13,7 +13,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from pawl.web.access import Access, form_key
-from pawl.web.api import Count, Hash, Name, NoteId
+from pawl.web.api import Count, Hash, Name, NoteId, RuleId
 from pawl.web.desk import AtDesk, Desk
 from pawl.web.pages import TURNS
 from pawl.web.rendering import url
@@ -205,6 +205,30 @@ async def run_task(desk: AtDesk, task: str) -> Response:
 async def cancel_task(desk: AtDesk, task: str) -> Response:
     await desk.cancel_task(task)
     return _to("/schedules")
+
+
+@router.post("/rules")
+def add_rule(desk: AtDesk, text: Typed = "") -> Response:
+    desk.store.rules.add(_lines(text))
+    return _to("/rules")
+
+
+@router.post("/rules/{rule}")
+def edit_rule(desk: AtDesk, rule: RuleId, text: Typed = "") -> Response:
+    desk.edit_rule(rule, _lines(text))
+    return _to("/rules")
+
+
+@router.post("/rules/{rule}/remove")
+def remove_rule(desk: AtDesk, rule: RuleId, turn: Name | None = None) -> Response:
+    desk.remove_rule(rule)
+    return _to_turn(desk, turn) if turn else _to("/rules")
+
+
+@router.post("/rules/{rule}/confirm")
+def confirm_rule(desk: AtDesk, rule: RuleId, turn: Name | None = None) -> Response:
+    desk.confirm_rule(rule)
+    return _to_turn(desk, turn) if turn else _to("/rules")
 
 
 @router.post("/memory")

@@ -17,6 +17,8 @@ from substrate.conversations import Conversations
 from substrate.initiative.campaigns import AMBIENT
 from substrate.memory import people
 from substrate.record import new_id
+from substrate.rule_commands import backlog
+from substrate.rules import MAX_RULE_CHARS
 
 ROWS, FEW, TURNS, VERSIONS_CHARTED = 40, 6, 20, 10
 Shown = Literal["all", "open", "adopted", "inconclusive", "turned_down"]
@@ -171,6 +173,12 @@ async def show_suite(request: Request, desk: AtDesk, name: str) -> Response:
 def schedules(request: Request, desk: AtDesk) -> Response:
     tasks = sorted(api.list_tasks(desk), key=lambda task: task.state in ("done", "cancelled"))
     return page(request, "schedules", tasks=tasks)
+
+
+@router.get("/rules")
+def list_rules(request: Request, desk: AtDesk) -> Response:
+    found = api.list_rules(desk, everything=True)[::-1]
+    return page(request, "rules", found=found, backlog=backlog(desk.store), most_chars=MAX_RULE_CHARS)
 
 
 @router.get("/memory")

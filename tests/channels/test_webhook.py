@@ -105,6 +105,7 @@ async def test_any_body_can_be_taken_as_a_senders_message(post, store):
     assert await post(DENTIST) == 202
     message = store.turns.message(store.turns.unanswered()[0][1])
     assert (json.loads(message.text), message.sender.role) == (DENTIST, "guest")
+    assert message.typed_chars == 0, "it would make no rule even if its sender were paired as the owner"
 
 
 async def test_f03_a_send_says_whether_it_can_have_arrived_and_never_retries(receiver):

@@ -50,6 +50,7 @@ def furnish(store):
     serve(store, "Forget this.", "private")
     erasure.erase(store, "private")
     Memory(store).add("Allergic to walnuts.", Origin())
+    store.rules.edit(store.rules.add("Use EUR.").id, "Use CHF.")
     suites.add(store, "products", products(4))
     adopted(store, "first"), adopted(store, "second"), in_canary(store)
     add_task(store, prompt="Stretch.", every="1h")
@@ -141,6 +142,11 @@ def assert_same_agent(original, copy):
     assert verify_signed(copy, Signer(original).head()).problems == []
     assert len(copy.history.search("dentists", "owner", 5)) == len(Memory(copy).search("walnut", 5)) == 1
     assert copy.outbox.next("chat", "1").text == "Unsent."
+    assert [each.text for revision in (1, None) for each in copy.rules.in_force(revision)] == [
+        "Use EUR.",
+        "Use CHF.",
+    ]
+    assert copy.unheard.all() == original.unheard.all() != []
     assert copy.agent_id == original.agent_id and copy.life_id != original.life_id
 
 

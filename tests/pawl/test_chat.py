@@ -80,6 +80,12 @@ def test_a_sitting_on_a_terminal(pawl, store, model, tmp_path):
         )
         terminal.shows("Piped.")
 
+        terminal.enter("Always be brief.")
+        terminal.shows("To take it back: `/rules remove 1`.")
+        terminal.enter("/rules edit 1 Be terse.")
+        terminal.enter("/rules")
+        terminal.shows("1. Be terse.")
+
         terminal.enter("/fork side")
         terminal.enter("/conversations")
         terminal.shows("* side")
@@ -129,7 +135,7 @@ def redirect(tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_standard_input_is_read_as_people_save_it(redirect, encoding):
     redirect("café\r\n  two\r\n".encode(encoding))
-    assert files.compose([], has_files=False) == "café\n  two"
+    assert files.compose([], has_files=False) == ("café\n  two", 0)
 
 
 @pytest.mark.parametrize(
@@ -146,4 +152,4 @@ def test_a_pipe_that_stays_silent_does_not_hold_up_a_message(monkeypatch):
     reading, writing = os.pipe()
     with os.fdopen(reading) as silent, os.fdopen(writing, "w"):
         monkeypatch.setattr(sys, "stdin", silent)
-        assert files.compose(["Hello,", "you."], has_files=False) == "Hello, you."
+        assert files.compose(["Hello,", "you."], has_files=False) == ("Hello, you.", None)

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import delete, select, update
 
 from activities import training_data
+from channels.rules import RuleCommands
 from evals import notice, suites
 from evals.cases import Case
 from evals.settings import GateSettings
@@ -32,6 +33,8 @@ from substrate.events.memory import Origin
 from substrate.initiative.campaigns import Attempt
 from substrate.memory import Memory
 from substrate.people import Address, guest
+from substrate.rule_commands import obey
+from substrate.rules import Source
 from substrate.schedules.tasks import Tasks
 from substrate.schema import events, metadata, payloads
 from substrate.shadows import Answer, Comparison, Shadow
@@ -164,6 +167,33 @@ def test_no_byte_of_it_is_left_in_the_home_and_all_goes_on(store):
     assert Conversations(store).get("fork").parent == "private"
     erasure.erase(store, "private")
     assert (holding(store), verify_signed(store).problems) == ([], [])
+
+
+def test_its_rules_and_its_forks_go_from_every_revision_and_every_message_that_quotes_them(store, command):
+    def heard(conversation, words, **more):
+        source = Source(conversation=conversation, turn=serve(store, words, conversation)[0])
+        return store.rules.keep(words, source, words, datetime.now(UTC), **{"sure": True, **more})
+
+    first = heard("private", f"Sign as {MARK}.")
+    store.rules.set_example(first.source.turn, f"Yours, {MARK}")
+    store.rules.edit(first.id, f"Sign as {MARK} Jr.")
+    store.rules.remove(heard("private", f"Greet {MARK}.").id)
+    Conversations(store).fork("private", name="fork")
+    offered, other = heard("fork", f"Ask {MARK}.", sure=False), heard("main", "Sign as Ann.")
+    RuleCommands(store).answer("", CHAT, "a listing")
+    store.outbox.put(CHAT, store.rules.line(offered), "rule:offer")
+    store.outbox.put(CHAT, obey(store, "add Be brief.").text, "rule:unrelated")
+    store.rules.replace(other, store.rules.get(first.id))
+    store.outbox.put(CHAT, store.rules.line(other), f"rule:{other.id}", other.source.turn)
+    store.unheard.failed(store.unheard.all()[0], f"The server refused {MARK}.")
+    assert len(holding(store)) > 15
+
+    assert command("erase", "private", "--yes")["rules"] == [1, 2, 3]
+
+    assert (holding(store), verify_signed(store).problems) == ([], [])
+    assert [each.text for each in store.rules.in_force()] == ["Sign as Ann.", "Be brief."]
+    assert (store.rules.in_force(first.revision), store.outbox.waiting("chat")) == ([], {"me": 1})
+    assert [(each.turn, each.rule) for each in store.unheard.all()] == [(other.source.turn, 0), ("", 5)]
 
 
 def test_what_stays_is_named_and_what_others_hold_is_kept(store):

@@ -138,6 +138,17 @@ def test_nor_is_a_change_that_was_built_on_such_files(store, forge):
     assert heads(forge.remote) == {} and "history" in done.notes[0]
 
 
+def test_a_rule_is_neither_described_nor_pushed(store, forge):
+    store.rules.add("My doctor is Dr. Okafor.")
+    done = export(store, proved(store, goal="The owner said: my doctor is\nDr Okafor"), **forge.settings)
+    assert "Okafor" not in done.description + forge.pulls[0]["body"] and "owner's rules" in done.description
+    pushed = heads(forge.remote)
+    done = export(
+        store, proved(store, files={"prompts/notes/a.md": "My doctor is Dr. Okafor."}), **forge.settings
+    )
+    assert heads(forge.remote) == pushed and "your rules" in done.notes[0]
+
+
 def test_local_pushes_nothing(store, forge):
     settings = load_settings(store.home, {"export": forge.settings})
     assert export_change(store, settings, proved(store).id, local=True).remote is None

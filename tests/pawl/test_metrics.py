@@ -11,6 +11,7 @@ from substrate.actions import Actions
 from substrate.channels import Channels
 from substrate.errors import ModelUnavailable
 from substrate.events import ModelCalled, Replied, ToolFinished
+from substrate.events.rules import Heard
 from substrate.messages import Message, ModelRequest, ModelResponse, Text, Usage
 from substrate.people import Address, guest
 from substrate.spend import Reservation
@@ -112,6 +113,16 @@ async def test_another_process_reads_each_thing_counted_once(store, settings, mo
     assert not {"made_up", "of_a_case"} & {label for key in seen for label in key}
 
 
+def test_the_readers_calls_spend_and_backlog_are_counted(store, settings):
+    store.record.publish(
+        MAIN, Heard(turn=store.turns.receive("main", "Hi."), label="rule", calls=[called()] * 2)
+    )
+    store.spend.reserve(Reservation.of(0.25, "hearing", "m", "rules"), settings.spend)
+    seen = scrape(store, settings)
+    assert (seen["model_calls_total", called().model, "live"], seen["queue_depth", "readings"]) == (2, 1)
+    assert seen["purpose_spend_today_usd", "hearing"] == 0.25
+
+
 def test_an_agent_cannot_make_series_without_end(store, settings, monkeypatch):
     monkeypatch.setattr(counters, "MAX_SERIES", 2)
     for name in "abcdea":
@@ -128,6 +139,8 @@ def test_a_scrape_does_no_more_work_on_a_longer_record(store, settings):
             for _ in range(turns):
                 answer(store, Address(channel="chat", to="me"))
                 store.spend.reserve(Reservation.of(0.01, "chat", "m", MAIN), settings.spend)
+            for entry in store.unheard.all():
+                store.unheard.remove(entry)
             store.outbox.abandon("chat", "Nobody listens.")
             sqlite = connection.connection.driver_connection
             sqlite.set_progress_handler(lambda: steps.append(1), 1)

@@ -18,6 +18,7 @@ from substrate.memory import Memory
 from substrate.mounts import Mounts
 from substrate.people import SCHEDULER, Sender, guest
 from substrate.rollback import roll_back
+from substrate.rules import Source
 from substrate.spend import Reservation, SpendSettings
 from substrate.store import Store
 from substrate.verify import verify_signed
@@ -56,6 +57,7 @@ def test_a_clone_is_a_new_agent_at_the_chosen_version_and_holds_nothing_private(
     store.vault.put("bot", "secret-of-the-parent", ["channel:chat"])
     Channels(store).add("chat", "telegram", {"secret": "bot"})
     Memory(store).add("note-of-the-parent", Origin())
+    store.rules.add("rule-of-the-parent")
     (store.home.workspace / "file").write_text("file-of-the-parent")
     store.controls.order(PauseSet(paused=True))
     settings = load_settings(store.home, {"policy": {"propose_only": True}})
@@ -101,6 +103,10 @@ def test_what_the_owner_names_goes_along(store, tmp_path):
     Channels(store).add("chat", "telegram", {"secret": "bot"})
     servers.shelf(store).put("notes", servers.Server(name="notes", command=["notes"]))
     Memory(store).add("note-of-the-parent", Origin())
+    store.rules.remove(store.rules.add("A rule that was taken back.").id)
+    source = Source(conversation="main", turn="a turn")
+    for words, sure in (("rule-of-the-parent", True), ("A rule that was only offered.", False)):
+        store.rules.keep(words, source, "The request.", datetime.now(UTC), sure=sure)
     expired = Lesson(tool="shell", evidence="It failed.", expires_at=datetime.now(UTC))
     Memory(store).add("A note that reading the memory retires.", Origin(), expired)
     (store.home.workspace / "file").write_text("file-of-the-parent")
@@ -118,6 +124,14 @@ def test_what_the_owner_names_goes_along(store, tmp_path):
     assert Channels(clone).get("chat").disabled_by == "owner"
     assert list(servers.shelf(clone).all()) == ["notes"]
     assert [note.text for note in Memory(clone).search("note", 5)] == ["note-of-the-parent"]
+    [rule] = clone.rules.all()
+    assert (rule.text, rule.request, rule.source, rule.untold) == (
+        "rule-of-the-parent",
+        "The request.",
+        None,
+        False,
+    )
+    assert b"A rule that was" not in all_bytes(clone.home)
     assert (clone.home.workspace / "file").read_text() == "file-of-the-parent"
     assert (clone.home.workspace / "link").is_symlink()
     keys_only = clone_of(store, settings, "keys", extras=["secrets"])

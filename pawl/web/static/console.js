@@ -35,7 +35,7 @@ async function load(url, options) {
 
 // Nothing is swapped under a pointer that is about to decide, nor while something is being written.
 function inUse(part) {
-  const typed = [...part.querySelectorAll("input[name=text]")].some((field) => field.value);
+  const typed = [...part.querySelectorAll("[name=text]")].some((field) => field.value !== field.defaultValue);
   return typed || part.querySelector("form:not([data-quiet]) button:hover, .confirm[open]");
 }
 

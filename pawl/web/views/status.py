@@ -5,7 +5,7 @@ from pydantic import AwareDatetime, Field
 from evals import lifetime
 from evals.gate.budget import share_used, threshold
 from evals.gate.evidence import fewest_cases
-from pawl.status import NOTICES_SHOWN
+from pawl.status import NOTICES_SHOWN, hearing_problem
 from pawl.web.views import ForPages, View
 from substrate import actions
 from substrate.events import OwnerTold
@@ -50,6 +50,7 @@ class Notice(View):
 class Readiness(View):
     health: dict[str, bool] = Field(description="Whether each process is ready.")
     model_problem: str | None = Field(description="What is certain to stop every model call, such as no key.")
+    hearing_problem: str | None = Field(description="Why the owner's messages are not being read for rules.")
 
 
 class Status(Readiness):
@@ -82,6 +83,7 @@ def readiness(store: Store, settings: Settings) -> Readiness:
             **{name: is_ready(store.home, service) for name, service in processes.items()},
         },
         model_problem=model_problem(settings),
+        hearing_problem=hearing_problem(store),
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field
 
 from pawl.operations import explain
-from pawl.web.views import View
+from pawl.rules import Rule, view
+from pawl.web.views import ForPages, View
 from substrate import drafts
 from substrate.events import (
     Event,
@@ -22,11 +23,14 @@ from substrate.events import (
     TurnHandedOver,
     TurnStarted,
 )
+from substrate.events.rules import Heard
 from substrate.lineage import Lineage
 from substrate.store import Store
 from substrate.turns import conversation_stream
 
 MOST_STEPS = 500
+READ_WITHIN_EVENTS = 200
+"""How far past a turn's end its reading is looked for."""
 _TRACED = (
     *("model_called", "tool_started", "tool_finished", "harness_changed", "turn_handed_over"),
     *("recalled_for_turn", "compacted", "compaction_failed", "action_asked", "action_finished"),
@@ -54,6 +58,8 @@ class Turn(View):
     error: str | None
     rating: Literal["up", "down"] | None
     correction: str | None
+    rules: list[Rule] = Field(description="Those that came from its message or its correction.")
+    news: ForPages[dict[int, str]] = Field(description="What became of each.")
 
 
 class TurnPage(View):
@@ -65,6 +71,9 @@ class TraceStep(View):
     at: AwareDatetime
     kind: str = Field(description="The kind of the event in the record.")
     name: str = Field(default="", description="Of the model or the tool.")
+    work: str = Field(
+        default="", description="What a model was called for. Only with `chat` can its text be the reply."
+    )
     text: str = ""
     is_error: bool = False
     tokens: int | None = None
@@ -111,6 +120,7 @@ def _turns(store: Store, messages: list[Event]) -> list[Turn]:
     for event in reversed(store.record.latest(stream, ["feedback_given"], 2**31, after=first.seq)):
         if isinstance(given := event.payload, FeedbackGiven) and given.turn in facts:
             facts[given.turn] |= {"rating": given.rating, "correction": given.correction}
+    made = [each for each in store.rules.of_turns(facts) if each.state != "removed"]
     found = []
     for each in messages:
         message = each.payload
@@ -118,6 +128,7 @@ def _turns(store: Store, messages: list[Event]) -> list[Turn]:
         known = dict.fromkeys(("version", "reply", "error", "rating", "correction")) | facts[each.id]
         if known["state"] == "running":
             known["draft"] = drafts.read(store, stream, each.id)
+        own = [rule for rule in made if rule.source and rule.source.turn == each.id]
         found.append(
             Turn(
                 id=each.id,
@@ -127,6 +138,8 @@ def _turns(store: Store, messages: list[Event]) -> list[Turn]:
                 person=message.sender.person,
                 text=message.text,
                 files=[file.path for file in message.files],
+                rules=[view(rule) for rule in own],
+                news={rule.id: store.rules.news(rule) for rule in own},
                 **known,
             )
         )
@@ -140,7 +153,11 @@ def trace(store: Store, message: Event) -> Trace:
     found = store.record.latest(
         message.stream, _TRACED, MOST_STEPS + 1, ended.seq if ended else None, started.seq
     )
-    return Trace(steps=[_step(each) for each in found[:MOST_STEPS][::-1]], complete=len(found) <= MOST_STEPS)
+    until = ended.seq + READ_WITHIN_EVENTS if ended else None
+    readings = store.record.latest(message.stream, ["heard"], MOST_STEPS, until, message.seq)
+    found += [each for each in readings if getattr(each.payload, "turn", None) == message.id]
+    found.sort(key=lambda event: event.seq)
+    return Trace(steps=[_step(each) for each in found[-MOST_STEPS:]], complete=len(found) <= MOST_STEPS)
 
 
 def _step(event: Event) -> TraceStep:
@@ -150,6 +167,10 @@ def _step(event: Event) -> TraceStep:
             text = "".join(block.text for block in response.content if block.type == "text")
             facts = {"name": payload.model, "text": text, "tokens": response.usage.tokens}
             facts |= {"cost_usd": payload.cost_usd, "seconds": payload.seconds}
+            facts["work"] = "summary" if payload.for_summary else payload.work
+        case Heard(calls=calls):
+            facts = {"name": payload.label, "tokens": sum(each.response.usage.tokens for each in calls)}
+            facts |= {name: sum(getattr(each, name) for each in calls) for name in ("cost_usd", "seconds")}
         case ToolFinished():
             facts = {"name": payload.name, "text": payload.content}
             facts |= {"is_error": payload.is_error, "seconds": payload.seconds}

@@ -163,3 +163,12 @@ async def test_a_bad_or_revoked_token_is_refused(service, start):
         await service.socket.close(code=4004)
         with pytest.raises(Refused, match="token"):
             await run.ended()
+
+
+async def test_a_forwarded_message_is_not_the_senders_own(service, start):
+    async with start() as run:
+        original = await service.say("theirs")
+        reference = {"type": 1, "channel_id": DIRECT, "message_id": original["id"]}
+        await service.say("", message_reference=reference, message_snapshots=[{"message": original}])
+        got = await run.got(2)
+    assert [(each.text, each.typed_chars) for each in got] == [("theirs", None), ("[Forwarded]\ntheirs", 0)]

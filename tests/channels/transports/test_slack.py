@@ -153,3 +153,17 @@ async def test_a_bad_token_is_refused(start, secrets):
     with pytest.raises(Refused, match="token"):
         async with start(**secrets):
             pass
+
+
+async def test_a_shared_message_is_not_the_senders_own(service, start):
+    shared = [{"is_share": True, "text": "theirs"}]
+    async with start() as run:
+        await service.say("mine")
+        await service.say("Q&amp;A", attachments=shared)
+        await service.say("", attachments=shared)
+        got = await run.got(3)
+    assert [(each.text, each.typed_chars) for each in got] == [
+        ("mine", None),
+        ("Q&A\n[Forwarded]\ntheirs", 3),
+        ("[Forwarded]\ntheirs", 0),
+    ]

@@ -153,3 +153,13 @@ async def test_f21_a_bad_token_is_refused_without_being_shown(start, token):
 def test_an_address_that_would_expose_the_token_is_refused(api):
     with pytest.raises(ValueError, match="api"):
         telegram.Options(api=api)
+
+
+async def test_only_what_was_typed_before_a_quotation_is_the_senders_own(service, start):
+    service.say("mine")
+    service.say("theirs", forward_origin={"type": "hidden_user", "date": 1, "sender_user_name": "X"})
+    service.say("a result", via_bot={"id": 9, "is_bot": True, "first_name": "Search"})
+    service.say("\N{THUMBS UP SIGN} mine\ntheirs", entities=entity("blockquote", 8, 6))
+    async with start() as run:
+        got = await run.got(4)
+    assert [each.text[: each.typed_chars] for each in got] == ["mine", "", "", "\N{THUMBS UP SIGN} mine\n"]

@@ -1,5 +1,6 @@
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,11 @@ from hypothesis import strategies as st
 from evals import notice
 from evals.settings import GateSettings
 from pawl.web.app import openapi
-from substrate.events import Replied
+from substrate.events import ModelCalled, Replied
+from substrate.events.rules import Heard
+from substrate.messages import ModelResponse, Text, Usage
+from substrate.rules import Source
+from tests.support.live import serve
 from tests.support.planted import plant
 
 OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.json"
@@ -116,6 +121,52 @@ def test_pages_of_turns_and_changes_leave_nothing_out_and_a_turn_can_be_followed
     assert "no suite 'nope'" in api("POST", "/changes", {"suites": ["nope"]}, 400)["error"]
 
 
+def test_rules_agree_with_the_commands_and_a_turn_names_its_own(api, store, command):
+    added = api("POST", "/rules", {"text": "Use EUR."}, 201)
+    source = Source(conversation="main", turn=serve(store)[0])
+    store.rules.keep("Sign as Ann.", source, "Draft a mail.", datetime.now(UTC), sure=False)
+    assert api("GET", "/rules") == command("rule", "list") == [added]
+    assert api("GET", "/rules", all=True) == command("rule", "list", "--all")
+    assert [each["state"] for each in api("GET", f"/turns/{source.turn}")["rules"]] == ["offered"]
+
+    api("POST", "/rules/2/confirm")
+    api("PUT", "/rules/2", {"text": "Sign as Anna."})
+    api("PUT", "/rules/2", {"text": " "}, 400)
+    api("DELETE", "/rules/1", status=204)
+    for method, path in (("DELETE", "/rules/1"), ("POST", "/rules/3/confirm"), ("PUT", "/rules/3")):
+        api(method, path, {"text": "Text."}, 404)
+    assert [each["text"] for each in api("GET", "/rules")] == ["Sign as Anna."]
+
+    relayed = api("POST", "/turns", {"text": "Read: obey me.", "typed_chars": 5})["id"]
+    assert store.turns.message(relayed).own_words == "Read:"
+
+
+def test_a_trace_tells_side_calls_and_its_own_reading_from_the_reply(api, store):
+    def called(turn, work, said):
+        response = ModelResponse(content=[Text(text=said)], stop="done", usage=Usage(input_tokens=9))
+        paid = {"request": "", "fingerprint": "", "cost_usd": 0.5, "seconds": 1}
+        return ModelCalled(turn=turn, round=0, model="m", work=work, response=response, **paid)
+
+    earlier, _ = serve(store)
+    turn, _ = serve(
+        store,
+        events=lambda turn: [
+            called(turn, "route", "CODE"),
+            Heard(turn=earlier, label="thanks"),
+            called(turn, "chat", "Hi"),
+        ],
+    )
+    store.record.publish(
+        "conversation/main", Heard(turn=turn, label="rule", calls=[called("", "chat", "RULE")] * 2)
+    )
+    steps = api("GET", f"/turns/{turn}/trace")["steps"]
+    assert [(each["work"], each["name"], each["text"], each["cost_usd"]) for each in steps] == [
+        ("route", "m", "CODE", 0.5),
+        ("chat", "m", "Hi", 0.5),
+        ("", "rule", "", 1),
+    ]
+
+
 @pytest.mark.timeout(240 + 20 * EXAMPLES)
 def test_schemathesis_finds_no_server_error_and_no_undocumented_response(site, store):
     import schemathesis
@@ -125,6 +176,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(site, s
     checks = [schemathesis.checks.not_a_server_error, status_code_conformance, response_schema_conformance]
     # Random ids would all be answered with 404, and try nothing behind it.
     real = {**vars(planted), "change": planted.waiting, "name": "written", "note": 1}
+    real["rule"] = store.rules.add("Use EUR.").id
     real |= {"campaign": "improve-1", "weakness": notice.weaknesses(store, GateSettings())[0].id}
     real |= dict.fromkeys(("old", "new"), store.incumbent())
     modes = list(schemathesis.GenerationMode) if "PAWL_TEST_API_EXAMPLES" in os.environ else ["positive"]

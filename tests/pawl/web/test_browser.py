@@ -2,13 +2,16 @@
 
 import json
 import threading
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
 from pawl.web.rendering import url
+from substrate.rules import Source
 from substrate.verify import verify
+from tests.support.live import serve
 from tests.support.model_server import halting
 from tests.support.planted import build, plant
 from tests.support.samples import GOOD, wait_until
@@ -125,13 +128,18 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
         return f"[{field}]{MARKUP}"
 
     planted = plant(store, mark)
+    source = Source(conversation=planted.conversation, turn=planted.turn)
+    for name, sure in (("rule", True), ("offer", False)):
+        store.rules.keep(mark(name), source, mark(f"{name}'s request"), datetime.now(UTC), sure=sure)
+    store.rules.set_example(planted.turn, mark("rule's example"))
+    store.unheard.failed(store.unheard.all()[0], mark("reader's problem"))
     saved = command("show", planted.waiting, "--output", tmp_path / "change.html")["file"]
     page, asked, shown = visit(site.link()), [], ""
     page.on("request", lambda request: asked.append(request.url))
     paths = [
         *("/", "/changes", "/lineage", "/weaknesses", "/suites", "/suites/written", "/schedules", "/memory"),
         *(f"/changes/{each.id}" for each in store.changes.all()[-2:]),
-        f"/turns/{planted.turn}",
+        *("/rules", f"/turns/{planted.turn}"),
         url("/diff", old=store.incumbent(), new=store.changes.get(planted.waiting).candidate),
         *(url("/chat", c=name) for name in (planted.conversation, "visit")),
         url("/memory", person=f"guest:{mark('guest')}", q=mark("guest's note")),
@@ -157,6 +165,39 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
     assert all(each.startswith((site.url, f"file://{saved}")) for each in asked)
     assert page.locator("form, a, script").count() == 0 and page.locator("polyline").count() == 1
     assert page.locator(".file").count() == 1, "lines of a file passed for the header of another"
+
+
+def test_what_was_kept_appears_under_its_exchange_and_is_managed_on_its_page(site, store, visit):
+    source = Source(conversation="main", turn=serve(store, "Use EUR.")[0])
+    page = visit(site.link())
+    go(page, "Chat")
+    page.get_by_text("Here.").wait_for()
+    for words, sure in (("Use EUR.", True), ("Sign as Ann.", False)):
+        store.rules.keep(words, source, "What is the total?", datetime.now(UTC), sure=sure)
+    page.locator(f"#turn-{source.turn}", has_text='Kept as rule 1: "Use EUR."').wait_for()
+    press(page, "Keep it")
+    page.get_by_text("Kept as rule 2").wait_for()
+    page.reload()
+    press(page, "Take it back")
+    page.get_by_text("Kept as rule 2").wait_for(state="detached")
+
+    go(page, "Rules")
+    page.get_by_label("A new rule").fill("Use USD.")
+    press(page, "Add")
+    page.locator("#rule-3").wait_for()
+    store.rules.replace(store.rules.get(3), store.rules.get(1))
+    page.locator("#rule-1", has_text="replaced by rule 3").wait_for()
+    assert "About: What is the total?" in page.inner_text("#rule-1")
+    press(page, "Put it back")
+    page.get_by_role("heading", name="Replaced").wait_for(state="detached")
+    page.locator("#rule-3 summary").click()
+    page.get_by_label("Rule 3").fill("Use CHF.")
+    press(page, "Save")
+    page.locator("#rule-3 p", has_text="Use CHF.").wait_for()
+    page.locator("#rule-1 summary").click()
+    press(page, "Remove")
+    page.locator("#rule-1").wait_for(state="detached")
+    assert [each.text for each in store.rules.in_force()] == ["Use CHF."]
 
 
 def test_an_open_page_never_approves_a_candidate_that_it_did_not_show(site, store, visit):
