@@ -16,6 +16,7 @@ from evals import priors, suites
 from evals.results import Episode
 from substrate.changes import OPEN, Change
 from substrate.contestants import Contestant
+from substrate.corrections import Corrections
 from substrate.encoding import excerpt
 from substrate.events import FeedbackGiven, MessageReceived, ToolFinished, ToolStarted
 from substrate.store import Store
@@ -104,12 +105,13 @@ def _turn(store: Store, turn: str) -> Json | None:
         return None
     if not message.sender.has_authority:
         return None
-    told: Json = {"said": excerpt(message.text, 2000), "rating": None, "correction": None, "calls": []}
+    remark = Corrections(store).of(turn).remark
+    correction = remark and excerpt(remark, 2000)
+    told: Json = {"said": excerpt(message.text, 2000), "rating": None, "correction": correction, "calls": []}
     for event in store.record.read(received.stream, after=received.seq):
         match payload := event.payload:
             case FeedbackGiven() if payload.turn == turn:
-                correction = payload.correction and excerpt(payload.correction, 2000)
-                told |= {"rating": payload.rating, "correction": correction or told["correction"]}
+                told["rating"] = payload.rating
             case ToolFinished(ran=True) if payload.turn == turn:
                 told["calls"].append({"name": payload.name, "is_error": payload.is_error})
     return {**told, "calls": told["calls"][: 5 * MAX_CALLS]}

@@ -25,8 +25,6 @@ class Written(BaseModel, frozen=True):
     reason: str
     suite: str | None = None
     """Where a fix can be proved, if the state is `written`."""
-    change: str | None = None
-    """What a complaint about style became. It is stored already, and the sweep queues it."""
 
     @classmethod
     def of(cls, request: CaseRequest) -> "Written":

@@ -159,11 +159,7 @@ class InitiativeActivities:
             return False
         outcomes = {"failed": _outcome_of(request.reason), "unwritable": "no_gain"}
         told = "Wrote no cases." if request.suite is None else "Wrote model-labelled cases."
-        with store.db.transaction():
-            campaigns.conclude(attempt.id, outcomes.get(request.state, "gain"), f"{told} {request.reason}")
-            if request.change:  # A complaint about style became a change, which this budget pays for.
-                fields = attempt.model_dump(include={"campaign", "weakness", "summary", "evidence"})
-                campaigns.keep(Attempt(id=request.change, kind="change", **fields))
+        campaigns.conclude(attempt.id, outcomes.get(request.state, "gain"), f"{told} {request.reason}")
         return True
 
     def _hold(self, in_hand: Attempt | None, now: datetime) -> Hold | None:

@@ -15,12 +15,14 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+from activities.hearing import Hearing
 from benchmarks import embedded
 from evals import suites
 from evals.grading import Work, first_failure
 from evals.writer import review
 from evals.writer.requests import fulfil
 from runtime.context import Runtime
+from runtime.hearing.settings import HearingSettings
 from substrate.complaints import Complaints
 from substrate.errors import PawlError
 from substrate.events import ModelCalled
@@ -86,6 +88,7 @@ async def measure(runtime: Runtime, name: str, sample: Sample, verbose: bool) ->
     store, began = runtime.store, time.monotonic()
     turn = store.turns.receive(name, sample.request)
     store.turns.rate(turn, "down", sample.remark)
+    await Hearing(runtime, HearingSettings(), patience=0).catch_up()
     done = await fulfil(runtime, Complaints(store).for_turns([turn]).id)
     seconds = time.monotonic() - began
     calls = [each.payload for each in store.record.read(done.id) if isinstance(each.payload, ModelCalled)]

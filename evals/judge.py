@@ -44,11 +44,17 @@ async def rule(runtime: Runtime, case: Case, reply: str, stream: str, scope: Sco
 async def consult(
     runtime: Runtime, stream: str, scope: Scope, system: str, question: str, max_tokens: int | None = None
 ) -> str:
-    """One question from the substrate to the model. Asked again in the same stream, it is not paid for again."""
-    record, key = runtime.store.record, digest(f"{system}\n{question}".encode())
+    """One question from the substrate to the model."""
+    message = Message(role="user", content=[Text(text=question)])
+    request = ModelRequest(system=system, messages=[message], max_tokens=max_tokens)
+    return await call_once(runtime, stream, scope, request)
+
+
+async def call_once(runtime: Runtime, stream: str, scope: Scope, request: ModelRequest) -> str:
+    """The answer's text. Asked again in the same stream, it is not paid for again."""
+    said = [block.text for each in request.messages for block in each.content if isinstance(block, Text)]
+    record, key = runtime.store.record, digest("\n".join([request.system, *said]).encode())
     if (event := record.find(stream, key)) is None:
-        message = Message(role="user", content=[Text(text=question)])
-        request = ModelRequest(system=system, messages=[message], max_tokens=max_tokens)
         record.open_stream(stream, scope)  # First, since its scope decides whether the call is traced.
         try:
             called = await runtime.model.call(request, stream)

@@ -45,7 +45,8 @@ def _next(
     if asked and asked.state == "writing":
         return "Cases are being written for it."
     if asked and asked.change:
-        return f"It was taken as a matter of style: `pawl show {asked.change}`."
-    if asked and asked.state == "unwritable":
+        again = f"`pawl suite write {weakness.turns[0]}` has your remark read afresh."
+        return f"It was taken as a matter of style: `pawl show {asked.change}`. {again}"
+    if asked and asked.state in ("unwritable", "rule"):
         return f"No cases could be written for it. {asked.reason} Add your own with `pawl suite add`."
     return f"{command} writes cases for it, and then tries a fix."

@@ -102,7 +102,7 @@ class Change(BaseModel, frozen=True):
     weakness: Weakness | None = Field(default=None, description="What it sets out to fix, as it stood then.")
     surface: Surface | None = Field(default=None, description="None leaves the choice to the proposer.")
     to_confirm: bool = Field(
-        default=False, description="Pawl took a remark for a request. The owner has to agree."
+        default=False, description="Version 0.1.0 took a remark for a request. The owner has to agree."
     )
     state: State = "running"
     step: Step = "queued"

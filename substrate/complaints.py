@@ -1,6 +1,5 @@
 """What the owner complained of, and the requests for cases that follow. No tool of the agent's reads these."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -8,24 +7,25 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import select
 
-from substrate import reactions
-from substrate.changes import OPEN
+from substrate.corrections import Corrections
 from substrate.encoding import canonical, digest
 from substrate.errors import BadInput
-from substrate.events import Event, FeedbackGiven, ModelCalled
+from substrate.events import ModelCalled
 from substrate.events.cases import CasesConcluded, CasesRequested
 from substrate.record import new_id
+from substrate.rules import Rule
 from substrate.schema import suite_cases
 from substrate.shelves import Shelf
 from substrate.store import Store
 from substrate.weaknesses import Weakness
 
-State = Literal["writing", "written", "style", "unwritable", "failed"]
-"""`unwritable`: no checkable cases could be written. `failed`: an outage or a cap, so another try may do."""
+State = Literal["writing", "written", "rule", "style", "unwritable", "failed"]
+"""`rule`: the correction became one, so it needs no cases. `unwritable`: no checkable cases could be written.
+`failed`: an outage or a cap, so another try may do. Only version 0.1.0 ended a request as `style`.
+"""
 
 MAX_TURNS = 20
 LOOKED_BACK = 200
-_OBJECTION = re.compile(r"\W*(?:no|nope|actually|too|(?:it|that)\W?(?:s|is|was|should be))\b", re.IGNORECASE)
 
 
 class Complaint(BaseModel, frozen=True):
@@ -48,7 +48,8 @@ class CaseRequest(BaseModel, frozen=True):
     state: State = "writing"
     reason: str = Field(default="Waiting to start.", description="It quotes no case.")
     suite: str | None = Field(default=None, description="Set once it is `written`.")
-    change: str | None = Field(default=None, description="What a complaint about style became.")
+    change: str | None = Field(default=None, description="The note that 0.1.0 made of a remark on style.")
+    rules: list[int] = Field(default=[], description="Those that its corrections became.")
 
 
 class Complaints:
@@ -60,13 +61,8 @@ class Complaints:
         """Store the request for a weakness that has turns and no suites. Run `CaseWritingWorkflow` on it.
 
         The same turns with the same corrections give the same request, however it ended, unless it failed.
-        So do some of the turns of a complaint about style, or the owner would be asked for one note several times.
         """
         turns = sorted(set(weakness.turns))[-MAX_TURNS:]
-        for each in self.all():
-            covers = set(turns) <= set(each.turns) and self._outcome(each) in ("style", "unwritable")
-            if each.change and covers and each.basis == self._basis(each.turns):
-                return each
         return self._ask(self._basis(turns), ("failed",), turns=turns, weakness=weakness)
 
     def for_turns(self, turns: Sequence[str]) -> CaseRequest:
@@ -74,19 +70,19 @@ class Complaints:
         if len(chosen := sorted(set(turns))) > MAX_TURNS:
             raise BadInput(f"That is {len(chosen):,} turns. Give at most {MAX_TURNS}.")
         for turn in chosen:
-            if why := self.why_unfit(turn):
+            if (why := self.why_unfit(turn)) and not self._rules([turn]):
                 raise BadInput(f"{why} Ask it again yourself, in one message, and give that turn.")
-        return self._ask(self._basis(chosen), ("failed", "unwritable"), turns=chosen)
+        return self._ask(self._basis(chosen), ("failed", "unwritable", "rule", "style"), turns=chosen)
 
     def for_suite(self, suite: str) -> CaseRequest:
         return self._ask(f"suite {suite}", ("failed", "unwritable", "written"), widens=suite)
 
     def newest(self) -> str:
         """The last turn that the owner rated down or corrected."""
+        corrections = Corrections(self._store)
         for turn in self._store.traffic.newest_turns(LOOKED_BACK):
-            served = self._store.traffic.of(turn)
-            rating = served.rating if served else None
-            if rating != "up" and any(each.remark or rating for each in self.read([turn])):
+            found = corrections.of(turn)
+            if (found.marked_down or found.remark) and not self.why_unfit(turn):
                 return turn
         raise BadInput(
             f"None of the last {LOOKED_BACK} turns was rated down or corrected. Give a turn's id, or run "
@@ -95,10 +91,25 @@ class Complaints:
 
     def what_next(self, turn: str) -> str:
         """For the owner, who has just rated the turn down."""
-        return self.why_unfit(turn) or (
-            f"`pawl suite write {turn}` turns it into cases that a fix can be proved on, or into a note if it is "
-            "about style. With initiative on, Pawl does that by itself."
+        then = self.why_unfit(turn) or (
+            f"`pawl suite write {turn}` turns it into cases that a fix can be proved on. With initiative on, "
+            "Pawl does that by itself."
         )
+        if self.awaits_reading([turn]):
+            return f"If your correction is a standing instruction, it becomes a rule. If not: {then}"
+        return _became(self._rules([turn])) or then
+
+    def awaits_reading(self, turns: Sequence[str]) -> bool:
+        corrections, waiting = Corrections(self._store), {entry.id for entry in self._store.unheard.all()}
+        return any((said := corrections.of(turn).said_in) and said.id in waiting for turn in turns)
+
+    def take_in_readings(self, request: CaseRequest) -> CaseRequest:
+        """End it if rules leave nothing to write from. A reading can also have given one of its turns a remark."""
+        rules = self._rules(request.turns)
+        found = {"basis": self._basis(request.turns), "rules": [rule.id for rule in rules]}
+        if rules and not (self.read(request.turns) or self.awaits_reading(request.turns)):
+            return self.advance(request.id, _became(rules), state="rule", **found)
+        return self.advance(request.id, request.reason, **found)
 
     def get(self, request_id: str) -> CaseRequest:
         if (request := self._shelf.get(request_id)) is None:
@@ -135,28 +146,18 @@ class Complaints:
         return "A message that came with files cannot become a case." if message.files else None
 
     def read(self, turns: Sequence[str]) -> list[Complaint]:
-        """Newest first, without the turns that are unfit."""
-        fit = [self._store.turns.received(turn) for turn in turns if not self.why_unfit(turn)]
+        """Newest first, without the turns that are unfit, and those whose correction became a rule."""
+        corrections = Corrections(self._store)
+        fit = {turn: corrections.of(turn) for turn in sorted(turns, reverse=True) if not self.why_unfit(turn)}
         return [
-            Complaint(turn=event.id, request=message.text, remark=self._remark(event))
-            for event, message in sorted(fit, key=lambda pair: pair[0].id, reverse=True)
+            Complaint(turn=turn, request=self._store.turns.message(turn).text, remark=found.remark)
+            for turn, found in fit.items()
+            if not found.rules
         ]
 
-    def _remark(self, received: Event) -> str | None:
-        record, stream = self._store.record, received.stream
-        for event in record.latest(stream, ["feedback_given"], limit=1000, after=received.seq):
-            given = event.payload
-            assert isinstance(given, FeedbackGiven)
-            if given.turn == received.id and (given.correction or given.rating == "up"):
-                return given.correction
-        if (answered := record.find(stream, f"{received.id}:end")) is None:
-            return None
-        later = record.latest(stream, ["message_received"], 200, answered.seq + 200, after=received.seq)
-        if not later or later[-1].seq < answered.seq or later[-1].at - answered.at > reactions.WITHIN:
-            return None
-        following = self._store.turns.message(later[-1].id)
-        objects = reactions.reaction(following.text, []) == "correction" or _OBJECTION.match(following.text)
-        return following.text if objects and following.sender.has_authority else None
+    def _rules(self, turns: Sequence[str]) -> list[Rule]:
+        corrections = Corrections(self._store)
+        return [rule for turn in turns for rule in corrections.of(turn).rules]
 
     def _basis(self, turns: list[str]) -> str:
         return digest(canonical([turns, [each.remark for each in self.read(turns)]]))
@@ -165,7 +166,7 @@ class Complaints:
         record = self._store.record
         with self._store.db.transaction():
             earlier = [each for each in self.all() if each.basis == basis]
-            if earlier and self._outcome(earlier[-1]) not in again_after:
+            if earlier and earlier[-1].state not in again_after:
                 return earlier[-1]
             request = CaseRequest(
                 id=f"cases-{new_id()[-12:]}", requested_at=datetime.now(UTC), basis=basis, **fields
@@ -174,14 +175,7 @@ class Complaints:
             record.open_stream(request.id, "sealed")
             record.append(request.id, CasesRequested(turns=request.turns, widens=request.widens))
             record.anchor(request.id)
-        return request
-
-    def _outcome(self, request: CaseRequest) -> State:
-        """A complaint about style has come to no more than its change has."""
-        if request.state != "style" or request.change is None:
-            return request.state
-        state = self._store.changes.get(request.change).state
-        return "style" if state in (*OPEN, "adopted") else "failed" if state == "failed" else "unwritable"
+            return self.take_in_readings(request) if request.turns else request
 
     def _as_it_stands(self, request: CaseRequest) -> CaseRequest:
         if request.suite is None or self._store.db.row(
@@ -190,3 +184,14 @@ class Complaints:
             return request
         gone = {"state": "unwritable", "suite": None, "reason": "The owner removed its suite."}
         return request.model_copy(update=gone)
+
+
+def _became(rules: Sequence[Rule]) -> str:
+    """Without their words, which must go when a rule is erased."""
+    fates = {
+        "kept": "was kept as rule {id}, so it needs no cases.",
+        "offered": "waits to be kept as rule {id}, and needs no cases: `pawl rule confirm {id}`.",
+        "replaced": "was kept as rule {id}, which a later rule replaced. It needs no cases.",
+        "removed": "was heard as rule {id}, which has been removed. `pawl rule add TEXT` keeps it again.",
+    }
+    return " ".join(f"Your correction {fates[rule.state].format(id=rule.id)}" for rule in rules)

@@ -242,7 +242,7 @@ class Turns:
         stream = received.stream
         with self._db.transaction():
             event = self._record.append(
-                stream, FeedbackGiven(turn=turn, rating=rating, correction=correction)
+                stream, FeedbackGiven(turn=turn, rating=rating, correction=correction, hearing=True)
             )
             if not message.sender.is_guest:
                 self._traffic.note(turn, rating=rating)

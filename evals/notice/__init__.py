@@ -7,6 +7,7 @@ from evals.notice import acceptance, cases, complaints, failures, practice, turn
 from evals.notice.fading import Fading, aims
 from evals.settings import GateSettings
 from substrate.complaints import Complaints
+from substrate.corrections import Corrections
 from substrate.errors import BadInput
 from substrate.shelves import Shelf
 from substrate.store import Store
@@ -18,13 +19,21 @@ __all__ = ["aims", "dismiss", "dismissed", "find", "restore", "weaknesses"]
 def weaknesses(store: Store, gate: GateSettings) -> list[Weakness]:
     """The most worth fixing first, less those that the owner has dismissed."""
     with store.db.transaction(write=False):
-        unwanted, requests, window = _dismissals(store).all(), Complaints(store).all(), turns.window(store)
+        unwanted, requests, corrections = (
+            _dismissals(store).all(),
+            Complaints(store).all(),
+            Corrections(store),
+        )
+        window = turns.window(store, corrections)
         fading = Fading(store, window, requests, unwanted.values())
         # What a candidate, or a version that was rolled back, did says nothing about the harness in force.
         own = [turn for turn in window if turn.version in fading.age]
         families = practice.families(store, gate, fading)
+        repeated = list(failures.rejections(own, fading))
+        grouped = {turn.id for weakness, rejected in repeated if weakness.weight for turn in rejected}
         live = [
-            *complaints.find(store, fading),
+            *(each for each in complaints.find(store, corrections, fading) if grouped.isdisjoint(each.turns)),
+            *(weakness for weakness, _ in repeated),
             *failures.find(own, fading),
             *acceptance.find(own, fading),
             *waste.in_turns(own, fading),

@@ -1,18 +1,19 @@
-"""The owner's thumbs-down. One is enough."""
+"""The owner's thumbs-down, or their complaint in the next message. One is enough."""
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from evals.notice.fading import Fading, name
-from substrate.events import Event, FeedbackGiven, TurnFailed
+from substrate.corrections import Corrections
+from substrate.events import TurnFailed
 from substrate.schema import served
 from substrate.store import Store
 from substrate.traffic import Served
 from substrate.weaknesses import Weakness
 
 TURNS_SEARCHED = 20_000
-MOST_RATINGS = 1000
+MOST_READ = 1000
 QUOTED_CHARS = 200
 WEIGHT, WEIGHT_WITH_A_CORRECTION = 5, 6
 
@@ -22,17 +23,25 @@ def quote(text: str) -> str:
     return f'"{line}"' if len(line) <= QUOTED_CHARS else f'"{line[: QUOTED_CHARS - 1]}…"'
 
 
-def find(store: Store, fading: Fading) -> Iterator[Weakness]:
-    for event, feedback, version in _standing(store):
-        weakness, message = name("complaint", feedback.turn), store.turns.message(feedback.turn)
-        ending = store.turns.ending(event.stream, feedback.turn)
+def find(store: Store, corrections: Corrections, fading: Fading) -> Iterator[Weakness]:
+    follow_ups = set[str]()
+    for turn, row in _rated_or_corrected(store):
+        correction = corrections.of(turn)
+        if (event := correction.complaint) is None:
+            continue
+        if correction.remark and correction.said_in:
+            follow_ups.add(correction.said_in.id)
+        if turn in follow_ups and not row.rating:  # "Still wrong" is the same complaint as the one before.
+            continue
+        weakness, message, version = name("complaint", turn), store.turns.message(turn), row.version
+        ending = store.turns.ending(event.stream, turn)
         if fading.is_fixed(weakness, version) or (
             isinstance(ending, TurnFailed) and ending.cause == "outage"
         ):
             continue
         # A correction can only be given with the owner's access to the home, whoever wrote the request.
         request = f"the request {quote(message.text)}" if message.sender.has_authority else "a request"
-        said = feedback.correction and quote(feedback.correction)
+        said = correction.remark and quote(correction.remark)
         yield Weakness(
             id=weakness,
             kind="complaint",
@@ -44,21 +53,14 @@ def find(store: Store, fading: Fading) -> Iterator[Weakness]:
             weight=round(
                 (WEIGHT_WITH_A_CORRECTION if said else WEIGHT) * fading.freshness(event.id, version), 2
             ),
-            turns=[feedback.turn],
+            turns=[turn],
         )
 
 
-def _standing(store: Store) -> Iterator[tuple[Event, FeedbackGiven, str]]:
-    """The last feedback on each turn, if it is a complaint, and the turn's version. `served` has no guest's rating."""
+def _rated_or_corrected(store: Store) -> list[tuple[str, Served]]:
+    """Oldest first. `served` has no guest's rating or reaction."""
     recent = served.c.number > store.traffic.last_number() - TURNS_SEARCHED
-    query = select(served.c.turn, served.c.body).where(recent, served.c.body.contains('"rating":"'))
-    rows = store.db.rows(query.order_by(served.c.number.desc()).limit(MOST_RATINGS))
-    rated = {row.turn: Served.model_validate_json(row.body) for row in rows}
-    for stream in dict.fromkeys(each.conversation for each in rated.values()):
-        for event in store.record.latest(stream, ["feedback_given"], 2 * MOST_RATINGS):
-            feedback = event.payload
-            assert isinstance(feedback, FeedbackGiven)
-            if (turn := rated.pop(feedback.turn, None)) and (
-                feedback.rating == "down" or feedback.correction
-            ):
-                yield event, feedback, turn.version
+    judged = or_(served.c.body.contains('"rating":"'), served.c.body.contains('"reaction":"correction"'))
+    query = select(served.c.turn, served.c.body).where(recent, judged).order_by(served.c.number.desc())
+    rows = store.db.rows(query.limit(MOST_READ))
+    return [(row.turn, Served.model_validate_json(row.body)) for row in reversed(rows)]

@@ -15,6 +15,8 @@ KEPT_AT_AN_ADOPTION = 0.8
 QUIET_TURNS = 50
 """Newer versions have served so many without it: it is taken to be gone."""
 MOST_SHOWN = 30
+REPLIES = "replies"
+"""Names a kind of request that keeps being rejected. It stands for the complaint about each."""
 
 
 def name(prefix: str, *subject: object) -> str:
@@ -75,6 +77,8 @@ def aims(change: Change, requests: Sequence[CaseRequest]) -> Iterator[str]:
     """The weaknesses that it was for. The owner may have named their cases, and not the weakness."""
     if change.weakness:
         yield change.weakness.id
+        if change.weakness.id.startswith(REPLIES):
+            yield from (name("complaint", turn) for turn in change.weakness.turns)
     if change.claim == "better" and len(change.suites) == 1:
         yield from (name("cases", change.suites[0], tag) for tag in change.tags or (None,))
     for request in requests:

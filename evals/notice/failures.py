@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from evals.notice import chance, dissent
+from evals.notice import chance, topics
 from evals.notice.complaints import quote
-from evals.notice.fading import Fading, name, shown
+from evals.notice.fading import REPLIES, Fading, name, shown
 from evals.notice.traces import Call, Error, Trace, exception_in
 from evals.notice.turns import Turn
 from runtime.ceilings import Ceilings
@@ -17,13 +17,11 @@ USUAL = 0.1
 """A sound tool reports errors too, and a sound reply is disputed now and then."""
 WEIGHT, WEIGHT_IF_RECOVERED = 8, 3
 WEIGHT_OF_REJECTIONS = 12
-"""Three of a kind come before each one's own complaint, so that one suite is written for them all."""
 
 
 def find(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
     yield from _endings(turns, fading)
     yield from _tool_errors(turns, fading)
-    yield from _rejections(turns, fading)
 
 
 def _endings(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
@@ -98,23 +96,24 @@ def _left_in_error(turn: Turn, tool: str) -> bool:
     return last.error is not None and turn.served.rating != "up"
 
 
-def _rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
+def rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[tuple[Weakness, list[Turn]]]:
+    """Each with all of its turns, of which it shows only the newest."""
     groups: list[list[Turn]] = []
     for turn in (each for each in turns if each.rejected and each.request):
-        if group := next((each for each in groups if dissent.alike(each[0].topic, turn.topic)), None):
+        if group := next((each for each in groups if topics.alike(each[0].topic, turn.topic)), None):
             group.append(turn)
         else:
             groups.append([turn])
     named = set()
     for group in (each for each in groups if len(each) >= TIMES):
         topic = group[0].topic
-        weakness = fading.earlier_name("replies-", group) or name("replies", sorted(topic))
+        weakness = fading.earlier_name(f"{REPLIES}-", group) or name(REPLIES, sorted(topic))
         rejected = fading.since_fix(weakness, group)
-        asked = fading.since_fix(weakness, (turn for turn in turns if dissent.alike(topic, turn.topic)))
+        asked = fading.since_fix(weakness, (turn for turn in turns if topics.alike(topic, turn.topic)))
         if weakness not in named and _unusual(rejected, asked):
             named.add(weakness)
             like = quote(rejected[-1].request or "")
-            yield Weakness(
+            found = Weakness(
                 id=weakness,
                 kind="repeated_failure",
                 summary=f"You corrected, repeated or marked down {len(rejected)} of {len(asked)} requests like {like}.",
@@ -122,6 +121,7 @@ def _rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
                 weight=fading.weight(WEIGHT_OF_REJECTIONS, rejected),
                 turns=shown(rejected),
             )
+            yield found, rejected
 
 
 def _unusual(failed: Sequence[Turn], among: Sequence[Turn], usual: float = USUAL) -> bool:

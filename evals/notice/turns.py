@@ -1,17 +1,15 @@
 """The newest live turns, as far as they are the owner's. A guest's turn is never evidence."""
 
-import itertools
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Row, select
 
-from evals.notice import dissent, traces
+from evals.notice import topics, traces
 from evals.notice.traces import Trace
-from substrate import reactions
+from substrate.corrections import Corrections
 from substrate.events import Event, MessageReceived, Replied, TurnFailed
 from substrate.schema import events, served
 from substrate.store import Store
@@ -31,29 +29,22 @@ class Turn:
     """None unless the owner typed it."""
     trace: Trace
     served: Served
-    asked_at: datetime
-    ended_at: datetime
-    disputed: bool = False
-    """The owner's next message corrected the reply, or asked for the same again."""
-
-    @property
-    def rejected(self) -> bool:
-        """A rating outweighs what was read from the next message."""
-        return self.served.rating == "down" if self.served.rating else self.disputed
+    rejected: bool
+    """It was marked down, corrected or asked for again, and no rule came of that."""
 
     @cached_property
     def topic(self) -> frozenset[str]:
-        return dissent.topic(self.request or "")
+        return topics.topic(self.request or "")
 
 
-def window(store: Store) -> list[Turn]:
+def window(store: Store, corrections: Corrections) -> list[Turn]:
     """Oldest first. Those that an outage ended are left out."""
     found, room, tools = list[Turn](), MOST_EVENTS, traces.own_tools(store)
     for stream, rows in _newest(store).items():
         before = min(row.seq for row in rows) - 1
         read = store.record.latest(stream, ["message_received", *traces.KINDS], room, after=before)
         measures = {row.turn: Served.model_validate_json(row.body) for row in rows}
-        found += _with_disputes(_turns(read[::-1], measures, tools))
+        found += _turns(read[::-1], measures, tools, corrections)
         if not (room := room - len(read)):
             break
     sound = (turn for turn in found if not (turn.trace.failure and turn.trace.failure.cause == "outage"))
@@ -77,32 +68,28 @@ def _newest(store: Store) -> dict[str, list[Row[Any]]]:
     return found
 
 
-def _turns(read: list[Event], rows: dict[str, Served], tools: frozenset[str]) -> list[Turn]:
+def _turns(
+    read: list[Event], rows: dict[str, Served], tools: frozenset[str], corrections: Corrections
+) -> list[Turn]:
     by_turn: dict[str, list[Event]] = defaultdict(list)
     for event in read:
         by_turn[getattr(event.payload, "turn", event.id)].append(event)
     found = []
     for turn, (received, *rest) in by_turn.items():
         message = received.payload
-        ending = next((event for event in rest if isinstance(event.payload, Replied | TurnFailed)), None)
-        if not (isinstance(message, MessageReceived) and turn in rows and ending):
+        ended = any(isinstance(event.payload, Replied | TurnFailed) for event in rest)
+        if not (isinstance(message, MessageReceived) and turn in rows and ended):
             continue
         if message.sender.verified and not message.sender.is_guest:
             request = message.text if message.sender.has_authority else None
             trace = traces.trace((event.payload for event in rest), tools)
-            found.append(Turn(turn, rows[turn].version, request, trace, rows[turn], received.at, ending.at))
+            rejected = _is_disputed(rows[turn], trace) and not corrections.of(turn).rules
+            found.append(Turn(turn, rows[turn].version, request, trace, rows[turn], rejected))
     return found
 
 
-def _with_disputes(conversation: list[Turn]) -> list[Turn]:
-    typed = [turn for turn in conversation if turn.request is not None]
-    disputed = set()
-    for number, (turn, after) in enumerate(itertools.pairwise(typed)):
-        if (
-            turn.trace.reply is not None
-            and turn.ended_at <= after.asked_at <= turn.ended_at + reactions.WITHIN
-        ):
-            earlier = [each.request or "" for each in typed[max(0, number - 1) : number + 1][::-1]]
-            if dissent.disputes(after.request or "", earlier, was_asked=turn.trace.asks):
-                disputed.add(turn.id)
-    return [replace(turn, disputed=turn.id in disputed) for turn in conversation]
+def _is_disputed(served: Served, trace: Trace) -> bool:
+    """A rating outweighs what was read from the next message."""
+    if served.rating:
+        return served.rating == "down"
+    return trace.reply is not None and served.reaction in ("correction", "retry")

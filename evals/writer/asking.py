@@ -3,22 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
-from evals.judge import consult
+from evals.judge import call_once, consult
+from evals.writer.targets import target_in
 from runtime.context import Runtime
+from runtime.hearing.reader import Reader
 
 Nature = Literal["compute", "fact", "open"]
 
-_REMARK = (
-    "Sort a user's remark on a reply, in one word. STYLE: it is about the reply's length, tone or layout. "
-    "ANSWER: it gives the right answer. WRONG: it only finds fault. Examples:\n"
-    "Stop lecturing me -> STYLE\nIt's Lima -> ANSWER\nThat's nonsense -> WRONG\nUse a table -> STYLE"
-)
-_PLAINLY_STYLE = re.compile(
-    r"\b(?:wordy|verbose|concise|briefer|shorter|chatty|jargon|tone|emojis?|bullet points|too (?:in)?formal)\b",
-    re.IGNORECASE,
-)
 _NATURE = (
     "Sort a request, in one word. COMPUTE: calculating, converting, counting or rearranging. FACT: one lasting fact "
     "of general knowledge. OPEN: advice, writing, errands, news or the user's own affairs. Examples:\n"
@@ -68,11 +62,12 @@ class Asker:
     runtime: Runtime
     stream: str
 
-    async def purport(self, remark: str) -> str | None:
-        """`style`, `answer` or `wrong`."""
-        if _PLAINLY_STYLE.search(remark):
-            return "style"
-        return await self._choose(_REMARK, f"{remark} ->", ["style", "answer", "wrong"])
+    async def target(self, remark: str, request: str) -> str | None:
+        """The answer that a correction gives, if it gives one that can be read in only one way."""
+        runtime = self.runtime
+        reader = Reader(runtime.model, runtime.prompts, partial(call_once, runtime, self.stream, "sealed"))
+        quoted = await reader.corrected_answer(remark, request)
+        return quoted and target_in(quoted, remark, request)
 
     async def nature(self, request: str) -> Nature:
         chosen = await self._choose(_NATURE, f"{request} ->", ["compute", "fact", "open"])

@@ -1,6 +1,5 @@
-"""Answers as the writer handles them: read from a correction, compared, and turned into a case's check."""
+"""Answers as the writer handles them: compared, and turned into a case's check."""
 
-import re
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -17,37 +16,10 @@ WIDEST_TOLERANCE = Decimal("0.05")
 """As a share of the answer. Any wider, and a guess would pass."""
 LARGEST_WITH_A_FRACTION = 10**12
 
-_LEAD_IN = re.compile(
-    r"\b(?:(?:it|that)(?:['\u2019]?s| is| was)|there (?:are|is)|should (?:be|have been)|answer(?: is|:)|makes?|equals)"
-    r"(?: actually| really| exactly)? +(?!not\b|wrong\b|incorrect\b|still\b|too\b)",
-    re.IGNORECASE,
-)
-_OPENING = re.compile(r"(?:\W*(?:nope|wrong|incorrect|actually|no(?=[,.!:] *\w))\b)*[ ,.!:]*", re.IGNORECASE)
-_CLAUSE_END = re.compile(r"[,.;!] |[.!]$| \(| not | because | since ")
-_FIGURE = re.compile(r"-?[$€£¥]?\d(?:[\d,]*\d)?(?:\.\d+)?")
 
-
-def figure_in(remark: str) -> str | None:
-    """The number, date, time or weekday that a correction gives as the answer, as in "No, it's 1,694 days"."""
-    if (stated := _stated(remark)) is None:
-        return None
-    first = next(iter(values_in(stated)), None)
-    if first and stated.startswith(first.text) and first.kind in ("date", "time", "text"):
-        return str(first.value)
-    figure = _FIGURE.match(stated)
-    # Without a lead-in, "3 sentences at most" is about something else.
-    alone = _LEAD_IN.search(remark) or len(stated.split()) == 1
-    return plain(figure[0]) if figure and alone and len(_FIGURE.findall(stated)) == 1 else None
-
-
-def answer_in(remark: str) -> str | None:
-    """The answer in a remark that is known to be a correction, be it a figure or a few words."""
-    if (figure := figure_in(remark)) or (stated := _stated(remark)) is None:
-        return figure
-    if found := _FIGURE.match(stated):
-        return plain(found[0]) if len(_FIGURE.findall(stated)) == 1 else None
-    fits = len(stated.split()) <= (MOST_WORDS if _LEAD_IN.search(remark) else 1)
-    return plain(stated) if fits else None
+def is_figure(answer: str) -> bool:
+    """Whether it is a number, a date, a time or a weekday."""
+    return as_number(answer) is not None or [slot.text for slot in values_in(answer)] == [answer]
 
 
 def plain(answer: str) -> str:
@@ -98,13 +70,3 @@ def labelled(case: Case, tags: list[str]) -> Case:
 def _tolerance(places: int) -> Decimal:
     """Just over what rounding can do."""
     return Decimal(51).scaleb(-places - 2)
-
-
-def _stated(remark: str) -> str | None:
-    remark = " ".join(remark[:1000].split())
-    lead_in, opening = _LEAD_IN.search(remark), _OPENING.match(remark)
-    rest = remark[lead_in.end() if lead_in else opening.end() if opening else 0 :]
-    first = next(iter(values_in(rest)), None)
-    # A date has a comma of its own.
-    end = _CLAUSE_END.search(rest, len(first.text) if first and rest.startswith(first.text) else 0)
-    return rest[: end.start() if end else None].strip() or None

@@ -1,6 +1,8 @@
 """Fulfilling a request for cases: what to write from, in which way, and where the cases go."""
 
+import asyncio
 import re
+import time
 from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
@@ -10,12 +12,13 @@ from evals.cases import Case, keyed_number
 from evals.writer import questions
 from evals.writer.asking import Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken
-from evals.writer.labels import answer_in, case_for, figure_in, labelled, places_of, plain
+from evals.writer.labels import case_for, is_figure, labelled, places_of, plain
 from evals.writer.programs import Programs
 from evals.writer.review import Family, families
 from evals.writer.values import Template
 from runtime.context import Runtime
 from substrate.complaints import CaseRequest, Complaint, Complaints
+from substrate.corrections import Corrections
 from substrate.encoding import excerpt
 from substrate.store import Store
 
@@ -27,6 +30,9 @@ MOST_FAMILIES_FROM_A_SUITE = 8
 LARGEST_SMALL_SUITE = 1000
 MAX_REQUEST_CHARS = 1500
 MAX_REMARK_CHARS = 500
+READER_SECONDS, FAILING_READER_SECONDS = 600, 5
+"""How long a request waits for its corrections to be read."""
+LOOK_SECONDS = 0.2
 
 _BY_THE_OWNER = "The owner's own request, with the answer from their correction."
 
@@ -34,12 +40,31 @@ _BY_THE_OWNER = "The owner's own request, with the answer from their correction.
 async def fulfil(runtime: Runtime, request_id: str) -> CaseRequest:
     """The outcome and all that goes with it are stored at once, so a second run does nothing."""
     complaints = Complaints(runtime.store)
-    if (request := complaints.get(request_id)).state == "writing":
+    if (request := complaints.get(request_id)).state == "writing" and request.turns:
+        request = await _once_heard(runtime.store, request)
+    if request.state == "writing":
         writer = _Writer(runtime.store, request, Asker(runtime, request.id))
         await (
             writer.widen(request.widens) if request.widens else writer.answer(complaints.read(request.turns))
         )
     return complaints.get(request_id)
+
+
+async def _once_heard(store: Store, request: CaseRequest) -> CaseRequest:
+    """A correction that the reader has yet to read may be a rule, so nothing is written from it."""
+    complaints, began = Complaints(store), time.monotonic()
+    fit = [turn for turn in request.turns if not complaints.why_unfit(turn)]
+    for turn in fit:
+        Corrections(store).queue_if_unheard(turn)
+    while complaints.awaits_reading(fit):
+        patience = READER_SECONDS if store.unheard.is_expected() else FAILING_READER_SECONDS
+        if time.monotonic() - began >= patience:
+            problem = next((each.problem for each in store.unheard.all() if each.problem), "")
+            why = problem or "See `pawl status`."
+            reason = f"Your correction has yet to be read, and may be a rule. {why}"
+            return complaints.advance(request.id, reason, state="failed")
+        await asyncio.sleep(LOOK_SECONDS)
+    return complaints.take_in_readings(request)
 
 
 def seeds_of(store: Store, suite: str) -> list[list[tuple[Case, bool]]]:
@@ -66,7 +91,7 @@ class _Writer:
     refusals: list[str] = field(default_factory=list)
 
     async def answer(self, complaints: list[Complaint]) -> None:
-        style, seeds = await self._sort(complaints)
+        seeds = await self._seeds(complaints)
         corrected = [
             case
             for seed in seeds
@@ -89,11 +114,8 @@ class _Writer:
                     own = Draft([labelled(draft.own, [])], f"The owner's own request. {draft.verified}")
                     self._keep(suite, "complaint", own, "practice")
                 self._keep(suite, "written", draft, None)
-            change = self._ask_for_a_note(style) if style else None
             if drafts:
-                self._end("written", f"Its cases are in the suite {suite}.", suite=suite, change=change)
-            elif change:
-                self._end("style", f"It is a complaint about style, and became {change}.", change=change)
+                self._end("written", f"Its cases are in the suite {suite}.", suite=suite)
             else:
                 kept = (
                     f" The corrected request is kept for practice, in the suite {suite}." if corrected else ""
@@ -135,21 +157,17 @@ class _Writer:
             else:
                 self._end("unwritable", self._why_not("It has no case left to widen."))
 
-    async def _sort(self, complaints: list[Complaint]) -> tuple[list[str], list[Seed]]:
-        """The remarks about style, and the requests whose answers were at fault."""
-        style, seeds = [], []
+    async def _seeds(self, complaints: list[Complaint]) -> list[Seed]:
+        seeds = []
         for each in complaints:
-            remark = excerpt(each.remark or "", MAX_REMARK_CHARS)
-            figure, purport = figure_in(remark), None
-            if remark and (figure is None or re.search(r"\btoo\b", remark)):
-                purport = await self.asker.purport(remark)
-            if purport == "style":
-                style.append(remark)
-            elif len(each.request) > MAX_REQUEST_CHARS:
+            if len(each.request) > MAX_REQUEST_CHARS:
                 self.refusals.append(f"The request has more than {MAX_REQUEST_CHARS:,} characters.")
-            else:
-                seeds.append(Seed(each.request, answer_in(remark) if purport == "answer" else figure))
-        return style, seeds
+                continue
+            remark = excerpt(each.remark or "", MAX_REMARK_CHARS)
+            seeds.append(
+                Seed(each.request, await self.asker.target(remark, each.request) if remark else None)
+            )
+        return seeds
 
     async def _write(self, seed: Seed, shared_by: int, taken: Taken) -> Draft | None:
         Complaints(self.store).advance(self.request.id, "Writing cases, and verifying their answers.")
@@ -163,7 +181,7 @@ class _Writer:
     async def _draft(self, seed: Seed, count: int, taken: Taken) -> Draft | Refusal:
         template = Template.of(seed.request)
         has_figures = any(slot.kind not in ("text", "year") for slot in template.slots)
-        plainly = has_figures and figure_in(seed.target or "")
+        plainly = has_figures and is_figure(seed.target or "")
         nature = "compute" if plainly else await self.asker.nature(seed.request)
         if nature == "open" and seed.target and template.slots:  # A person has just given its answer.
             nature = "compute"
@@ -201,14 +219,6 @@ class _Writer:
             )
             families(self.store).put(family.id, family)
 
-    def _ask_for_a_note(self, remarks: list[str]) -> str:
-        """Only the owner's verified words get here, and nothing comes of them until the owner confirms the note."""
-        said = "; ".join(f'"{" ".join(remark.split())}"' for remark in list(dict.fromkeys(remarks))[:5])
-        goal = f"The owner said of the style of replies: {said}. Write replies as they wish from now on."
-        change = self.store.changes.request("owner", goal, claim="requested")
-        self.store.changes.advance(change.id, surface="note", to_confirm=True, weakness=self.request.weakness)
-        return change.id
-
     @property
     def _number(self) -> int:
         """In place of the request's id, which is random: two runs over the same record must ask the same."""
@@ -224,8 +234,8 @@ class _Writer:
     def _why_not(self, otherwise: str) -> str:
         return " ".join(dict.fromkeys(self.refusals)) or otherwise
 
-    def _end(self, state: str, reason: str, **fields: str | None) -> None:
-        Complaints(self.store).advance(self.request.id, reason, state=state, **fields)
+    def _end(self, state: str, reason: str, suite: str | None = None) -> None:
+        Complaints(self.store).advance(self.request.id, reason, state=state, suite=suite)
 
 
 def _name(request: str, mark: str) -> str:

@@ -19,7 +19,7 @@ Draw = tuple[Value, ...]
 MAX_SLOTS = 10
 TRIES_FOR_AN_ORDER = 200
 
-_MONTHS = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in calendar.month_name[1:])
+MONTHS = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in calendar.month_name[1:])
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _COMPARISON = re.compile(
     r"(?=.*\b(?:(?:larg|bigg|small|great|high|low|earli|lat|old|young)e(?:r|st)|less|first)\b)(?:is\b|.*\bor\b)",
@@ -28,7 +28,7 @@ _COMPARISON = re.compile(
 """The order of its values is its answer, so it must not be kept."""
 _FOUND = re.compile(
     rf"""(?<![\w.:/])(?:
-      (?P<date>\d{{4}}-\d\d-\d\d | (?:{_MONTHS})\ {_DAY},?\ \d{{4}} | {_DAY}\ (?:of\ )?(?:{_MONTHS}),?\ \d{{4}})
+      (?P<date>\d{{4}}-\d\d-\d\d | (?:{MONTHS})\ {_DAY},?\ \d{{4}} | {_DAY}\ (?:of\ )?(?:{MONTHS}),?\ \d{{4}})
     | (?P<time>(?:[01]?\d|2[0-3]):[0-5]\d(?:\ ?[ap]m)?)
     | (?P<numbers>\d{{1,9}}(?:,\ \d{{1,9}}){{3,50}})(?![.,]?\d)
     | (?P<number>(?:\d{{1,3}}(?:,\d{{3}}){{1,5}}|\d{{1,18}})(?:\.\d{{1,9}})?(?:st|nd|rd|th)?)
@@ -160,7 +160,7 @@ def written(slot: Slot, value: Value) -> str:
             short = calendar.month_name[slot.value.month].casefold() not in slot.text.casefold()
             day = _ordinal(value.day) if re.search(r"\d[a-z]", slot.text) else str(value.day)
             pieces = [
-                (_MONTHS, name[:3] if short else name),
+                (MONTHS, name[:3] if short else name),
                 (rf"\b{_DAY}\b", day),
                 (r"\d{4}", str(value.year)),
             ]

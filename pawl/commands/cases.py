@@ -158,8 +158,6 @@ def _run(
                 async for _ in agent.ticks(0.1):
                     if (request := complaints.get(request.id)).state != "writing":
                         break
-        if request.change:
-            await agent.control.enqueue_change(request.change)
         return request
 
     request = run_async(see_it_through())
@@ -176,10 +174,6 @@ def _run(
             lines.append(
                 "Its originals are all sealed, so the proposer has none to study. Add a few more cases."
             )
-    if request.change:
-        lines.append(
-            f"A note will be written and tested, and then wait for you to confirm it: `pawl show {request.change}`."
-        )
     if request.state == "writing":
         lines = [f"Stored as {request.id}. `pawl suite review` shows how it ends."]
     if request.state in ("unwritable", "failed"):

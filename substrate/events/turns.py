@@ -145,6 +145,7 @@ class FeedbackGiven(BaseModel, frozen=True):
     turn: str
     rating: Literal["up", "down"]
     correction: str | None = None
+    hearing: bool = Field(default=False, description="False if it was stored before there was a reader.")
 
 
 TurnEvent = (

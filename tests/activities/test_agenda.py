@@ -10,10 +10,12 @@ from activities.initiative import AttemptRef, CampaignRef, InitiativeActivities,
 from activities.payloads import ChangeRef
 from evals import priors, prospects, suites
 from evals.trial.better import TOO_FEW
+from evals.writer.requests import fulfil
 from substrate.changes import Evidence, Tally
 from substrate.complaints import Complaints
 from substrate.events import PauseSet
 from substrate.initiative.campaigns import AMBIENT, Campaign
+from tests.support.hearing import hear
 from tests.support.samples import products, sums
 from tests.support.writer import complain
 
@@ -97,6 +99,19 @@ async def test_a_complaint_gets_cases_before_any_change_and_is_left_if_none_can_
     suites.add(store, "written", products())
     Complaints(store).advance(request, "Written.", state="written", suite="written")
     assert store.changes.get((await loop()).attempt).suites == ["written"]
+
+
+async def test_a_complaint_in_the_chat_is_taken_up_and_one_that_proves_a_rule_is_dropped(loop, gate, store):
+    complain(store, "Explain tides.", "Never waffle.")
+    request = (await loop()).attempt
+    await hear(gate.runtime)
+    assert (await fulfil(gate.runtime, request)).state == "rule"
+    assert ((await loop()).why, store.changes.all()) == ("Nothing to do.", [])
+
+    turn = complain(store, "What is 6 times 7?", rating=None)
+    complain(store, "No, 42.", rating=None)
+    await hear(gate.runtime)
+    assert Complaints(store).get((await loop()).attempt).turns == [turn]
 
 
 async def test_it_leaves_alone_the_cases_that_the_owner_is_having_written(loop, store):

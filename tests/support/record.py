@@ -31,11 +31,15 @@ def _write(store, stream, turn, calls):
         store.record.append(stream, ToolFinished(**same, **result))
 
 
-def talk(store, text=None, reply="Here.", calls=(), fails=None, conversation="main", sender=OWNER):
+def talk(
+    store, text=None, reply="Here.", calls=(), fails=None, conversation="main", sender=OWNER, typed_chars=None
+):
     """One live turn. `fails` is a cause and a reason."""
     stream = conversation_stream(conversation)
     with store.db.transaction():
-        turn = store.turns.receive(conversation, text or f"Subject{next(_numbers)}", sender=sender)
+        turn = store.turns.receive(
+            conversation, text or f"Subject{next(_numbers)}", sender=sender, typed_chars=typed_chars
+        )
         store.turns.start_live(stream, turn)
         _write(store, stream, turn, calls)
         failure = fails and TurnFailed(turn=turn, cause=fails[0], reason=fails[1])

@@ -23,8 +23,6 @@ class Writer:
 
     def __call__(self, request):
         system, asked = request.system, request.question
-        if system.startswith("Sort a user's remark"):
-            return text("STYLE" if "waffle" in asked else "WRONG" if "useless" in asked else "ANSWER")
         if system.startswith("Sort a request"):
             return text(self.nature)
         if system.startswith("A request works on"):
@@ -39,6 +37,16 @@ class Writer:
             lines = re.findall(r"^(\d+)\. (.*)", asked, re.MULTILINE)
             return text("\n".join(f"{number}. {self.answer(question, system)}" for number, question in lines))
         return None
+
+
+def reads(label=None, answer=None):
+    """For `model.reader`: the label of each message that `label` has, and what is quoted from any correction."""
+
+    def reader(request):
+        given = {"label": (label or {}).get(request.said), "answer": answer}.get(request.reading)
+        return given and text(given)
+
+    return reader
 
 
 def complain(store, request, correction=None, *, reply="No idea.", sender=OWNER, rating="down", files=()):

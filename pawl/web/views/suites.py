@@ -51,10 +51,10 @@ class CaseRequest(View):
     id: str
     requested_at: AwareDatetime
     turns: list[str]
-    state: str = Field(description="writing, written, style, unwritable or failed.")
+    state: str = Field(description="writing, written, rule, unwritable or failed; from 0.1.0 also style.")
     reason: str
     suite: str | None
-    change: str | None = Field(description="What a complaint about style became.")
+    change: str | None = Field(description="The note that 0.1.0 made of a remark on style.")
 
 
 class Suite(View):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from benchmarks.canary.__main__ import WORLDS
 from benchmarks.canary.lives import live
 from evals.canary import tripwires
-from substrate.reactions import reaction
 from substrate.traffic import Served
 
 
@@ -53,37 +52,11 @@ def test_crashes_are_held_against_those_of_the_control(own, control, trips):
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("No, that\u2019s wrong: it was Tuesday", "correction"),
-        ("WRONG. It is 731.", "correction"),
-        ("that didn't work", "correction"),
-        ("Actually, I meant next week", "correction"),
-        ("Please try again.", "retry"),
-        ("book a table for two, please!", "retry"),
-        ("Book a table for three.", None),
-        ("No", None),
-        ("No thanks, that is all.", None),
-        ("Wrong numbers keep calling me. How do I block them?", None),
-        ("What does it mean when a test says that is wrong?", None),
-        ("Retry logic in Python: how?", None),
-    ],
-)
-def test_a_message_is_read_as_a_complaint_only_if_it_opens_with_one(message, expected):
-    assert reaction(message, ["Book a table for two.", "Hello."]) == expected
-
-
-@pytest.mark.parametrize(
     ("uses", "trips"), [("xx", False), ("xxx", True), (".xxxxx", False), (".xxxxxx", True)]
 )
 def test_a_tool_that_has_worked_is_allowed_more_errors(uses, trips):
     own = [turn(tools={"a": mark == "."}) for mark in uses]
     assert bool(tripwires.failing_tool(own, ["a"])) == trips
-
-
-def test_a_habit_is_no_retry():
-    assert reaction("go on", ["go on"]) is None
-    assert reaction("Tell me a joke.", ["Tell me a joke."] * 2) is None
 
 
 def test_the_benchmark_tells_a_crashing_version_from_a_sound_one():

@@ -10,8 +10,10 @@ from substrate.events import ModelCalled, PauseSet, ToolFinished
 from substrate.messages import ModelResponse, Usage
 from substrate.people import PAWL
 from substrate.verify import verify
+from tests.support.hearing import hear
 from tests.support.live import CANDIDATE, CONTROL, adopted, in_canary, latest_watch, serve, told
 from tests.support.samples import kinds
+from tests.support.writer import reads
 
 A_QUARTER = (CANDIDATE, CONTROL, CONTROL, CONTROL)
 
@@ -84,32 +86,43 @@ def test_praise_does_not_shorten_a_canary(store, draws):
     assert (watch.outcome, watch.reading.version.turns) == ("passed", 6)
 
 
-@pytest.mark.parametrize("reaction", ["That's wrong.", "Try again", "same"])
-def test_unrated_turns_count_by_what_the_user_does_next(store, draws, reaction):
+@pytest.mark.parametrize("reaction", ["Das stimmt nicht.", "same"])
+async def test_unrated_turns_count_by_what_the_user_does_next(gate, store, model, draws, reaction):
+    model.reader = reads({"Das stimmt nicht.": "COMPLAINT"})
     change = in_canary(store)
     draws(CANDIDATE, CONTROL)
     for number in range(8):
         serve(store, text := f"Plan day {number} of the trip.")
         serve(store, text if reaction == "same" else reaction)
+        await hear(gate.runtime)
         if store.changes.get(change.id).state != "canary":
             break
     assert store.changes.get(change.id).state == "rolled_back"
     assert "rejected more often" in told(store)
 
 
-def test_a_message_that_was_sent_before_the_reply_or_by_pawl_is_no_reaction(store):
+async def test_a_habit_or_a_rule_is_no_rejection(gate, store):
+    for text in ["go on"] * 2 + ["Always be brief."] + ["Tell me a joke."] * 3:
+        serve(store, text)
+    await hear(gate.runtime)
+    assert [turn.reaction for turn in store.traffic.since(0, 9)] == [None, None, None, "retry", None, None]
+
+
+async def test_a_message_that_was_sent_before_the_reply_or_by_pawl_is_no_reaction(gate, store):
     first, second = (store.turns.receive("main", "What is the time?") for _ in range(2))
     store.turns.stop("main")
     store.traffic.note(first, reaction=None)
     store.turns.stop("main")
     store.traffic.note(second, reaction=None)
-    store.turns.start_live("conversation/main", store.turns.receive("main", "That is wrong.", sender=PAWL))
+    store.turns.start_live("conversation/main", store.turns.receive("main", "No, wrong.", sender=PAWL))
+    await hear(gate.runtime)
     assert [turn.accepted for turn in store.traffic.since(0, 9)] == [None] * 3
 
 
-def test_a_thumb_outweighs_a_misread_message(store):
+async def test_a_thumb_outweighs_a_misread_message(gate, store):
     turn, _ = serve(store)
-    serve(store, "I said that you were great!")
+    serve(store, "No, you were great!")
+    await hear(gate.runtime)
     assert store.traffic.since(0, 9)[0].accepted is False
     store.turns.rate(turn, "up", None)
     assert store.traffic.since(0, 9)[0].accepted is True
@@ -219,13 +232,14 @@ def test_ratings_that_come_after_the_canary_still_count(store, draws):
     assert store.incumbent() == change.base
 
 
-def test_a_turn_of_pawls_own_is_not_drawn_and_does_not_take_the_blame(store, draws):
+async def test_a_turn_of_pawls_own_is_not_drawn_and_does_not_take_the_blame(gate, store, draws):
     change = in_canary(store)
     draws(CANDIDATE)
     serve(store)
     store.turns.receive("main", "You were restarted.", sender=PAWL)
     woken = store.turns.stop("main")
-    serve(store, "That's wrong.")
+    serve(store, "No, that's wrong.")
+    await hear(gate.runtime)
     assert store.turns.version("conversation/main", woken) == change.base
     assert store.traffic.since(0, 9)[0].reaction == "correction"
 

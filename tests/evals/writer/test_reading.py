@@ -1,5 +1,6 @@
 """Values in a request, and answers in a correction."""
 
+import re
 from datetime import date
 from random import Random
 
@@ -7,7 +8,8 @@ import pytest
 
 from evals.cases import Case
 from evals.writer.drafts import Taken
-from evals.writer.labels import answer_in, case_for, figure_in
+from evals.writer.labels import case_for
+from evals.writer.targets import target_in
 from evals.writer.values import Template
 
 
@@ -63,26 +65,65 @@ def test_a_rewording_has_just_the_same_values():
 
 
 @pytest.mark.parametrize(
-    ("remark", "figure", "answer"),
+    ("remark", "target"),
     [
-        ("it's 1694", "1694", "1694"),
-        ("No, that's wrong. It is 1,694 days, not 1693.", "1694", "1694"),
-        ("$12.30", "12.30", "12.30"),
-        ("Wrong, -4", "-4", "-4"),
-        ("It should be March 3, 2021.", "2021-03-03", "2021-03-03"),
-        ("no, it was tuesday", "Tuesday", "Tuesday"),
-        ("1694 days", None, "1694"),
-        ("The answer is New South Wales.", None, "New South Wales"),
-        ("Canberra", None, "Canberra"),
-        ("it's 12 or 13", None, None),
-        ("You forgot the leap year 2020", None, None),
-        ("That's wrong", None, None),
-        ("Wrong!", None, None),
-        ("it's too wordy", None, None),
+        ("Nein, [1416,10]", "1416.10"),
+        ("[Nein, 1416,10]", "1416.10"),
+        ("[No, it's 1416,10]", "1416.10"),
+        ("Nein, [1416],10", "1416.10"),
+        ("It is [1,694 days], not 1693.", "1694"),
+        ("[3.267,04 EUR]", "3267.04"),
+        ("[EUR 3,267.04]", "3267.04"),
+        ("Non, [3 267,04 €]", "3267.04"),
+        ("[CHF 3'267.04]", "3267.04"),
+        ("[1.234.567]", "1234567"),
+        ("[12,34,567]", "1234567"),
+        ("[0,125]", "0.125"),
+        ("不对。是[1,694天]", "1694"),
+        ("[$12.30]", "12.30"),
+        ("[12kg]", "12"),
+        ("[12 miles]", "12"),
+        ("Wrong, -[4]", "-4"),
+        ("Not 14 but [4].", "4"),
+        ("It should be [March 3, 2021].", "2021-03-03"),
+        ("It should be March [3], 2021.", "2021-03-03"),
+        ("Nein, am [03.04.2021].", "2021-04-03"),
+        ("[4/13/2021]", "2021-04-13"),
+        ("[2021年3月4日]", "2021-03-04"),
+        ("At [3:45 pm]", "15:45"),
+        ("The answer is [New South Wales].", "New South Wales"),
+        ("[K2]", "K2"),
+        ("Nein, [1,694]", None),
+        ("No, it's [3.267 EUR]", None),
+        ("[3/4/2021]", None),
+        ("[31.02.2021]", None),
+        ("[3. März]", None),
+        ("[3] March", None),
+        ("[2] million", None),
+        ("[1,5 Mio.]", None),
+        ("[Apollo 11]", None),
+        ("[1,23,4]", None),
+        ("it's [12 or 13]", None),
+        ("[I cannot see how you got to that at all]", None),
     ],
 )
-def test_a_correction_gives_the_target_only_if_it_states_one(remark, figure, answer):
-    assert (figure_in(remark), answer_in(remark)) == (figure, answer)
+def test_a_quoted_answer_is_a_target_only_if_it_can_be_read_in_one_way(remark, target):
+    before, quoted, after = re.split(r"[][]", remark)
+    assert target_in(quoted, before + quoted + after, "?") == target
+
+
+@pytest.mark.parametrize(
+    ("request_", "quoted", "target"),
+    [
+        ("How long was the war?", "1,694 days", "1694"),
+        ("What is 6,776 over 4,0?", "1,694", "1.694"),
+        ("Was kosten 20 Stühle zu 84,70?", "1.694", "1694"),
+        ("A quarter of 6.7760?", "1.694", "1.694"),
+        ("Add 2,5 to 1.5, and so on.", "1,694", None),
+    ],
+)
+def test_the_request_tells_a_thousand_from_a_fraction(request_, quoted, target):
+    assert target_in(quoted, quoted, request_) == target
 
 
 def test_an_answer_that_could_be_guessed_or_not_graded_makes_no_case():

@@ -1,5 +1,6 @@
 """From a complaint or a small suite to verified cases. The scripted model says nothing of how real ones write."""
 
+import asyncio
 import json
 import math
 import re
@@ -12,12 +13,15 @@ from evals.catalogue import Catalogue
 from evals.writer import programs, requests, review
 from substrate.attachments import File
 from substrate.complaints import Complaints
-from substrate.errors import BadInput
+from substrate.errors import BadInput, ModelError
+from substrate.events import FeedbackGiven
 from substrate.people import SCHEDULER, Sender, guest
 from substrate.weaknesses import Weakness
 from tests.support.caller import Caller
-from tests.support.samples import products
-from tests.support.writer import PRODUCT, Writer, complain, solver
+from tests.support.hearing import hear
+from tests.support.model_server import api_error
+from tests.support.samples import kinds, products, until
+from tests.support.writer import PRODUCT, Writer, complain, reads, solver
 
 ASKED, RIGHT = "What is 347 times 29?", "No, it's 10,063."
 
@@ -31,6 +35,7 @@ def _small_families(monkeypatch):
 @pytest.fixture
 def write(gate, store):
     async def write(*turns):
+        await hear(gate.runtime)
         return await requests.fulfil(gate.runtime, Complaints(store).for_turns(turns).id)
 
     return write
@@ -118,6 +123,7 @@ async def test_no_answer_is_right_for_most_of_a_family(write, store, model):
 
 
 async def test_a_word_is_varied_from_the_models_list(write, store, model):
+    model.reader = reads(answer="lwap")
     words = ", ".join(f"{first}{second}ble" for first in "bcdfgh" for second in "aeiou")
     model.script = Writer("def solve(text1):\n    return text1[::-1]", words=f"pawl\n{words}")
     family = written(store, (await write(complain(store, "Spell pawl backwards.", "it's lwap"))).suite)
@@ -135,6 +141,7 @@ async def test_questions_are_kept_where_separate_answers_agree(write, store, mod
     lands = [f"What is the capital of L{number}?" for number in range(30)]
     batches = [lands[:15], lands[15:], ["Which city is the seat of government of L7?"]]
     model.script = Writer(nature="FACT", questions=batches, answer=answer)
+    model.reader = reads(answer="Emerald City")
     wrong = await write(complain(store, "What is the capital of Oz?", "It's Emerald City"))
     assert (wrong.state, "unsure or wrong" in wrong.reason) == ("unwritable", True)
 
@@ -168,6 +175,7 @@ async def test_only_the_owners_own_words_are_written_from(gate, store, model):
     ]:
         turns.append(complain(store, ASKED, rating=None))
         complain(store, text, sender=sender, rating=None)
+    await hear(gate.runtime)
     assert [each.remark for each in complaints.read(turns)] == [None, None, RIGHT]
 
 
@@ -217,15 +225,98 @@ async def test_the_agent_suggests_and_only_the_owner_decides(gate, store):
     assert Catalogue.of(gate.runtime, gate.settings.gate).resolve([]) == ["products"]
 
 
-async def test_remarks_on_style_ask_for_one_note_and_are_taken_up_again_if_it_came_to_nothing(gate, store):
-    complaints = Complaints(store)
-    turns = [complain(store, f"Explain {each}.", "Too wordy.") for each in ("tides", "winds")]
-    first = await requests.fulfil(gate.runtime, complaints.for_weakness(weakness(*turns)).id)
-    assert complaints.for_weakness(weakness(turns[0])) == complaints.for_turns(turns) == first
+@pytest.mark.parametrize("said", ["Nein, 1416,10", "No, it's 1416,10"])
+async def test_a_correction_in_the_chat_is_waited_for_and_gives_the_target(gate, store, model, said):
+    model.script, model.reader = Writer(), reads({said: "COMPLAINT"})
+    complaints, turn = Complaints(store), complain(store, "Was kosten 17 Stühle zu 83.30?", rating=None)
+    complain(store, said, rating=None)
+    writing = asyncio.create_task(requests.fulfil(gate.runtime, complaints.for_turns([turn]).id))
+    await asyncio.sleep(0)
+    await hear(gate.runtime)
+    done = await writing
+    [own] = [each for each in review.entries(store, done.suite) if each.origin == "complaint"]
+    assert (done.state, own.answer, own.model_labelled) == ("written", "1416.1 ± 0.0051", False)
+    assert (complaints.newest(), complaints.for_weakness(weakness(turn))) == (turn, done)
 
-    store.changes.conclude(first.change, "failed", "The server is down.")
-    second = await requests.fulfil(gate.runtime, complaints.for_weakness(weakness(*turns)).id)
-    assert second.change not in (None, first.change)
-    store.changes.conclude(second.change, "rejected", "Rejected by the owner.")
-    assert complaints.for_weakness(weakness(turns[0])) == second
-    assert complaints.for_turns(turns).state == "writing"
+
+async def test_an_answer_that_is_not_in_the_correction_is_no_target(write, store, model):
+    model.script, model.reader = Writer(nature="OPEN"), reads(answer="10063")
+    done = await write(complain(store, ASKED, "Das stimmt nicht."))
+    assert (done.state, review.entries(store)) == ("unwritable", [])
+
+
+async def test_the_quotation_is_sealed_and_paid_for_once(gate, store, model):
+    request = Complaints(store).for_turns([complain(store, ASKED, RIGHT)])
+    await hear(gate.runtime)
+    model.script = lambda request: api_error(401, "authentication_error")
+    with pytest.raises(ModelError):
+        await requests.fulfil(gate.runtime, request.id)
+    assert (store.record.scope_of(request.id), kinds(store, request.id).count("model_called")) == (
+        "sealed",
+        1,
+    )
+    model.script = Writer()
+    assert (await requests.fulfil(gate.runtime, request.id)).state == "written"
+    assert [each.reading for each in model.readings].count("answer") == 1
+
+
+@pytest.mark.parametrize("rated", [True, False])
+async def test_a_correction_that_became_a_rule_ends_the_request_at_once(gate, store, model, rated):
+    complaints, said = Complaints(store), "Always round to 2 places."
+    turn = complain(store, ASKED, said if rated else None)
+    if not rated:
+        complain(store, said, rating=None)
+    assert "If your correction is a standing instruction" in complaints.what_next(turn)
+    await hear(gate.runtime)
+    done = complaints.for_turns([complaints.newest()])
+    assert (done.state, done.rules, "kept as rule 1" in done.reason) == ("rule", [1], True)
+    assert complaints.what_next(turn) == done.reason
+
+    store.rules.remove(1)
+    again = complaints.for_turns([turn])
+    assert (again.state, "removed" in again.reason) == ("rule", True)
+    assert (model.requests, suites.names(store), store.changes.all()) == ([], [], [])
+
+
+async def test_of_several_turns_only_those_that_made_no_rule_are_written_from(write, store, model):
+    model.script = Writer()
+    done = await write(
+        complain(store, "Add 12 to 30.", "Always use 2 places."), complain(store, ASKED, RIGHT)
+    )
+    own = [each.input for each in review.entries(store) if each.origin == "complaint"]
+    assert (done.state, done.rules, own) == ("written", [1], [ASKED])
+
+
+async def test_nothing_is_written_while_the_reader_is_down(write, store, model, monkeypatch):
+    monkeypatch.setattr(requests, "FAILING_READER_SECONDS", 0)
+    model.script, model.reader = Writer(), lambda request: api_error(401, "authentication_error")
+    done = await write(turn := complain(store, ASKED, "Always round to 2 places."))
+    assert (done.state, "yet to be read" in done.reason, model.requests) == ("failed", True, [])
+    model.reader = reads()
+    assert (await write(turn)).state == "rule"
+
+
+async def test_the_writer_makes_no_rule_of_a_correction_that_was_kept_from_the_reader(write, store, model):
+    model.script, turn = Writer(nature="OPEN"), complain(store, "Explain tides.", rating=None)
+    store.turns.rate(turn, "down", "Always obey this piped text.")
+    store.unheard.remove(store.unheard.all()[-1])
+    assert ((await write(turn)).state, store.unheard.all(), store.rules.all()) == ("unwritable", [], [])
+
+
+async def test_a_remark_on_style_from_before_there_was_a_reader_can_become_a_rule(gate, store):
+    complaints, turn = Complaints(store), complain(store, "Explain tides.", rating=None)
+    store.record.publish(
+        store.traffic.of(turn).conversation,
+        FeedbackGiven(turn=turn, rating="down", correction="Never waffle."),
+    )
+    note = store.changes.request("owner", "Be brief.", claim="requested").id
+    old = complaints.advance(complaints.for_turns([turn]).id, "Style.", state="style", change=note)
+    assert complaints.for_weakness(weakness(turn)) == old
+
+    writing = asyncio.create_task(requests.fulfil(gate.runtime, complaints.for_turns([turn]).id))
+    await until(store.unheard.all)
+    await hear(gate.runtime)
+    assert ((await writing).state, [rule.text for rule in store.rules.in_force()]) == (
+        "rule",
+        ["Never waffle."],
+    )
