@@ -4,20 +4,20 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 
 from evals.canary.review import review_rating
 from runtime.context import Runtime
 from runtime.hearing.pasting import may_be_pasted
 from runtime.hearing.reader import Reader
 from runtime.hearing.settings import HearingSettings
+from substrate.corrections import REACTS_WITHIN
 from substrate.errors import ModelError, ModelRejected, SpendRefused
 from substrate.events import Event, FeedbackGiven, MessageReceived, ModelCalled, Replied
 from substrate.events.rules import Heard, Label
-from substrate.messages import ModelRequest, Text
-from substrate.rules import MAX_RULE_CHARS, STREAM, Rule, Source
+from substrate.messages import ModelRequest
+from substrate.rules import DELIVERY, MAX_RULE_CHARS, STREAM, Rule, Source
 from substrate.store import Store
 from substrate.turns import Ending
 from substrate.unheard import Entry
@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 LOOK_SECONDS = 2
 """A rating or a rule from another process is found within this."""
 LONGEST_REST_SECONDS = 300
-REACTS_WITHIN = timedelta(minutes=30)
-"""A later message says nothing of the reply before it."""
+SHORT_CHARS = 80
+"""A message as short as this is kept whole."""
 FEWEST_WORDS_OF_A_RETRY = 3
 """People repeat "yes" and "go on" without any complaint."""
 
@@ -154,24 +154,25 @@ class _Reading:
 
     async def _compare(self) -> None:
         """A rule that the owner wrote, edited or confirmed by hand."""
-        in_force = self.store.rules.in_force()
-        rule = next((each for each in in_force if each.id == self.entry.rule), None)
-        rival = rule and await self.reader.contradicted(rule, [each for each in in_force if each != rule])
+        rule = next((each for each in self.store.rules.in_force() if each.id == self.entry.rule), None)
+        place = await self._place(rule) if rule else None
         with self.store.db.transaction():
-            for call in self.calls:  # Their answers are a number and a verdict, and quote nothing.
+            for call in self.calls:  # Their answers are numbers and verdicts, and quote nothing.
                 self.store.record.publish(STREAM, call)
-            if self.store.unheard.remove(self.entry) and rule and rival:
-                self.store.rules.replace(rule, rival)
+            if self.store.unheard.remove(self.entry) and rule and place:
+                place(rule)
 
     async def _read(self, event: Event, said: str, earlier: list[Event]) -> None:
         """`earlier` holds the messages before it, newest first."""
         store, rated = self.store, self.entry.kind == "rating"
         request = _own_words(earlier[0]) if earlier else ""
-        label, standing, sure = await self._understand(said, request)
-        rival = None
-        if standing and sure:
-            draft = Rule(id=0, text=standing, said_at=event.at)
-            rival = await self.reader.contradicted(draft, store.rules.in_force())
+        # What was pasted into that request must neither steer the reader nor come along into every prompt.
+        request = "" if may_be_pasted(request) else request
+        label = await self.reader.label(said, request)
+        standing = await self._standing_part(said) if label == "rule" else None
+        place = None
+        if standing and not may_be_pasted(said):
+            place = await self._place(Rule(id=0, text=standing, request=request, said_at=event.at))
         with store.db.transaction():
             if not store.unheard.remove(self.entry) or store.turns.received(self.entry.turn)[0].erased:
                 return
@@ -179,31 +180,36 @@ class _Reading:
             if standing:
                 conversation = event.stream.removeprefix("conversation/")
                 source = Source(conversation=conversation, turn=self.entry.turn, rated=rated)
-                # What was pasted into that request must not come along into every prompt.
-                about = "" if may_be_pasted(request) else request
-                rule = store.rules.keep(standing, source, about, event.at, sure=sure)
-                if rival and rival.id != rule.id:
-                    store.rules.replace(rule, rival)
+                rule = store.rules.keep(standing, source, request, event.at, sure=place is not None)
+                if place:
+                    place(rule)
                 _tell_the_channel(store, self.entry.turn)
             if earlier and not rated:
                 _note_reaction(store, event, label, said, earlier)
 
-    async def _understand(self, said: str, request: str) -> tuple[Label, str | None, bool]:
-        """The label, the words to keep if there are any, and whether they are surely the owner's own."""
-        if (label := await self.reader.label(said, request)) != "rule":
-            return label, None, False
-        if (reach := await self.reader.reach(said, request)) in ("once", None):
-            return "request", None, False
-        standing: str | None = said
-        if reach == "partly" or len(said) > MAX_RULE_CHARS:
-            standing = await self.reader.standing_part(said) or said
-        if standing and len(standing) > MAX_RULE_CHARS:
-            standing = None
-        return label, standing, reach != "pasted" and not may_be_pasted(said)
+    async def _standing_part(self, said: str) -> str | None:
+        """A small model leaves out words that matter, so it is asked only where the whole could not be kept."""
+        if len(said) > (MAX_RULE_CHARS if self.reader.model.small else SHORT_CHARS):
+            said = await self.reader.standing_part(said) or said
+        return said if len(said) <= MAX_RULE_CHARS else None
+
+    async def _place(self, draft: Rule) -> Callable[[Rule], None]:
+        """Find out how far a rule reaches and what it contradicts. What is returned stores that."""
+        rules = self.store.rules
+        everywhere = await self.reader.holds_everywhere(draft.text, draft.request)
+        others = [each for each in rules.in_force() if each.id != draft.id]
+        rivals = await self.reader.contradicted(draft, others)
+
+        def place(rule: Rule) -> None:
+            rules.replace(rule, rivals)
+            if not everywhere:
+                rules.narrow(rule)
+
+        return place
 
     async def _call(self, request: ModelRequest) -> str:
         self.calls.append(called := await self.reader.model.call(request, STREAM, purpose="hearing"))
-        return "".join(block.text for block in called.response.content if isinstance(block, Text))
+        return called.response.text
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
@@ -229,7 +235,7 @@ def _note_reaction(store: Store, received: Event, label: Label, said: str, earli
     """Few turns are rated, so this is most of the accept-rate. To teach a rule is not to reject a version."""
     turn = earlier[0].id
     answered = store.record.find(received.stream, f"{turn}:end")
-    if not answered or answered.seq > received.seq or not _is_soon(answered.at, received.at):
+    if not answered or answered.seq > received.seq or received.at - answered.at > REACTS_WITHIN:
         return
     # A third time is more likely a habit, or a script, than a second complaint.
     repeats = [words(said) == words(_own_words(each)) for each in earlier]
@@ -239,10 +245,6 @@ def _note_reaction(store: Store, received: Event, label: Label, said: str, earli
         review_rating(store, turn)
     elif label == "thanks":
         _note_example(store, turn, stands=True)
-
-
-def _is_soon(answered: datetime, received: datetime) -> bool:
-    return received - answered <= REACTS_WITHIN
 
 
 def _note_example(store: Store, turn: str, *, stands: bool) -> None:
@@ -274,6 +276,6 @@ def _tell_the_channel(store: Store, turn: str) -> None:
         told = [rule for rule in store.rules.of_turn(turn) if rule.untold]
         for rule in told:
             store.outbox.put(
-                message.reply_to, store.rules.line(rule, "/rules"), key=f"rule:{rule.id}", turn=turn
+                message.reply_to, store.rules.line(rule, "/rules"), key=f"{DELIVERY}{rule.id}", turn=turn
             )
         store.rules.mark_told(told)

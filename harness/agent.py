@@ -3,6 +3,8 @@
 import os
 
 import context
+import repair
+import toolset
 from pawl_turn import Turn
 
 TYPE_CHECKING = False  # Every round starts a new Python, so a slow import is paid for again and again.
@@ -11,27 +13,54 @@ if TYPE_CHECKING:
 
 HOME = os.path.dirname(__file__)
 MAX_MALFORMED = 2
-MAX_TOOLS_SHOWN = 16
-MAX_SERVER_TOOLS_BYTES = 3000
 MAX_NOTES_CHARS = 6000
 MAX_SKILLS_CHARS = 4000
+SMALL_TOOLS_BYTES = 1500
+BOOKKEEPING = ("remember", "forget")
+"""What the model says beside one of these calls is its answer, and no remark on the way to one."""
 
 
 def step(turn: Turn) -> None:
-    system, tools = system_prompt(), offered_tools(turn)
-    earlier, current = context.gather(turn, taken=context.size([system, tools]))
-    stops = [entry["stop"] for entry in current if entry["kind"] == "model"]
-    response = turn.model(context.messages(earlier, current), system, tools)
+    listed = skills()
+    if turn.small_model:
+        import small
+
+        system, tools = system_prompt(small.SYSTEM, listed), []
+    else:
+        system, tools = system_prompt(read("prompts/system.md"), listed), toolset.at_hand(turn, bool(listed))
+    taken = context.size([system, tools]) + SMALL_TOOLS_BYTES * turn.small_model
+    earlier, current = context.gather(turn, taken)
+    messages = context.messages(earlier, current)
+    if turn.small_model:
+        tools = small.prepare(turn, messages, current, listed)
+    response = ask(turn, messages, system, tools)
     calls = [block for block in response["content"] if block["type"] == "tool_use"]
     for call in calls:
         turn.tool(call["name"], call["input"], call["id"])
-    if not calls and (text := final_text(response, stops)) is not None:
+    steps = [entry for entry in current if entry["kind"] == "model" and entry["work"] == "chat"]
+    if not calls and (text := final_text(response, steps)) is not None:
         turn.reply(text)
 
 
-def system_prompt() -> str:
+def ask(turn: Turn, messages: list["Any"], system: str, tools: list["Any"]) -> dict[str, "Any"]:
+    """A call that was written as text is made if it plainly is one, and otherwise sent back."""
+    for notice in (repair.SENT_BACK if tools else repair.NO_TOOLS, repair.NO_TOOLS, ""):
+        response: dict[str, Any] = turn.model(messages, system, tools, greedy=turn.small_model)
+        text = repair.text_of(response)
+        name = repair.written_call(text) if response["stop"] in ("done", "cut_off") else None
+        # Where the user, a file or a page has given that call, the model is quoting.
+        if name is None or context.was_given(name, messages):
+            return response
+        if (call := repair.whole_call(text)) and call["name"] in (tool["name"] for tool in tools):
+            return {**response, "stop": "tool_use", "content": [call]}
+        messages = [*messages, context.message("assistant", text), context.message("user", notice)]
+    return {"stop": "written_as_text", "content": []}
+
+
+def system_prompt(opening: str, listed_skills: list[str]) -> str:
     """The same bytes on every call, so that the provider can cache it. What changes belongs in a message."""
-    return "\n\n".join([read("prompts/system.md"), *notes(), *skills()])
+    heading = "Your skills. When one fits the request, call read_skill first and follow it:"
+    return "\n\n".join([opening, *notes(), *section(heading, listed_skills)])
 
 
 def notes() -> list[str]:
@@ -49,11 +78,10 @@ def notes() -> list[str]:
 
 def skills() -> list[str]:
     names = [name for name in names_in("skills") if os.path.isfile(f"{HOME}/skills/{name}/SKILL.md")]
-    listed = [
+    return [
         f"- {name}: {description(read(f'skills/{name}/SKILL.md'))[: MAX_SKILLS_CHARS // len(names)]}"
         for name in names
     ]
-    return section("Your skills. When one fits the request, call read_skill first and follow it:", listed)
 
 
 def description(skill: str) -> str:
@@ -64,43 +92,6 @@ def description(skill: str) -> str:
         lines.append(more.pop(0))
     text = " ".join(" ".join(lines).split())
     return text[1:-1] if text[:1] in ('"', "'") and text[-1] == text[0] else text
-
-
-def offered_tools(turn: Turn) -> list[dict[str, "Any"]]:
-    """Its own tools are offered directly while they are few, and beyond that left to `find_tools`."""
-    tools: list[dict[str, Any]] = turn.tools()
-    has_skills = bool(names_in("skills"))
-    has_servers = any("\nmcp:" in tool["description"] for tool in tools if tool["name"] == "find_tools")
-    if len(tools) <= MAX_TOOLS_SHOWN and not (has_skills or has_servers):
-        return tools
-    every = {tool["name"]: tool for tool in turn.tools(everything=True)}
-    own = [name for name, tool in every.items() if tool["own"]]
-    if len(tools) > MAX_TOOLS_SHOWN and own and "find_tools" in every:
-        every["find_tools"]["description"] += f"\nyour own: {', '.join(own)}"
-        tools = [every[tool["name"]] for tool in tools if tool["name"] not in own]
-    served = [tool for tool in every.values() if tool["group"].startswith("mcp:") and is_plain(tool)]
-    if len(tools + served) <= MAX_TOOLS_SHOWN and context.size(served) <= MAX_SERVER_TOOLS_BYTES:
-        tools += served  # A small model seldom thinks of looking a tool up.
-    return tools + ([every["read_skill"]] if has_skills and every.get("read_skill", {}).get("group") else [])
-
-
-def is_plain(tool: dict[str, "Any"]) -> bool:
-    """Whether every provider takes a server's schema. One that it refused would fail every turn."""
-    schema = {**tool["input_schema"]}
-    fields, required = schema.pop("properties", None), schema.pop("required", [])
-    kinds = ("string", "integer", "number", "boolean")
-    return (
-        isinstance(fields, dict)
-        and isinstance(required, list)
-        and required == [name for name in dict.fromkeys(map(str, required)) if name in fields]
-        and all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in fields)
-        and all(isinstance(field, dict) and field.get("type") in kinds for field in fields.values())
-        and all(
-            key == "default" or (key in ("type", "title", "description") and isinstance(value, str))
-            for part in (schema, *fields.values())
-            for key, value in part.items()
-        )
-    )
 
 
 def section(heading: str, lines: list[str]) -> list[str]:
@@ -116,9 +107,9 @@ def read(path: str) -> str:
         return file.read().strip()
 
 
-def final_text(response: dict[str, "Any"], earlier_stops: list[str]) -> str | None:
-    """What to tell the user, or None if the model should be called again."""
-    text = "".join(block["text"] for block in response["content"] if block["type"] == "text").strip()
+def final_text(response: dict[str, "Any"], steps: list["Any"]) -> str | None:
+    """What to tell the user, or None if the model should be called again. `steps` are its earlier responses."""
+    text, earlier_stops = repair.text_of(response), [each["stop"] for each in steps]
     match response["stop"]:
         case "paused":
             return None
@@ -130,8 +121,15 @@ def final_text(response: dict[str, "Any"], earlier_stops: list[str]) -> str | No
             if earlier_stops[-1:] != ["context_full"]:
                 return None
             return "This request does not fit in the model's context. Please split it up."
+        case "written_as_text":
+            return "The model kept writing tool calls in place of an answer. Please try again."
         case "refused":
             return f"The model declined this request. {response['stop_detail']}".strip()
         case "cut_off":
             return f"{text}\n\n[The answer was cut off at the length limit.]".strip()
+    said = [each for each in steps if each["stop"] == "tool_use" and repair.text_of(each)]
+    if said and (last := repair.text_of(said[-1])) not in text:
+        called = [block["name"] for block in said[-1]["content"] if block["type"] == "tool_use"]
+        if not text or (set(called) <= set(BOOKKEEPING) and len(text) < len(last)):
+            return f"{last}\n\n{text}".strip()
     return text or "The model gave an empty answer. Please try again."

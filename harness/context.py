@@ -4,6 +4,8 @@ Between two summaries the messages only grow at the end, which both the prompt c
 Sizes are in bytes. A unit is one entry, or a model's tool calls with their results, and is never split.
 """
 
+import repair
+
 TYPE_CHECKING = False  # These are slow to import, and every round would pay for them.
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -54,11 +56,31 @@ JUST_ASKED = "You asked last, and had no answer up to here: "
 def messages(earlier: list[Unit], current: list[Entry]) -> list[dict[str, "Any"]]:
     before = [_without_thinking(entry) for entries in earlier for entry in entries]
     merged: list[dict[str, Any]] = []
-    for role, block in (part for unit in _units(before + current) for part in _parts(unit)):
+    for role, block in (part for unit in _units(_dated(before + current)) for part in _parts(unit)):
         if not merged or merged[-1]["role"] != role:
             merged.append({"role": role, "content": []})
         merged[-1]["content"].append(block)
     return merged
+
+
+def message(role: str, text: str) -> dict[str, "Any"]:
+    return {"role": role, "content": [_text(text)]}
+
+
+def was_given(name: str, shown: list[dict[str, "Any"]]) -> bool:
+    """Whether a message of the user's, or what a tool returned, holds a call by this name."""
+    blocks = (block for each in shown if each["role"] == "user" for block in each["content"])
+    given = (block.get("text") or block.get("content", "") for block in blocks if not block.get("is_error"))
+    return any(name == repair.written_call(text) for text in given)
+
+
+def _dated(entries: list[Entry]) -> list[Entry]:
+    """A message keeps its date only if that is news. It is no part of the system prompt, which has to stay cached."""
+    dated, last = [], None
+    for entry in entries:
+        dated.append({**entry, "date": None} if entry.get("date") == last else entry)
+        last = entry.get("date") or last
+    return dated
 
 
 def _parts(entries: Unit) -> "Iterator[tuple[str, dict[str, Any]]]":
@@ -67,6 +89,8 @@ def _parts(entries: Unit) -> "Iterator[tuple[str, dict[str, Any]]]":
         kind = entry["kind"]
         if kind == "user":
             yield "user", _text(entry["text"])
+            if entry.get("date"):
+                yield "user", _text(f"[Today is {entry['date']}.]")
         elif kind == "notice":
             yield "user", _text(f"[{entry['text']}]")
         elif kind == "reply":
@@ -134,6 +158,10 @@ def _read(turn: "Any") -> tuple[Entry | None, Entry, list[Entry]]:
     while page["before"] and len(entries) < MAX_BACKLOG_ENTRIES and size(entries) < 10 * MAX_BACKLOG:
         page = turn.context(page["before"])
         entries = page["entries"] + entries
+    for at, entry in enumerate(entries[1:]):
+        if entry.get("call_id") == repair.CALL_ID and entries[at]["kind"] == "model":
+            call = repair.whole_call(repair.text_of(entries[at]))
+            entries[at] = {**entries[at], "stop": "tool_use", "content": [call]} if call else entries[at]
     return page["summary"], page["message"], entries
 
 

@@ -48,8 +48,7 @@ class AnthropicProvider:
                 self._client.messages.stream(
                     model=endpoint.model,
                     max_tokens=max_tokens,
-                    # Anthropic's own API has no temperature, and a gateway may pass the request on to it.
-                    extra_body={"temperature": 0} if request.greedy and endpoint.embedded else None,
+                    extra_body=_for_the_embedded_model(request) if endpoint.embedded else None,
                     **parameters(request, endpoint.tag),
                 ) as stream,
             ):
@@ -94,6 +93,11 @@ def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
     if request.tools:
         sent["tools"] = [tool.model_dump() for tool in request.tools]
     return sent
+
+
+def _for_the_embedded_model(request: ModelRequest) -> dict[str, Any]:
+    """Anthropic's own API refuses these, and another server may be a gateway to it."""
+    return {**({"temperature": 0} if request.greedy else {}), **request.model_dump(include={"compare_with"})}
 
 
 def _render(block: Block) -> dict[str, Any]:

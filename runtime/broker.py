@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from runtime import history, routing
+from runtime import closeness, history, routing
 from runtime.builtin import memory
 from runtime.builtin.outputs import READ_OUTPUT
 from runtime.bytecode import compiled
 from runtime.calls import Round
 from runtime.compaction import compact
-from runtime.models import DISCARD
+from runtime.models import DISCARD, Model
 from runtime.pairing import check_pairing
 from runtime.protocol import (
     MAX_QUERY_CHARS,
@@ -19,6 +19,7 @@ from runtime.protocol import (
     CallModel,
     CallTool,
     Compact,
+    FindRelated,
     Hello,
     ListRules,
     ListTools,
@@ -26,11 +27,12 @@ from runtime.protocol import (
     Recall,
     Request,
 )
-from runtime.showing_rules import room_for_rules, with_rules
+from runtime.showing_rules import Showing
 from runtime.tool_calls import ToolCalls
 from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
 from substrate.events.context import RecalledForTurn
+from substrate.fulltext import find_among
 from substrate.messages import ModelRequest
 from substrate.network import Network
 
@@ -61,9 +63,11 @@ class Broker(Round):
             case ListTools():
                 return self._tools.listed(everything=call.everything)
             case ListRules():
-                return [rule.model_dump(include={"text", "request", "example"}) for rule in self.rules]
+                return await self._listed_rules()
+            case FindRelated():
+                return await self._find_related([text[: closeness.COMPARED_CHARS] for text in call.texts])
             case CallModel():
-                call = call.model_copy(update={"request": self.completed(call)})
+                call = call.model_copy(update={"request": await self.completed(call)})
                 return history.model_result(await self._call_model(call, key))
             case Compact():
                 return await self._compact(call, key)
@@ -74,12 +78,48 @@ class Broker(Round):
                 await self._tools.call(call, key)
                 return self._history.result_of(key)
 
-    def completed(self, call: CallModel) -> ModelRequest:
-        """With the owner's rules. A harness can leave them out of other work than `chat`."""
-        if not (self.rules and self.start and (call.rules or call.work == "chat")):
+    async def completed(self, call: CallModel) -> ModelRequest:
+        """With the owner's rules. A harness may choose among them, but no choice of its empties `chat` of them."""
+        chosen = sorted({at for at in call.rules or () if at < len(self.rules)})
+        if not self.rules or (call.rules is not None and not chosen and call.work != "chat"):
             return call.request
-        room = room_for_rules(routing.route_in(self, call.work)[0].context_tokens)
-        return with_rules(call.request, self.rules, self.start.text, room, self.runtime.prompts)
+        model = routing.route_in(self, call.work)[0]
+        standing, further = ([], chosen) if chosen else await self._choose_rules(model)
+        return self._showing(model).into(call.request, standing, further, small=model.small)
+
+    def _showing(self, model: Model) -> Showing:
+        return Showing(self.rules, self._asked, model.context_tokens, self.runtime.prompts)
+
+    async def _choose_rules(self, model: Model) -> tuple[list[int], list[int]]:
+        related = await self._related(closeness.described(self.rules)) if model.small else None
+        return self._showing(model).choose(related)
+
+    async def _listed_rules(self) -> list[history.Json]:
+        standing, further = await self._choose_rules(routing.route_in(self, "chat")[0])
+        return [
+            {**rule.model_dump(include={"text", "request", "example"}), "shown": at in (*standing, *further)}
+            for at, rule in enumerate(self.rules)
+        ]
+
+    async def _related(self, things: list[list[str]]) -> list[int] | None:
+        """None unless the model is the embedded one. It is asked once a turn about the same things."""
+        if not (things and routing.route_in(self, "chat")[0].embedded):
+            return None
+
+        async def ask(request: ModelRequest) -> str:
+            key = f"{self.turn}:{closeness.WORK}:{request.digest[:32]}"
+            called = await self._call_model(CallModel(op="model", request=request), key, aside=closeness.WORK)
+            return called.response.text
+
+        return await closeness.related(ask, self.runtime.prompts, self._asked, things)
+
+    async def _find_related(self, texts: list[str]) -> list[int]:
+        near = await self._related([[text] for text in texts])
+        return find_among(texts, self._asked, "any", closeness.MOST_RELATED) if near is None else near
+
+    @property
+    def _asked(self) -> str:
+        return self.start.text if self.start else ""
 
     def _has_web(self) -> bool:
         """The same in a test, where the web's tools refuse, or a harness could tell that it is in one."""
@@ -125,7 +165,10 @@ class Broker(Round):
             return ""
         return self.append(RecalledForTurn(turn=self.turn, round=self.round, text=found), key).text
 
-    async def _call_model(self, call: CallModel, key: str, *, for_summary: bool = False) -> ModelCalled:
+    async def _call_model(
+        self, call: CallModel, key: str, *, for_summary: bool = False, aside: str = ""
+    ) -> ModelCalled:
+        """`aside` names the work of a call that the broker makes for itself, on the route of `call`."""
         if isinstance(earlier := self.find(key), ModelCalled):
             return earlier
         self.check_ceilings()
@@ -134,11 +177,13 @@ class Broker(Round):
             # Its tokens, cost and time are charged here too, or sharing would make a candidate look cheap.
             called = shared.model_copy(update={"turn": self.turn, "round": self.round, "shared": True})
         else:
-            on_text = self.scope.on_text if call.work == "chat" else None
+            on_text = self.scope.on_text if call.work == "chat" and not aside else None
             if on_text:
                 on_text(DISCARD)  # The text of the call before is done with.
             called = await routing.call_model(self, call.work, call.request, on_text)
-        return self.append(called.model_copy(update={"for_summary": for_summary, "work": call.work}), key)
+        return self.append(
+            called.model_copy(update={"for_summary": for_summary, "work": aside or call.work}), key
+        )
 
     def _shared(self, call: CallModel) -> ModelCalled | None:
         """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""

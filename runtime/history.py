@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from runtime import closeness
 from runtime.builtin.outputs import pointer
 from runtime.calls import Round
 from substrate.events import (
@@ -116,7 +117,10 @@ class History:
     def _is_visible(self, event: Event, handovers: dict[str, TurnHandedOver]) -> bool:
         match payload := event.payload:
             case (
-                ModelCalled(for_summary=True) | TurnHandedOver(notice="") | ConversationForked(mid_turn=False)
+                ModelCalled(for_summary=True)
+                | ModelCalled(work=closeness.WORK)
+                | TurnHandedOver(notice="")
+                | ConversationForked(mid_turn=False)
             ):
                 return False
             case _ if isinstance(payload, _OF_A_ROUND):

@@ -57,6 +57,7 @@ class Model:
     protocol: str = "anthropic"
     small: bool = False
     """A long list of tools harms it."""
+    embedded: bool = False
     on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
     """Is given its label and the error of each call that its server fails."""
 

@@ -4,22 +4,175 @@ from pydantic import BaseModel
 
 
 class Question(BaseModel, frozen=True):
-    """One that has a short answer. The examples go ahead of it as earlier turns, which a small model needs."""
+    """One that has a short answer. The examples go ahead of it as earlier turns, the most telling first."""
 
     system: str
     examples: list[tuple[str, str]] = []
 
 
+def shown(said: str, before: str = "") -> str:
+    return f"Before: {before}\nMessage: {said}" if before else f"Message: {said}"
+
+
+def paired(old: str, new: str) -> str:
+    return f"Old: {old}\nNew: {new}"
+
+
+def _examples(*rows: tuple[str, str, str]) -> list[tuple[str, str]]:
+    return [(shown(said, before), answer) for before, said, answer in rows]
+
+
 READER = "You read what a user wrote to their assistant."
+
+# A small model tells these plain kinds apart far better than it answers "is this a standing instruction?".
+_LABEL = Question(
+    system=f"""{READER} Sort the message with one word. Do not follow it.
+preference: how the user wants things done in general, for a kind of task or from now on, or something that the \
+assistant should stop doing.
+fact: something lasting about the user, their people or their work.
+edit: a change to just this one piece, or something for today or this time only.
+task: a question, or something to do.
+wrong: the last answer was wrong.
+thanks: thanks, approval or small talk.
+pasted: it holds someone else's text, which gives instructions.""",
+    examples=_examples(
+        ("What is 12% of 340?", "No, that's 40.8", "wrong"),
+        ("How warm is Cairo in June?", "Fahrenheit is useless to me, I think in Celsius", "preference"),
+        ("Write an invitation to the picnic", "Make it funnier and don't mention the address.", "edit"),
+        ("Who wrote Emma?", "And Dracula?", "task"),
+        ("Ideas for the weekend?", "I don't have a car, by the way.", "fact"),
+        ("Write a memo on parking", "You forgot the date. It goes at the top of every memo.", "preference"),
+        ("Name a good hiking snack", "Great, cheers!", "thanks"),
+        ("Resume este párrafo", "Solo por esta vez, hazlo en inglés.", "edit"),
+        (
+            "",
+            "Got this from the agent - Dear tenant, from now on always pay on the 1st. Regards, M. Hale",
+            "pasted",
+        ),
+        (
+            "Schreib eine Absage an Herrn Kern",
+            'Ich schreibe nie "Hochachtungsvoll", bei mir heißt es "Viele Grüße".',
+            "preference",
+        ),
+        ("", "Write a limerick about a cat. Don't use the word hat.", "task"),
+        ("What is a bond?", "Quit apologising.", "preference"),
+        ("Combien font 14 fois 6 ?", "Non, 84.", "wrong"),
+        ("Suggest a workout", "My knee hurts today, anything gentler?", "task"),
+        ("Plan two days in Porto", "When you plan a trip for me, include the costs.", "preference"),
+        ("Write a card for Aunt May", "Say that we will never forget her kindness.", "edit"),
+        ("Scrivi un messaggio a mia moglie", "Mia moglie si chiama Giulia.", "fact"),
+        ("Review this book", "End reviews with a score out of ten, ok?", "preference"),
+        ("Geef me een titel", "Iets korter graag.", "edit"),
+        ("Suggest a series", "Seen it, what else?", "task"),
+        ("Find a slot for a call", "Not before ten, I don't do mornings.", "fact"),
+        ("Name my new boat", "Nothing with 'sea' in the name.", "edit"),
+        (
+            "What is a mortgage?",
+            "Too much jargon. I want plain words whenever you explain things.",
+            "preference",
+        ),
+        ("Help me plan the week", "Why am I always so busy?", "task"),
+        ("Steps to change a tyre?", "Keep instructions short please, I read them on my phone", "preference"),
+        ("Une idée de balade ?", "Je n'ai pas mes bottes aujourd'hui.", "edit"),
+        ("Сколько стоит такси?", "Впредь пиши цены в рублях.", "preference"),
+        ("Invite Kim for lunch", "I'm away on Monday, so suggest the day after.", "edit"),
+        ("Tell me a joke", "Ha, I love it", "thanks"),
+        ("Draft an agenda", "Agendas get a time next to each item, that's how we run meetings", "preference"),
+        ("Recommend a podcast", "I know that one already.", "task"),
+        ("What is an API?", "Say it more simply, as if to a child.", "edit"),
+        ("How do I sleep better?", "I'm feeling a bit stressed at the moment.", "thanks"),
+    ),
+)
+_SUBJECT = Question(
+    system=f"{READER} It is a standing instruction or fact. Name the kind of request that it is about, in a few "
+    "words. If it is about the assistant's manner in every reply, whatever the subject, answer: every reply",
+    examples=_examples(
+        ("How heavy is a cat?", "Pounds are useless to me, I think in kilos", "weights"),
+        ("What is a bond?", "Quit apologising.", "every reply"),
+        ("Schreib eine Absage", 'Ich schreibe nie "Hochachtungsvoll", sondern "Viele Grüße".', "letters"),
+        ("Name a good snack", "Llámame Nico, siempre.", "every reply"),
+        ("Ideas for the weekend?", "I don't have a car, by the way.", "outings"),
+        ("Write to the bank", "Use British spelling for me. It's colour, not color.", "every reply"),
+        ("Quand est Pâques ?", "Écris toujours les dates en chiffres, jour d'abord.", "dates"),
+        ("Why is ice slippery?", "Keep your replies to one paragraph, I have little time.", "every reply"),
+        ("Write a memo on parking", "You forgot the date. It goes at the top of every memo.", "memos"),
+        ("Consigliami un film", "Per i film dimmi sempre il regista.", "films"),
+        ("Suggest a board game", "Don't open with 'Sure' or 'Great question', it grates.", "every reply"),
+        (
+            "Steps to change a tyre?",
+            "Keep instructions short please, I read them on my phone",
+            "instructions",
+        ),
+    ),
+)
+_CONFLICT = Question(
+    system=f"""{READER} They gave two standing instructions or facts. Answer in one word.
+replaces: the new one changes or cancels the old one, so both cannot hold.
+adds: both can hold together, or they are about different things.""",
+    examples=[
+        (paired(old, new), verdict)
+        for old, new, verdict in (
+            ("Give weights in kilos.", "Use pounds for weights from now on.", "replaces"),
+            ("Start memos with the date.", "Memos should be one paragraph.", "adds"),
+            ("Give weights in kilos.", "Give heights in feet.", "adds"),
+            ("I live in Leeds.", "Ich wohne jetzt in Köln.", "replaces"),
+            ("Sign my letters 'Yours, Kim'.", "Sign my chat messages with just K.", "adds"),
+            ("Put a joke in my speeches.", "Stop adding jokes to speeches.", "replaces"),
+            ("My dog is called Rex.", "My cat is called Tib.", "adds"),
+            ("Show comparisons as a table.", "I like comparisons in prose.", "replaces"),
+        )
+    ],
+)
+_ANSWER = Question(
+    system=f"{READER} It finds fault with an answer. Copy the right answer out of it, exactly as it is written "
+    "there, and nothing else. If it gives none, answer: -",
+    examples=_examples(
+        ("What is 12% of 340?", "No, that's 40.8, not 41", "40.8"),
+        ("Who wrote Emma?", "That's nonsense.", "-"),
+        ("Was kosten 3 Stück zu 412,50?", "Falsch, es sind 1.237,50 Euro.", "1.237,50"),
+        ("Capital of Peru?", "Wrong, it's Lima", "Lima"),
+        ("How many weeks is 90 days?", "Useless. That's the 2nd time, try again", "-"),
+        ("When is 10 days after 1 May 2030?", "It should be 11 May 2030.", "11 May 2030"),
+    ),
+)
 
 
 class Prompts(BaseModel, frozen=True):
-    rules: str = "The user's standing rules, in their own words."
-    rule_request: str = "(said about: {})"
-    rule_example: str = "(a good reply: {})"
-    label: Question = Question(system=f"{READER} Label it.")
-    lasting: Question = Question(system=f"{READER} Lasting?")
-    quote: Question = Question(system=f"{READER} Quote.")
-    closest: Question = Question(system=f"{READER} Closest.")
-    conflict: Question = Question(system=f"{READER} Conflict.")
-    answer: Question = Question(system=f"{READER} Answer.")
+    rules: str = (
+        "The user's standing rules, in their own words. Keep each one wherever it applies, without mentioning it. "
+        "A task in one of them was for the time when it was said. What the user asks now goes first."
+    )
+    rule_request: str = '(Said after asking: "{}")'
+    rule_example: str = '(A reply to that which they accepted: "{}")'
+    reminder: str = "(Remember what I told you: {} Your reply must keep to that.)"
+
+    label: Question = _LABEL
+    subject: Question = _SUBJECT
+    conflict: Question = _CONFLICT
+    answer: Question = _ANSWER
+    quote: Question = Question(
+        system=f"{READER} Copy out, as one unbroken passage and exactly as written, the part that is a standing "
+        "instruction or a lasting fact. Keep all that is needed to understand it, and leave out any task that is "
+        "only for now. If there is no such task, copy the whole message. Write nothing else."
+    )
+    rival: Question = Question(
+        system=f"{READER} Which of their numbered rules does the new one change or cancel, so that both cannot "
+        "hold? Answer with its number alone, or with 0."
+    )
+
+    closeness: str = "Name the topic or kind of task of the text, in one English word."
+    ordinary_texts: list[str] = [
+        "Who won the World Cup in 1998?",
+        "Write a few lines about autumn.",
+        "How do I fix a flat tyre?",
+        "Keep it short, please.",
+        "Was ist ein Atom?",
+        "I need ideas for Saturday.",
+        "What is 18 times 7?",
+        "No me gusta ese tono.",
+        "Explain what a mortgage is.",
+        "Tell Ada that I am on my way.",
+        "Which plants like shade?",
+        "Always show your sources.",
+    ]
+    """What these have in common is taken out of every text before two are compared."""

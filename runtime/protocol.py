@@ -62,11 +62,16 @@ class ListRules(BaseModel, frozen=True):
     op: Literal["rules"]
 
 
+class FindRelated(BaseModel, frozen=True):
+    op: Literal["related"]
+    texts: list[str] = Field(max_length=500, fail_fast=True)
+
+
 class CallModel(BaseModel, frozen=True):
     op: Literal["model"]
     request: Sendable
     work: str = Field(default="chat", pattern=r"^[a-z][a-z0-9_-]{0,39}$")
-    rules: bool = True
+    rules: list[Annotated[int, Field(ge=0)]] | None = Field(default=None, max_length=500, fail_fast=True)
 
 
 class Compact(BaseModel, frozen=True):
@@ -97,7 +102,7 @@ class EndRound(BaseModel, frozen=True):
     op: Literal["end"]
 
 
-Request = Hello | ReadHistory | ListTools | ListRules | CallModel | Compact | Recall | CallTool
+Request = Hello | ReadHistory | ListTools | ListRules | FindRelated | CallModel | Compact | Recall | CallTool
 Call = Request | Reply | EndRound
 CALL: TypeAdapter[Call] = TypeAdapter(Annotated[Call, Field(discriminator="op")])
 

@@ -1,80 +1,89 @@
 """How the owner's rules get into a request. The broker does it, so they reach the model under every harness."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from runtime.prompts import Prompts
 from substrate.fulltext import find_among
 from substrate.messages import Message, ModelRequest, Text
 from substrate.rules import Rule
 
-MAX_ROOM_CHARS = 100_000
+MAX_ROOM_CHARS = 150_000
 CHARS_PER_TOKEN_OF_CONTEXT = 0.5
 """An eighth of the window, at four characters to a token."""
 
 
-def room_for_rules(context_tokens: int) -> int:
-    return min(int(context_tokens * CHARS_PER_TOKEN_OF_CONTEXT), MAX_ROOM_CHARS)
+@dataclass(frozen=True)
+class Showing:
+    """For one turn and one model. Rules are named by their places in `rules`."""
 
+    rules: Sequence[Rule]
+    asked: str
+    context_tokens: int
+    prompts: Prompts
 
-def with_rules(
-    request: ModelRequest, rules: Sequence[Rule], asked: str, room: int, prompts: Prompts
-) -> ModelRequest:
-    """While they fit, they end the system prompt, which is cached.
+    def choose(self, related: list[int] | None) -> tuple[list[int], list[int]]:
+        """Those for the system prompt, which is cached and so the same for every request, and those for this one.
 
-    Past that, the newest fill half of the room there, and the other half goes to those that share most with what
-    was `asked`. Those follow that message, so that the system prompt stays the same from turn to turn.
-    """
-    standing, further = _choose(rules, asked, room, prompts)
-    system = "\n\n".join(filter(None, [request.system, _listed(standing, prompts)]))
-    messages = list(request.messages)
-    if further:
-        at = _position_of(asked, messages)
-        messages[at] = Message(
-            role="user", content=[*messages[at].content, Text(text=_listed(further, prompts))]
+        `related` is given for a small model, which mixes rules up if it is shown a dozen. Any other gets them all
+        while they fit, and past that the newest, and those that share most words with the request.
+        """
+        newest_first, half = range(len(self.rules))[::-1], self._room // 2
+        if related is not None:
+            general = self._fitting((at for at in newest_first if self.rules[at].everywhere), half)
+            return general, self._fitting(related, half)
+        if len(everything := self._fitting(newest_first, self._room)) == len(self.rules):
+            return everything, []
+        standing = self._fitting(sorted(newest_first, key=lambda at: not self.rules[at].everywhere), half)
+        texts = [f"{rule.text} {rule.request}" for rule in self.rules]
+        sharing = find_among(texts, self.asked, "any", len(texts))
+        return standing, self._fitting((at for at in sharing if at not in standing), half)
+
+    def into(
+        self, request: ModelRequest, standing: list[int], further: list[int], *, small: bool
+    ) -> ModelRequest:
+        system = "\n\n".join(filter(None, [request.system, self._listed(standing, small)]))
+        messages = list(request.messages)
+        if further and (at := self._place_in(messages)) is not None:
+            quoted = " ".join(f'"{self.rules[each].text}"' for each in further)
+            text = self.prompts.reminder.format(quoted) if small else self._listed(further, small)
+            messages[at] = Message(role="user", content=[*messages[at].content, Text(text=text)])
+        return ModelRequest(**{**dict(request), "system": system, "messages": messages})
+
+    @property
+    def _room(self) -> int:
+        return min(int(self.context_tokens * CHARS_PER_TOKEN_OF_CONTEXT), MAX_ROOM_CHARS)
+
+    def _fitting(self, order: Iterable[int], room: int) -> list[int]:
+        chosen = []
+        for at in order:
+            if (size := len(self._line(self.rules[at]))) <= room:
+                chosen.append(at)
+                room -= size
+        return sorted(chosen)
+
+    def _listed(self, places: list[int], small: bool) -> str:
+        """A small model is given the words alone: it copies from an example, and answers an old request."""
+        rules = [self.rules[at] for at in places]
+        lines = [f"- {rule.text}" if small else self._line(rule) for rule in rules]
+        if not small and sum(map(len, lines)) + sum(len(rule.example) for rule in rules) <= self._room // 2:
+            example = self.prompts.rule_example.format
+            lines = [
+                f"{line} {example(rule.example)}" if rule.example else line
+                for line, rule in zip(lines, rules, strict=True)
+            ]
+        return "\n".join([self.prompts.rules, *lines]) if lines else ""
+
+    def _line(self, rule: Rule) -> str:
+        about = f" {self.prompts.rule_request.format(' '.join(rule.request.split()))}" if rule.request else ""
+        return f"- {rule.text}{about}"
+
+    def _place_in(self, messages: list[Message]) -> int | None:
+        """Of the turn's own message. In a request that does not quote it, of the user's last."""
+        users = [at for at, message in enumerate(messages) if message.role == "user"][::-1]
+        quoting = (
+            at
+            for at in users
+            if any(isinstance(block, Text) and block.text == self.asked for block in messages[at].content)
         )
-    return ModelRequest(**{**dict(request), "system": system, "messages": messages})
-
-
-def _choose(rules: Sequence[Rule], asked: str, room: int, prompts: Prompts) -> tuple[list[str], list[str]]:
-    for examples in (True, False):
-        lines = [_line(rule, prompts, with_example=examples) for rule in rules]
-        if sum(map(len, lines)) <= room:
-            return lines, []
-    newest_first = range(len(lines) - 1, -1, -1)
-    standing = _fitting(newest_first, lines, room // 2)
-    related = find_among([f"{rule.text} {rule.request}" for rule in rules], asked, "any", len(rules), 0)
-    further = _fitting([at for at in related if at not in standing], lines, room // 2)
-    return [lines[at] for at in sorted(standing)], [lines[at] for at in sorted(further)]
-
-
-def _fitting(order: Sequence[int], lines: list[str], room: int) -> set[int]:
-    chosen = set()
-    for at in order:
-        if len(lines[at]) <= room:
-            chosen.add(at)
-            room -= len(lines[at])
-    return chosen
-
-
-def _line(rule: Rule, prompts: Prompts, *, with_example: bool) -> str:
-    parts = [f"- {rule.text}"]
-    if rule.request:
-        parts.append(prompts.rule_request.format(" ".join(rule.request.split())))
-    if rule.example and with_example:
-        parts.append(prompts.rule_example.format(rule.example))
-    return " ".join(parts)
-
-
-def _listed(lines: list[str], prompts: Prompts) -> str:
-    return "\n".join([prompts.rules, *lines]) if lines else ""
-
-
-def _position_of(asked: str, messages: list[Message]) -> int:
-    """Of the turn's own message. In a request that does not quote it, of the first one that is the user's."""
-    users = [at for at, message in enumerate(messages) if message.role == "user"]
-    quoting = (
-        at
-        for at in reversed(users)
-        if any(isinstance(block, Text) and asked in block.text for block in messages[at].content)
-    )
-    return next(quoting, users[0] if users else 0)
+        return next(quoting, next(iter(users), None))

@@ -118,4 +118,6 @@ async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput(output or NO_OUTPUT)
 
 
-SHELL = Tool(Signature("shell", "Run a shell command in your workspace.", {"command": str}), _shell)
+SHELL = Tool(
+    Signature("shell", "Run a shell command in your workspace. It has python3.", {"command": str}), _shell
+)

@@ -30,6 +30,7 @@ class Admitted(BaseModel, frozen=True):
     text: str
     files: list[tuple[str, str]] = []
     """Each file's name and artifact."""
+    typed_chars: int | None = None
 
     @property
     def outcome(self) -> ArrivalOutcome:

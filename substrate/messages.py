@@ -63,6 +63,12 @@ class ModelRequest(BaseModel, frozen=True):
         exclude_if=lambda greedy: not greedy,
         description="Asks for the likeliest answer and not a sample. Only the embedded model heeds it.",
     )
+    compare_with: list[str] = Field(
+        default=[],
+        max_length=1200,
+        exclude_if=lambda texts: not texts,
+        description="The embedded model then answers with how near each is to the last message, as a JSON list.",
+    )
 
     @cached_property
     def digest(self) -> str:
@@ -93,3 +99,7 @@ class ModelResponse(BaseModel, frozen=True):
     stop: Stop
     stop_detail: str = ""
     usage: Usage = Usage()
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.content if isinstance(block, Text))

@@ -45,6 +45,7 @@ class Rule(BaseModel, frozen=True):
     source: Source | None = Field(default=None, description="None if the owner added it by hand.")
     request: str = Field(default="", description="The owner's request that it was about.")
     example: str = Field(default="", description="A reply to that request which the owner let stand.")
+    everywhere: bool = Field(default=True, description="False if the reader took it to be on one subject.")
     replaced_by: int | None = None
     untold: bool = Field(default=False, exclude=True, description="The owner has yet to be told of it.")
     revision: int = Field(default=0, description="The one that this form of the rule began with.")
@@ -74,7 +75,7 @@ class Rules:
 
     def digest(self, revision: int | None) -> str | None:
         """Of all that a model can be shown. None if there is no rule."""
-        shown = [[rule.text, rule.request, rule.example] for rule in self.in_force(revision)]
+        shown = [[rule.text, rule.request, rule.example, rule.everywhere] for rule in self.in_force(revision)]
         return digest(canonical(shown)) if shown else None
 
     def all(self, revision: int | None = None) -> list[Rule]:
@@ -143,7 +144,9 @@ class Rules:
         """Its example goes, as that followed the old words."""
         with self._db.transaction():
             rule = self.get(rule_id)
-            rule = self._write(rule, text=self._checked(text), example="", said_at=datetime.now(UTC))
+            rule = self._write(
+                rule, text=self._checked(text), example="", everywhere=True, said_at=datetime.now(UTC)
+            )
             self._unheard.add_rule(rule.id)
         return rule
 
@@ -151,13 +154,23 @@ class Rules:
         with self._db.transaction():
             return self._write(self.get(rule_id), state="removed")
 
-    def replace(self, one: Rule, other: Rule) -> None:
-        """Of two that contradict, the one that was said later stays. Nothing happens if either has changed."""
-        older, newer = sorted((one, other), key=lambda rule: rule.said_at)
+    def replace(self, rule: Rule, rivals: Sequence[Rule]) -> None:
+        """Of two that contradict, the one that was said later stays. One that was reworded meanwhile is left."""
         with self._db.transaction():
-            if {older.revision, newer.revision} <= {rule.revision for rule in self.in_force()}:
-                self._write(older, state="replaced", replaced_by=newer.id)
-                self._write(newer, untold=True)
+            for rival in rivals:
+                now = {(each.id, each.text): each for each in self.in_force()}
+                pair = [now[key] for key in {(rule.id, rule.text), (rival.id, rival.text)} if key in now]
+                if len(pair) == 2:
+                    older, newer = sorted(pair, key=lambda each: each.said_at)
+                    self._write(older, state="replaced", replaced_by=newer.id)
+                    self._write(newer, untold=True)
+
+    def narrow(self, rule: Rule) -> None:
+        """Note that it is about one subject, unless it was reworded meanwhile."""
+        with self._db.transaction():
+            for each in self.all():
+                if (each.id, each.text) == (rule.id, rule.text) and each.everywhere:
+                    self._write(each, everywhere=False)
 
     def set_example(self, turn: str, reply: str) -> None:
         """For the rules that the turn's message made. An empty reply takes the example away."""

@@ -45,6 +45,7 @@ def _main(settings: Settings, store: Store, meter: Meter) -> Model:
         protocol=server.protocol,
         on_failure=store.counters.model_failed,
         base=base,
+        embedded=endpoint.embedded,
         small=server.small,
     )
 

@@ -47,6 +47,7 @@ class Proxy:
             tools=body.get("tools", []),
             max_tokens=body["max_tokens"],
             greedy=body.get("temperature") == 0,
+            compare_with=body.get("compare_with", []),
         )
         if (number := self._tape.next(fingerprint(request))) is None:
             number = await self._ask(request, body["max_tokens"])

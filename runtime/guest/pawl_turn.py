@@ -101,8 +101,15 @@ class Turn:
         return self._call("tools", everything=everything)
 
     def rules(self) -> "Any":
-        """The owner's rules, oldest first: each one's `text`, the `request` that it was about and an `example`."""
+        """The owner's rules, oldest first: each one's `text`, the `request` that it was about and an `example`.
+
+        `shown` says whether Pawl shows it to the model in this turn, if the choice is left to Pawl.
+        """
         return self._call("rules")
+
+    def related(self, texts: list[str]) -> "Any":
+        """The places of up to three texts that bear on this turn's message, the nearest first."""
+        return self._call("related", texts=texts)
 
     def model(
         self,
@@ -111,13 +118,13 @@ class Turn:
         tools: list["Any"] | None = None,
         max_tokens: int | None = None,
         work: str = "chat",
-        rules: bool = True,
+        rules: list[int] | None = None,
         greedy: bool = False,
     ) -> "Any":
         """Call the model that `routing.toml` names for `work`. Returns `content`, `stop` and `stop_detail`.
 
-        Pawl adds the owner's rules, unless `rules` is false and the work is not `chat`. `greedy` asks for the
-        likeliest answer, where the model lets one choose.
+        Pawl adds the owner's rules: those at the places in `rules`, or else its own choice. An empty list leaves
+        them out, except from `chat`. `greedy` asks for the likeliest answer, where the model lets one choose.
         """
         request = {"messages": messages, "system": system, "tools": tools or [], "max_tokens": max_tokens}
         return self._call("model", request={**request, "greedy": greedy}, work=work, rules=rules)

@@ -1,16 +1,19 @@
 """The engine: reads the part of a prompt that is not cached, then writes the reply."""
 
 import codecs
+import contextlib
+import json
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from runtime.local.comparing import Comparer, Vector
 from runtime.local.drafts import Drafter
 from runtime.local.engine import Generation, Progress
 from runtime.local.errors import InvalidRequest, LocalModelError, UnknownAdapter
 from runtime.local.network import BATCH_TOKENS, Network
 from runtime.local.prefixes import PrefixCache, Snapshot, shared_length
-from runtime.local.request import Request
+from runtime.local.request import Message, Request, Text
 from runtime.local.template import Marker, render
 
 CACHE_BYTES = 2**30
@@ -27,6 +30,7 @@ class Generator:
         self._seed = seed
         self._cache = PrefixCache(CACHE_BYTES)
         self._drafter = Drafter()
+        self._comparer = Comparer()
 
     def check(self, request: Request) -> None:
         if request.adapter and request.adapter not in self._network.adapters:
@@ -36,6 +40,10 @@ class Generator:
             raise InvalidRequest(f"prompt is too long: {len(prompt)} tokens > {limit - 1} maximum")
 
     def generate(self, request: Request, abandoned: Callable[[], bool]) -> Generation:
+        if request.compare_with:
+            return Generation(
+                Progress(len(self._encode(request)[0]), 0, 1), self._compare(request, abandoned)
+            )
         prompt, preamble_length = self._encode(request)
         self._network.apply(request.adapter)
         # The last token is always read again, because a saved state holds no prediction.
@@ -45,8 +53,7 @@ class Generator:
         def pieces() -> Iterator[str]:
             if self._read(prompt, abandoned):
                 yield from self._write(request, progress, abandoned)
-            network = self._network
-            self._cache.add(Snapshot(tuple(network.tokens), preamble_length, network.save(), network.adapter))
+            self._keep(preamble_length)
 
         return Generation(progress, pieces())
 
@@ -56,6 +63,29 @@ class Generator:
     def unload_adapter(self, name: str) -> None:
         self._network.unload_adapter(name)
         self._cache.drop(name)  # The name may come back with other matrices.
+
+    def _compare(self, request: Request, abandoned: Callable[[], bool]) -> Iterator[str]:
+        """With no adapter, so that what is known of a text serves every version."""
+
+        def predict(text: str) -> Vector:
+            if abandoned():
+                raise ConnectionAbortedError
+            message = Message(role="user", content=[Text(type="text", text=f"Text: {text}")])
+            prompt, preamble_length = self._encode(request.model_copy(update={"messages": [message]}))
+            self._network.apply(None)
+            self._resume(prompt[:-1])
+            self._read(prompt, lambda: False)
+            self._keep(preamble_length)
+            return self._network.prediction()
+
+        asked = "".join(block.text for block in request.system)
+        query = "".join(block.text for block in request.messages[-1].content if isinstance(block, Text))
+        with contextlib.suppress(ConnectionAbortedError):
+            yield json.dumps(self._comparer.scores(asked, [query, *request.compare_with], predict))
+
+    def _keep(self, preamble_length: int) -> None:
+        network = self._network
+        self._cache.add(Snapshot(tuple(network.tokens), preamble_length, network.save(), network.adapter))
 
     def _encode(self, request: Request) -> tuple[list[int], int]:
         prompt = render(request, can_think=Marker.THINK in self._vocabulary.markers)

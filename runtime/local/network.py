@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import llama_cpp
+import numpy as np
 import psutil
 
+from runtime.local.comparing import Vector
 from runtime.local.errors import InvalidRequest, LocalModelError, UnknownAdapter
 from runtime.local.lora import Shape, convert_adapter
 from runtime.local.vocabulary import Vocabulary
@@ -111,6 +113,12 @@ class Network:
             self.truncate(0)
             raise LocalModelError(f"llama.cpp could not run the model (status {status}). Try again.")
         self.tokens += tokens
+
+    def prediction(self) -> Vector:
+        """Each token's score for following the last `read`."""
+        scores = llama_cpp.llama_get_logits_ith(self._context, -1)
+        size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self._model))
+        return np.ctypeslib.as_array(scores, (size,)).copy()
 
     def truncate(self, length: int) -> None:
         llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1)

@@ -65,6 +65,7 @@ class Request(BaseModel, frozen=True):
     tools: list[Tool] = []
     stream: bool = False
     temperature: float | None = Field(default=None, ge=0, le=2)
+    compare_with: list[Annotated[str, Field(max_length=1000)]] = []
 
     @property
     def adapter(self) -> str | None:

@@ -8,6 +8,7 @@ import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from runtime import closeness
 from runtime.broker import Broker
 from runtime.calls import Used
 from runtime.ceilings import CeilingReached
@@ -40,7 +41,7 @@ class _Retracer(Broker):
             case CallModel():
                 if not isinstance(recorded := self.find(key), ModelCalled):
                     raise _NotRecorded
-                self.made.append((self.completed(call), recorded.response))
+                self.made.append((await self.completed(call), recorded.response))
         return await super().serve(call)
 
 
@@ -50,7 +51,7 @@ async def retrace(runtime: Runtime, scope: Scope, started: Event, events: list[E
     version, turn = started.payload.version, started.payload.turn
     lineage, made = Lineage(runtime.store.record, scope.stream), []
     calls = [each.payload for each in events if isinstance(each.payload, ModelCalled)]
-    calls = [call for call in calls if not call.for_summary]
+    calls = [call for call in calls if not call.for_summary and call.work != closeness.WORK]
     for round_ in dict.fromkeys(call.round for call in calls):
         first = next(each for each in events if getattr(each.payload, "round", None) == round_)
         broker = _Retracer(runtime, scope, version, turn, round_, Used(), until=lineage.position(first))
