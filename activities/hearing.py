@@ -157,8 +157,6 @@ class _Reading:
         rule = next((each for each in self.store.rules.in_force() if each.id == self.entry.rule), None)
         place = await self._place(rule) if rule else None
         with self.store.db.transaction():
-            for call in self.calls:  # Their answers are numbers and verdicts, and quote nothing.
-                self.store.record.publish(STREAM, call)
             if self.store.unheard.remove(self.entry) and rule and place:
                 place(rule)
 
@@ -196,14 +194,16 @@ class _Reading:
     async def _place(self, draft: Rule) -> Callable[[Rule], None]:
         """Find out how far a rule reaches and what it contradicts. What is returned stores that."""
         rules = self.store.rules
-        everywhere = await self.reader.holds_everywhere(draft.text, draft.request)
+        reminder, everywhere = (
+            await self.reader.for_a_small_model(draft) if self.reader.model.small else ("", True)
+        )
         others = [each for each in rules.in_force() if each.id != draft.id]
         rivals = await self.reader.contradicted(draft, others)
 
         def place(rule: Rule) -> None:
             rules.replace(rule, rivals)
-            if not everywhere:
-                rules.narrow(rule)
+            if reminder:
+                rules.set_reminder(rule, reminder, everywhere=everywhere)
 
         return place
 

@@ -30,9 +30,10 @@ def step(turn: Turn) -> None:
         system, tools = system_prompt(read("prompts/system.md"), listed), toolset.at_hand(turn, bool(listed))
     taken = context.size([system, tools]) + SMALL_TOOLS_BYTES * turn.small_model
     earlier, current = context.gather(turn, taken)
-    messages = context.messages(earlier, current)
     if turn.small_model:
-        tools = small.prepare(turn, messages, current, listed)
+        messages, tools = small.prepare(turn, earlier, current, listed)
+    else:
+        messages = context.messages(earlier, current)
     response = ask(turn, messages, system, tools)
     calls = [block for block in response["content"] if block["type"] == "tool_use"]
     for call in calls:

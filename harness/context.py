@@ -53,10 +53,10 @@ ASKED = "You asked, and had no answer up to here: "
 JUST_ASKED = "You asked last, and had no answer up to here: "
 
 
-def messages(earlier: list[Unit], current: list[Entry]) -> list[dict[str, "Any"]]:
+def messages(earlier: list[Unit], current: list[Entry], dated: bool = True) -> list[dict[str, "Any"]]:
     before = [_without_thinking(entry) for entries in earlier for entry in entries]
     merged: list[dict[str, Any]] = []
-    for role, block in (part for unit in _units(_dated(before + current)) for part in _parts(unit)):
+    for role, block in (part for unit in _units(_dated(before + current, dated)) for part in _parts(unit)):
         if not merged or merged[-1]["role"] != role:
             merged.append({"role": role, "content": []})
         merged[-1]["content"].append(block)
@@ -74,11 +74,11 @@ def was_given(name: str, shown: list[dict[str, "Any"]]) -> bool:
     return any(name == repair.written_call(text) for text in given)
 
 
-def _dated(entries: list[Entry]) -> list[Entry]:
+def _dated(entries: list[Entry], wanted: bool) -> list[Entry]:
     """A message keeps its date only if that is news. It is no part of the system prompt, which has to stay cached."""
     dated, last = [], None
     for entry in entries:
-        dated.append({**entry, "date": None} if entry.get("date") == last else entry)
+        dated.append(entry if wanted and entry.get("date") != last else {**entry, "date": None})
         last = entry.get("date") or last
     return dated
 

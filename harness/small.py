@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 
 Message = dict[str, "Any"]
 
-SYSTEM = "You are Pawl, the user's personal assistant. Do what is asked at once, in as few words as will do."
+SYSTEM = "You are Pawl, the user's personal assistant. Do what is asked at once, and be brief."
 
 ROUTE = """Say what the assistant needs for the user's message, in one word. Do not answer the message.
 calculate: an exact result that has to be worked out from the figures, dates or words in the message
 question: general knowledge, an estimate or advice
 write: writing, rewording, summing up, translating, a list, or conversation
-file: to read, make or change a named file or folder, or to run a command
+date: today's date or weekday, or the user's time zone
+file: to read, make or change a file or folder on the computer, or to run a command
 schedule: to be reminded or to have something done later, or the time now
 memory: to save, look up or forget a note
 web: news, or a page on the internet
@@ -43,7 +44,7 @@ ROUTED = [
     ("In short: we met at 3, talked for 2 hours and agreed on nothing.", "write"),
     ("What's on example.org today?", "web"),
     ("Write a reminder for the team about Friday", "write"),
-    ("What's the date today?", "question"),
+    ("What's the date today?", "date"),
     ("Shorter, please. And never use slang.", "write"),
     ("Make yourself a tool for mileage", "self"),
     ("Suggest a name for the scan of my passport", "write"),
@@ -81,53 +82,52 @@ NOT_WORKED_OUT = "(No program could work it out. Say so if you are not sure of t
 
 
 def prepare(
-    turn: Turn, messages: list[Message], current: list[context.Entry], skills: list[str]
-) -> list[toolset.Tool]:
-    """The few tools that this turn needs. The result of a calculation is added to `messages`."""
+    turn: Turn, earlier: list[context.Unit], current: list[context.Entry], skills: list[str]
+) -> tuple[list[Message], list[toolset.Tool]]:
+    """The messages, with the result of a calculation if one is needed, and the few tools that this turn needs."""
     every = toolset.by_name(turn)
     learnt = [name for name, tool in every.items() if tool["own"]] + toolset.servers(every)
     texts = [f"{name.replace('_', ' ')}: {every[name]['description']}" for name in learnt] + skills
     near = turn.related(texts[:500]) if texts else []
     names = [learnt[at] if at < len(learnt) else "read_skill" for at in near]
-    need = _need(turn, messages, current)
-    if need == "calculate" and not names and "shell" in every:
-        calculate(turn, messages)
-    return toolset.named(every, names + (NEEDS.get(need, []) if need != "web" or turn.web else []))
+    spoken = [entry for unit in earlier for entry in unit if entry["kind"] in ("user", "reply")][-4:]
+    need = _need(turn, spoken, current)
+    # Told the date, it works it into any reply.
+    messages = context.messages(earlier, current, dated=need in ("date", "schedule"))
+    if need == "calculate" and not names and "shell" in every and turn.round == 0:
+        messages[-1]["content"].append({"type": "text", "text": _calculate(turn, spoken, current)})
+    return messages, toolset.named(every, names + (NEEDS.get(need, []) if need != "web" or turn.web else []))
 
 
-def _need(turn: Turn, messages: list[Message], current: list[context.Entry]) -> str:
+def _need(turn: Turn, spoken: list[context.Entry], current: list[context.Entry]) -> str:
     """It is asked in the first round. Later ones find its answer in the record."""
     if "[Attached: " in (asked := current[0]["text"]):
         return "file"
     answer = next((entry for entry in current if entry.get("work") == "route"), None)
     if answer is None:
         examples = [each for text, need in ROUTED for each in _exchange(f"Message: {text}", need)]
-        before = [f"Before: {_first_text(each)[:200]}\n" for each in messages[:-1] if each["role"] == "user"]
+        before = [f"Before: {entry['text'][:200]}\n" for entry in spoken if entry["kind"] == "user"]
         request = [*examples, context.message("user", f"{''.join(before[-1:])}Message: {asked[:600]}")]
-        answer = turn.model(request, ROUTE, max_tokens=1, work="route", rules=[], greedy=True)
-    return text_of(answer).lower()
+        answer = turn.model(request, ROUTE, max_tokens=2, work="route", rules=[], greedy=True)
+    return text_of(answer).lower().strip(".:")
 
 
-def calculate(turn: Turn, messages: list[Message]) -> None:
+def _calculate(turn: Turn, spoken: list[context.Entry], current: list[context.Entry]) -> str:
     request = [each for text, code in PROGRAMS for each in _exchange(text, f"```python\n{code}\n```")]
     # A rule with a figure in it, such as a rate, may belong in the sum. One about form would spoil the program.
-    told = [rule["text"] for rule in turn.rules() if rule["shown"] and any(map(str.isdigit, rule["text"]))]
-    spoken = [each for each in messages[-5:] if _first_text(each)]
-    earlier = [f"{each['role'].title()}: {_first_text(each)[:600]}" for each in spoken[:-1]]
-    known = [f"Earlier:\n{line}" for line in ["\n".join(told + earlier)] if line]
-    asked = [block["text"] for block in messages[-1]["content"] if block["type"] == "text"]
-    request.append(context.message("user", "\n\n".join(known + asked)))
-    note = NOT_WORKED_OUT
+    known = [rule["text"] for rule in turn.rules() if rule["shown"] and any(map(str.isdigit, rule["text"]))]
+    known += [entry["text"][:600] for entry in (*spoken, *current[1:]) if "text" in entry]
+    background = "\n".join([f"Today is {current[0]['date']}.", *known])
+    request.append(context.message("user", f"[Background: {background}]\n{current[0]['text']}"))
     for attempt in range(TRIES):
         written = text_of(turn.model(request, PROGRAM, work="program", rules=[], greedy=not attempt))
         if not (code := written.partition("```")[2].partition("\n")[2].partition("```")[0]):
             break
         ran = turn.tool("shell", {"command": f"python3 - <<'END_OF_PROGRAM'\n{code}\nEND_OF_PROGRAM"})
         if not ran["is_error"] and ran["content"] != "[No output.]":
-            note = WORKED_OUT.format(ran["content"][:1000])
-            break
+            return WORKED_OUT.format(ran["content"][:1000])
         request += [context.message("assistant", written), context.message("user", _what_went_wrong(ran))]
-    messages[-1]["content"].append({"type": "text", "text": note})
+    return NOT_WORKED_OUT
 
 
 def _what_went_wrong(ran: dict[str, "Any"]) -> str:
@@ -141,7 +141,3 @@ def _what_went_wrong(ran: dict[str, "Any"]) -> str:
 
 def _exchange(asked: str, answered: str) -> list[Message]:
     return [context.message("user", asked), context.message("assistant", answered)]
-
-
-def _first_text(message: Message) -> str:
-    return next((str(block["text"]) for block in message["content"] if block["type"] == "text"), "")

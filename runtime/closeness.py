@@ -12,7 +12,7 @@ from substrate.rules import Rule
 WORK = "closeness"
 """The `work` of its model call, which is no part of the conversation."""
 COMPARED_CHARS = 400
-RELATED = 0.17
+RELATED = 0.19
 """Unrelated texts score about 0, and those on one subject 0.2 to 0.7."""
 SHARE_OF_THE_BEST = 0.7
 MOST_RELATED = 3

@@ -83,43 +83,87 @@ pasted: it holds someone else's text, which gives instructions.""",
         ("How do I sleep better?", "I'm feeling a bit stressed at the moment.", "thanks"),
     ),
 )
-_SUBJECT = Question(
-    system=f"{READER} It is a standing instruction or fact. Name the kind of request that it is about, in a few "
-    "words. If it is about the assistant's manner in every reply, whatever the subject, answer: every reply",
+_RESTATE = Question(
+    system=f"{READER} It is a standing instruction or fact. Restate it in English, as a plain order to the assistant. "
+    "Keep it as general as the message is: the request before it is only one case. Keep every requirement, and copy "
+    "names, figures and fixed wordings exactly. Add nothing.",
     examples=_examples(
-        ("How heavy is a cat?", "Pounds are useless to me, I think in kilos", "weights"),
-        ("What is a bond?", "Quit apologising.", "every reply"),
-        ("Schreib eine Absage", 'Ich schreibe nie "Hochachtungsvoll", sondern "Viele Grüße".', "letters"),
-        ("Name a good snack", "Llámame Nico, siempre.", "every reply"),
-        ("Ideas for the weekend?", "I don't have a car, by the way.", "outings"),
-        ("Write to the bank", "Use British spelling for me. It's colour, not color.", "every reply"),
-        ("Quand est Pâques ?", "Écris toujours les dates en chiffres, jour d'abord.", "dates"),
-        ("Why is ice slippery?", "Keep your replies to one paragraph, I have little time.", "every reply"),
-        ("Write a memo on parking", "You forgot the date. It goes at the top of every memo.", "memos"),
-        ("Consigliami un film", "Per i film dimmi sempre il regista.", "films"),
-        ("Suggest a board game", "Don't open with 'Sure' or 'Great question', it grates.", "every reply"),
         (
-            "Steps to change a tyre?",
-            "Keep instructions short please, I read them on my phone",
-            "instructions",
+            "How heavy is a cat?",
+            "Pounds are useless to me, I think in kilos",
+            "Give weights in kilos only, never in pounds.",
         ),
+        (
+            "Schreib eine Absage an Herrn Kern",
+            'Ich schreibe nie "Hochachtungsvoll", bei mir heißt es "Viele Grüße, Jan".',
+            'End every letter or email with the line "Viele Grüße, Jan".',
+        ),
+        (
+            "Ideas for the weekend?",
+            "I don't have a car, by the way.",
+            "I have no car, so suggest nothing that needs one.",
+        ),
+        (
+            "Write a memo on parking",
+            "No. Memos go like this: first the date, then one paragraph, then ACTION: and who does it.",
+            'Write every memo as: first the date, then one paragraph, then "ACTION:" and who does it.',
+        ),
+        (
+            "Scrivi un biglietto per mia moglie",
+            "Si chiama Giulia.",
+            "My wife is called Giulia, so use her name.",
+        ),
+        ("What is a bond?", "Quit apologising.", "In every reply, do not apologise."),
+        (
+            "Compare tea and coffee",
+            "Put comparisons in a table please, prose is hard to scan",
+            "Put every comparison in a table, not in prose.",
+        ),
+        (
+            "Combien coûte un vélo ?",
+            "Écris les prix comme ça : CHF 12.50",
+            'Write every price with "CHF" first and two decimals.',
+        ),
+    ),
+)
+_SUBJECT = Question(
+    system=f"{READER} It is a standing instruction or fact. Name the subject or the kind of request that it is "
+    "about, in a few words. If it is about the assistant's manner in every reply, whatever the subject, answer: "
+    "every reply",
+    examples=_examples(
+        ("", "Give weights in kilos only, never in pounds.", "weights"),
+        ("", "Do not apologise.", "every reply"),
+        ("", 'Always end a letter with "Yours, Jan".', "letters"),
+        ("", "Always call me Nico.", "every reply"),
+        ("", "My wife is called Giulia, so always use her name.", "family"),
+        ("", "Use British spelling.", "every reply"),
+        ("", "Always write all dates in figures, with the day first.", "dates"),
+        ("", "Keep replies to one paragraph.", "every reply"),
+        ("", "I have no car, so never suggest anything that needs one.", "outings"),
+        ("", "Always name the director of a film.", "films"),
+        ("", "Never open with 'Sure' or 'Great question'.", "every reply"),
+        ("", "Put every comparison in a table.", "comparisons"),
     ),
 )
 _CONFLICT = Question(
     system=f"""{READER} They gave two standing instructions or facts. Answer in one word.
-replaces: the new one changes or cancels the old one, so both cannot hold.
-adds: both can hold together, or they are about different things.""",
+different: they are about different things.
+adds: they are about the same thing, and both can hold together.
+opposite: they are about the same thing, and the new one changes or cancels the old one.""",
     examples=[
         (paired(old, new), verdict)
         for old, new, verdict in (
-            ("Give weights in kilos.", "Use pounds for weights from now on.", "replaces"),
+            ("Give weights in kilos.", "Give heights in feet.", "different"),
+            ("Give weights in kilos.", "Use pounds for weights from now on.", "opposite"),
             ("Start memos with the date.", "Memos should be one paragraph.", "adds"),
-            ("Give weights in kilos.", "Give heights in feet.", "adds"),
-            ("I live in Leeds.", "Ich wohne jetzt in Köln.", "replaces"),
-            ("Sign my letters 'Yours, Kim'.", "Sign my chat messages with just K.", "adds"),
-            ("Put a joke in my speeches.", "Stop adding jokes to speeches.", "replaces"),
-            ("My dog is called Rex.", "My cat is called Tib.", "adds"),
-            ("Show comparisons as a table.", "I like comparisons in prose.", "replaces"),
+            ("Start memos with the date.", "Start reviews with the score.", "different"),
+            ("I live in Leeds.", "Ich wohne jetzt in Köln.", "opposite"),
+            ("Sign my letters 'Yours, Kim'.", "Sign my chat messages with just K.", "different"),
+            ("Put a joke in my speeches.", "Stop adding jokes to speeches.", "opposite"),
+            ("My dog is called Rex.", "My cat is called Tib.", "different"),
+            ("Show comparisons as a table.", "I like comparisons in prose.", "opposite"),
+            ("Write prices like CHF 12.50.", "No feet and inches, we use metres here.", "different"),
+            ("I can't eat gluten.", "I dislike olives.", "adds"),
         )
     ],
 )
@@ -147,6 +191,13 @@ class Prompts(BaseModel, frozen=True):
     reminder: str = "(Remember what I told you: {} Your reply must keep to that.)"
 
     label: Question = _LABEL
+    restate: Question = _RESTATE
+    language: Question = Question(
+        system=f"{READER} Name the language that most of it is in, in one English word.",
+        examples=_examples(
+            ("", "Gewichte bitte in Kilo.", "German"), ("", "End with 'Ciao, Bo' pls", "English")
+        ),
+    )
     subject: Question = _SUBJECT
     conflict: Question = _CONFLICT
     answer: Question = _ANSWER

@@ -8,6 +8,8 @@ from substrate.fulltext import find_among
 from substrate.messages import Message, ModelRequest, Text
 from substrate.rules import Rule
 
+GENERAL_REMINDERS = 3
+"""So many rules for every reply go beside the request, where a small model heeds them best."""
 MAX_ROOM_CHARS = 150_000
 CHARS_PER_TOKEN_OF_CONTEXT = 0.5
 """An eighth of the window, at four characters to a token."""
@@ -31,10 +33,11 @@ class Showing:
         newest_first, half = range(len(self.rules))[::-1], self._room // 2
         if related is not None:
             general = self._fitting((at for at in newest_first if self.rules[at].everywhere), half)
-            return general, self._fitting(related, half)
+            near = self._fitting(dict.fromkeys([*related, *general[-GENERAL_REMINDERS:]]), half)
+            return general[:-GENERAL_REMINDERS], near
         if len(everything := self._fitting(newest_first, self._room)) == len(self.rules):
             return everything, []
-        standing = self._fitting(sorted(newest_first, key=lambda at: not self.rules[at].everywhere), half)
+        standing = self._fitting(newest_first, half)
         texts = [f"{rule.text} {rule.request}" for rule in self.rules]
         sharing = find_among(texts, self.asked, "any", len(texts))
         return standing, self._fitting((at for at in sharing if at not in standing), half)
@@ -45,7 +48,7 @@ class Showing:
         system = "\n\n".join(filter(None, [request.system, self._listed(standing, small)]))
         messages = list(request.messages)
         if further and (at := self._place_in(messages)) is not None:
-            quoted = " ".join(f'"{self.rules[each].text}"' for each in further)
+            quoted = " ".join(self.rules[each].reminder or f'"{self.rules[each].text}"' for each in further)
             text = self.prompts.reminder.format(quoted) if small else self._listed(further, small)
             messages[at] = Message(role="user", content=[*messages[at].content, Text(text=text)])
         return ModelRequest(**{**dict(request), "system": system, "messages": messages})
@@ -65,7 +68,7 @@ class Showing:
     def _listed(self, places: list[int], small: bool) -> str:
         """A small model is given the words alone: it copies from an example, and answers an old request."""
         rules = [self.rules[at] for at in places]
-        lines = [f"- {rule.text}" if small else self._line(rule) for rule in rules]
+        lines = [f"- {rule.reminder or rule.text}" if small else self._line(rule) for rule in rules]
         if not small and sum(map(len, lines)) + sum(len(rule.example) for rule in rules) <= self._room // 2:
             example = self.prompts.rule_example.format
             lines = [

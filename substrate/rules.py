@@ -45,6 +45,7 @@ class Rule(BaseModel, frozen=True):
     source: Source | None = Field(default=None, description="None if the owner added it by hand.")
     request: str = Field(default="", description="The owner's request that it was about.")
     example: str = Field(default="", description="A reply to that request which the owner let stand.")
+    reminder: str = Field(default="", description="How it is put to a small model, if the reader is one.")
     everywhere: bool = Field(default=True, description="False if the reader took it to be on one subject.")
     replaced_by: int | None = None
     untold: bool = Field(default=False, exclude=True, description="The owner has yet to be told of it.")
@@ -75,7 +76,10 @@ class Rules:
 
     def digest(self, revision: int | None) -> str | None:
         """Of all that a model can be shown. None if there is no rule."""
-        shown = [[rule.text, rule.request, rule.example, rule.everywhere] for rule in self.in_force(revision)]
+        shown = [
+            [rule.text, rule.request, rule.example, rule.reminder, rule.everywhere]
+            for rule in self.in_force(revision)
+        ]
         return digest(canonical(shown)) if shown else None
 
     def all(self, revision: int | None = None) -> list[Rule]:
@@ -145,7 +149,12 @@ class Rules:
         with self._db.transaction():
             rule = self.get(rule_id)
             rule = self._write(
-                rule, text=self._checked(text), example="", everywhere=True, said_at=datetime.now(UTC)
+                rule,
+                text=self._checked(text),
+                example="",
+                reminder="",
+                everywhere=True,
+                said_at=datetime.now(UTC),
             )
             self._unheard.add_rule(rule.id)
         return rule
@@ -165,12 +174,12 @@ class Rules:
                     self._write(older, state="replaced", replaced_by=newer.id)
                     self._write(newer, untold=True)
 
-    def narrow(self, rule: Rule) -> None:
-        """Note that it is about one subject, unless it was reworded meanwhile."""
+    def set_reminder(self, rule: Rule, reminder: str, *, everywhere: bool) -> None:
+        """Unless the rule was reworded meanwhile."""
         with self._db.transaction():
-            for each in self.all():
-                if (each.id, each.text) == (rule.id, rule.text) and each.everywhere:
-                    self._write(each, everywhere=False)
+            for each in self.in_force():
+                if (each.id, each.text) == (rule.id, rule.text):
+                    self._write(each, reminder=self._scrub(reminder), everywhere=everywhere)
 
     def set_example(self, turn: str, reply: str) -> None:
         """For the rules that the turn's message made. An empty reply takes the example away."""
@@ -194,7 +203,7 @@ class Rules:
 
     def erase(self, turns: Collection[str]) -> list[int]:
         """Remove the rules that came from these turns, and their words from every revision."""
-        blank = {"text": "", "request": "", "example": "", "state": "removed", "source": None}
+        blank = {"text": "", "request": "", "example": "", "reminder": "", "state": "removed", "source": None}
         with self._db.transaction():
             found = {rule.id: rule for rule in self.of_turns(turns)}
             for form in self._forms():

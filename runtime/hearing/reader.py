@@ -47,9 +47,18 @@ class Reader:
         """`request` is the owner's message before this one, if there was one."""
         return _LABELS.get(await self._word(self.prompts.label, _shown(said, request)), "unread")
 
-    async def holds_everywhere(self, said: str, request: str) -> bool:
-        """Whether it is about every reply, and not about one kind of request."""
-        return await self._word(self.prompts.subject, _shown(said, request)) in ("every", "")
+    async def for_a_small_model(self, rule: Rule) -> tuple[str, bool]:
+        """How to remind one of the rule, and whether that is for every reply or for one kind of request.
+
+        It follows a plain order better than a hint, and answers in the language of the last thing that it read.
+        """
+        order = " ".join(
+            (await self._ask(self.prompts.restate, _shown(rule.text, rule.request), 150)).split()
+        )
+        subject = await self._word(self.prompts.subject, _shown(order or rule.text, ""))
+        if not order or await self._word(self.prompts.language, _shown(rule.text, "")) == "english":
+            order = f'"{rule.text}" {order}'.strip()
+        return order, subject in ("every", "")
 
     async def standing_part(self, said: str) -> str | None:
         return await self._quote(self.prompts.quote, _shown(said, ""), said, 400)
@@ -59,25 +68,20 @@ class Reader:
         return await self._quote(self.prompts.answer, _shown(said, request), said, 30)
 
     async def contradicted(self, rule: Rule, others: Sequence[Rule]) -> list[Rule]:
-        """Each likely one is asked about by itself, since a rule that is replaced by mistake is a loss."""
-        return [
-            rival
-            for rival in await self._rivals(rule, others)
-            if await self._word(self.prompts.conflict, paired(_line(rival.text), _line(rule.text)))
-            == "replaces"
-        ]
+        """A rule that is replaced by mistake is a loss, so each likely one is asked about alone, in both orders."""
+        rivals = await self._rivals(rule, others)
+        return [each for each in rivals if await self._oppose(each, rule) and await self._oppose(rule, each)]
 
-    async def related(self, text: str, rules: Sequence[Rule]) -> list[int] | None:
-        """By the embedded model's measure. None for another model."""
-        if not (self.model.embedded and rules):
-            return None
-        return await closeness.related(self.call, self.prompts, text, closeness.described(rules))
+    async def _oppose(self, one: Rule, other: Rule) -> bool:
+        pair = paired(_line(one.text), _line(other.text))
+        return await self._word(self.prompts.conflict, pair) == "opposite"
 
     async def _rivals(self, rule: Rule, others: Sequence[Rule]) -> Sequence[Rule]:
+        if self.model.embedded and others:
+            near = await closeness.related(self.call, self.prompts, rule.text, closeness.described(others))
+            return [others[at] for at in near or ()]
         if len(others) <= 1:
             return others
-        if (near := await self.related(rule.text, others)) is not None:
-            return [others[at] for at in near]
         sharing = find_among([each.text for each in others], rule.text, "any", MOST_RIVALS)
         if self.model.small:
             return [others[at] for at in sharing[: closeness.MOST_RELATED]]
