@@ -21,7 +21,15 @@ from runtime.context import Runtime, Scope
 from runtime.training.job import Example
 from runtime.training.retrace import retrace
 from substrate import schema
-from substrate.events import Event, FeedbackGiven, Replied, ToolStarted, TurnStarted
+from substrate.events import (
+    Event,
+    FeedbackGiven,
+    ModelCalled,
+    Replied,
+    ToolFinished,
+    ToolStarted,
+    TurnStarted,
+)
 from substrate.lineage import Lineage
 from substrate.messages import Message, Text, ToolUse
 from substrate.store import Store
@@ -127,6 +135,8 @@ async def _examples(runtime: Runtime, source: Source) -> list[Example]:
     if (found := _whole_turn(store, source)) is None:
         return []
     started, *events = found
+    if _had_an_erased_rule(store, started):
+        return []
     for payload in (event.payload for event in events):
         # The owner may have a note forgotten, and a reply that rests on one looks made up without it.
         recalled = isinstance(payload, ToolStarted) and payload.name == memory.RECALL.name
@@ -136,6 +146,7 @@ async def _examples(runtime: Runtime, source: Source) -> list[Example]:
         builtins_for(store, suites.load(store, source.case)[0]) if source.case else episode_builtins(store)
     )
     calls = await retrace(runtime, Scope(source.stream, store.home.workspace, tools), started, events)
+    answers = _answers_that_stood(events)
     hidden = store.vault.hidden()  # A secret may have been set after the turn.
     return [
         Example(
@@ -144,10 +155,31 @@ async def _examples(runtime: Runtime, source: Source) -> list[Example]:
             request=hidden.scrub_data(request),
             answer=hidden.scrub_data(Message(role="assistant", content=blocks)),
         )
-        for request, response in calls
-        if response.stop in ("done", "tool_use")
-        and (blocks := [block for block in response.content if isinstance(block, Text | ToolUse)])
+        for request, called in calls
+        if (called.response.stop == "tool_use" or (called.response.stop == "done" and called in answers))
+        and (blocks := [block for block in called.response.content if isinstance(block, Text | ToolUse)])
     ]
+
+
+def _answers_that_stood(events: list[Event]) -> list[ModelCalled]:
+    """The last for each kind of work, unless the harness ran it and it failed.
+
+    Any other was sent back or repaired, as a program with a fault is, or a tool call that was written as text.
+    """
+    steps = [each.payload for each in events if isinstance(each.payload, ModelCalled | ToolFinished)]
+    last = {
+        step.work: None if isinstance(after, ToolFinished) and after.is_error else step
+        for step, after in itertools.pairwise([*steps, None])
+        if isinstance(step, ModelCalled) and not step.for_summary
+    }
+    return [step for step in last.values() if step]
+
+
+def _had_an_erased_rule(store: Store, started: Event) -> bool:
+    """Its request can no longer show the rule, so the adapter would learn by heart what was to be forgotten."""
+    assert isinstance(started.payload, TurnStarted)
+    now = store.rules.all()
+    return any(not rule.text and rule not in now for rule in store.rules.all(started.payload.rules))
 
 
 def _whole_turn(store: Store, source: Source) -> list[Event] | None:

@@ -17,9 +17,9 @@ from runtime.protocol import CallModel, CallTool, Compact, Recall, Request
 from runtime.round import run_loop
 from substrate.events import Event, ModelCalled, TurnStarted
 from substrate.lineage import Lineage
-from substrate.messages import ModelRequest, ModelResponse
+from substrate.messages import ModelRequest
 
-Call = tuple[ModelRequest, ModelResponse]
+Call = tuple[ModelRequest, ModelCalled]
 
 
 class _NotRecorded(Exception):
@@ -39,10 +39,19 @@ class _Retracer(Broker):
             case CallTool() if self.find(f"{key}:result") is None:
                 raise _NotRecorded
             case CallModel():
-                if not isinstance(recorded := self.find(key), ModelCalled):
+                # Under other settings a harness may make as many calls as it did, but for other ends.
+                if not isinstance(recorded := self.find(key), ModelCalled) or recorded.work != call.work:
                     raise _NotRecorded
-                self.made.append((await self.completed(call), recorded.response))
+                self.made.append((await self.completed(call), recorded))
         return await super().serve(call)
+
+    async def _call_model(
+        self, call: CallModel, key: str, *, for_summary: bool = False, aside: str = ""
+    ) -> ModelCalled:
+        """The broker makes calls of its own too, and none of them may reach a model."""
+        if not isinstance(recorded := self.find(key), ModelCalled):
+            raise _NotRecorded
+        return recorded
 
 
 async def retrace(runtime: Runtime, scope: Scope, started: Event, events: list[Event]) -> list[Call]:

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 from sqlalchemy import delete, func, select, update
 
@@ -16,6 +18,8 @@ from substrate.events import ModelCalled
 from substrate.events.memory import Origin
 from substrate.memory import Memory
 from substrate.people import OWNER, guest
+from tests.support.hearing import hear
+from tests.support.model_server import text
 from tests.support.samples import products, sums
 
 
@@ -80,6 +84,59 @@ async def test_only_whole_turns_of_the_owners_that_stand_accepted_count(gate, st
     assert (example.kind, example.source) == ("turn", kept)
     assert example.answer.content[0].text == "You said: My code is [secret CODE]"
     assert "hunter2" not in example.model_dump_json()
+
+
+SIDE_CALLS = """
+def step(turn):
+    def ask(work):
+        asked = [{"role": "user", "content": [{"type": "text", "text": work}]}]
+        return turn.model(asked, work=work)["content"][0]["text"]
+
+    turn.related(["walnuts"])
+    if turn.small_model:
+        ask("route")
+        any(not turn.tool("shell", {"command": ask("program")})["is_error"] for _ in range(2))
+    turn.reply(ask("chat") if (answer := ask("chat")) == "Unfit." else answer)
+"""
+
+
+def use_model(gate, **traits):
+    gate.runtime = dataclasses.replace(gate.runtime, model=dataclasses.replace(gate.runtime.model, **traits))
+
+
+@pytest.mark.parametrize(("second_try", "learnt"), [("true", ["true"]), ("exit 2", [])])
+async def test_an_answer_that_the_harness_sent_back_or_that_failed_is_not_learnt(
+    gate, model, say, second_try, learnt
+):
+    await gate.install({"agent.py": SIDE_CALLS})
+    use_model(gate, small=True, embedded=True)
+    model.answers(*map(text, ("[]", "calculate", "exit 1", second_try, "Unfit.", "Fine.")))
+    await say("Work it out", "up")
+
+    examples = await gathered(gate)
+
+    assert [each.answer.content[0].text for each in examples] == ["calculate", *learnt, "Fine."]
+
+
+@pytest.mark.parametrize("trait", ["small", "embedded"])
+async def test_a_turn_that_would_now_go_otherwise_is_left_out_and_no_model_is_asked(gate, model, say, trait):
+    await gate.install({"agent.py": SIDE_CALLS})
+    await say("Hello", "up")
+    assert len(await gathered(gate)) == 1
+    use_model(gate, **{trait: True})
+    assert (await gathered(gate), len(model.requests)) == ([], 1)
+
+
+async def test_a_reply_is_learnt_with_its_rules_and_not_once_one_is_erased(gate, store, say):
+    source = await say("Always call my doctor Okafor.")
+    await hear(gate.runtime)
+    await say("Write to my doctor", "up")
+    [example] = await gathered(gate)
+    assert "Okafor" in example.request.system
+
+    store.rules.erase([source])
+    later = await say("Write to my dentist", "up")
+    assert [each.source for each in await gathered(gate)] == [later]
 
 
 async def test_nothing_sealed_is_learnt_from_an_episode_or_from_chat(gate, store, say):
