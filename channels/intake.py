@@ -1,36 +1,23 @@
 """From a message that was admitted to a turn: at once, or by way of the channel's adapter."""
 
-from pydantic import BaseModel
-
 from channels.adapters import Adapter
 from channels.waking import Waker
 from runtime.context import Runtime
 from substrate.arrivals import Admitted, Arrivals
 from substrate.attachments import File
 from substrate.events.channels import ArrivalHandled, ArrivalOutcome, channel_stream
-from substrate.shelves import Shelf
-
-
-class _Typed(BaseModel, frozen=True):
-    chars: int
 
 
 class Intake:
     def __init__(self, runtime: Runtime, control: Waker, channel: str) -> None:
         self._store, self._control, self._channel = runtime.store, control, channel
         self._adapter, self._arrivals = Adapter(runtime, channel), Arrivals(runtime.store.db, channel)
-        self._typed = Shelf(runtime.store.db, None, "partly typed", _Typed)
-        """By the id of a message that is held."""
 
     def must_hold(self) -> bool:
         """A message also waits behind those that are held, so that it does not overtake them."""
         return self._adapter.defines("inbound") or bool(self._arrivals.held(limit=1))
 
-    def hold(self, message: Admitted, typed_chars: int | None) -> None:
-        if typed_chars is not None:
-            self._typed.put(message.id, _Typed(chars=typed_chars))
-
-    def receive(self, message: Admitted, text: str, typed_chars: int | None) -> str:
+    def receive(self, message: Admitted, text: str) -> str:
         return self._store.turns.receive(
             message.conversation,
             text,
@@ -39,7 +26,7 @@ class Intake:
             reply_to=message.reply_to,
             files=[File(name, self._store.artifacts.get(key)) for name, key in message.files],
             # The agent wrote the adapter, and must not put words in the owner's mouth.
-            typed_chars=typed_chars if text == message.text else 0,
+            typed_chars=message.typed_chars if text == message.text else 0,
         )
 
     async def resume(self) -> None:
@@ -55,22 +42,17 @@ class Intake:
             text = await self._adapter.inbound(message)
             outcome = "dropped" if text is None else message.outcome
             with self._store.db.transaction():
-                typed = self._typed.get(message.id)
-                if not self._release(number, message, outcome):  # Its sender stopped it meanwhile.
+                if not self._arrivals.release(number, outcome):  # Its sender stopped it meanwhile.
                     continue
-                turn = None if text is None else self.receive(message, text, typed.chars if typed else None)
+                turn = None if text is None else self.receive(message, text)
                 self.note(message.sender_id, outcome, turn)
             if turn:
                 await self._control.deliver_turn(message.conversation, turn)
 
     def drop_held(self, conversation: str) -> bool:
         """The conversation's oldest. Returns whether it had one."""
-        held = (each for each in self._arrivals.held().items() if each[1].conversation == conversation)
-        return (oldest := next(held, None)) is not None and self._release(*oldest, "dropped")
-
-    def _release(self, number: int, message: Admitted, outcome: ArrivalOutcome) -> bool:
-        self._typed.remove(message.id)
-        return self._arrivals.release(number, outcome)
+        held = (number for number, each in self._arrivals.held().items() if each.conversation == conversation)
+        return (oldest := next(held, None)) is not None and self._arrivals.release(oldest, "dropped")
 
     def note(self, sender: str, outcome: ArrivalOutcome, turn: str | None) -> None:
         handled = ArrivalHandled(sender=sender[:100], outcome=outcome, turn=turn)

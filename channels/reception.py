@@ -151,9 +151,8 @@ class Reception:
             )
         admitted = self._admit(message, who)
         if self._intake.must_hold():
-            self._intake.hold(admitted, message.typed_chars)
             return _Verdict("held", held=admitted, then=self._intake.release_held)
-        turn = self._intake.receive(admitted, admitted.text, message.typed_chars)
+        turn = self._intake.receive(admitted, admitted.text)
         wake = partial(self._control.deliver_turn, who.conversation, turn)
         return _Verdict(admitted.outcome, turn=turn, then=wake)
 
@@ -161,7 +160,7 @@ class Reception:
         if not who.sender.has_authority:
             return _Verdict("unfit", rules.NOT_HERE)
         rules.RuleCommands(self._store).answer(words, self._address(message), self._id(message))
-        return _Verdict("pressed")
+        return _Verdict("commanded")
 
     def _scrubbed(self, message: Message) -> Message:
         """Before it is measured, as a secret's mark can be longer than the secret."""
@@ -221,6 +220,7 @@ class Reception:
             reply_to=self._address(message),
             text=message.text,
             files=[(file.name, self._store.artifacts.put(file.content)) for file in message.files],
+            typed_chars=message.typed_chars,
         )
 
     def _id(self, incoming: Message | Reaction | Press) -> str:

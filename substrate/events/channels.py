@@ -17,6 +17,7 @@ ArrivalOutcome = Literal[
     "stopped",
     "rated",
     "pressed",
+    "commanded",
     "ignored",
 ]
 DeliveryOutcome = Literal["sent", "failed", "unconfirmed"]

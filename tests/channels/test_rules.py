@@ -1,8 +1,9 @@
 from substrate.channels import Channels
 from tests.channels.test_adapters import SHOUT, install, turns
 from tests.support.chat_service import answer
+from tests.support.conversation import payloads
 from tests.support.hearing import hear
-from tests.support.model_server import text
+from tests.support.model_server import contradicting
 
 
 def in_force(store):
@@ -23,7 +24,7 @@ async def test_the_line_follows_the_reply_and_a_correction_gets_one_too(running,
 
 
 async def test_the_owner_manages_rules_with_no_turn_and_hears_of_a_replacement(running, chat, store, model):
-    model.reader = lambda request: text("CONFLICT") if request.reading == "conflict" else None
+    model.reader = contradicting
     assert [chat.say("/rules add Use EUR.", id="1"), chat.say("/rules@pawl_bot add Use USD.")] == [None] * 2
     chat.say("/rules edit 2 Use CHF.")
     await hear(running.runtime)
@@ -34,6 +35,7 @@ async def test_the_owner_manages_rules_with_no_turn_and_hears_of_a_replacement(r
     *_, (_, unknown), (_, listed) = await chat.settled()
     assert "no rule 9" in unknown and listed == "1. Use EUR."
     assert store.turns.unanswered() == []
+    assert {each.outcome for each in payloads(store, "channel/chat", "arrival_handled")} == {"commanded"}
 
 
 async def test_no_guest_group_or_unverified_sender_sees_or_makes_a_rule(running, chat, store):
