@@ -54,6 +54,9 @@ Result = Literal[
 _PATHS: dict[str, Surface] = {
     "weights.toml": "weights",
     "agent.py": "loop",
+    "toolset.py": "loop",
+    "repair.py": "loop",
+    "small.py": "loop",
     "context.py": "compaction",
     "routing.toml": "routing",
     "skills/": "skill",
