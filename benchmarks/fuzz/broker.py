@@ -58,10 +58,14 @@ _REQUEST = {
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "b"}]},
     ],
 }
+_ASIDE = {**_REQUEST, "greedy": True, "compare_with": ["walnuts"]}
+_RULES = ("Always say hello.", "Give amounts in {EUR}.", "Never mention walnuts.")
 _DIALOGUES: list[list[dict[str, Any]]] = [
     [{"op": "hello", "protocol": 1}, {"op": "tools", "everything": True}, {"op": "reply", "text": "Done."}],
     [{"op": "history", "before": 9, "limit": 2}, {"op": "context", "before": 99, "limit": 9}, {"op": "end"}],
     [{"op": "model", "request": _REQUEST, "work": "chat"}],
+    [{"op": "model", "request": _ASIDE, "work": "route", "rules": [0, 2]}],
+    [{"op": "rules"}, {"op": "related", "texts": ["Hello, walnuts.", "trains"]}],
     [{"op": "compact", "request": _REQUEST, "through": 2, "kept": ["a"]}],
     [{"op": "recall", "query": "walnuts and trains"}],
 ]
@@ -135,7 +139,8 @@ class _Vendors:
         except ModelRejected:
             if not self._sent:
                 raise
-        return ModelResponse(content=[Text(text="An answer.")], stop="done")
+        answer = json.dumps([0.5] * len(request.compare_with)) if request.compare_with else "An answer."
+        return ModelResponse(content=[Text(text=answer)], stop="done")
 
 
 class _NoTemporal:
@@ -159,9 +164,12 @@ class Target:
 
     def _open(self) -> None:
         self._store = Store.create(self._home)
+        for rule in _RULES:
+            self._store.rules.add(rule)
         runtime = make_runtime(self._settings, self._store, _Script())
         model = dataclasses.replace(runtime.model, provider=self._vendors, price=FREE)
-        self._runtime = dataclasses.replace(runtime, model=model)
+        small = dataclasses.replace(model, small=True, embedded=True)
+        self._runtimes = [dataclasses.replace(runtime, model=each) for each in (model, model, small)]
 
     def _tool_calls(self) -> list[dict[str, Any]]:
         """Of each built-in tool: one with what it requires, and one more for each optional argument."""
@@ -183,7 +191,10 @@ class Target:
         return [call for call in calls if call["name"] not in _WITHHELD]
 
     def run(self, data: bytes) -> str:
-        """Returns how it ended. One input in four meets an episode's tools, and the others the live ones."""
+        """Returns how it ended. One input in four meets an episode's tools, and the others the live ones.
+
+        One in three meets the embedded model, for which the broker makes calls of its own.
+        """
         if (number := next(self._rounds)) and number % ROUNDS_A_HOME == 0:
             self._check_and_discard()
             self._open()
@@ -201,8 +212,9 @@ class Target:
         # The first line reads back whatever the inputs before this one have left.
         lines = [b'{"op": "context"}', *written.split(b"\n")]
         script = _Script(list(lines))
+        runtime = self._runtimes[len(data) % len(self._runtimes)]
         with contextlib.suppress(Waiting):
-            self._runner.run(run_round(dataclasses.replace(self._runtime, sandbox=script), scope, turn, 0))
+            self._runner.run(run_round(dataclasses.replace(runtime, sandbox=script), scope, turn, 0))
         store.turns.end(stream, Replied(turn=turn, text="Over."))
 
         answers = [_strict_json(answer) for answer in script.answers]

@@ -1,6 +1,7 @@
 """The seed's proposer and the contest, in the real sandbox, with a scripted model."""
 
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from pawl.reports import contestant_rows
 from substrate.errors import ModelUnavailable
 from substrate.events import Replied, ToolFinished
 from substrate.people import guest
+from substrate.store import SEED
 from substrate.trees import Snapshot
 from substrate.weaknesses import Weakness
 from tests.support.model_server import api_error, text, tool_call
@@ -21,6 +23,7 @@ from tests.support.samples import GOOD, NOTE, products, questions, tool
 
 SMALL = {"context_tokens": 8192}
 PATH, RIGHT = next(iter(GOOD.items()))
+CONSTANT = re.findall(r"^([A-Z_]+) = \d", (SEED / "context.py").read_text(), re.MULTILINE)[0]
 WRONG = tool("multiply", "return a + b")
 
 
@@ -79,12 +82,17 @@ def practice_products(store):
             '"Use when: sums."',
         ),
         ("routing", ['chat = ["huge"]', '```toml\nchat = ["big"]\n```'], "routing.toml", '["big"]'),
-        ("compaction", ["ROOM = 1", "import math\nMAX_RULES = math.isqrt(4)"], "context.py", "import math\n"),
+        (
+            "compaction",
+            ["ROOM = 1", f"import math\n{CONSTANT} = math.isqrt(4)"],
+            "context.py",
+            "import math\n",
+        ),
         (
             "loop",
-            ["def system_prompt():\n    return 1 / 0", "def system_prompt():\n    return 'Be brief.'"],
+            ["def step(turn):\n    return 1 / 0", "def step(turn):\n    turn.reply('Hello.')"],
             "agent.py",
-            "def system_prompt():\n    return 'Be brief.'\n\n\ndef notes()",
+            "def step(turn):\n    turn.reply('Hello.')\n",
         ),
     ],
 )
@@ -95,6 +103,8 @@ async def test_a_small_model_changes_each_surface_and_is_told_what_does_not_buil
     change = await propose(gate, request(store, surface=surface))
     assert (waiting, list(edits(store, change))) == ([], [path])
     assert holds in edits(store, change)[path]
+    before, after = store.versions.tree(store.incumbent()).get(path, ""), edits(store, change)[path]
+    assert re.findall(r"^def \w+", after, re.MULTILINE) == re.findall(r"^def \w+", before, re.MULTILINE)
     assert not any(each.tools for each in asked(model))
 
 

@@ -11,7 +11,7 @@ from substrate.rules import Source
 from substrate.store import Store
 from substrate.verify import verify_signed
 from tests.support.live import serve
-from tests.support.model_server import Hold, api_error, text
+from tests.support.model_server import Hold, api_error, contradicting
 from tests.support.samples import wait_until
 
 
@@ -158,7 +158,7 @@ def test_the_line_follows_the_reply_and_only_typed_words_make_a_rule(pawl, store
     rated = pawl.run("feedback", turn, "down", "--correction", "Never apologise.").stderr
     assert 'rule 3: "Never guess."' in rated and 'rule 4: "Never apologise."' in rated
 
-    model.reader = lambda request: {"closest": text("1"), "conflict": text("CONFLICT")}.get(request.reading)
+    model.reader = contradicting
     assert (
         'Kept as rule 5, in place of rule 1 ("Always use EUR.")' in pawl.run("rule", "add", "Use CHF.").stdout
     )

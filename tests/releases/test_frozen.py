@@ -11,14 +11,21 @@ from alembic.config import Config
 from sqlalchemy import create_engine
 from typer.testing import CliRunner
 
+from activities.build import BuildActivities
+from activities.payloads import ChangeRef
 from pawl.cli import app
-from substrate import database
+from runtime.builtin import episode_builtins
+from runtime.context import Scope
+from runtime.round import run_turn
+from substrate import database, seeds
 from substrate.home import Home
 from substrate.store import Store
 from substrate.verify import verify, verify_signed
 from tests.releases.frozen import BACKUP, every_frozen, parse
 from tests.support.live import serve
 from tests.support.samples import kinds, wait_until
+from workers.settings import load_settings
+from workers.wiring import make_runtime
 
 FROZEN = every_frozen()
 each_release = pytest.mark.parametrize("frozen", FROZEN, ids=lambda frozen: frozen.name)
@@ -107,6 +114,30 @@ def test_its_open_workflows_go_on_from_temporals_own_file(frozen, pawl):
     assert verify_signed(store).problems == []
     assert "ondetermin" not in (store.home.logs / "worker.log").read_text()
     store.db.close()
+
+
+@each_release
+async def test_its_evolved_agent_takes_todays_seed_and_keeps_what_it_learnt(
+    frozen, tmp_path, model, real_sandbox
+):
+    """The build holds the merge to the policy, and runs the tests that the old harness came with."""
+    frozen.thaw(home := tmp_path / "home")
+    store = Store.open(Home(home))
+    with closing(store.db):
+        settings = load_settings(store.home, {"provider": {"base_url": model.url}})
+        runtime, upgrade = make_runtime(settings, store, real_sandbox), seeds.Upgrade.of(store)
+        assert upgrade.merge.conflicts == {}
+        if upgrade.changes_nothing:
+            return
+        change = upgrade.propose(lambda goal: store.changes.request("owner", goal, claim="requested"))
+        await BuildActivities(runtime, settings.policy).build(ChangeRef(change=change.id))
+        change = store.changes.get(change.id)
+        assert change.state == "running", change.reason
+
+        store.record.open_stream("upgraded", "practice")
+        store.turns.start("upgraded", "turn", change.candidate, "What is 12 times 12?")
+        scope = Scope("upgraded", store.workspaces.scratch("upgraded"), episode_builtins(store))
+        assert (await run_turn(runtime, scope, "turn")).text == "144"
 
 
 @pytest.fixture(scope="module")

@@ -42,9 +42,10 @@ def test_a_value_that_cannot_be_sent_gets_jsons_own_error():
 def test_a_round_of_the_seed_starts_without_the_slow_imports(store):
     harness = store.versions.checkout(store.incumbent())
     source = guest("pawl_turn")[-1].replace('"/harness"', repr(str(harness)))
+    hello = {"round": 0, "context_tokens": 1000, "summary_tokens": 1000, "small_model": False, "web": False}
     ran = subprocess.run(
         [sys.executable, *PYTHON[1:], "-X", "importtime", "-c", source, "agent"],
-        input=json.dumps({"result": {"round": 0, "context_tokens": 1000, "summary_tokens": 1000}}) + "\n",
+        input=json.dumps({"result": hello}) + "\n",
         capture_output=True,
         text=True,
         check=True,

@@ -3,9 +3,11 @@ import itertools
 import pytest
 from sqlalchemy import Pool, event
 
+from activities.hearing import Hearing
 from activities.payloads import RoundRef
 from activities.turn import TurnActivities
 from benchmarks.long_conversation import fill
+from runtime.hearing.settings import HearingSettings
 from tests.support.conversation import summarising
 
 
@@ -18,11 +20,13 @@ async def test_the_database_does_no_more_for_a_turn_when_the_record_has_grown(ru
     def count_steps(connection, *_):
         connection.set_progress_handler(lambda: next(steps) < 0, 10)
 
+    hearing = Hearing(runtime, HearingSettings(), patience=0)
+
     async def say(text):
         turn = store.turns.receive("main", text)
         for round_ in itertools.count():
             ref = RoundRef(conversation="main", turn=turn, round=round_)
-            if await TurnActivities(runtime, object()).run_round(ref):
+            if await TurnActivities(runtime, object(), hearing).run_round(ref):
                 return
 
     model.script = summarising("They planned trips.")

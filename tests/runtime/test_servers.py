@@ -224,7 +224,7 @@ async def test_a_few_plain_tools_are_offered_directly_and_the_rest_are_looked_up
         )
 
     few = [listed("plain", {"type": "string"}), listed("odd", {"type": "string", "required": True})]
-    many = [listed(number, {"type": "string"}) for number in "abcdefghijkl"]
+    many = [listed(f"t{number}", {"type": "string"}) for number in range(500)]
     for tools, offered in ((few, ["mcp__notes__plain"]), (many, [])):
         servers.shelf(store).put("notes", servers.Server(name="notes", tools=tools))
         await say("Hello.")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.support.model_server import ModelServer, Raw
+from tests.support.model_server import ModelServer, Raw, undated
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
@@ -32,7 +32,7 @@ class ChatServer(ModelServer):
     def default(self, request):
         if fault := _fault(request["messages"]):
             return chat_error(400, message=fault)
-        last = request["messages"][-1]["content"]
+        last = undated(request["messages"][-1]["content"])
         if asked := re.fullmatch(r"call (\w+) (.*)", last):
             return chunks(call_part(*asked.groups(), index=0, id="functions.call:0"), finish="tool_calls")
         return chunks({"content": "Heard: "}, {"content": last})

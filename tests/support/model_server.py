@@ -7,9 +7,16 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from runtime.hearing import reader
 from runtime.prompts import Prompts, Question
 
 READINGS = {each.system: name for name, each in Prompts() if isinstance(each, Question)}
+_DATE_NOTE = re.compile(r"\n*^.{0,60}\b[A-Z][a-z]+day \d{4}-\d\d-\d\d \([\w/+-]+\).{0,60}\Z", re.MULTILINE)
+
+
+def undated(words):
+    """Without a last line that gives the date as the broker writes it, whatever a harness puts around that."""
+    return _DATE_NOTE.sub("", words)
 
 
 @dataclass
@@ -29,6 +36,16 @@ class Raw:
 
 def text(words, stop_reason="end_turn"):
     return Answer([{"type": "text", "text": words}], stop_reason)
+
+
+def labelled(label):
+    """The reader's own word for that label, whichever its prompt asks for."""
+    return text(next(word for word, meant in reader._LABELS.items() if meant == label))
+
+
+def contradicting(request):
+    """For `model.reader`: a new rule contradicts the first of the others."""
+    return {"rival": text("1"), "conflict": text("opposite")}.get(request.reading)
 
 
 def tool_call(name, call_id="call-1", /, **arguments):
@@ -98,7 +115,7 @@ class Request(dict):
             for block in message["content"]
             if block["type"] == "text"
         )
-        return next(texts)
+        return next(filter(None, map(undated, texts)))
 
     @property
     def result(self):
@@ -165,11 +182,13 @@ class ModelServer:
     @staticmethod
     def default_reading(request):
         if request.reading == "label":
-            labels = {"Always": "RULE", "Never": "RULE", "No,": "COMPLAINT", "Thanks": "THANKS"}
-            return text(next((labels[each] for each in labels if request.said.startswith(each)), "REQUEST"))
+            labels = {"Always": "rule", "Never": "rule", "No,": "complaint", "Thanks": "thanks"}
+            return labelled(
+                next((labels[each] for each in labels if request.said.startswith(each)), "request")
+            )
         if request.reading == "answer":
             return text(next(iter(re.findall(r"-?\d(?:[\d.,:-]*\d)?", request.said)), "-"))
-        return text({"lasting": "LASTING", "conflict": "BOTH"}.get(request.reading, "-"))
+        return text("-")
 
     def _handler(self):
         server = self

@@ -5,7 +5,7 @@ import re
 from substrate.events import Replied
 from substrate.people import OWNER
 from substrate.turns import conversation_stream
-from tests.support.model_server import text
+from tests.support.model_server import labelled, text
 
 PRODUCT = "def solve(number1, number2):\n    return number1 * number2"
 
@@ -43,8 +43,9 @@ def reads(label=None, answer=None):
     """For `model.reader`: the label of each message that `label` has, and what is quoted from any correction."""
 
     def reader(request):
-        given = {"label": (label or {}).get(request.said), "answer": answer}.get(request.reading)
-        return given and text(given)
+        if request.reading == "label" and request.said in (label or {}):
+            return labelled(label[request.said])
+        return text(answer) if request.reading == "answer" and answer else None
 
     return reader
 

@@ -88,7 +88,7 @@ def test_praise_does_not_shorten_a_canary(store, draws):
 
 @pytest.mark.parametrize("reaction", ["Das stimmt nicht.", "same"])
 async def test_unrated_turns_count_by_what_the_user_does_next(gate, store, model, draws, reaction):
-    model.reader = reads({"Das stimmt nicht.": "COMPLAINT"})
+    model.reader = reads({"Das stimmt nicht.": "complaint"})
     change = in_canary(store)
     draws(CANDIDATE, CONTROL)
     for number in range(8):

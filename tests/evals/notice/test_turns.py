@@ -38,7 +38,7 @@ def test_a_healthy_record_shows_no_weakness(store):
 
 @pytest.mark.parametrize("said", ["Hmm, my calculator says 42", "Nein, das sind 42", "不对。是42"])
 async def test_a_complaint_in_the_chat_is_a_weakness_until_a_thumb_takes_it_back(gate, store, model, said):
-    model.reader = reads({said: "COMPLAINT"})
+    model.reader = reads({said: "complaint"})
     turn = talk(store, "What is 6 times 7?")
     talk(store, f"{said}\nPIPED", typed_chars=len(said))
     assert noticed(store) == []

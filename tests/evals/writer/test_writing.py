@@ -227,7 +227,7 @@ async def test_the_agent_suggests_and_only_the_owner_decides(gate, store):
 
 @pytest.mark.parametrize("said", ["Nein, 1416,10", "No, it's 1416,10"])
 async def test_a_correction_in_the_chat_is_waited_for_and_gives_the_target(gate, store, model, said):
-    model.script, model.reader = Writer(), reads({said: "COMPLAINT"})
+    model.script, model.reader = Writer(), reads({said: "complaint"})
     complaints, turn = Complaints(store), complain(store, "Was kosten 17 Stühle zu 83.30?", rating=None)
     complain(store, said, rating=None)
     writing = asyncio.create_task(requests.fulfil(gate.runtime, complaints.for_turns([turn]).id))
