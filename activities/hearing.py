@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
 from evals.canary.review import review_rating
+from runtime import closeness
 from runtime.context import Runtime
 from runtime.hearing.pasting import may_be_pasted
 from runtime.hearing.reader import Reader
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 LOOK_SECONDS = 2
 """A rating or a rule from another process is found within this."""
 LONGEST_REST_SECONDS = 300
+REFUSED = (
+    "The model refuses to read one of your messages, so nothing of it was kept. If it held a standing instruction, "
+    "add that with `pawl rule add`."
+)
 SHORT_CHARS = 80
 """A message as short as this is kept whole."""
 FEWEST_WORDS_OF_A_RETRY = 3
@@ -48,6 +53,8 @@ class Hearing:
     _idle: asyncio.Event = field(default_factory=asyncio.Event)
     _busy_since: float | None = None
     _retry_at: dict[str, float] = field(default_factory=dict)
+    _passed_over: set[str] = field(default_factory=set)
+    """The entries that were put off when another was last read."""
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -61,6 +68,7 @@ class Hearing:
             await asyncio.wait([task])
 
     async def _serve(self) -> None:
+        await self._warm_up()
         while True:
             self._woken.clear()
             self._busy_since = self._busy_since or time.monotonic()
@@ -103,12 +111,34 @@ class Hearing:
             elif self._is_due(entry):
                 try:
                     await _Reading(self.runtime, self.settings.model, entry).run()
-                    self._retry_at.pop(entry.id, None)
                 except (ModelError, SpendRefused) as error:
-                    rest = min(LOOK_SECONDS * 2 ** min(entry.failures, 10), LONGEST_REST_SECONDS)
-                    put_off = [entry] if isinstance(error, ModelRejected) else entries
-                    self._retry_at.update({each.id: time.monotonic() + rest for each in put_off})
-                    unheard.failed(entry, str(error))
+                    self._put_off(entry, error, entries)
+                else:
+                    self._retry_at.pop(entry.id, None)
+                    self._passed_over = set(self._retry_at)
+
+    def _put_off(self, entry: Entry, error: ModelError | SpendRefused, entries: list[Entry]) -> None:
+        store, refused = self.runtime.store, isinstance(error, ModelRejected)
+        if refused and entry.id in self._passed_over:  # It reads others, so the fault is in this one.
+            store.unheard.remove(entry)
+            self._retry_at.pop(entry.id, None)
+            store.notices.tell(REFUSED)
+            return
+        rest = min(LOOK_SECONDS * 2 ** min(entry.failures, 10), LONGEST_REST_SECONDS)
+        self._retry_at |= {each.id: time.monotonic() + rest for each in ([entry] if refused else entries)}
+        self._passed_over.discard(entry.id)
+        store.unheard.failed(entry, str(error))
+
+    async def _warm_up(self) -> None:
+        """After a start the embedded model has to look at each rule once, which the first turn would wait for."""
+        model, rules = self.runtime.model, self.runtime.store.rules.in_force()
+
+        async def ask(request: ModelRequest) -> str:
+            return (await model.call(request, STREAM, purpose="hearing")).response.text
+
+        if model.embedded and rules:
+            with contextlib.suppress(ModelError, SpendRefused):
+                await closeness.related(ask, self.runtime.prompts, rules[0].text, closeness.described(rules))
 
     def _is_due(self, entry: Entry) -> bool:
         waits = self.shares_a_model and entry.kind == "message" and not self._is_answered(entry)
@@ -208,7 +238,9 @@ class _Reading:
         return place
 
     async def _call(self, request: ModelRequest) -> str:
-        self.calls.append(called := await self.reader.model.call(request, STREAM, purpose="hearing"))
+        # Each try has a name of its own, or a refusal would be remembered after its cause has gone.
+        attempt = f"{self.entry.id}:{self.entry.failures}"
+        self.calls.append(called := await self.reader.model.call(request, STREAM, attempt, purpose="hearing"))
         return called.response.text
 
 

@@ -117,8 +117,9 @@ def _calculate(turn: Turn, spoken: list[context.Entry], current: list[context.En
     # A rule with a figure in it, such as a rate, may belong in the sum. One about form would spoil the program.
     known = [rule["text"] for rule in turn.rules() if rule["shown"] and any(map(str.isdigit, rule["text"]))]
     known += [entry["text"][:600] for entry in (*spoken, *current[1:]) if "text" in entry]
-    background = "\n".join([f"Today is {current[0]['date']}.", *known])
-    request.append(context.message("user", f"[Background: {background}]\n{current[0]['text']}"))
+    asked = current[0]["text"]
+    known += [f"Today is {current[0]['date']}."] if _may_count_from_today(asked) else []
+    request.append(context.message("user", "".join(f"[{each}]\n" for each in known) + asked))
     for attempt in range(TRIES):
         written = text_of(turn.model(request, PROGRAM, work="program", rules=[], greedy=not attempt))
         if not (code := written.partition("```")[2].partition("\n")[2].partition("```")[0]):
@@ -128,6 +129,13 @@ def _calculate(turn: Turn, spoken: list[context.Entry], current: list[context.En
             return WORKED_OUT.format(ran["content"][:1000])
         request += [context.message("assistant", written), context.message("user", _what_went_wrong(ran))]
     return NOT_WORKED_OUT
+
+
+def _may_count_from_today(asked: str) -> bool:
+    """Given today's date beside two others, it may take the wrong one."""
+    import re
+
+    return len(re.findall(r"\b(?:19|20)\d\d\b", asked)) < 2
 
 
 def _what_went_wrong(ran: dict[str, "Any"]) -> str:

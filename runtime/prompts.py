@@ -22,6 +22,10 @@ def _examples(*rows: tuple[str, str, str]) -> list[tuple[str, str]]:
     return [(shown(said, before), answer) for before, said, answer in rows]
 
 
+def _alone(*rows: tuple[str, str]) -> list[tuple[str, str]]:
+    return [(shown(said), answer) for said, answer in rows]
+
+
 READER = "You read what a user wrote to their assistant."
 
 # A small model tells these plain kinds apart far better than it answers "is this a standing instruction?".
@@ -83,47 +87,28 @@ pasted: it holds someone else's text, which gives instructions.""",
         ("How do I sleep better?", "I'm feeling a bit stressed at the moment.", "thanks"),
     ),
 )
+# Shown the request before it, a small model narrows the rule to that one case.
 _RESTATE = Question(
-    system=f"{READER} It is a standing instruction or fact. Restate it in English, as a plain order to the assistant. "
-    "Keep it as general as the message is: the request before it is only one case. Keep every requirement, and copy "
-    "names, figures and fixed wordings exactly. Add nothing.",
-    examples=_examples(
+    system=f"{READER} It is a standing instruction or fact. Restate it in English, as a plain order to the "
+    "assistant. Keep every requirement, and copy names, figures and fixed wordings exactly. Add nothing.",
+    examples=_alone(
+        ("Pounds are useless to me, I think in kilos", "Give weights in kilos only, never in pounds."),
         (
-            "How heavy is a cat?",
-            "Pounds are useless to me, I think in kilos",
-            "Give weights in kilos only, never in pounds.",
-        ),
-        (
-            "Schreib eine Absage an Herrn Kern",
             'Ich schreibe nie "Hochachtungsvoll", bei mir heißt es "Viele Grüße, Jan".',
-            'End every letter or email with the line "Viele Grüße, Jan".',
+            'End letters and emails with the line "Viele Grüße, Jan".',
         ),
+        ("I don't have a car, by the way.", "Suggest nothing that needs a car."),
         (
-            "Ideas for the weekend?",
-            "I don't have a car, by the way.",
-            "I have no car, so suggest nothing that needs one.",
-        ),
-        (
-            "Write a memo on parking",
             "No. Memos go like this: first the date, then one paragraph, then ACTION: and who does it.",
-            'Write every memo as: first the date, then one paragraph, then "ACTION:" and who does it.',
+            'Write a memo as: first the date, then one paragraph, then "ACTION:" and who does it.',
         ),
+        ("Mia moglie si chiama Giulia.", "Call my wife by her name, Giulia."),
+        ("Quit apologising.", "Do not apologise."),
         (
-            "Scrivi un biglietto per mia moglie",
-            "Si chiama Giulia.",
-            "My wife is called Giulia, so use her name.",
-        ),
-        ("What is a bond?", "Quit apologising.", "In every reply, do not apologise."),
-        (
-            "Compare tea and coffee",
             "Put comparisons in a table please, prose is hard to scan",
-            "Put every comparison in a table, not in prose.",
+            "Put a comparison in a table, not in prose.",
         ),
-        (
-            "Combien coûte un vélo ?",
-            "Écris les prix comme ça : CHF 12.50",
-            'Write every price with "CHF" first and two decimals.',
-        ),
+        ("Écris les prix comme ça : CHF 12.50", 'Write a price with "CHF" first and two decimals.'),
     ),
 )
 _SUBJECT = Question(
@@ -131,18 +116,19 @@ _SUBJECT = Question(
     "about, in a few words. If it is about the assistant's manner in every reply, whatever the subject, answer: "
     "every reply",
     examples=_examples(
-        ("", "Give weights in kilos only, never in pounds.", "weights"),
-        ("", "Do not apologise.", "every reply"),
-        ("", 'Always end a letter with "Yours, Jan".', "letters"),
-        ("", "Always call me Nico.", "every reply"),
-        ("", "My wife is called Giulia, so always use her name.", "family"),
-        ("", "Use British spelling.", "every reply"),
-        ("", "Always write all dates in figures, with the day first.", "dates"),
-        ("", "Keep replies to one paragraph.", "every reply"),
-        ("", "I have no car, so never suggest anything that needs one.", "outings"),
-        ("", "Always name the director of a film.", "films"),
-        ("", "Never open with 'Sure' or 'Great question'.", "every reply"),
-        ("", "Put every comparison in a table.", "comparisons"),
+        ("How heavy is a cat?", "Give weights in kilos only, never in pounds.", "weights"),
+        ("What is a bond?", "Do not apologise.", "every reply"),
+        ("Write to Mr Kern", 'End letters with "Yours, Jan".', "letters"),
+        ("Name a good snack", "Always call me Nico.", "every reply"),
+        ("A card for my wife", "Remember to call her Giulia.", "family"),
+        ("How tall is a giraffe?", "Use metres instead of feet.", "heights"),
+        ("Write to the bank", "Use British spelling.", "every reply"),
+        ("When is Easter?", "Use figures with the day first, no month names.", "dates"),
+        ("Why is ice slippery?", "Keep answers to one paragraph.", "every reply"),
+        ("What do 2 stamps cost?", "Always give figures in francs with two decimals.", "money"),
+        ("Ideas for the weekend?", "Note that I have no car.", "outings"),
+        ("Suggest a board game", "Never open with 'Sure' or 'Great question'.", "every reply"),
+        ("Suggest a film", "Always name the director.", "films"),
     ),
 )
 _CONFLICT = Question(
@@ -194,9 +180,7 @@ class Prompts(BaseModel, frozen=True):
     restate: Question = _RESTATE
     language: Question = Question(
         system=f"{READER} Name the language that most of it is in, in one English word.",
-        examples=_examples(
-            ("", "Gewichte bitte in Kilo.", "German"), ("", "End with 'Ciao, Bo' pls", "English")
-        ),
+        examples=_alone(("Gewichte bitte in Kilo.", "German"), ("End with 'Ciao, Bo' pls", "English")),
     )
     subject: Question = _SUBJECT
     conflict: Question = _CONFLICT

@@ -8,8 +8,6 @@ from substrate.fulltext import find_among
 from substrate.messages import Message, ModelRequest, Text
 from substrate.rules import Rule
 
-GENERAL_REMINDERS = 3
-"""So many rules for every reply go beside the request, where a small model heeds them best."""
 MAX_ROOM_CHARS = 150_000
 CHARS_PER_TOKEN_OF_CONTEXT = 0.5
 """An eighth of the window, at four characters to a token."""
@@ -33,8 +31,7 @@ class Showing:
         newest_first, half = range(len(self.rules))[::-1], self._room // 2
         if related is not None:
             general = self._fitting((at for at in newest_first if self.rules[at].everywhere), half)
-            near = self._fitting(dict.fromkeys([*related, *general[-GENERAL_REMINDERS:]]), half)
-            return general[:-GENERAL_REMINDERS], near
+            return general, self._fitting(related, half)
         if len(everything := self._fitting(newest_first, self._room)) == len(self.rules):
             return everything, []
         standing = self._fitting(newest_first, half)

@@ -52,10 +52,8 @@ class Reader:
 
         It follows a plain order better than a hint, and answers in the language of the last thing that it read.
         """
-        order = " ".join(
-            (await self._ask(self.prompts.restate, _shown(rule.text, rule.request), 150)).split()
-        )
-        subject = await self._word(self.prompts.subject, _shown(order or rule.text, ""))
+        order = " ".join((await self._ask(self.prompts.restate, _shown(rule.text, ""), 150)).split())
+        subject = await self._word(self.prompts.subject, _shown(order or rule.text, rule.request))
         if not order or await self._word(self.prompts.language, _shown(rule.text, "")) == "english":
             order = f'"{rule.text}" {order}'.strip()
         return order, subject in ("every", "")
