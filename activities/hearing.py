@@ -223,17 +223,17 @@ class _Reading:
 
     async def _place(self, draft: Rule) -> Callable[[Rule], None]:
         """Find out how far a rule reaches and what it contradicts. What is returned stores that."""
-        rules = self.store.rules
-        reminder, everywhere = (
-            await self.reader.for_a_small_model(draft) if self.reader.model.small else ("", True)
-        )
+        rules, english, everywhere = self.store.rules, "", True
+        if self.reader.model.small:  # A large model is shown every rule as it is.
+            english = await self.reader.in_english(draft.text)
+            everywhere = await self.reader.holds_everywhere(english or draft.text)
         others = [each for each in rules.in_force() if each.id != draft.id]
         rivals = await self.reader.contradicted(draft, others)
 
         def place(rule: Rule) -> None:
             rules.replace(rule, rivals)
-            if reminder:
-                rules.set_reminder(rule, reminder, everywhere=everywhere)
+            if english or not everywhere:
+                rules.annotate(rule, english, everywhere=everywhere)
 
         return place
 

@@ -88,7 +88,7 @@ pasted: it holds someone else's text, which gives instructions.""",
     ),
 )
 # Shown the request before it, a small model narrows the rule to that one case.
-_RESTATE = Question(
+_TRANSLATE = Question(
     system=f"{READER} It is a standing instruction or fact. Restate it in English, as a plain order to the "
     "assistant. Keep every requirement, and copy names, figures and fixed wordings exactly. Add nothing.",
     examples=_alone(
@@ -112,23 +112,24 @@ _RESTATE = Question(
     ),
 )
 _SUBJECT = Question(
-    system=f"{READER} It is a standing instruction or fact. Name the subject or the kind of request that it is "
-    "about, in a few words. If it is about the assistant's manner in every reply, whatever the subject, answer: "
-    "every reply",
-    examples=_examples(
-        ("How heavy is a cat?", "Give weights in kilos only, never in pounds.", "weights"),
-        ("What is a bond?", "Do not apologise.", "every reply"),
-        ("Write to Mr Kern", 'End letters with "Yours, Jan".', "letters"),
-        ("Name a good snack", "Always call me Nico.", "every reply"),
-        ("A card for my wife", "Remember to call her Giulia.", "family"),
-        ("How tall is a giraffe?", "Use metres instead of feet.", "heights"),
-        ("Write to the bank", "Use British spelling.", "every reply"),
-        ("When is Easter?", "Use figures with the day first, no month names.", "dates"),
-        ("Why is ice slippery?", "Keep answers to one paragraph.", "every reply"),
-        ("What do 2 stamps cost?", "Always give figures in francs with two decimals.", "money"),
-        ("Ideas for the weekend?", "Note that I have no car.", "outings"),
-        ("Suggest a board game", "Never open with 'Sure' or 'Great question'.", "every reply"),
-        ("Suggest a film", "Always name the director.", "films"),
+    system=f"{READER} It is a standing instruction or fact. Name its subject in one word. If it is about how the "
+    "assistant talks in all its answers, whatever they are about, the word is: style",
+    examples=_alone(
+        ("Always give weights in kilos, with one decimal", "weights"),
+        ("Quit apologising.", "style"),
+        ("I never write 'Yours truly', it's 'Warmly, Jan'.", "letters"),
+        ("Call me Nico, always.", "style"),
+        ("Her name is Giulia, remember that.", "people"),
+        ("Use British spelling for me. It's colour, not color.", "style"),
+        ("Write dates in figures, day first.", "dates"),
+        ("Keep your replies to one paragraph, I have little time.", "style"),
+        ("Never use dollars, all my prices are in francs.", "prices"),
+        ("End reviews with a score, ok?", "reviews"),
+        ("Write to me in Polish from now on.", "style"),
+        ("Keep instructions short please, I read them on my phone", "instructions"),
+        ("Don't open with 'Sure' or 'Great question', it grates.", "style"),
+        ("I don't have a car, by the way.", "travel"),
+        ("Put comparisons in a table please.", "comparisons"),
     ),
 )
 _CONFLICT = Question(
@@ -177,7 +178,7 @@ class Prompts(BaseModel, frozen=True):
     reminder: str = "(Remember what I told you: {} Your reply must keep to that.)"
 
     label: Question = _LABEL
-    restate: Question = _RESTATE
+    translate: Question = _TRANSLATE
     language: Question = Question(
         system=f"{READER} Name the language that most of it is in, in one English word.",
         examples=_alone(("Gewichte bitte in Kilo.", "German"), ("End with 'Ciao, Bo' pls", "English")),

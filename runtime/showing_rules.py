@@ -45,7 +45,7 @@ class Showing:
         system = "\n\n".join(filter(None, [request.system, self._listed(standing, small)]))
         messages = list(request.messages)
         if further and (at := self._place_in(messages)) is not None:
-            quoted = " ".join(self.rules[each].reminder or f'"{self.rules[each].text}"' for each in further)
+            quoted = " ".join(f'"{self.rules[each].english or self.rules[each].text}"' for each in further)
             text = self.prompts.reminder.format(quoted) if small else self._listed(further, small)
             messages[at] = Message(role="user", content=[*messages[at].content, Text(text=text)])
         return ModelRequest(**{**dict(request), "system": system, "messages": messages})
@@ -65,7 +65,7 @@ class Showing:
     def _listed(self, places: list[int], small: bool) -> str:
         """A small model is given the words alone: it copies from an example, and answers an old request."""
         rules = [self.rules[at] for at in places]
-        lines = [f"- {rule.reminder or rule.text}" if small else self._line(rule) for rule in rules]
+        lines = [f"- {rule.english or rule.text}" if small else self._line(rule) for rule in rules]
         if not small and sum(map(len, lines)) + sum(len(rule.example) for rule in rules) <= self._room // 2:
             example = self.prompts.rule_example.format
             lines = [

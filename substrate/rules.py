@@ -45,7 +45,7 @@ class Rule(BaseModel, frozen=True):
     source: Source | None = Field(default=None, description="None if the owner added it by hand.")
     request: str = Field(default="", description="The owner's request that it was about.")
     example: str = Field(default="", description="A reply to that request which the owner let stand.")
-    reminder: str = Field(default="", description="How it is put to a small model, if the reader is one.")
+    english: str = Field(default="", description="A translation, which only a small model is shown.")
     everywhere: bool = Field(default=True, description="False if the reader took it to be on one subject.")
     replaced_by: int | None = None
     untold: bool = Field(default=False, exclude=True, description="The owner has yet to be told of it.")
@@ -77,7 +77,7 @@ class Rules:
     def digest(self, revision: int | None) -> str | None:
         """Of all that a model can be shown. None if there is no rule."""
         shown = [
-            [rule.text, rule.request, rule.example, rule.reminder, rule.everywhere]
+            [rule.text, rule.request, rule.example, rule.english, rule.everywhere]
             for rule in self.in_force(revision)
         ]
         return digest(canonical(shown)) if shown else None
@@ -152,7 +152,7 @@ class Rules:
                 rule,
                 text=self._checked(text),
                 example="",
-                reminder="",
+                english="",
                 everywhere=True,
                 said_at=datetime.now(UTC),
             )
@@ -174,12 +174,12 @@ class Rules:
                     self._write(older, state="replaced", replaced_by=newer.id)
                     self._write(newer, untold=True)
 
-    def set_reminder(self, rule: Rule, reminder: str, *, everywhere: bool) -> None:
+    def annotate(self, rule: Rule, english: str, *, everywhere: bool) -> None:
         """Unless the rule was reworded meanwhile."""
         with self._db.transaction():
             for each in self.in_force():
                 if (each.id, each.text) == (rule.id, rule.text):
-                    self._write(each, reminder=self._scrub(reminder), everywhere=everywhere)
+                    self._write(each, english=self._scrub(english), everywhere=everywhere)
 
     def set_example(self, turn: str, reply: str) -> None:
         """For the rules that the turn's message made. An empty reply takes the example away."""
@@ -203,7 +203,7 @@ class Rules:
 
     def erase(self, turns: Collection[str]) -> list[int]:
         """Remove the rules that came from these turns, and their words from every revision."""
-        blank = {"text": "", "request": "", "example": "", "reminder": "", "state": "removed", "source": None}
+        blank = {"text": "", "request": "", "example": "", "english": "", "state": "removed", "source": None}
         with self._db.transaction():
             found = {rule.id: rule for rule in self.of_turns(turns)}
             for form in self._forms():

@@ -47,16 +47,15 @@ class Reader:
         """`request` is the owner's message before this one, if there was one."""
         return _LABELS.get(await self._word(self.prompts.label, _shown(said, request)), "unread")
 
-    async def for_a_small_model(self, rule: Rule) -> tuple[str, bool]:
-        """How to remind one of the rule, and whether that is for every reply or for one kind of request.
+    async def in_english(self, said: str) -> str:
+        """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""
+        if await self._word(self.prompts.language, _shown(said, "")) == "english":
+            return ""
+        return " ".join((await self._ask(self.prompts.translate, _shown(said, ""), 150)).split())
 
-        It follows a plain order better than a hint, and answers in the language of the last thing that it read.
-        """
-        order = " ".join((await self._ask(self.prompts.restate, _shown(rule.text, ""), 150)).split())
-        subject = await self._word(self.prompts.subject, _shown(order or rule.text, rule.request))
-        if not order or await self._word(self.prompts.language, _shown(rule.text, "")) == "english":
-            order = f'"{rule.text}" {order}'.strip()
-        return order, subject in ("every", "")
+    async def holds_everywhere(self, said: str) -> bool:
+        """Whether it is about every reply, and not about one subject."""
+        return await self._word(self.prompts.subject, _shown(said, "")) in ("style", "")
 
     async def standing_part(self, said: str) -> str | None:
         return await self._quote(self.prompts.quote, _shown(said, ""), said, 400)
