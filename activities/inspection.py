@@ -18,7 +18,7 @@ from substrate.policy import Policy
 from substrate.trees import Snapshot, Tree, changed_paths, check_tree
 
 MAX_TOOLS = 64
-MAX_CHARS = {"prompts/notes/*.md": 2000, "prompts/system.md": 8000, "SELF.md": 8000}
+MAX_CHARS = {"prompts/notes/*.md": 2000, "prompts/*.md": 8000, "SELF.md": 8000}
 MAX_NOTES = 20
 LINT_RULES = "E9,F63,F7,F82"
 """Only what is certain to be a bug, such as an undefined name. Style is the harness's own business."""

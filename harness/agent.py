@@ -22,15 +22,13 @@ BOOKKEEPING = ("remember", "forget")
 
 def step(turn: Turn) -> None:
     listed = skills()
-    if turn.small_model:
-        import small
-
-        system, tools = system_prompt(small.SYSTEM, listed), []
-    else:
-        system, tools = system_prompt(read("prompts/system.md"), listed), toolset.at_hand(turn, bool(listed))
+    system = system_prompt(turn, listed)
+    tools = [] if turn.small_model else toolset.at_hand(turn, bool(listed))
     taken = context.size([system, tools]) + SMALL_TOOLS_BYTES * turn.small_model
     earlier, current = context.gather(turn, taken)
     if turn.small_model:
+        import small
+
         messages, tools = small.prepare(turn, earlier, current, listed)
     else:
         messages = context.messages(earlier, current)
@@ -58,10 +56,11 @@ def ask(turn: Turn, messages: list["Any"], system: str, tools: list["Any"]) -> d
     return {"stop": "written_as_text", "content": []}
 
 
-def system_prompt(opening: str, listed_skills: list[str]) -> str:
+def system_prompt(turn: Turn, listed_skills: list[str]) -> str:
     """The same bytes on every call, so that the provider can cache it. What changes belongs in a message."""
     heading = "Your skills. When one fits the request, call read_skill first and follow it:"
-    return "\n\n".join([opening, *notes(), *section(heading, listed_skills)])
+    working = [] if turn.small_model else [read("prompts/working.md")]
+    return "\n\n".join([read("prompts/system.md"), *working, *notes(), *section(heading, listed_skills)])
 
 
 def notes() -> list[str]:

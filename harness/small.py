@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 Message = dict[str, "Any"]
 
-SYSTEM = "You are Pawl, the user's personal assistant. Do what is asked at once, and be brief."
-
 ROUTE = """Say what the assistant needs for the user's message, in one word. Do not answer the message.
 calculate: an exact result that has to be worked out from the figures, dates or words in the message
 question: general knowledge, an estimate or advice

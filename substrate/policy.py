@@ -23,6 +23,7 @@ DEFAULT_PATHS: dict[str, Tier] = {
     "repair.py": "high",
     "small.py": "high",
     "prompts/system.md": "high",
+    "prompts/working.md": "high",
     "improver/**": "high",
     "adapters/**": "high",
     "weights.toml": "high",
