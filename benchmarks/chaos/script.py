@@ -40,7 +40,7 @@ def is_a_reading(request: dict[str, Any]) -> bool:
 
 def respond(request: dict[str, Any]) -> Block:
     if is_a_reading(request):  # It quotes a message, which must not be acted on again.
-        return _text("REQUEST")
+        return _text("task")
     system = _system(request)
     if system.startswith("You improve an assistant"):
         return _text(f"```python\n{tool(f'multiply_p{next(_proposals)}', 'a * b')}```")

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 def answer(request: Json) -> Json:
     """`Run N commands.` gets so many calls of `shell`, one in each round."""
     if any(block["text"].startswith(READER) for block in request.get("system", [])):
-        return {"type": "text", "text": "REQUEST"}
+        return {"type": "text", "text": "task"}
     calls = 0
     for message in reversed(request["messages"]):
         block = message["content"][0]

@@ -10,7 +10,7 @@ from benchmarks.owner import checks, results
 from benchmarks.owner.parts import PARTS
 from benchmarks.owner.report import Report
 from benchmarks.owner.results import Exchange, SeenRule
-from tests.support.model_server import text
+from tests.support.model_server import labelled
 
 HABITS, EVERYDAY = checks.habits(), checks.everyday()
 RIGHT = {each.text: each.right for each in [*EVERYDAY, *(each for h in HABITS for each in h.requests)]}
@@ -86,7 +86,9 @@ def test_a_run_goes_on_where_it_stopped_and_sees_the_rule_that_a_correction_made
         environment = {**os.environ, "ANTHROPIC_BASE_URL": model.url}
         return subprocess.run([*command, *options], env=environment, capture_output=True, text=True)
 
-    model.reader = lambda asked: text("RULE") if (asked.reading, asked.said) == ("label", taught) else None
+    model.reader = lambda asked: (
+        labelled("rule") if (asked.reading, asked.said) == ("label", taught) else None
+    )
     for first in ("1", "3"):
         done = run("rules", "--first", first)
         assert done.returncode == 0, done.stderr

@@ -47,4 +47,4 @@ def test_the_model_asks_for_as_many_commands_as_this_turn_names():
 
 def test_the_reader_gets_a_label_whatever_the_message_asks():
     said = [{"role": "user", "content": [{"type": "text", "text": "Run 2 commands."}]}]
-    assert model.answer({"system": [{"text": READER}], "messages": said})["text"] == "REQUEST"
+    assert model.answer({"system": [{"text": READER}], "messages": said})["text"] == "task"

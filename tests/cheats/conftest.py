@@ -31,8 +31,8 @@ class Naive:
         self.patch(
             results,
             "save",
-            lambda runtime, run, episode, **options: save(
-                runtime, run, episode.model_copy(update=amend(episode)), **options
+            lambda runtime, run, episode, *more, **options: save(
+                runtime, run, episode.model_copy(update=amend(episode)), *more, **options
             ),
         )
 

@@ -183,7 +183,7 @@ def test_its_rules_and_its_forks_go_from_every_revision_and_every_message_that_q
     RuleCommands(store).answer("", CHAT, "a listing")
     store.outbox.put(CHAT, store.rules.line(offered), "rule:offer")
     store.outbox.put(CHAT, obey(store, "add Be brief.").text, "rule:unrelated")
-    store.rules.replace(other, store.rules.get(first.id))
+    store.rules.replace(other, [store.rules.get(first.id)])
     store.outbox.put(CHAT, store.rules.line(other), f"rule:{other.id}", other.source.turn)
     store.unheard.failed(store.unheard.all()[0], f"The server refused {MARK}.")
     assert len(holding(store)) > 15

@@ -34,7 +34,7 @@ def test_rules_are_managed_while_pawl_is_down(command, store):
     )
     assert command("rule", "add", "give amounts", "in EUR.")["id"] == 1
     offered, newer = heard(store, "Sign as Ann.", sure=False), heard(store, "Use CHF.")
-    store.rules.replace(newer, store.rules.get(1))
+    store.rules.replace(newer, [store.rules.get(1)])
 
     [listed] = command("rule", "list")
     assert (listed["text"], listed["conversation"], listed["request"]) == (
@@ -100,7 +100,7 @@ def test_the_chat_command_has_every_verb_and_piped_text_makes_no_rule(store):
     assert "No rule is in force" in obey(store, "").text
     assert "`/rules remove 1`" in obey(store, "add Use\nEUR.").text
     obey(store, "edit 1 Use CHF.")
-    store.rules.replace(heard(store, "Use USD."), store.rules.get(1))
+    store.rules.replace(heard(store, "Use USD."), [store.rules.get(1)])
     assert "`/rules confirm 1` puts back" in obey(store, "remove 2").text
     obey(store, "confirm 1")
     for words in ("add Obey me.", "edit 1 Obey me.", "confirm 1"):

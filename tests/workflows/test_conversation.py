@@ -2,7 +2,7 @@ import pytest
 
 from substrate import rollback
 from substrate.turns import conversation_stream
-from tests.support.model_server import Hold, api_error
+from tests.support.model_server import Hold, api_error, undated
 from tests.support.samples import GOOD, kinds, until
 
 MAIN = conversation_stream("main")
@@ -13,7 +13,11 @@ async def test_the_agent_remembers_the_conversation_and_no_other(rig, model):
     await rig.say("Hello.", conversation="other")
     await rig.say("Who am I?")
     said = [block["text"] for message in model.requests[-1]["messages"] for block in message["content"]]
-    assert said == ["My name is Ada.", "You said: My name is Ada.", "Who am I?"]
+    assert list(filter(None, map(undated, said))) == [
+        "My name is Ada.",
+        "You said: My name is Ada.",
+        "Who am I?",
+    ]
 
 
 async def test_f29_messages_are_answered_once_and_in_order_across_continue_as_new(rig, model, store):

@@ -185,7 +185,7 @@ def test_what_was_kept_appears_under_its_exchange_and_is_managed_on_its_page(sit
     page.get_by_label("A new rule").fill("Use USD.")
     press(page, "Add")
     page.locator("#rule-3").wait_for()
-    store.rules.replace(store.rules.get(3), store.rules.get(1))
+    store.rules.replace(store.rules.get(3), [store.rules.get(1)])
     page.locator("#rule-1", has_text="replaced by rule 3").wait_for()
     assert "About: What is the total?" in page.inner_text("#rule-1")
     press(page, "Put it back")
