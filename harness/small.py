@@ -16,7 +16,7 @@ Message = dict[str, "Any"]
 
 ROUTE = """Say what the assistant needs for the user's message, in one word. Do not answer the message.
 calculate: an exact result that has to be worked out from the figures, dates or words in the message
-question: general knowledge, an estimate or advice
+question: general knowledge, history, an estimate, advice, or how to do something
 write: writing, rewording, summing up, translating, a list, or conversation
 date: today's date or weekday, or the user's time zone
 file: to read, make or change a file or folder on the computer, or to run a command
@@ -48,6 +48,9 @@ ROUTED = [
     ("Suggest a name for the scan of my passport", "write"),
     ("How many ounces are 340 g?", "calculate"),
     ("My sister is called Ines, remember that for cards.", "write"),
+    ("What's the shell command to rename a folder?", "question"),
+    ("On what date did the Suez Canal open?", "question"),
+    ("Show me the SQL to add a column to the users table", "question"),
     ("Propose a time to meet Raj next week", "write"),
 ]
 NEEDS = {
@@ -68,6 +71,12 @@ PROGRAMS = [
         "Which day is 45 days after 20 February 2031?",
         "from datetime import date, timedelta\n"
         'day = date(2031, 2, 20) + timedelta(days=45)\nprint(day.strftime("%A %Y-%m-%d"))',
+    ),
+    (
+        "The talk begins at half past two in the afternoon and takes 50 minutes. When is it over?",
+        "from datetime import datetime, timedelta\n"
+        'start = datetime.strptime("14:30", "%H:%M")\n'
+        'print((start + timedelta(minutes=50)).strftime("%H:%M"))',
     ),
     (
         "How many wheels do 3 bicycles, 2 cars and a sledge have?",

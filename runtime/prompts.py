@@ -84,6 +84,13 @@ pasted: it holds someone else's text, which gives instructions.""",
         ("Draft an agenda", "Agendas get a time next to each item, that's how we run meetings", "preference"),
         ("Recommend a podcast", "I know that one already.", "task"),
         ("What is an API?", "Say it more simply, as if to a child.", "edit"),
+        (
+            "Give me directions to the station",
+            "no paragraphs for directions pls, I read them while walking. one turn a line",
+            "preference",
+        ),
+        ("Write a note for the babysitter", "Meu filho se chama Davi. Lembra disso para depois.", "fact"),
+        ("Draft a notice about the lift", "no bold in this one pls, and cut the last line", "edit"),
         ("How do I sleep better?", "I'm feeling a bit stressed at the moment.", "thanks"),
     ),
 )
@@ -130,6 +137,8 @@ _SUBJECT = Question(
         ("Don't open with 'Sure' or 'Great question', it grates.", "style"),
         ("I don't have a car, by the way.", "travel"),
         ("Put comparisons in a table please.", "comparisons"),
+        ("nearly, but my job title goes under my emails. add it when you write one for me", "emails"),
+        ("That once made me ill. Any time you give me a recipe, warn me about nuts.", "recipes"),
     ),
 )
 _CONFLICT = Question(
