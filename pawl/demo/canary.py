@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from pawl.console import shorten, show_diff, table, tell
+from pawl.console import show_diff, table, tell
+from pawl.demo.owner import say
 from pawl.live_reports import shadow_summary
 from pawl.operations import Agent
 from pawl.reports import evidence_rows, narrator
 from substrate import adoption, exports
 from substrate.errors import NotReady
-from substrate.turns import conversation_stream
 
 GOAL = "Tidy the spaces in the user's message."
 SOUND = '_text(entry["text"])'
 FLAWED = '_text(b" ".join(entry["text"].encode("ascii").split()).decode())'
 MESSAGES = (
-    "My café opened on 2021-03-15. How many days was that before 2024-09-01?",
-    "Zoë was away from 2023-11-02 to 2024-02-20. How many days is that?",
+    "My shift at the café ran from 21:15 to 03:40. How many minutes did I work?",
+    "Zoë clocked in at 22:05 and out at 06:30. How many minutes is that?",
 )
 MAX_ROUNDS = 40
 """Of all the messages. At a quarter of the turns, the chance of needing more is about one in a billion."""
@@ -48,18 +48,7 @@ async def canary_act(agent: Agent, suite: str) -> dict[str, Any]:
         if store.changes.get(change.id).state != "canary":
             break
         for number, text in enumerate(MESSAGES):
-            await _ask(agent, f"canary-{round_}-{number}", text)
+            await say(agent, f"canary-{round_}-{number}", text)
+            for notice in store.notices.take_unseen():
+                tell(f"\nNotice: {notice}\n")
     return store.changes.certificate(store.changes.get(change.id))
-
-
-async def _ask(agent: Agent, conversation: str, text: str) -> None:
-    turn = await agent.send(conversation, text)
-    ending = await agent.wait_for_turn(conversation, turn)
-    if ending.kind == "turn_failed":
-        raise NotReady(ending.reason)
-    tell(f"You:  {text}")
-    if agent.store.turns.handovers(conversation_stream(conversation), [turn]):
-        tell("      The candidate drew this turn and crashed, so the incumbent took it over.")
-    tell(f"Pawl: {shorten(ending.text, 100)}")
-    for notice in agent.store.notices.take_unseen():
-        tell(f"\nNotice: {notice}\n")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from runtime.pins import Pins
 from runtime.replay import Responses
 
 SHIPPED = Path(__file__).with_name("recording.json")
@@ -19,4 +20,10 @@ class Recording(BaseModel, frozen=True):
     """Of a home that no longer exists. With the seed, it makes a replay meet the same cases in the same order."""
     parallel: int
     context_tokens: int
+    small: bool
+    embedded: bool
+    pins: Pins
     responses: Responses
+
+    def save(self, path: Path) -> None:
+        path.write_text(self.model_dump_json(indent=1) + "\n")

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from activities.recording import pins_of_today
 from pawl.console import result, tell
 from pawl.demo.recording import SHIPPED, Recording
 from pawl.demo.story import Story
@@ -30,11 +31,9 @@ from workers.settings import Settings, load_settings
 LOCAL_DURATION = "On two cores the demo takes about 50 minutes."
 GATE = {"starter": False, "auditor": "off"}
 """Both would multiply the demo's time and cost."""
-POLICY = {"withheld_tools": ["request_rollback", "guardian_action", "find_tools"]}
-"""The story has no use for them, and a small model on a CPU pays dearly for each line of its prompt."""
 CANARY = {"first_share": 0.25}
-PROPOSER = {"candidates": 1, "practice_episodes": 0}
-"""The story is of the gate, so every proposal goes straight to it."""
+PROPOSER = {"candidates": 1}
+"""The story is of the gate, so no contest comes before it."""
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."
 
 
@@ -45,23 +44,27 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
     earlier = replay
     if record and record.exists():
         earlier = _extendable(record, settings)
-        settings = settings.model_copy(
-            update={"provider": settings.provider.model_copy(update={"reuse": record})}
-        )
     seed = earlier.case_seed if earlier else secrets.token_hex(8)
     home = Home(Path(tempfile.mkdtemp(prefix="pawl-demo-")).resolve())
     for signum in (signal.SIGTERM, signal.SIGHUP):  # So that these clean up as Ctrl-C does.
         signal.signal(signum, signal.default_int_handler)
     try:
-        store = Store.create(home, split_key=earlier.split_key if earlier else None)
+        store = Store.create(home, *((earlier.split_key, earlier.pins.first_versions) if earlier else ()))
+        if record and not earlier:
+            _begin_recording(record, store, settings, seed)
+        if record:
+            provider = settings.provider.model_copy(update={"reuse": record})
+            settings = settings.model_copy(update={"provider": provider})
         services = lifecycle.up(home, settings, tell, detach=False)
         tell(f"Temporal UI: {services.temporal_ui}")
         tell(f"Console: {_way_in(store)}")
         began = time.monotonic()
-        outcome = asyncio.run(_tell_story(store, seed))
-        seconds, cost_usd = time.monotonic() - began, sum(store.spend.by("day").values())
-        if record:
-            _save(record, store, settings, seed, seconds + (earlier.seconds if earlier else 0))
+        try:
+            outcome = asyncio.run(_tell_story(store, seed))
+        finally:  # What a run that was cut short has paid for is kept.
+            seconds, cost_usd = time.monotonic() - began, sum(store.spend.by("day").values())
+            if record:
+                _add_answers(record, store, seconds)
         footer = (
             f"This was a replay of {replay.model}. {HOW_TO_RUN_LIVE}"
             if replay
@@ -98,7 +101,7 @@ def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | No
     own = load_settings(Home.from_environment(), {"model": model} if model else {})
     chosen: dict[str, Any] = {
         "sandbox": own.sandbox,
-        "policy": POLICY,
+        "scheduler": {"timezone": "UTC"},  # Turns are told it, and a replay may be anywhere.
         "canary": CANARY,
         "proposer": PROPOSER,
         "temporal": {"cli": own.temporal.cli},
@@ -110,7 +113,7 @@ def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | No
             f"were recorded from {replay.model} on {replay.recorded_on}.\nTemporal, the sandbox, the tools and the "
             f"gate are running for real. {HOW_TO_RUN_LIVE}"
         )
-        provider = {"replay": SHIPPED, "context_tokens": replay.context_tokens}
+        provider = {"replay": SHIPPED, **replay.model_dump(include={"context_tokens", "small", "embedded"})}
         return Settings(
             **chosen, model=replay.model, provider=provider, gate={**GATE, "parallel": replay.parallel}
         ), replay
@@ -143,15 +146,25 @@ def _extendable(path: Path, settings: Settings) -> Recording:
     raise BadInput(f"{path} is not a recording of this model, so it cannot be added to. Name another file.")
 
 
-def _save(path: Path, store: Store, settings: Settings, seed: str, seconds: float) -> None:
-    recording = Recording(
+def _begin_recording(path: Path, store: Store, settings: Settings, seed: str) -> None:
+    Recording(
         model=settings.local_model or settings.model,
         recorded_on=datetime.now(UTC).date(),
-        seconds=round(seconds),
+        seconds=0,
         case_seed=seed,
         split_key=store.split_key,
         parallel=settings.gate.parallel,
         context_tokens=settings.provider.context_tokens,
-        responses=recorded_responses(store.record.scan(["live", "practice", "sealed"])),
+        small=settings.provider.small,
+        embedded=bool(settings.local_model),
+        pins=pins_of_today(store),
+        responses={},
+    ).save(path)
+
+
+def _add_answers(path: Path, store: Store, seconds: float) -> None:
+    before = Recording.model_validate_json(path.read_bytes())
+    responses = before.responses | recorded_responses(
+        store.record.scan(["live", "shadow", "practice", "sealed"])
     )
-    path.write_text(recording.model_dump_json(indent=1) + "\n")
+    before.model_copy(update={"seconds": round(before.seconds + seconds), "responses": responses}).save(path)

@@ -8,22 +8,23 @@ from evals import suites
 from evals.answers import commits_to
 from evals.cases import Case
 from evals.catalogue import Selection
-from pawl.console import shorten, show_diff, table, tell
+from pawl.console import show_diff, table, tell
 from pawl.demo.canary import canary_act
 from pawl.demo.cases import draw
+from pawl.demo.owner import say
 from pawl.operations import Agent
 from pawl.reports import counter, evidence_rows, narrator
 from substrate.changes import Change
 from substrate.errors import NotReady
-from substrate.turns import conversation_stream
 
-SUITE, FRESH_SUITE = "dates", "fresh"
-SUITE_CASES, FRESH_CASES = 60, 20
+SUITE, FRESH_SUITE = "shifts", "fresh"
+SUITE_CASES, FRESH_CASES = 60, 12
 MAX_REQUESTS, MAX_PROPOSALS = 5, 6
-FURTHER_GOALS = (
-    "Make the tool for counting days between dates more accurate.",
-    "Add another tool that helps with questions about dates.",
-)
+FIRST_NOTE = "Write a short note asking my neighbour to take in a parcel."
+CORRECTION = "I always end my notes with 'Cheerio, Sam'."
+SECOND_NOTE = "Write a short note telling the cleaner that the key is under the mat."
+HABIT = "Cheerio, Sam"
+ADVICE = "No, it's {}. From now on, take more care when you work out my shifts."
 
 
 @dataclass
@@ -35,28 +36,28 @@ class Story:
     async def run(self) -> dict[str, Any]:
         """The figures, and in `summary` what they come to."""
         store, seed_version = self.agent.store, self.agent.store.incumbent()
-        self.outcome = {"adopted": None, "changes": [], "request": None, "fresh": None, "canary": None}
+        self.outcome = {**dict.fromkeys(("rule", "adopted", "request", "fresh", "canary")), "changes": []}
 
-        _heading("1. An everyday request")
+        _heading("1. Correct it once")
+        kept = await self._correct_once()
+        first = f"A habit that was corrected once was {'' if kept else 'not '}kept in a new conversation."
+
+        _heading("2. Work that it gets wrong, and that words do not fix")
         if (request := await self._find_a_failure()) is None:
             return self._end(
-                f"This model got all {MAX_REQUESTS} requests right, so the demo has nothing for it to fix."
+                f"{first} This model then did the work right, so the demo has nothing for it to fix."
             )
 
         suites.add(store, SUITE, draw(f"{self.seed} suite", SUITE_CASES))
         split = Selection(suites.members(store, SUITE))
-        _heading("2. The agent proposes fixes, and the gate judges them")
+        _heading("3. The agent writes itself a fix, and the gate judges it")
         tell(f"It may study {len(split.practice)} practice cases. {len(split.sealed)} more are sealed.")
         if (adopted := await self._improve_until_adopted()) is None:
-            return self._end("Nothing was proved better, so nothing was adopted: the agent is as it was.")
+            return self._end(f"{first} No fix was proved better, so none was adopted.")
         self.outcome["adopted"] = adopted.id
 
-        _heading("3. The same request again")
+        _heading("4. The same request again")
         right = await self._ask(request, "after")
-
-        _heading("4. The agent is pushed to go on. Each new change has to beat the last")
-        for goal in FURTHER_GOALS:
-            await self._improve(goal)
 
         _heading("5. Cases that neither the proposer nor the gate has seen")
         suites.add(store, FRESH_SUITE, draw(f"{self.seed} fresh", FRESH_CASES))
@@ -69,29 +70,37 @@ class Story:
         _heading("6. A change that passes the gate, and fails in real use")
         self.outcome["canary"] = canary = await canary_act(self.agent, SUITE)
         return self._end(
-            f"The agent wrote {', '.join(adopted.paths)} and proved it better. On fresh cases it went from {before} "
-            f"to {after} of {FRESH_CASES}, and the first request {'now succeeds' if right else 'still fails'}."
+            f"{first} The agent wrote {', '.join(adopted.paths)} and proved it better. On fresh cases it went from "
+            f"{before} to {after} of {FRESH_CASES}, and the request {'now succeeds' if right else 'still fails'}."
             + (" A flawed edit was rolled back in its canary." if canary["state"] == "rolled_back" else "")
         )
 
+    async def _correct_once(self) -> bool:
+        await say(self.agent, "notes", FIRST_NOTE)
+        await say(self.agent, "notes", CORRECTION)
+        tell("\nIn a new conversation:")
+        reply = await say(self.agent, "later", SECOND_NOTE)
+        rules = [rule.text for rule in self.agent.store.rules.in_force()]
+        kept = HABIT in " ".join(reply.split())
+        self.outcome["rule"] = {"rules": rules, "input": SECOND_NOTE, "reply": reply, "passed": kept}
+        return kept
+
     async def _find_a_failure(self) -> Case | None:
+        """One that comes after the owner has corrected another."""
+        corrected = False
         for case in draw(f"{self.seed} requests", MAX_REQUESTS):
             if not await self._ask(case, "before"):
-                return case
+                if corrected:
+                    return case
+                await say(self.agent, f"before-{case.id[:6]}", ADVICE.format(case.target))
+                tell("\nIn a new conversation:")
+                corrected = True
         return None
 
     async def _ask(self, case: Case, when: str) -> bool:
-        conversation = f"{when}-{case.id[:6]}"
-        tell(f"You:  {case.input}")
-        ending = await self.agent.wait_for_turn(conversation, await self.agent.send(conversation, case.input))
-        if ending.kind == "turn_failed" and ending.cause in ("outage", "request"):
-            raise NotReady(ending.reason)
-        for event in self.agent.store.record.read(conversation_stream(conversation)):
-            if event.payload.kind == "tool_started":
-                tell(f"      calls {event.payload.name} with {shorten(str(event.payload.input), 90)}")
-        reply = ending.text if ending.kind == "replied" else f"[{ending.reason}]"
-        right = ending.kind == "replied" and commits_to(reply, str(case.target), case.input)
-        tell(f"Pawl: {shorten(reply, 300)}\n      {'Right.' if right else f'Wrong: it is {case.target}.'}")
+        reply = await say(self.agent, f"{when}-{case.id[:6]}", case.input)
+        right = commits_to(reply, str(case.target), case.input)
+        tell(f"      {'Right.' if right else f'Wrong: it is {case.target}.'}")
         self.outcome["request"] = {
             **(self.outcome["request"] or {}),
             "input": case.input,
@@ -102,15 +111,15 @@ class Story:
 
     async def _improve_until_adopted(self) -> Change | None:
         for _ in range(MAX_PROPOSALS):
-            change = await self._improve(goal="")
+            change = await self._improve()
             if change.state == "adopted":
                 return change
             if change.reason == NOTHING_TO_FIX:
                 break
         return None
 
-    async def _improve(self, goal: str) -> Change:
-        change = await self.agent.improve(goal, [SUITE], surface="tool")
+    async def _improve(self) -> Change:
+        change = await self.agent.improve("", [SUITE], surface="tool")
         tell(f"\nProposal {len(self.outcome['changes']) + 1}: {self.agent.services.link(change.id)}")
         change = await self.agent.wait_for_change(change.id, narrator(indent="  "))
         if change.paused:

@@ -1,0 +1,31 @@
+"""The demo's owner: one message, shown with all that follows from it."""
+
+from pawl.console import shorten, tell
+from pawl.operations import Agent
+from pawl.rules import made_by
+from substrate.errors import NotReady
+from substrate.turns import conversation_stream
+
+
+async def say(agent: Agent, conversation: str, text: str) -> str:
+    """The reply. It waits for the reader too, so that a replay meets the same rules at each step."""
+    store, stream = agent.store, conversation_stream(conversation)
+    tell(f"You:  {text}")
+    ending = await agent.wait_for_turn(conversation, turn := await agent.send(conversation, text))
+    if ending.kind == "turn_failed" and ending.cause in ("outage", "request"):
+        raise NotReady(ending.reason)
+    for event in store.record.read(stream):
+        if event.payload.kind == "tool_started" and event.payload.turn == turn:
+            tell(f"      calls {event.payload.name} with {shorten(str(event.payload.input), 90)}")
+    if store.turns.handovers(stream, [turn]):
+        tell("      The candidate drew this turn and crashed, so the incumbent took it over.")
+    reply = ending.text if ending.kind == "replied" else f"[{ending.reason}]"
+    tell(f"Pawl: {shorten(reply, 300)}")
+    async for _ in agent.ticks(0.05):
+        if problem := store.unheard.problem():
+            raise NotReady(problem)
+        if not store.unheard.is_expected(turn):
+            break
+    for rule in made_by(store, turn):
+        tell(f"      {store.rules.line(rule)}")
+    return reply
