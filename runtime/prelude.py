@@ -1,5 +1,7 @@
 """What the substrate does for a live turn before the harness sees it. Both steps are safe to repeat."""
 
+import asyncio
+
 from runtime.builtin.outputs import READ_OUTPUT
 from runtime.calls import Round, Used
 from runtime.context import Runtime, Scope, Site
@@ -8,8 +10,9 @@ from runtime.protocol import CallTool
 from runtime.tool_calls import ToolCalls
 from runtime.tools import in_workspace
 from substrate.actions import Actions
-from substrate.errors import NotReady
+from substrate.errors import BadInput, NotReady
 from substrate.events import ActionFinished
+from substrate.restore_points import RestorePoints
 
 BEFORE_THE_FIRST = -1
 """A round that is in no harness's history."""
@@ -19,7 +22,12 @@ _PLACE = 'mkdir -p "${1%/*}" && rm -f "$1" && cat > "$1"'
 async def place_files(runtime: Runtime, scope: Scope, turn: str) -> None:
     """From inside the sandbox, where a link that the agent left in the workspace leads nowhere else."""
     store = runtime.store
-    for file in store.turns.message(turn).files:
+    if files := store.turns.message(turn).files:
+        try:
+            await asyncio.to_thread(RestorePoints(scope.workspace, None).keep, scope.stream, turn)
+        except BadInput as error:
+            raise NotReady(str(error)) from error
+    for file in files:
         outcome, overrun = await in_workspace(
             Site(runtime, store.incumbent(), scope.workspace),
             ("sh", "-c", _PLACE, "sh", file.path),

@@ -1,4 +1,4 @@
-"""Capturing a folder as content-addressed blobs, and putting one state of it in the place of another.
+"""Capturing a folder as entries and content-addressed blobs, copying it, and putting one state in place of another.
 
 Sandboxed code may be changing the folder meanwhile, so every step goes from an open folder and follows no link.
 """
@@ -7,154 +7,269 @@ import errno
 import json
 import os
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from sandbox.files import GONE_OR_REPLACED, give_access, open_folder
-from sandbox.scratch import ENTRY_BYTES
+from sandbox.files import GONE_OR_REPLACED, give_access, open_folder, remove_tree
+from sandbox.watcher import Suspects, Watcher
 
 MAX_DEPTH = 100
+HOLE = ""
+"""In place of the key of a chunk that is all zeros."""
 _CHUNK_BYTES = 1024 * 1024
 _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
-
-
-class Blobs(Protocol):
-    def put(self, content: bytes) -> str: ...
-
-    def get(self, key: str) -> bytes: ...
-
-
-class TooMuch(Exception):
-    """The message completes a sentence whose subject is the folder."""
+# Without the set-id bits, which would give Pawl's identity to whoever ran the file.
+_KEPT_MODE = 0o1777
+_UNREADABLE = (*GONE_OR_REPLACED, errno.EACCES, errno.EINVAL)
+"""It is gone, another user's, or no longer what it was a moment ago."""
+_SETTLED_NS = 2_000_000_000
+"""Some disks keep times in whole seconds, so a newer file could change again and keep its times."""
 
 
 class Entry(NamedTuple):
     kind: Literal["folder", "file", "link", "special"]
-    mode: int
-    keys: list[str]
-    """Of a folder's listing, a file's chunks or a link's target."""
-
-
-@dataclass
-class Capture:
-    blobs: Blobs
-    max_bytes: int
-    files: int = 0
+    """Special are pipes, sockets and folders past `MAX_DEPTH`. They can be removed, and not put back."""
+    mode: int = 0
+    keys: tuple[str, ...] = ()
+    """Of a file's chunks or a link's target."""
     size: int = 0
-    _counted: int = 0
+    modified_ns: int = 0
 
-    def of(self, root: Path) -> str:
-        """The key of the folder's state. Equal states have equal keys."""
-        with _inside(None, str(root), _LISTABLE) as folder:
-            return self._folder(folder, 0)
 
-    def _folder(self, folder: int, depth: int) -> str:
-        if depth > MAX_DEPTH:
-            raise TooMuch(f"has folders more than {MAX_DEPTH} deep")
-        listing = {}
-        for name in sorted(os.listdir(folder)):
+State = dict[str, dict[str, Entry]]
+"""The entries of each folder, by its path. The top one's is empty."""
+
+
+class Blobs(Protocol):
+    def get(self, key: str) -> bytes: ...
+
+
+class Index(Protocol):
+    """What the folder held when it was last captured."""
+
+    def put(self, content: bytes) -> str: ...
+
+    def stamps(self, folder: str, names: Collection[str] | None) -> dict[str, str]:
+        """What `note` was given for each of these names that the folder has, or for all."""
+
+    def note(self, folder: str, name: str, entry: Entry | None, stamp: str = "") -> None: ...
+
+
+def path_in(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def capture(root: Path, index: Index, watcher: Watcher | None = None, *, reread: bool = False) -> None:
+    """Bring `index` up to date. It looks only where `watcher` saw a change, and reads only what has a new stamp."""
+    suspects = watcher.suspects() if watcher else None
+    with _inside(None, str(root), _LISTABLE) as top:
+        look = _Look(index, watcher, reread)
+        look.folder(top, "", suspects)
+        if suspects is not None and look.changed_a_linked_file:  # No event names its other paths.
+            look.folder(top, "", None)
+
+
+class _Look:
+    def __init__(self, index: Index, watcher: Watcher | None, reread: bool) -> None:
+        self._index, self._watcher, self._reread = index, watcher, reread
+        self._settled = time.time_ns() - _SETTLED_NS
+        self.changed_a_linked_file = False
+
+    def folder(self, folder: int, path: str, suspects: Suspects | None) -> None:
+        if self._watcher and suspects is None:  # Before it is listed, or a change could fall in between.
+            self._watcher.watch(folder, path)
+        known = self._index.stamps(path, suspects)
+        for name in {*os.listdir(folder), *known} if suspects is None else suspects:
             try:
-                listing[name] = self._entry(folder, name, depth)
+                self._entry(folder, path, name, known.get(name), suspects[name] if suspects else None)
             except OSError as error:
-                if error.errno not in GONE_OR_REPLACED:
+                if error.errno not in _UNREADABLE:
                     raise
-        return self.blobs.put(json.dumps(listing).encode())
+                self._index.note(path, name, None)
 
-    def _entry(self, folder: int, name: str, depth: int) -> Entry:
+    def _entry(self, folder: int, path: str, name: str, known: str | None, below: Suspects | None) -> None:
         status = os.lstat(name, dir_fd=folder)
-        # Without the set-id bits, which would give Pawl's identity to whoever ran the file.
-        mode = status.st_mode & 0o1777
-        self._counted += max(status.st_size, ENTRY_BYTES)
-        if self._counted > self.max_bytes:
-            raise TooMuch(f"holds more than {self.max_bytes:,} bytes")
-        if stat.S_ISDIR(status.st_mode):
+        mode = status.st_mode & _KEPT_MODE
+        if stat.S_ISDIR(status.st_mode) and _has_room_below(path):
             with _inside(folder, name, _LISTABLE) as inner:
-                return Entry("folder", mode, [self._folder(inner, depth + 1)])
+                if known != (stamp := f"folder {mode}"):
+                    self._index.note(path, name, Entry("folder", mode), stamp)
+                self.folder(inner, path_in(path, name), below)
+            return
+        is_linked = status.st_nlink > 1 and stat.S_ISREG(status.st_mode)
+        if is_linked and self._watcher:  # It can be written through a name that is not watched.
+            self._watcher.suspect(path_in(path, name))
+        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if stamp == known and not self._reread:
+            return
+        self.changed_a_linked_file |= is_linked
         if stat.S_ISLNK(status.st_mode):
-            return Entry("link", 0, [self.blobs.put(os.fsencode(os.readlink(name, dir_fd=folder)))])
-        if stat.S_ISREG(status.st_mode):
-            self.files, self.size = self.files + 1, self.size + status.st_size
-            return Entry("file", mode, list(map(self.blobs.put, _chunks(folder, name, status))))
-        return Entry("special", 0, [])
+            entry = Entry("link", keys=(self._index.put(os.fsencode(os.readlink(name, dir_fd=folder))),))
+        elif stat.S_ISREG(status.st_mode):
+            with _opened(folder, name, status) as file:
+                keys = tuple(
+                    self._index.put(each) if each else HOLE for each in _chunks(file, status.st_size)
+                )
+            entry = Entry("file", mode, keys, status.st_size, status.st_mtime_ns)
+        else:
+            entry = Entry("special")
+        self._index.note(path, name, entry, stamp if status.st_ctime_ns < self._settled else "")
 
 
-def _chunks(folder: int, name: str, status: os.stat_result) -> Iterator[bytes]:
+def copy(source: Path, target: Path) -> None:
+    """Into an empty folder that nothing else writes. What a capture would leave out is left out."""
+    linked: dict[int, Path] = {}
+
+    def copy_entry(folder: int, into: int, path: str, name: str) -> None:
+        status = os.lstat(name, dir_fd=folder)
+        mode = status.st_mode & _KEPT_MODE
+        if stat.S_ISDIR(status.st_mode) and _has_room_below(path):
+            with _inside(folder, name, _LISTABLE) as inner:
+                os.mkdir(name, stat.S_IRWXU, dir_fd=into)
+                with _inside(into, name, stat.S_IRWXU) as made:
+                    copy_all(inner, made, path_in(path, name))
+                    os.fchmod(made, mode | _LISTABLE)
+        elif stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(name, dir_fd=folder), name, dir_fd=into)
+        elif stat.S_ISREG(status.st_mode):
+            if status.st_nlink > 1 and status.st_ino in linked:
+                with suppress(OSError):
+                    os.link(linked[status.st_ino], name, dst_dir_fd=into)
+                    return
+            entry = Entry("file", mode, (), status.st_size, status.st_mtime_ns)
+            with _opened(folder, name, status) as file:
+                _write(into, name, entry, _chunks(file, status.st_size))
+            if status.st_nlink > 1:
+                linked[status.st_ino] = target / path_in(path, name)
+
+    def copy_all(folder: int, into: int, path: str) -> None:
+        for name in os.listdir(folder):
+            try:
+                copy_entry(folder, into, path, name)
+            except OSError as error:
+                if error.errno not in _UNREADABLE:
+                    raise
+
+    with _inside(None, str(source), _LISTABLE) as top, _inside(None, str(target), stat.S_IRWXU) as into:
+        copy_all(top, into, "")
+
+
+def needed(present: State, wanted: State) -> set[str]:
+    """The keys of the blobs that `restore` will read."""
+    entries = (wanted.get(path, {}).get(name) for path, name in _differences(present, wanted))
+    return {key for entry in entries if entry for key in entry.keys} - {HOLE}
+
+
+def restore(blobs: Blobs, root: Path, present: State, wanted: State) -> None:
+    """Touches only what differs between the two states, of which `present` has just been captured."""
+    on_the_way: set[str] = set()
+    for path, name in _differences(present, wanted):
+        if "/" in name or name in ("", ".", ".."):  # It came in a hostile backup.
+            raise OSError(errno.EINVAL, "A snapshot names a file outside its folder")
+        while path and path not in on_the_way:
+            on_the_way.add(path)
+            path = path.rpartition("/")[0]
+
+    def put_back(folder: int, path: str) -> None:
+        has, wants = present.get(path, {}), wanted.get(path, {})
+        # What goes comes first, to make room.
+        for name in sorted(has.keys() | wants.keys(), key=lambda name: (name in wants, name)):
+            old, new = has.get(name), wants.get(name)
+            if old == new and path_in(path, name) not in on_the_way:
+                continue
+            if old and not (new and old.kind == new.kind == "folder"):
+                remove(folder, path, name, old)
+            if new and new.kind == "folder":
+                with suppress(FileExistsError):
+                    os.mkdir(name, stat.S_IRWXU, dir_fd=folder)
+                with _inside(folder, name, stat.S_IRWXU) as inner:
+                    put_back(inner, path_in(path, name))
+                    os.fchmod(inner, new.mode & _KEPT_MODE)
+            elif new and new.kind == "link":
+                os.symlink(os.fsdecode(blobs.get(new.keys[0])), name, dir_fd=folder)
+            elif new and new.kind == "file":
+                _write(folder, name, new, (blobs.get(key) if key else b"" for key in new.keys))
+
+    def remove(folder: int, path: str, name: str, old: Entry) -> None:
+        try:
+            if old.kind == "folder":
+                with _inside(folder, name, stat.S_IRWXU) as inner:
+                    put_back(inner, path_in(path, name))
+                os.rmdir(name, dir_fd=folder)
+            elif old.kind == "special":  # It may be a deep tree. At the top, no link lies on the way to it.
+                give_access(folder, name, os.lstat(name, dir_fd=folder).st_mode, stat.S_IRWXU)
+                os.rename(name, aside := root / f".rewound-{os.urandom(6).hex()}", src_dir_fd=folder)
+                remove_tree(aside)
+            else:
+                os.unlink(name, dir_fd=folder)
+        except OSError as error:  # What was not captured is not deleted, nor is the folder that holds it.
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+
+    with _inside(None, str(root), stat.S_IRWXU) as top:
+        put_back(top, "")
+
+
+def reachable(blobs: Blobs, states: list[str]) -> set[str]:
+    """The names at the top of snapshots in the first release's form."""
+    names = {name for state in states for name in json.loads(blobs.get(state))}
+    if any("/" in name or name in ("", ".", "..") for name in names):
+        raise OSError(errno.EINVAL, "A snapshot names a file outside its folder")
+    return names
+
+
+def _differences(present: State, wanted: State) -> Iterator[tuple[str, str]]:
+    for path in present.keys() | wanted.keys():
+        has, wants = present.get(path, {}), wanted.get(path, {})
+        yield from ((path, name) for name in has.keys() | wants.keys() if has.get(name) != wants.get(name))
+
+
+def _has_room_below(path: str) -> bool:
+    return path.count("/") + 1 < MAX_DEPTH
+
+
+def _chunks(file: int, size: int) -> Iterator[bytes]:
+    """One that is all zeros is given as empty, and is not read if the disk knows that it is a hole."""
+    data_at = -1
+    for offset in range(0, size, _CHUNK_BYTES):
+        if data_at < offset:
+            try:
+                data_at = os.lseek(file, offset, os.SEEK_DATA)
+            except OSError as error:
+                data_at = size + _CHUNK_BYTES if error.errno == errno.ENXIO else offset
+        is_hole = data_at >= offset + _CHUNK_BYTES
+        chunk = b"" if is_hole else os.pread(file, min(_CHUNK_BYTES, size - offset), offset)
+        yield b"" if chunk == bytes(len(chunk)) else chunk
+
+
+def _write(folder: int, name: str, entry: Entry, chunks: Iterable[bytes]) -> None:
+    with os.fdopen(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+        for number, chunk in enumerate(chunks):
+            if chunk:
+                file.seek(number * _CHUNK_BYTES)
+                file.write(chunk)
+        file.truncate(entry.size)
+        os.fchmod(file.fileno(), entry.mode & _KEPT_MODE)
+        if entry.modified_ns:
+            os.utime(file.fileno(), ns=(entry.modified_ns, entry.modified_ns))
+
+
+@contextmanager
+def _opened(folder: int, name: str, status: os.stat_result) -> Iterator[int]:
     give_access(folder, name, status.st_mode, stat.S_IRUSR)
     # It may have become a pipe, which an ordinary open would wait on.
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise FileNotFoundError(errno.ENOENT, "It was replaced", name)
-        if not status.st_mode & stat.S_IRUSR:
+        if not status.st_mode & stat.S_IRUSR and status.st_uid == os.geteuid():
             os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-        for offset in range(0, status.st_size, _CHUNK_BYTES):
-            yield os.pread(descriptor, _CHUNK_BYTES, offset)
+        yield descriptor
     finally:
         os.close(descriptor)
-
-
-def restore(blobs: Blobs, root: Path, present: str, wanted: str) -> None:
-    """Touches only what differs between the two states, of which `present` has just been captured."""
-    with _inside(None, str(root), stat.S_IRWXU) as folder:
-        _restore(blobs, folder, _listing(blobs, present), _listing(blobs, wanted))
-
-
-def _restore(blobs: Blobs, folder: int, present: dict[str, Entry], wanted: dict[str, Entry]) -> None:
-    for name in sorted(present.keys() | wanted.keys()):
-        old, new = present.get(name), wanted.get(name)
-        if old == new:
-            continue
-        if old and not (new and old.kind == new.kind == "folder"):
-            _remove(blobs, folder, name, old)
-            old = None
-        if new and new.kind == "folder":
-            if old is None:
-                os.mkdir(name, stat.S_IRWXU, dir_fd=folder)
-            with _inside(folder, name, stat.S_IRWXU) as inner:
-                before = _listing(blobs, old.keys[0]) if old else {}
-                _restore(blobs, inner, before, _listing(blobs, new.keys[0]))
-                os.fchmod(inner, new.mode)
-        elif new and new.kind == "link":
-            os.symlink(os.fsdecode(blobs.get(new.keys[0])), name, dir_fd=folder)
-        elif new and new.kind == "file":
-            created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-            with os.fdopen(created, "wb") as file:
-                file.writelines(map(blobs.get, new.keys))
-                os.fchmod(file.fileno(), new.mode)
-
-
-def _remove(blobs: Blobs, folder: int, name: str, entry: Entry) -> None:
-    with suppress(FileNotFoundError):
-        if entry.kind != "folder":
-            os.unlink(name, dir_fd=folder)
-            return
-        with _inside(folder, name, stat.S_IRWXU) as inner:
-            _restore(blobs, inner, _listing(blobs, entry.keys[0]), {})
-        os.rmdir(name, dir_fd=folder)
-
-
-def reachable(blobs: Blobs, states: list[str]) -> set[str]:
-    """The keys of all the blobs that make up `states`."""
-    keys: set[str] = set()
-    folders, waiting = set(states), list(states)
-    while waiting:
-        for entry in _listing(blobs, waiting.pop()).values():
-            if entry.kind != "folder":
-                keys.update(entry.keys)
-            elif entry.keys[0] not in folders:
-                folders.update(entry.keys)
-                waiting += entry.keys
-    return keys | folders
-
-
-def _listing(blobs: Blobs, key: str) -> dict[str, Entry]:
-    listing = {name: Entry(*entry) for name, entry in json.loads(blobs.get(key)).items()}
-    if any("/" in name or name in ("", ".", "..") for name in listing):  # It came in a hostile backup.
-        raise OSError(errno.EINVAL, "A snapshot names a file outside its folder")
-    return listing
 
 
 @contextmanager

@@ -1,34 +1,30 @@
-"""Snapshots of a workspace, and rewinding it to one. A rewind changes files, and never the record.
+"""Snapshots of a workspace, and rewinding it. A rewind changes files, and never the record.
 
 Every method blocks, for seconds if the workspace is large.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sandbox.files import tree_bytes
-from sandbox.states import Capture, TooMuch, reachable, restore
+from sandbox.states import needed, restore
+from substrate.encoding import canonical, digest
 from substrate.errors import BadInput
 from substrate.events.workspace import SnapshotTaken, WorkspaceRewound
 from substrate.record import Record
-from substrate.snapshot_file import Snapshot, SnapshotFile
+from substrate.snapshot_budget import fit
+from substrate.snapshot_file import Destination, Snapshot, SnapshotFile
 
 STREAM = "workspace"
-MAX_WORKSPACE_BYTES = 1_000_000_000
-MAX_STORED_BYTES = 3_000_000_000
-MAX_ASKED_FOR = 50
-MAX_BEFORE_REWINDS = 10
 MAX_LABEL_CHARS = 200
 
 
 class Snapshots:
-    def __init__(self, workspace: Path, record: Record | None) -> None:
-        """A throw-away workspace has no `record`."""
-        self._workspace, self._record = workspace.resolve(), record
-        # Beside the workspace: no sandbox sees it there, and it is discarded with a throw-away one.
-        self._path = self._workspace.with_name(f"{self._workspace.name}.snapshots")
+    def __init__(self, workspace: Path, record: Record | None, *, as_agent: bool = False) -> None:
+        """A throw-away workspace has no `record`. What the agent takes never displaces what the owner took."""
+        self._workspace, self._record, self._as_agent = workspace.resolve(), record, as_agent
+        self._path = SnapshotFile.beside(workspace)
 
     def all(self) -> list[Snapshot]:
         """Oldest first."""
@@ -41,25 +37,39 @@ class Snapshots:
         if len(label) > MAX_LABEL_CHARS:
             raise BadInput(f"A label is at most {MAX_LABEL_CHARS} characters. Shorten it.")
         with SnapshotFile.locked(self._path) as file:
-            self._recover(file)
-            taken = _taken_by(file, call) or self._take(file, " ".join(label.split()), call)
+            self.finish_rewind(file)
+            with file.transaction:
+                taken = _taken_by(file, call) or self._take(file, " ".join(label.split()), call=call)
             self._note(taken)
             return taken
 
+    def remove(self, numbers: Collection[int]) -> None:
+        with SnapshotFile.locked(self._path) as file:
+            self.finish_rewind(file)
+            with file.transaction:
+                for each in [_numbered(file, number) for number in numbers]:
+                    file.drop(each)
+                file.sweep()
+
     def rewind(self, number: int, call: str | None = None) -> Snapshot:
         """Returns the snapshot of how things were just before, with which the rewind can be undone."""
+        return self.rewind_to(
+            lambda file: Destination(generation=_numbered(file, number).generation, number=number), call
+        )
+
+    def rewind_to(self, find: Callable[[SnapshotFile], Destination], call: str | None = None) -> Snapshot:
         with SnapshotFile.locked(self._path) as file:
-            self._recover(file)
+            self.finish_rewind(file)
             if earlier := _taken_by(file, call):
                 return earlier
-            kept = {each.number: each for each in file.all()}
-            if number not in kept:
-                known = ", ".join(map(str, kept)) or "none"
-                raise BadInput(f"There is no snapshot {number}. Those kept are: {known}.")
-            # Damage is found before any file is touched.
-            for key in reachable(file, [kept[number].state]):
-                file.get(key)
-            saved = self._take(file, f"before the rewind to {number}", call, rewind_to=number)
+            with file.transaction:
+                to = find(file)
+                label = f"before the rewind to {to}"
+                saved = self._take(file, label, call=call, is_automatic=True, rewinding_to=to)
+                file.add_point(saved.generation)
+                # Damage is found before any file is touched.
+                for key in needed(file.state(saved.generation), file.state(to.generation)):
+                    file.get(key)
             self._finish(file, saved, saved)
             return saved
 
@@ -68,15 +78,16 @@ class Snapshots:
         # Snapshots that are damaged must not keep the agent from its files.
         if self._path.exists():
             with suppress(BadInput), SnapshotFile.locked(self._path) as file:
-                self._recover(file)
+                self.finish_rewind(file)
 
-    def _recover(self, file: SnapshotFile) -> None:
-        if not (saved := next((each for each in file.all() if each.rewinding), None)):
+    def finish_rewind(self, file: SnapshotFile) -> None:
+        """If a crash cut one off."""
+        if not (saved := next((each for each in file.all() if each.rewinding_to), None)):
             return
         try:
-            # The owner may have added files since the crash.
-            spared = (saved.number, saved.before_rewind_to)
-            present = self._take(file, f"midway in the rewind to {saved.before_rewind_to}", spared=spared)
+            with file.transaction:  # The owner may have added files since the crash.
+                label = f"midway in the rewind to {saved.rewinding_to}"
+                present = self._take(file, label, is_automatic=True, is_agents=saved.is_agents)
         except BadInput:
             _end_rewind(file, saved)
             raise
@@ -84,10 +95,11 @@ class Snapshots:
         self._finish(file, saved, present)
 
     def _finish(self, file: SnapshotFile, saved: Snapshot, present: Snapshot) -> None:
-        [wanted] = (each for each in file.all() if each.number == saved.before_rewind_to)
+        to = saved.rewinding_to
+        assert to is not None
         self._note(saved)
         try:
-            restore(file, self._workspace, present.state, wanted.state)
+            restore(file, self._workspace, file.state(present.generation), file.state(to.generation))
         except OSError as error:
             _end_rewind(file, saved)
             raise BadInput(
@@ -95,51 +107,50 @@ class Snapshots:
                 "were before it. Check the disk, let running commands end, and rewind again."
             ) from error
         if self._record:
-            rewound = WorkspaceRewound(to=wanted.number, saved_as=saved.number)
+            rewound = WorkspaceRewound(to=to.number, before_turn=to.turn, saved_as=saved.number)
             self._record.publish(STREAM, rewound, key=f"rewound:{saved.at}")
         _end_rewind(file, saved)
 
-    def _take(
-        self,
-        file: SnapshotFile,
-        label: str,
-        call: str | None = None,
-        rewind_to: int | None = None,
-        spared: Collection[int | None] = (),
-    ) -> Snapshot:
-        with file.transaction:
-            capture = Capture(file, MAX_WORKSPACE_BYTES)
-            taken = Snapshot(
-                state=self._capture(capture),
-                number=max((each.number for each in file.all()), default=0) + 1,
-                at=datetime.now(UTC),
-                label=label,
-                files=capture.files,
-                size=capture.size,
-                call=call,
-                before_rewind_to=rewind_to,
-                rewinding=rewind_to is not None,
-            )
-            file.save(taken)
-            _prune(file, (*spared, taken.number, rewind_to))
-        return taken
-
-    def _capture(self, capture: Capture) -> str:
+    def _take(self, file: SnapshotFile, label: str, **fields: object) -> Snapshot:
         try:
-            if tree_bytes(self._workspace) > capture.max_bytes:  # Far quicker than finding out by reading.
-                raise TooMuch(f"holds more than {capture.max_bytes:,} bytes")
-            return capture.of(self._workspace)
-        except (TooMuch, OSError) as error:
-            cause = error if isinstance(error, TooMuch) else f"cannot be read ({error})"
+            file.capture(self._workspace, reread=True)
+        except OSError as error:
             raise BadInput(
-                f"The workspace {cause}, so no snapshot was taken and nothing was changed. "
-                "Remove what is not needed, and try again."
+                f"The workspace cannot be saved ({error}), so nothing was changed. "
+                "Free some disk space, and try again."
             ) from error
+        state = file.state(file.generation)
+        sizes = [each.size for listing in state.values() for each in listing.values() if each.kind == "file"]
+        taken = Snapshot.model_validate(
+            {
+                "number": max((each.number for each in file.all()), default=0) + 1,
+                "at": datetime.now(UTC),
+                "label": label,
+                "state": digest(canonical(state)),
+                "files": len(sizes),
+                "size": sum(sizes),
+                "generation": file.generation,
+                "is_agents": self._as_agent,
+                **fields,
+            }
+        )
+        file.save(taken)
+        fit(file)
+        return taken
 
     def _note(self, taken: Snapshot) -> None:
         if self._record:
             event = SnapshotTaken(number=taken.number, label=taken.label, state=taken.state)
             self._record.publish(STREAM, event, key=f"taken:{taken.at}")
+
+
+def _numbered(file: SnapshotFile, number: int) -> Snapshot:
+    kept = {each.number: each for each in file.all()}
+    if number not in kept:
+        raise BadInput(
+            f"There is no snapshot {number}. Those kept are: {', '.join(map(str, kept)) or 'none'}."
+        )
+    return kept[number]
 
 
 def _taken_by(file: SnapshotFile, call: str | None) -> Snapshot | None:
@@ -148,17 +159,4 @@ def _taken_by(file: SnapshotFile, call: str | None) -> Snapshot | None:
 
 def _end_rewind(file: SnapshotFile, saved: Snapshot) -> None:
     with file.transaction:
-        file.save(saved.model_copy(update={"rewinding": False}))
-
-
-def _prune(file: SnapshotFile, spared: Collection[int | None]) -> None:
-    """Oldest first. The two kinds are counted apart, so that rewinds do not push out what was asked for."""
-    for asked_for, limit in ((True, MAX_ASKED_FOR), (False, MAX_BEFORE_REWINDS)):
-        kind = [each for each in file.all() if (each.before_rewind_to is None) == asked_for]
-        for each in [each for each in kind if each.number not in spared][: max(0, len(kind) - limit)]:
-            file.drop(each)
-    for each in file.all():
-        if file.size() <= MAX_STORED_BYTES:
-            break
-        if each.number not in spared:
-            file.drop(each)
+        file.save(saved.model_copy(update={"rewinding_to": None}))

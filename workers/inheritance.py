@@ -1,23 +1,22 @@
 """What a clone's record and home start with."""
 
-import tempfile
 from collections.abc import Collection
-from pathlib import Path
 
 from evals import family
 from runtime.endpoints import MAIN
-from sandbox.states import Capture, TooMuch, restore
+from sandbox import states
+from sandbox.files import tree_bytes
 from substrate import seeds, servers
 from substrate.channels import Channels
 from substrate.controls import STREAM as CONTROLS
 from substrate.errors import BadInput
 from substrate.memory import Memory
-from substrate.snapshot_file import SnapshotFile
-from substrate.snapshots import MAX_WORKSPACE_BYTES
 from substrate.store import Store
 from substrate.weights import Adapters
 from workers.clone_settings import MODEL_KEY, moves_key
 from workers.settings import Settings
+
+MAX_WORKSPACE_BYTES = 1_000_000_000
 
 
 def inherit_versions(parent: Store, version: str, clone: Store) -> tuple[str, str]:
@@ -72,14 +71,9 @@ def _memory(parent: Store, clone: Store) -> None:
 
 
 def _workspace(parent: Store, clone: Store) -> None:
-    """By way of a snapshot, which follows no link, whatever the running agent does to the files meanwhile."""
-    source, target = parent.workspaces.live(), clone.workspaces.live()
-    with (
-        tempfile.TemporaryDirectory(dir=clone.home.path) as folder,
-        SnapshotFile.locked(Path(folder) / "copy") as blobs,
-    ):
-        try:
-            wanted = Capture(blobs, MAX_WORKSPACE_BYTES).of(source)
-        except TooMuch as error:
-            raise BadInput(f"The workspace {error}, so no clone was made. Clone without it.") from error
-        restore(blobs, target, Capture(blobs, MAX_WORKSPACE_BYTES).of(target), wanted)
+    source = parent.workspaces.live().resolve()
+    if tree_bytes(source) > MAX_WORKSPACE_BYTES:
+        raise BadInput(
+            f"The workspace holds more than {MAX_WORKSPACE_BYTES:,} bytes, so no clone was made. Clone without it."
+        )
+    states.copy(source, clone.workspaces.live())

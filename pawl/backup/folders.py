@@ -52,14 +52,16 @@ class Packer:
                 if error.errno not in (*GONE_OR_REPLACED, errno.EINVAL):  # The last: it is no longer a link.
                     raise
                 self.newer += 1
-        snapshots = (real := workspace.resolve()).with_name(f"{real.name}.snapshots")
-        if snapshots.exists():
-            path = f"workspaces/{workspace.name}.snapshots"
+        if (snapshots := SnapshotFile.beside(workspace)).exists():
+            path, newer = f"workspaces/{workspace.name}.snapshots", self.newer
             try:
                 with SnapshotFile.locked(snapshots):
                     self._add_file(None, str(snapshots), path, snapshots.stat())
             except BadInput:
                 self.left_out.append(f"{path} (damaged)")
+            self.newer = (
+                newer  # Any command adds a restore point, and one that the record lacks does no harm.
+            )
 
     def _below(self, workspace: Path) -> Iterator[_Found]:
         """The workspace itself may be the owner's link to another disk."""

@@ -1,5 +1,7 @@
 """What the workspace may reach, and its snapshots. All of it holds from the next tool call, with no restart."""
 
+import posixpath
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,12 +10,13 @@ import typer
 from pawl.commands import Json, open_store
 from pawl.console import result, table
 from substrate.errors import BadInput
+from substrate.wording import counted
 
 if TYPE_CHECKING:
     from substrate.mounts import Mounts
     from substrate.network import Network
+    from substrate.restore_points import RestorePoints
     from substrate.snapshot_file import Snapshot
-    from substrate.snapshots import Snapshots
 
 app = typer.Typer()
 mount = typer.Typer(help="Share folders with the agent.", no_args_is_help=True)
@@ -24,6 +27,7 @@ app.add_typer(network, name="network")
 app.add_typer(snapshot, name="snapshot")
 
 Host = Annotated[str, typer.Argument(help="Such as example.com, '*.example.com', example.com:8443 or '*'.")]
+Guest = Annotated[str | None, typer.Option(help="In that guest's workspace, such as telegram:123.")]
 Secret = Annotated[str | None, typer.Option(help="The name of a secret to send with each request.")]
 
 
@@ -133,28 +137,83 @@ def search(
 @snapshot.command(epilog='Example: pawl snapshot take "before the clean-up"')
 def take(label: Annotated[str, typer.Argument()] = "", as_json: Json = False) -> None:
     """Save the workspace as it is now."""
-    taken = _snapshots().take(open_store(check_settings=False).vault.scrub(label))
+    taken = _points().snapshots.take(open_store(check_settings=False).vault.scrub(label))
     result(as_json, _facts(taken), f"Took snapshot {taken.number}: {taken.extent}.")
 
 
 @snapshot.command("list", epilog="Example: pawl snapshot list")
-def list_snapshots(as_json: Json = False) -> None:
+def list_snapshots(guest: Guest = None, as_json: Json = False) -> None:
     """List the snapshots, oldest first."""
-    kept = _snapshots().all()
-    rows = [(each.number, f"{each.at.astimezone():%F %H:%M}", each.extent, each.label) for each in kept]
+    kept = _points(guest).snapshots.all()
+    rows = [
+        (each.number, f"{each.at.astimezone():%F %H:%M}", _facts(each)["by"], each.extent, each.label)
+        for each in kept
+    ]
     result(as_json, list(map(_facts, kept)), table(rows) or "There are no snapshots.")
 
 
-@snapshot.command(epilog="Example: pawl snapshot rewind 3")
-def rewind(number: int, as_json: Json = False) -> None:
+@snapshot.command(epilog="Example: pawl snapshot points")
+def points(guest: Guest = None, as_json: Json = False) -> None:
+    """List the restore points, oldest first. Pawl takes one before each turn that may write."""
+    kept = _points(guest).all()
+    facts = [
+        {"turn": each.turn, "step": each.step, "at": each.at.isoformat(), "stream": each.stream}
+        for each in kept
+    ]
+    rows = [(f"{each.at.astimezone():%F %T}", each.turn, f"step {each.step}", each.stream) for each in kept]
+    result(as_json, facts, table(rows) or "There are no restore points.")
+
+
+@snapshot.command(epilog="Examples: pawl snapshot rewind 3; pawl snapshot rewind --before TURN")
+def rewind(
+    number: Annotated[int | None, typer.Argument(help="A snapshot's.")] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="TURN", help="In place of a snapshot: as it was before this turn.")
+    ] = None,
+    step: Annotated[int, typer.Option(min=1, help="With --before: a later point within that turn.")] = 1,
+    guest: Guest = None,
+    as_json: Json = False,
+) -> None:
     """Put the workspace back as it was. The present files are saved first; the record and mounts stay."""
-    saved = _snapshots().rewind(number)
-    text = f"Rewound to snapshot {number}. To undo that: pawl snapshot rewind {saved.number}"
-    result(as_json, {"number": number, "saved_as": saved.number}, text)
+    from substrate.restore_points import rewind_before
+
+    if number is not None and before is None and step == 1:
+        saved, where = _points(guest).snapshots.rewind(number), f"snapshot {number}"
+    elif number is None and before is not None:
+        saved, guest = rewind_before(open_store(check_settings=False), before, step)
+        where = f"before {f'step {step} of ' * (step != 1)}turn {before}"
+    else:
+        raise BadInput("Give either a snapshot's number or `--before TURN`. `--step` goes with the second.")
+    undo = f"pawl snapshot rewind {saved.number}" + (f" --guest {shlex.quote(guest)}" if guest else "")
+    facts = {"number": number, "saved_as": saved.number}
+    facts_of_turn = {"before": before, "step": step, "guest": guest} if before else {}
+    result(as_json, {**facts, **facts_of_turn}, f"Rewound to {where}. To undo that: {undo}")
+
+
+@snapshot.command("remove", epilog="Example: pawl snapshot remove 3 4")
+def remove_snapshots(numbers: list[int], guest: Guest = None, as_json: Json = False) -> None:
+    """Delete snapshots, and free the space that only they take. The workspace stays as it is."""
+    _points(guest).snapshots.remove(numbers)
+    result(as_json, {"removed": numbers}, f"Removed snapshot {', '.join(map(str, numbers))}.")
+
+
+@snapshot.command(epilog="Example: pawl snapshot forget taxes/2025.csv")
+def forget(
+    paths: Annotated[list[str], typer.Argument(help="Files or folders, from the top of the workspace.")],
+    guest: Guest = None,
+    as_json: Json = False,
+) -> None:
+    """Take files out of every snapshot and restore point, for good. The workspace stays as it is."""
+    inside = [posixpath.normpath(each).removeprefix("/workspace/") for each in paths]
+    if wrong := next((each for each in inside if each.partition("/")[0] in ("", ".", "..")), None):
+        raise BadInput(f"{wrong} is no path in the workspace. Give it from the top, as in notes/a.txt.")
+    count = _points(guest).forget(paths=inside)
+    result(as_json, {"paths": inside, "versions": count}, f"Forgot {counted(count, 'stored version')}.")
 
 
 def _facts(taken: "Snapshot") -> dict[str, Any]:
-    return taken.model_dump(mode="json", include={"number", "at", "label", "files", "size"})
+    facts = taken.model_dump(mode="json", include={"number", "at", "label", "files", "size"})
+    return {**facts, "by": "agent" if taken.is_agents else "owner"}
 
 
 def _mounts() -> "Mounts":
@@ -169,8 +228,7 @@ def _network() -> "Network":
     return Network(open_store(check_settings=False))
 
 
-def _snapshots() -> "Snapshots":
-    from substrate.snapshots import Snapshots
+def _points(guest: str | None = None) -> "RestorePoints":
+    from substrate.restore_points import restore_points
 
-    store = open_store(check_settings=False)
-    return Snapshots(store.workspaces.live(), store.record)
+    return restore_points(open_store(check_settings=False), guest)

@@ -14,7 +14,8 @@ class SnapshotTaken(BaseModel, frozen=True):
 
 class WorkspaceRewound(BaseModel, frozen=True):
     kind: Literal["workspace_rewound"] = "workspace_rewound"
-    to: int
+    to: int | None = Field(description="A snapshot's number, unless it went to before a turn.")
+    before_turn: str | None = None
     saved_as: int
 
 

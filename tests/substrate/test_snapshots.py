@@ -1,3 +1,4 @@
+import json
 import os
 import sqlite3
 from contextlib import closing
@@ -5,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from sandbox.files import remove_tree
-from substrate import snapshots as limits
+from substrate import snapshot_budget as limits
+from substrate.encoding import digest
 from substrate.errors import BadInput
 from substrate.snapshot_file import SnapshotFile
 from substrate.snapshots import Snapshots
@@ -96,21 +98,65 @@ def test_a_rewind_that_a_crash_cut_off_is_finished_and_loses_nothing(snapshots, 
         assert state(work) == files
 
 
-def test_equal_content_is_stored_once_and_the_oldest_snapshots_go(snapshots, work, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ASKED_FOR", 3)
+def test_the_agent_pushes_out_only_its_own_and_equal_content_is_stored_once(snapshots, work, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_AGENTS", 2)
     monkeypatch.setattr(limits, "MAX_BEFORE_REWINDS", 1)
-    (work / "same").write_bytes(os.urandom(100_000))
-    for _ in range(4):
-        (work / "changing").write_bytes(os.urandom(10_000))
-        snapshots.take()
-    snapshots.rewind(2)
-    snapshots.rewind(2)
-    assert [each.number for each in snapshots.all()] == [2, 3, 4, 6]
-    with SnapshotFile.locked(work.with_suffix(".snapshots")) as file:
-        assert 130_000 < file.size() < 135_000
-    monkeypatch.setattr(limits, "MAX_STORED_BYTES", 1)
+    (work / "same").write_bytes(os.urandom(1_000_000))
+    agents = Snapshots(work, None, as_agent=True)
+    for each in (snapshots, agents):
+        for _ in range(4):
+            (work / "changing").write_bytes(os.urandom(100_000))
+            each.take()
+        each.rewind(2)
+        each.rewind(2)
+    assert [each.number for each in snapshots.all()] == [1, 2, 3, 4, 6, 9, 10, 12]
+    assert 1_600_000 < SnapshotFile.beside(work).stat().st_size < 1_700_000
+    monkeypatch.setattr(limits, "PAST_BYTES", 0)
+    for _ in range(2):
+        (work / "same").write_bytes(os.urandom(1_000_000))
+        agents.take()
+    assert [each.number for each in snapshots.all() if not each.is_agents] == [1, 2, 3, 4, 6]
+
+
+def test_no_size_or_depth_of_the_workspace_keeps_it_from_being_rewound(snapshots, work):
+    (work / "file").write_text("old")
+    os.utime(work / "file", (1e9, 1e9))
+    before = state(work)
+    snapshots.take()
+    (work / "file").write_text("new")
+    work.joinpath(*"d" * 150).mkdir(parents=True)
+    os.mkfifo(work / "pipe")
+    with (work / "large").open("wb") as file:
+        file.seek(5_000_000_000)
+        file.write(b"end")
+    saved = snapshots.rewind(1)
+    assert (state(work), (work / "file").stat().st_mtime) == (before, 1e9)
+    snapshots.rewind(saved.number)
+    with (work / "large").open("rb") as file:
+        file.seek(4_999_999_999)
+        assert file.read() == b"\0end"
+
+
+def test_the_snapshots_of_the_first_release_still_rewind(snapshots, work):
+    with closing(sqlite3.connect(SnapshotFile.beside(work))) as connection, connection:
+        connection.execute("CREATE TABLE blobs (key TEXT PRIMARY KEY, content BLOB NOT NULL)")
+        connection.execute("CREATE TABLE snapshots (number INTEGER PRIMARY KEY, body TEXT NOT NULL)")
+
+        def put(content):
+            data = content if isinstance(content, bytes) else json.dumps(content).encode()
+            connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest(data), data))
+            return digest(data)
+
+        note = {"note": ["file", 0o600, [put(b"hello")]]}
+        trees = [put({"in": ["folder", 0o700, [put(note)]]}), "damaged", put(note)]
+        for number, tree in enumerate(trees, 1):
+            body = {"number": number, "at": "2026-01-01T00:00:00Z", "label": "", "state": tree, "files": 1}
+            body |= {"size": 5, "call": None, "before_rewind_to": None, "rewinding": False}
+            connection.execute("INSERT INTO snapshots VALUES (?, ?)", (number, json.dumps(body)))
+    snapshots.rewind(1)
+    assert state(work) == {work / "in": (0o40700, False), work / "in/note": (0o100600, b"hello")}
     snapshots.rewind(3)
-    assert [each.number for each in snapshots.all()] == [3, 7]
+    assert state(work) == {work / "note": (0o100600, b"hello")}
 
 
 def test_a_rewind_that_cannot_be_done_safely_touches_nothing(snapshots, work):
@@ -119,11 +165,6 @@ def test_a_rewind_that_cannot_be_done_safely_touches_nothing(snapshots, work):
     (work / "file").write_text("new")
     with pytest.raises(BadInput, match="Those kept are: 1"):
         snapshots.rewind(9)
-    with (work / "sparse").open("wb") as file:
-        file.truncate(limits.MAX_WORKSPACE_BYTES)
-    with pytest.raises(BadInput, match="more than 1,000,000,000 bytes"):
-        snapshots.rewind(1)
-    (work / "sparse").unlink()
     with closing(sqlite3.connect(work.with_suffix(".snapshots"))) as connection, connection:
         connection.execute("UPDATE blobs SET content = ? WHERE content = ?", (b"bad", b"old"))
     with pytest.raises(BadInput, match="damaged"):

@@ -34,6 +34,7 @@ def collect(
     searches = {
         "checkouts": files.checkouts(store, ago(terms.checkout_days)),
         "scratch_workspaces": files.scratch_workspaces(store, ago(terms.checkout_days)),
+        "restore_points": files.restore_points(store, ago(terms.restore_point_days)),
         "logs": files.logs(store),
         "loose_git_objects": files.loose_git_objects(store),
     }

@@ -4,12 +4,15 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from sandbox.files import remove_tree, tree_bytes
+from substrate.errors import BadInput
 from substrate.repository import Repository
+from substrate.restore_points import everywhere
 from substrate.store import Store
 from workers.gc.litter import Litter
 from workers.gc.stored import idle_owners
@@ -37,6 +40,14 @@ def scratch_workspaces(store: Store, since: datetime) -> Iterator[Litter]:
     for owner in idle_owners(store, since):
         for path in store.workspaces.under(owner):
             yield Litter(tree_bytes(path), partial(remove_tree, path))
+
+
+def restore_points(store: Store, since: datetime) -> Iterator[Litter]:
+    """One item for each workspace that has old ones. Snapshots stay."""
+    for points in everywhere(store):
+        with suppress(BadInput):  # The next command sets a damaged file aside.
+            if (size := points.bytes_before(since)) is not None:
+                yield Litter(size, partial(points.expire, since))
 
 
 def logs(store: Store) -> Iterator[Litter]:

@@ -1,0 +1,100 @@
+"""Which names in a folder may have changed since it was last looked at, so that the rest need no look.
+
+It asks Linux's inotify, which queues an event before the call that caused it returns. The libraries for watching
+files read that queue in a thread, and so cannot say that they have seen all up to now. Wherever the answer could be
+incomplete, and on other systems, everything is suspect.
+"""
+
+import ctypes
+import os
+import struct
+import sys
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+Suspects = dict[str, "Suspects | None"]
+"""Names in a folder, each with the suspects below it, or None for all that is below it."""
+
+_MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 2, 4, 8, 0x40, 0x80, 0x100, 0x200
+_UNMOUNT, _OVERFLOW, _IGNORED = 0x2000, 0x4000, 0x8000
+_WRITTEN = _MODIFY | _ATTRIB | _CLOSE_WRITE
+_EVENT = struct.Struct("iIII")
+_LOCAL_DISKS = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
+"""On others, such as NFS, a file can change without this kernel's knowledge."""
+
+
+class Watcher:
+    """One thread at a time may use it."""
+
+    def __init__(self, root: Path) -> None:
+        self._paths: dict[int, str] = {}
+        self._suspects: Suspects = {}
+        self._is_whole = False
+        self._queue = -1
+        if sys.platform == "linux" and _is_on_a_local_disk(root):
+            self._libc = ctypes.CDLL(None)
+            self._queue = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        if self._queue >= 0:
+            weakref.finalize(self, os.close, self._queue)
+
+    def watch(self, folder: int, path: str) -> None:
+        """For each open folder of a look, before it is listed."""
+        if self._queue < 0:
+            return
+        events = _WRITTEN | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
+        if (watch := self._libc.inotify_add_watch(self._queue, b"/proc/self/fd/%d" % folder, events)) < 0:
+            self._is_whole = False
+        else:
+            self._paths[watch] = path
+
+    def suspect(self, path: str) -> None:
+        *folders, name = path.split("/")
+        level: Suspects | None = self._suspects
+        for folder in folders:
+            level = None if level is None else level.setdefault(folder, {})
+        if level is not None:
+            level[name] = None
+
+    def distrust(self) -> None:
+        """The last look was cut short, or what it noted is gone."""
+        self._is_whole = False
+
+    def suspects(self) -> Suspects | None:
+        """Since the last call. None if all must be looked at, and watched."""
+        written: set[tuple[int, str]] = set()
+        for watch, mask, name in self._events():
+            path = self._paths.pop(watch, None) if mask & _IGNORED else self._paths.get(watch)
+            # What was written and has lost its name may have been a hard link to a file that no event names.
+            lost = (mask & _DELETE and written) or (mask & _MOVED_TO and (watch, name) in written)
+            if lost or mask & (_UNMOUNT | _OVERFLOW) or (mask & _IGNORED and path == ""):
+                self._is_whole = False
+            elif name and path is not None:
+                self.suspect(f"{path}/{name}" if path else name)
+                if mask & _WRITTEN:
+                    written.add((watch, name))
+        found = self._suspects if self._is_whole else None
+        self._suspects, self._is_whole = {}, self._queue >= 0
+        return found
+
+    def _events(self) -> Iterator[tuple[int, int, str]]:
+        """Those that are queued now: a command that writes without end must not hold the caller."""
+        try:
+            data = os.read(self._queue, 2**22) if self._queue >= 0 else b""
+        except BlockingIOError:
+            return
+        if len(data) > 2**22 - 1024:  # There may be more.
+            self._is_whole = False
+        at = 0
+        while at < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, at)
+            at += _EVENT.size + length
+            yield watch, mask, os.fsdecode(data[at - length : at].rstrip(b"\0"))
+
+
+def _is_on_a_local_disk(root: Path) -> bool:
+    mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    above = next((mounts[each] for each in (root, *root.parents) if each in mounts), None)
+    return {above, *(kind for path, kind in mounts.items() if path.is_relative_to(root))} <= _LOCAL_DISKS
