@@ -3,14 +3,14 @@
 import time
 from typing import Any
 
-from runtime import genai, tracing
-from runtime.builtin import finding, memory
+from runtime import genai, stand_ins, tracing
+from runtime.builtin import NAMES, finding, memory
 from runtime.calls import Round, Stopped, Waiting
 from runtime.context import Site, Tool, ToolOutput
 from runtime.handover import INTERRUPTED, inherited_result
 from runtime.protocol import CallTool
 from runtime.signatures import InvalidArguments
-from runtime.tools import toolbox
+from runtime.tools import SHELL, toolbox
 from substrate.actions import Actions
 from substrate.encoding import excerpt
 from substrate.errors import BadInput
@@ -130,7 +130,10 @@ class ToolCalls:
             scope.control,
             self._tools,
         )
-        names = filter(None, (call.name, tool.acts_as and tool.acts_as(arguments)))
+        names = list(filter(None, (call.name, tool.acts_as and tool.acts_as(arguments))))
+        runs_a_program = any(name == SHELL.signature.name or name not in NAMES for name in names)
+        if runs_a_program and (why := stand_ins.refusal(self._store.vault.hidden(), arguments)):
+            return ToolOutput(why, is_error=True, ran=False)
         try:
             if scope.control and any(map(round_.runtime.needs_approval, names)) and not self._approved:
                 action = Actions(self._store).ask(site.conversation, call.turn, call.name, call.input)

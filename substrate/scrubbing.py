@@ -28,6 +28,7 @@ class Hidden:
             mark = f"[secret {name}]"
             # A mark stands for itself, so that scrubbing twice is the same as once.
             self._marks.update(dict.fromkeys([*_forms(value), mark], mark))
+        self.masks = sorted(set(self._marks.values()))
         self._in_json = [to_json(form)[1:-1] for form in self._marks]
 
     def scrub(self, text: str) -> str:
@@ -36,6 +37,18 @@ class Hidden:
             pieces += [text[done:start], mark]
             done = end
         return "".join([*pieces, text[done:]])
+
+    def behind_masks(self, text: str) -> dict[str, list[str]]:
+        """For each mask that scrubbing would put in `text`, what it stands for in each place."""
+        behind: dict[str, list[str]] = {}
+        for start, end, mark in self._spans(text):
+            behind.setdefault(mark, []).append(text[start:end])
+        return behind
+
+    def masks_spelt_in(self, text: str) -> list[str]:
+        """Also those that a shell's quoting breaks up, and those that are encoded as a value may be."""
+        unquoted = re.sub(r"""[\\'"]""", "", text) if self.masks else text
+        return [mask for mask in self.masks if mask in unquoted or any(form in text for form in _forms(mask))]
 
     def scrub_data(self, value: Any) -> Any:
         """A model, or what JSON holds, with its text scrubbed. Its tags and ids are kept, so it still loads."""

@@ -5,9 +5,11 @@ import functools
 import json
 from typing import Any
 
+from runtime import stand_ins
 from runtime.context import Builtin, Run, Site, ToolOutput, guest
+from runtime.safekeeping import before_command, snapshots_of
 from runtime.signatures import Signature
-from runtime.tools import in_workspace, snapshots_of, unmounted
+from runtime.tools import in_workspace, unmounted
 
 MAX_FILE_BYTES = 10_000_000
 _FOOTER_CHARS = 100
@@ -16,15 +18,20 @@ READ_FILE = Signature(
     "read_file",
     "Read a text file, from `line` on, or list a folder. A relative path starts in /workspace. "
     "Folders that your owner shares are in /mnt.",
-    {"path": str, "line": int, "lines": int},
-    optional=frozenset({"line", "lines"}),
+    {"path": str, "line": int, "lines": int, "encoding": str},
+    optional=frozenset({"line", "lines", "encoding"}),
 )
-WRITE_FILE = Signature("write_file", "Create or replace a text file.", {"path": str, "content": str})
+WRITE_FILE = Signature(
+    "write_file",
+    "Create or replace a text file.",
+    {"path": str, "content": str, "encoding": str},
+    optional=frozenset({"encoding"}),
+)
 EDIT_FILE = Signature(
     "edit_file",
     "Replace the exact text `old` in a file. It must occur once, unless `everywhere` is true.",
-    {"path": str, "old": str, "new": str, "everywhere": bool},
-    optional=frozenset({"everywhere"}),
+    {"path": str, "old": str, "new": str, "everywhere": bool, "encoding": str},
+    optional=frozenset({"everywhere", "encoding"}),
 )
 SNAPSHOT = Signature(
     "snapshot_sandbox",
@@ -41,13 +48,30 @@ REWIND = Signature(
 )
 
 
+async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    page_chars = site.runtime.ceilings.tool_result_chars - _FOOTER_CHARS
+    return await _on_file("read", site, {**arguments, "page_chars": page_chars})
+
+
+async def _change(action: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:
+    """A secret's mask becomes the value again that it stood for in this file. No other value enters the sandbox."""
+    hidden = site.store.vault.hidden()
+    texts = {name: arguments[name] for name in ("content", "old", "new") if name in arguments}
+    if not any(stand_ins.found(hidden, text) for text in texts.values()):
+        return await _on_file(action, site, arguments)
+    whole = {"path": arguments["path"], "encoding": arguments.get("encoding"), "page_chars": MAX_FILE_BYTES}
+    held = "" if (read := await _on_file("read", site, whole)).is_error else read.content
+    filled = {name: stand_ins.filled(hidden, text, held) for name, text in texts.items()}
+    done = await _on_file(action, site, {**arguments, **filled})
+    if done.is_error or filled == texts:
+        return done
+    return ToolOutput(f"{done.content} Each secret has the value that it had in this file.")
+
+
 async def _on_file(action: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:
-    ceilings = site.runtime.ceilings
-    limits = {"max_bytes": MAX_FILE_BYTES}
-    if action == "read":
-        limits["page_chars"] = ceilings.tool_result_chars - _FOOTER_CHARS
-    stdin = json.dumps({**arguments, **limits}).encode()
-    outcome, overrun = await in_workspace(site, (*guest("files"), action), ceilings.tool_seconds, stdin)
+    stdin = json.dumps({**arguments, "max_bytes": MAX_FILE_BYTES}).encode()
+    argv, seconds = (*guest("files"), action), site.runtime.ceilings.tool_seconds
+    outcome, overrun = await in_workspace(site, argv, seconds, stdin)
     if overrun:
         return ToolOutput(f"The {action} {overrun}. Use the shell for this file.", is_error=True)
     said = outcome.stdout.decode(errors="replace")
@@ -72,6 +96,7 @@ async def _list(site: Site, _arguments: dict[str, Any]) -> ToolOutput:
 
 async def _rewind(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     number = arguments["snapshot"]
+    await before_command(site)
     saved = await asyncio.to_thread(snapshots_of(site).rewind, number, _call(site))
     return ToolOutput(f"Rewound to snapshot {number}. To undo that, rewind to {saved.number}.")
 
@@ -86,9 +111,9 @@ def _tool(signature: Signature, run: Run, group: str, *, repeatable: bool = True
 
 
 TOOLS = [
-    _tool(READ_FILE, functools.partial(_on_file, "read"), "files"),
-    _tool(WRITE_FILE, functools.partial(_on_file, "write"), "files"),
-    _tool(EDIT_FILE, functools.partial(_on_file, "edit"), "files", repeatable=False),
+    _tool(READ_FILE, _read, "files"),
+    _tool(WRITE_FILE, functools.partial(_change, "write"), "files"),
+    _tool(EDIT_FILE, functools.partial(_change, "edit"), "files", repeatable=False),
     _tool(SNAPSHOT, _snapshot, "snapshots"),
     _tool(LIST_SNAPSHOTS, _list, "snapshots"),
     _tool(REWIND, _rewind, "snapshots"),

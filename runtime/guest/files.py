@@ -13,46 +13,65 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's, with which it begins.
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 _ENDING = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+_NAME_IT = "If it is text, give its `encoding`, such as cp1252, cp1251, gbk, cp932 or utf-16-le."
 
 
 class Refused(Exception):
     pass
 
 
+class Unreadable(Refused):
+    pass
+
+
 class TextFile:
-    """Saving `text` unchanged gives the same bytes, even those that are not UTF-8."""
+    """In the encoding that its byte-order mark declares, or the one given, or UTF-8. None is ever guessed."""
 
-    def __init__(self, data: bytes = b"") -> None:
+    def __init__(self, data: bytes = b"", encoding: str | None = None, errors: str = "strict") -> None:
         self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        self._encoding = _MARKS.get(self._mark, "utf-8")
-        self._errors = "surrogateescape" if self._encoding == "utf-8" else "surrogatepass"
+        self._encoding, self._errors = _MARKS.get(self._mark) or encoding or "utf-8", errors
         try:
-            self.text = data[len(self._mark) :].decode(self._encoding, self._errors)
-        except UnicodeDecodeError:
-            self.text = "\0"
+            self.text = data[len(self._mark) :].decode(self._encoding, errors)
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 20) : error.start + 40]
+            raise Unreadable(f"it is not text in {self._encoding}, as {near!r} shows. {_NAME_IT}") from None
         if "\0" in self.text:
-            raise Refused("it is not text. Use the shell for it.")
+            raise Unreadable(f"it is not text in {self._encoding}. {_NAME_IT} If not, use the shell for it.")
 
-    @classmethod
-    def load(cls, path: str, max_bytes: int) -> "TextFile":
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise Refused("it is not a regular file.")
-        with open(path, "rb") as file:
-            data = file.read(max_bytes + 1)
-        if len(data) > max_bytes:
-            raise Refused(f"it has more than {max_bytes:,} bytes. Use the shell for it.")
-        return cls(data)
+    def is_in(self, encoding: str) -> bool:
+        """A name without the byte order, such as utf-16, fits either."""
+        return codecs.lookup(self._encoding).name.startswith(codecs.lookup(encoding).name)
 
     def save(self, path: str, text: str, max_bytes: int) -> int:
-        data = self._mark + (text.removeprefix("\ufeff") if self._mark else text).encode(
-            self._encoding, self._errors
-        )
-        if len(data) > max_bytes:
+        try:
+            data = (text.removeprefix("\ufeff") if self._mark else text).encode(self._encoding, self._errors)
+        except UnicodeEncodeError as error:
+            raise Refused(
+                f"{self._encoding} has no {error.object[error.start]!r}. Leave that out, or write all of the file "
+                "in another `encoding`."
+            ) from None
+        if len(data := self._mark + data) > max_bytes:
             raise Refused(f"it would have more than {max_bytes:,} bytes. Use the shell for it.")
         _replace(os.path.realpath(path), data)
         return len(data)
+
+
+def _load(path: str, max_bytes: int) -> bytes:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise Refused("it is not a regular file.")
+    with open(path, "rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise Refused(f"it has more than {max_bytes:,} bytes. Use the shell for it.")
+    return data
 
 
 def _replace(path: str, data: bytes) -> None:
@@ -85,14 +104,21 @@ def _usual_ending(text: str) -> str | None:
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
-def read(path: str, max_bytes: int, page_chars: int, line: int = 1, lines: int | None = None) -> str:
+def read(
+    path: str,
+    max_bytes: int,
+    page_chars: int,
+    line: int = 1,
+    lines: int | None = None,
+    encoding: str | None = None,
+) -> str:
     if line < 1 or (lines is not None and lines < 1):
         raise Refused("`line` and `lines` are 1 or more.")
     if os.path.isdir(path):
         names = (entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in os.scandir(path))
         every = sorted(names)
     else:
-        text = TextFile.load(path, max_bytes).text.replace("\r\n", "\n").replace("\r", "\n")
+        text = TextFile(_load(path, max_bytes), encoding).text.replace("\r\n", "\n").replace("\r", "\n")
         every = text.removesuffix("\n").split("\n") if text else []
     if not every:
         return "[It is empty.]"
@@ -109,23 +135,53 @@ def read(path: str, max_bytes: int, page_chars: int, line: int = 1, lines: int |
     return "\n".join(page)
 
 
-def write(path: str, max_bytes: int, content: str) -> str:
+def write(path: str, max_bytes: int, content: str, encoding: str | None = None) -> str:
     if path.endswith("/"):
         raise Refused("that names a folder. Give the file's name too.")
     try:
-        file = TextFile.load(path, max_bytes)
+        old = TextFile(_load(path, max_bytes), encoding)
+    except Unreadable as error:
+        if not encoding:  # Whatever reads it expects the encoding that it has.
+            raise Refused(f"{error} To replace it with UTF-8, give utf-8.") from None
+        old = TextFile(encoding=encoding)
     except (FileNotFoundError, PermissionError, Refused):
-        file = TextFile()
-    if "\r" not in content:
-        content = content.replace("\n", _usual_ending(file.text) or "\n")
-    return f"Wrote {file.save(path, content, max_bytes):,} bytes to {path}."
+        old = TextFile(encoding=encoding)
+    file = old if not encoding or old.is_in(encoding) else TextFile(encoding=encoding)
+    text = content if "\r" in content else _with_endings_of(old.text, content)
+    return f"Wrote {file.save(path, text, max_bytes):,} bytes to {path}."
 
 
-def edit(path: str, max_bytes: int, old: str, new: str, everywhere: bool = False) -> str:
+def _with_endings_of(old: str, content: str) -> str:
+    """`read` shows no line's ending, so a line that stays keeps its own: a table's rows and cells may differ in it."""
+    pieces, usual = re.split(f"({_ENDING})", old), _usual_ending(old) or "\n"
+    endings: dict[str, list[str]] = {}
+    for line, ending in reversed(list(zip(pieces[::2], pieces[1::2], strict=False))):
+        endings.setdefault(line, []).append(ending)
+    lines = content.split("\n")
+    tail = next((count for count, line in enumerate(reversed(lines), 1) if line), len(lines))
+    if content and not pieces[-1] and lines[-tail:] == pieces[:-1:2][-tail:]:
+        lines.append("")
+    return "".join(line + (endings.get(line) or [usual]).pop() for line in lines[:-1]) + lines[-1]
+
+
+def edit(
+    path: str, max_bytes: int, old: str, new: str, everywhere: bool = False, encoding: str | None = None
+) -> str:
     if not old:
         raise Refused("`old` is empty. Give the text to replace.")
-    file = TextFile.load(path, max_bytes)
-    wanted = re.compile(_ENDING.join(map(re.escape, re.split(_ENDING, old))))
+    data, wanted = _load(path, max_bytes), re.compile(_ENDING.join(map(re.escape, re.split(_ENDING, old))))
+    try:
+        file = TextFile(data, encoding)
+    except Unreadable:
+        # ASCII is the same in every code page, unless it is the second byte of a character.
+        if encoding or not (old + new).isascii():
+            raise
+        file = TextFile(data, errors="surrogateescape")
+        if any(
+            not file.text[max(0, each.start() - 1) : each.start()].isascii()
+            for each in wanted.finditer(file.text)
+        ):
+            raise
     usual, new_lines = _usual_ending(file.text) or "\n", re.split(_ENDING, new)
     if not (first := wanted.search(file.text)):
         raise Refused("`old` is not in it. Read the file, and copy the text exactly.")
@@ -141,7 +197,7 @@ def main(action: str) -> int:
     arguments, status = json.load(sys.stdin), 0
     try:
         said = actions[action](**arguments)
-    except (OSError, ValueError, Refused) as error:
+    except (OSError, LookupError, ValueError, Refused) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) else error
         said, status = f"Cannot {action} {arguments['path'][:500]}: {cause}", 1
     sys.stdout.buffer.write(re.sub("[\ud800-\udfff]", "\ufffd", said).encode())

@@ -37,6 +37,29 @@ async def test_edits_keep_every_byte_that_they_do_not_name(hands):
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == ("\\1 é\r\n".encode("utf-8-sig"), 0o700)
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Müller €", "cp1252"), ("王小明", "gbk"), ("表ソース", "cp932"), ("Zoë", "utf-16-le")],
+)
+async def test_a_table_in_another_encoding_is_named_as_such_and_never_spoilt(hands, name, encoding):
+    table, text = hands.site.workspace / "table.csv", f'name;sum\r\n"{name}\nsecond line";10\r\n'
+    table.write_bytes(text.encode(encoding))
+    for refused in (
+        await hands.read_file(path="table.csv"),
+        await hands.write_file(path="table.csv", content="name;sum\n"),
+        await hands.edit_file(path="table.csv", old="10", new="10 ü"),
+    ):
+        assert refused.is_error and "not text in utf-8" in refused.content and "`encoding`" in refused.content
+    garbled = text.encode(encoding).decode(errors="replace")
+    assert (await hands.write_file(path="table.csv", content=garbled, encoding="utf-8")).is_error
+    assert (await hands.edit_file(path="table.csv", old="\\", new="/", everywhere=True)).is_error
+    read = (await hands.read_file(path="table.csv", encoding=encoding)).content
+    assert name in read and table.read_bytes() == text.encode(encoding)
+    await hands.write_file(path="table.csv", content=read.replace("sum", "total"), encoding=encoding)
+    await hands.edit_file(path="table.csv", old=name, new=name * 2, encoding=encoding)
+    assert table.read_bytes() == text.replace("sum", "total").replace(name, name * 2).encode(encoding)
+
+
 async def test_a_refused_edit_says_why_and_changes_nothing(hands, monkeypatch):
     monkeypatch.setattr(workspace, "MAX_FILE_BYTES", 10)
     await hands.write_file(path="new/file", content="aaa")
