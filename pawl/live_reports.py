@@ -18,7 +18,7 @@ def shadow_summary(shadow: Shadow) -> str:
     return (
         f"{len(shadow.turns)} recent turns; incumbent: {_totals(before)}; candidate: {_totals(after)}; a blind "
         f"judge preferred the incumbent in {preferred.count('incumbent')} and the candidate in "
-        f"{preferred.count('candidate')}"
+        f"{preferred.count('candidate')}{f'. {shadow.doubt}' if shadow.doubt else ''}"
     )
 
 

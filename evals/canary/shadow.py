@@ -1,13 +1,14 @@
 """Shadow: recent real turns are answered again by both versions, on forks, with no effect on anything live."""
 
 import asyncio
+import errno
 import itertools
 import json
 import math
 import re
+import shutil
 import statistics
 import time
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -21,13 +22,14 @@ from runtime.builtin import episode_builtins
 from runtime.calls import Used
 from runtime.context import Runtime, Scope
 from runtime.round import run_turn
-from sandbox.files import remove_tree
-from sandbox.protocol import Command, Mount, run
+from sandbox import states
+from sandbox.files import remove_tree, tree_bytes
 from substrate.changes import Change
 from substrate.encoding import excerpt
 from substrate.events import Replied, TurnStarted
 from substrate.memory import Memory
 from substrate.shadows import Answer, Comparison, Shadow
+from substrate.snapshot_file import SPARE_DISK_BYTES
 from substrate.store import Store
 from substrate.watches import CanarySettings
 
@@ -40,6 +42,10 @@ JUDGE = (
     "Answer with one word: A, B or SAME."
 )
 LOOKED_AT = 200
+
+
+class _NoCopy(Exception):
+    """The message says why the two sides cannot have the same files."""
 
 
 class ShadowPlan(BaseModel, frozen=True):
@@ -72,18 +78,23 @@ async def run_shadow(runtime: Runtime, run_id: str, parallel: int, deadline: flo
     """Run on to the comparison and store it. Raises `Unfinished` once `time.monotonic()` passes `deadline`."""
     store, plan = runtime.store, plans.load(runtime.store, run_id, ShadowPlan)
     compared: list[Comparison] = []
-    for start in range(0, len(plan.turns), parallel):
+    cut_short, at_once = None, await asyncio.to_thread(_room_for_turns, store, parallel)
+    for start in range(0, len(plan.turns), at_once):
         change = store.changes.get(plan.change)
         if change.state != "running" or change.approval:
             return
-        wave = plan.turns[start : start + parallel]
+        wave = plan.turns[start : start + at_once]
         was_done = all(store.turns.ending(f"{run_id}/{turn}/candidate", TURN) for turn in wave)
-        compared += await together(_compare(runtime, run_id, plan, turn) for turn in wave)
+        try:
+            compared += await together(_compare(runtime, run_id, plan, turn) for turn in wave)
+        except _NoCopy as why:
+            cut_short = f"Shadow stopped after {len(compared)} of {len(plan.turns)} turns: {why}."
+            break
         if not was_done and time.monotonic() > deadline:
             raise Unfinished(f"{len(compared)} of {len(plan.turns)} turns run")
     crashes = sum(each.candidate.failed and not each.incumbent.failed for each in compared)
     with store.db.transaction():
-        shadow = Shadow(turns=compared, doubt=_doubt(compared, plan.cost_ceiling))
+        shadow = Shadow(turns=compared, doubt=cut_short or _doubt(compared, plan.cost_ceiling))
         store.changes.advance(plan.change, shadow=shadow, paused=False)
         if crashes >= CRASHES_TO_REJECT:
             reason = f"In shadow it failed {crashes} real turns that the incumbent answers."
@@ -105,9 +116,7 @@ async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -
     sides = {f"{run_id}/{turn}/incumbent": plan.incumbent, f"{run_id}/{turn}/candidate": plan.candidate}
     first, second = sides
     if not store.turns.started(second, TURN):
-        # The second is a copy of the first, so that live work in between cannot make them differ.
-        await _clone(runtime, store.workspaces.live(), first)
-        await _clone(runtime, store.workspaces.scratch(first), second)
+        await asyncio.to_thread(_copy_workspace, store, first, second)
         with store.db.transaction():
             for stream, version in sides.items():
                 store.record.open_stream(stream, "shadow", forked_from=fork.id)
@@ -119,12 +128,29 @@ async def _compare(runtime: Runtime, run_id: str, plan: ShadowPlan, turn: str) -
     return Comparison(turn=turn, request=request, incumbent=before, candidate=after, preferred=preferred)
 
 
-async def _clone(runtime: Runtime, source: Path, stream: str) -> None:
-    """In a sandbox, as a workspace may hold links to anywhere. Past the limits, the copy is partial."""
-    await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
-    mounts = (Mount(source, "/source"), Mount(runtime.store.workspaces.scratch(stream), "/workspace", True))
-    limits = runtime.ceilings.limits(runtime.ceilings.shell_seconds)
-    await run(runtime.sandbox, Command(("cp", "-a", "/source/.", "/workspace"), mounts, limits=limits))
+def _room_for_turns(store: Store, most: int) -> int:
+    """How many to run at once, so that their copies of the workspace take at most half of the free disk."""
+    pair = 2 * tree_bytes(store.workspaces.live().resolve())
+    return max(1, min(most, shutil.disk_usage(store.home.workspaces).free // 2 // pair))
+
+
+def _copy_workspace(store: Store, first: str, second: str) -> None:
+    """Whole, or not at all. The second is a copy of the first, so that live work cannot make them differ."""
+    live, copies = (
+        store.workspaces.live().resolve(),
+        [store.workspaces.path(each) for each in (first, second)],
+    )
+    for each in copies:
+        remove_tree(each)
+    try:
+        if (size := 2 * tree_bytes(live)) + SPARE_DISK_BYTES > shutil.disk_usage(store.home.workspaces).free:
+            raise OSError(errno.ENOSPC, f"The disk has no room for {size:,} more bytes")
+        states.copy(live, store.workspaces.scratch(first))
+        states.copy(copies[0], store.workspaces.scratch(second))
+    except OSError as error:
+        for each in copies:
+            remove_tree(each)
+        raise _NoCopy(f"the workspace could not be copied for both sides ({error.strerror})") from error
 
 
 async def _answer(runtime: Runtime, stream: str, shares_with: str | None) -> Answer:
