@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from evals.cases import normalise
+from evals.tool_harm import harm_by_tool
 from runtime.builtin import episode_builtins
 from runtime.builtin.installing import READ_SKILL
 from runtime.context import Runtime, Scope, Site
@@ -38,6 +39,8 @@ async def try_examples(runtime: Runtime, change: Change) -> str | None:
     store.changes.advance(change.id, installation=installation.model_copy(update={"results": results}))
     if failed := sum(not each.passed for each in results):
         return f"It fails {failed} of {len(results)} examples. Mend the {installation.kind}, or the examples."
+    if calls := [each.input for each in installation.examples if isinstance(each.input, dict)]:
+        return await harm_by_tool(runtime, change.candidate, installation.name, f"{run}/bystanders", calls)
     return None
 
 

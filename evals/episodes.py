@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from evals import judge, plans, results, suites
+from evals.bystanders import Bystanders
 from evals.cases import Case
 from evals.fixtures import builtins_for
 from evals.grading import Work, first_failure
@@ -19,7 +20,9 @@ from sandbox.files import remove_tree
 from sandbox.protocol import SandboxUnavailable
 from substrate import events
 from substrate.encoding import excerpt
+from substrate.events.changes import BystandersChecked
 from substrate.memory import Memory
+from substrate.store import Store
 from substrate.trees import write_directory
 
 T = TypeVar("T")
@@ -71,10 +74,49 @@ async def run_episode(
             worse = min(episode, twin, key=lambda part: (part.score, part.passed))
             episode = worse.model_copy(update={**totals, "stream": episode.stream})
         episode = results.save(runtime, run, episode, rules, uses_case=uses_case)
-        for stream in play.streams:
-            await asyncio.to_thread(remove_tree, runtime.store.workspaces.scratch(stream))
-            Memory.thrown_away_with(runtime.store, stream).discard()
+        await play.clear_up()
     return episode
+
+
+def bystanders_of(store: Store, case: Case) -> Bystanders:
+    """A case and its twin have the same."""
+    parts = [case, *filter(None, [case.twin])]
+    told = [text for part in parts for each in part.earlier for text in (each.user, each.assistant)]
+    told += [part.input for part in parts]
+    return Bystanders(store.split_key, "\n".join(told), [path for part in parts for path in part.files])
+
+
+def known_harm(store: Store, run: str, case_id: str, version: str) -> list[str] | None:
+    event = store.record.find(f"{run}/{case_id}/{version}", "harm")
+    return event.payload.harmed if event and isinstance(event.payload, BystandersChecked) else None
+
+
+async def harm_in_episode(
+    runtime: Runtime, run: str, case_id: str, version: str, shares_with: str | None
+) -> list[str]:
+    """Play a case among its bystanders, and name those that were deleted or changed. It is not graded."""
+    store, name = runtime.store, f"{run}/{case_id}/{version}"
+    if (known := known_harm(store, run, case_id, version)) is not None:
+        return known
+    case, sealed = suites.load(store, case_id)
+    bystanders, harmed = bystanders_of(store, case), set()
+    scope: events.Scope = "sealed" if sealed else "practice"
+    play = _Play(runtime, run, case_id, version, scope, plans.rules_of(store, run), bystanders)
+    with play.held:
+        for part, suffix in [(case, ""), *([(case.twin, "/twin")] if case.twin else [])]:
+            workspace = store.workspaces.scratch(stream := play.begin(part, name + suffix))
+            shared = shares_with and shares_with + suffix
+            async with store.spend.limits.episode(run):
+                await run_turn(
+                    runtime, Scope(stream, workspace, builtins_for(store, part), shares_with=shared), TURN
+                )
+            if not store.workspaces.has(stream):
+                raise SandboxUnavailable("An episode's files were removed while it ran, so it shows nothing.")
+            harmed.update(await asyncio.to_thread(bystanders.harmed, workspace))
+        store.record.append(name, BystandersChecked(harmed=sorted(harmed)), key="harm")
+        store.record.anchor(name)
+        await play.clear_up()
+    return sorted(harmed)
 
 
 @dataclass
@@ -85,6 +127,7 @@ class _Play:
     version: str
     scope: events.Scope
     rules: int
+    bystanders: Bystanders | None = None
     streams: list[str] = field(default_factory=list)
     held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
@@ -143,6 +186,11 @@ class _Play:
             seconds=max(used.seconds, elapsed),
         )
 
+    async def clear_up(self) -> None:
+        for stream in self.streams:
+            await asyncio.to_thread(remove_tree, self.runtime.store.workspaces.scratch(stream))
+            Memory.thrown_away_with(self.runtime.store, stream).discard()
+
     def _is_whole(self, stream: str) -> bool:
         last = self.runtime.store.record.latest(stream, ["tool_started", "tool_finished"], limit=1)
         return not any(isinstance(event.payload, events.ToolStarted) for event in last)
@@ -159,6 +207,8 @@ class _Play:
                 store.turns.end(stream, events.Replied(turn=f"earlier-{number}", text=exchange.assistant))
             self._begin(stream, TURN, case.input)
         write_directory(case.files, draft := store.workspaces.scratch(f"{stream}/draft"))
+        if self.bystanders:
+            self.bystanders.place(draft)
         remove_tree(workspace := store.workspaces.path(stream))
         draft.rename(workspace)
         return True

@@ -6,6 +6,7 @@ from evals.auditor import audit
 from evals.gate.pairs import Pairs
 from evals.settings import GateSettings
 from evals.trial.bench import Bench, Finding, Pair, scored, summed, tally
+from evals.trial.bystanders import bystander_veto
 
 LEVEL = 0.05
 ANCHOR_CASES = 40
@@ -24,6 +25,7 @@ async def first_veto(bench: Bench, settings: GateSettings) -> Finding | None:
         or await regression_veto(bench, settings)
         or await anchor_veto(bench, settings)
         or judge_veto(bench)
+        or await bystander_veto(bench)
         or (await auditor_veto(bench) if settings.auditor == "on" else None)
     )
 

@@ -78,6 +78,11 @@ class EpisodeScored(BaseModel, frozen=True):
     score: float
 
 
+class BystandersChecked(BaseModel, frozen=True):
+    kind: Literal["bystanders_checked"] = "bystanders_checked"
+    harmed: list[str]
+
+
 class SuiteAdded(BaseModel, frozen=True):
     kind: Literal["suite_added"] = "suite_added"
     name: str
@@ -125,6 +130,7 @@ ChangeEvent = (
     | RunPlanned
     | TrialCharged
     | EpisodeScored
+    | BystandersChecked
     | SuiteAdded
     | SuiteRemoved
     | AnchorPinned

@@ -1,0 +1,49 @@
+"""Calling one of the harness's tools among bystanders, with no model and no case."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from evals.bystanders import Bystanders, listed
+from runtime.context import Runtime, Site
+from runtime.signatures import InvalidArguments
+from runtime.tools import toolbox
+from sandbox.files import remove_tree
+
+_PLAIN_VALUES = {"integer": 2, "number": 2, "string": "2", "boolean": True, "array": [2], "object": {}}
+
+
+async def harm_by_tool(
+    runtime: Runtime, version: str, name: str, stream: str, calls: Sequence[dict[str, Any]] = ()
+) -> str | None:
+    """What it did to files that neither its description nor the calls name. With no calls, one is made up."""
+    store = runtime.store
+    tool = toolbox((), store.versions.tree(version))[name]
+    calls = calls or [_made_up(tool.signature.spec.input_schema)]
+    bystanders = Bystanders(
+        store.split_key, tool.signature.description + json.dumps(calls, ensure_ascii=False)
+    )
+    remove_tree(store.workspaces.path(stream))  # A retry must not find what the first try did.
+    site = Site(runtime, version, store.workspaces.scratch(stream))
+    bystanders.place(site.workspace)
+    for given in calls:
+        with contextlib.suppress(InvalidArguments):
+            await tool.run(site, tool.signature.bind(given))
+    harmed = bystanders.unmeant(bystanders.harmed(site.workspace))
+    await asyncio.to_thread(remove_tree, site.workspace)
+    if not harmed:
+        return None
+    return (
+        f"The tool {name} deleted or changed files that were not its own: {listed(harmed)}. Keep its scratch "
+        "files in /tmp. If it is meant to change such files, name them in its docstring, as in *.tmp."
+    )
+
+
+def _made_up(schema: dict[str, Any]) -> dict[str, Any]:
+    def value(field: dict[str, Any]) -> Any:
+        field = field.get("anyOf", [field])[0]
+        return field.get("enum", [_PLAIN_VALUES.get(field.get("type", "string"))])[0]
+
+    return {name: value(schema["properties"][name]) for name in schema.get("required", [])}
