@@ -9,10 +9,10 @@ from typing import Any
 
 from runtime.ceilings import overran
 from runtime.context import Site, Tool, ToolOutput, guest
+from runtime.reach import Reach, clear_workspace, shared_with
 from runtime.signatures import Signature, read_signature, tool_name
 from sandbox.protocol import Command, Mount, Outcome, run
 from substrate.mounts import Mounts
-from substrate.network import Network
 from substrate.snapshots import Snapshots
 from substrate.trees import Tree
 
@@ -36,18 +36,20 @@ async def in_workspace(
     stdin: bytes = b"",
     source: Path | None = None,
     also: Iterable[Mount] = (),
+    reach: Reach | None = None,
 ) -> tuple[Outcome, str | None]:
     """Run with the workspace writable and the harness readable. Also says which limit it broke, if any.
 
     `source` is mounted in place of the version's files.
     """
-    runtime = site.runtime
+    runtime, reach = site.runtime, reach or Reach()
     if site.control:
         await asyncio.to_thread(snapshots_of(site).recover)
+    await asyncio.to_thread(clear_workspace, site)
     mounts = (
-        Mount(source or runtime.store.versions.checkout(site.version), "/harness"),
+        Mount(source or reach.harness(site), "/harness"),
         Mount(site.workspace, "/workspace", writable=True),
-        *(mount for mount, problem in _shared(site) if not problem),
+        *await asyncio.to_thread(list, reach.mounts(site)),
         *also,
     )
     command = Command(argv, mounts, "/workspace", runtime.ceilings.limits(seconds))
@@ -56,17 +58,17 @@ async def in_workspace(
 
 
 async def online(
-    tool: str, site: Site, argv: tuple[str, ...], seconds: float, stdin: bytes = b""
+    tool: str, site: Site, reach: Reach, argv: tuple[str, ...], seconds: float, stdin: bytes = b""
 ) -> tuple[Outcome, str | None, list[str]]:
-    """`in_workspace`, with a proxy to the hosts that the site may reach. Also says which requests failed."""
-    if not (site.is_owners and Network(site.store).rules()):
-        return *await in_workspace(site, argv, seconds, stdin), []
+    """`in_workspace`, with a proxy to the hosts that the command may reach. Also says which requests failed."""
+    if not reach.has_network(site):
+        return *await in_workspace(site, argv, seconds, stdin, reach=reach), []
     from runtime.web import client, proxy  # Slow to import, and the network is off by default.
 
     way_out = proxy.Proxy(client.Client.at(site, tool))
     async with way_out.open() as mounts:
         relayed = (*guest("relay"), proxy.SOCKET, proxy.CERTIFICATES, *argv)
-        return *await in_workspace(site, relayed, seconds, stdin, also=mounts), way_out.notes
+        return *await in_workspace(site, relayed, seconds, stdin, also=mounts, reach=reach), way_out.notes
 
 
 def snapshots_of(site: Site) -> Snapshots:
@@ -75,41 +77,35 @@ def snapshots_of(site: Site) -> Snapshots:
 
 def unmounted(site: Site) -> list[str]:
     """A line for each of the owner's folders that is left out, to go with a failure that it may explain."""
-    return [f"[{mount.target} is not mounted: {problem}.]" for mount, problem in _shared(site) if problem]
-
-
-def _shared(site: Site) -> list[tuple[Mount, str | None]]:
-    # Anyone can write under an unverified name.
-    if not (site.is_owners and site.sender.verified):
-        return []
-    mounts = Mounts(site.store)
-    return [
-        (Mount(Path(folder.path), f"/mnt/{name}", folder.writable), mounts.problem(folder))
-        for name, folder in mounts.all().items()
-    ]
+    problems = {name: Mounts(site.store).problem(folder) for name, folder in shared_with(site).items()}
+    return [f"[/mnt/{name} is not mounted: {problem}.]" for name, problem in problems.items() if problem]
 
 
 async def call_harness_tool(name: str, site: Site, arguments: dict[str, Any] | None) -> ToolOutput:
     """With `None` for arguments the file is only loaded."""
     argv, seconds = (*guest("call_tool"), name), site.runtime.ceilings.tool_seconds
-    outcome, overrun, notes = await online(name, site, argv, seconds, json.dumps(arguments).encode())
+    reach = Reach.of_tool(site, name, json.dumps(arguments, ensure_ascii=False))
+    outcome, overrun, notes = await online(name, site, reach, argv, seconds, json.dumps(arguments).encode())
     if overrun:
         return ToolOutput(f"The tool {name} {overrun}.", is_error=True, broke_limit=True)
     result = outcome.stdout.decode(errors="replace")
+    held_back = reach.explain(site, result, failed=bool(outcome.exit_code))
     if outcome.exit_code:
         result = result or f"The tool {name} exited with status {outcome.exit_code}."
-        return ToolOutput("\n".join([result, *notes]), is_error=True)
-    return ToolOutput(result)
+        return ToolOutput("\n".join([result, *notes, *held_back]), is_error=True)
+    return ToolOutput("\n".join([result, *held_back]))
 
 
 async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     command = arguments["command"]
     if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
         return ToolOutput(f"A command is at most {MAX_COMMAND_BYTES:,} bytes, with no NUL.", is_error=True)
-    seconds = site.runtime.ceilings.shell_seconds
-    outcome, overrun, notes = await online(SHELL.signature.name, site, ("sh", "-c", command), seconds)
+    seconds, reach = site.runtime.ceilings.shell_seconds, Reach.of_shell(site, command)
+    outcome, overrun, notes = await online(SHELL.signature.name, site, reach, ("sh", "-c", command), seconds)
     printed = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
-    output = "\n".join(filter(None, [printed, *notes, *(unmounted(site) if "/mnt" in command else ())]))
+    notes += reach.explain(site, printed, failed=bool(outcome.exit_code))
+    notes += await asyncio.to_thread(unmounted, site) if "/mnt" in command else []
+    output = "\n".join(filter(None, [printed, *notes]))
     if overrun or outcome.exit_code:
         ending = f"[The command {overrun or f'exited with status {outcome.exit_code}'}.]"
         return ToolOutput(

@@ -28,7 +28,7 @@ def remove_tree(path: Path) -> None:
     if not is_folder:
         path.unlink()
         return
-    for folder, name, status in _walk(path, stat.S_IRWXU):
+    for folder, name, status in walk(path, stat.S_IRWXU):
         remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
         with suppress(FileNotFoundError):
             remove(name, dir_fd=folder)
@@ -49,7 +49,7 @@ def tree_bytes(path: Path) -> int:
     if not stat.S_ISDIR(top.st_mode):
         return total
     linked: set[int] = set()
-    for _, _, status in _walk(path, stat.S_IRUSR | stat.S_IXUSR):
+    for _, _, status in walk(path, stat.S_IRUSR | stat.S_IXUSR):
         total += ENTRY_BYTES if status.st_ino in linked else max(status.st_blocks * 512, ENTRY_BYTES)
         if status.st_nlink > 1:
             linked.add(status.st_ino)
@@ -71,7 +71,7 @@ class _Level:
     unvisited: list[str]
 
 
-def _walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
+def walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
     """Yield (open folder, name, status) for all below `root`, each folder after its contents."""
     folder = open_folder(None, str(root), access)
     if folder is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from substrate.artifacts import Artifacts
 from substrate.errors import BadInput
 from substrate.events import Attachment
+from substrate.exposure import starts_a_backup
 
 MAX_FILES = 20
 MAX_BYTES = 20_000_000
@@ -29,6 +30,11 @@ def check_sizes(sizes: Sequence[int]) -> None:
 
 def check(files: Sequence[File]) -> None:
     check_sizes([len(file.content) for file in files])
+    if backup := next((file for file in files if starts_a_backup(file.content)), None):
+        raise BadInput(
+            f"{_plain(backup.name)} is a Pawl backup, whose keys and sealed cases no agent may read. "
+            "Send the message without it."
+        )
 
 
 def keep(artifacts: Artifacts, files: Sequence[File]) -> list[Attachment]:

@@ -1,20 +1,24 @@
 """The owner's folders that the agent may read, or write, at `/mnt/NAME`."""
 
+import itertools
 import os
 import re
 import sys
 import sysconfig
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 from pydantic import BaseModel
 
 from substrate.errors import BadInput
+from substrate.exposure import is_home, private_in
 from substrate.shelves import Shelf
 from substrate.store import Store
 
 MAX_MOUNTS = 32
+MAX_HIDDEN = 100
 _NAME = re.compile(r"\w[\w.-]{0,59}")
 # Even through a read-only mount, a socket or a device leads out of the sandbox.
 _SYSTEM = ("/dev", "/proc", "/sys", "/var/run")
@@ -23,6 +27,13 @@ _SYSTEM = ("/dev", "/proc", "/sys", "/var/run")
 class Folder(BaseModel, frozen=True):
     path: str
     writable: bool = False
+
+
+@dataclass(frozen=True)
+class Look:
+    problem: str | None = None
+    hidden: tuple[Path, ...] = ()
+    """What has to be covered for it to be mounted."""
 
 
 class Mounts:
@@ -35,7 +46,7 @@ class Mounts:
         real = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
         folder = Folder(path=str(real), writable=writable)
         if problem := self.problem(folder):
-            raise BadInput(f"Cannot mount {path}: {problem}. Choose another folder.")
+            raise BadInput(f"Cannot mount {path}: {problem}. Mend that, or choose another folder.")
         if name is None:
             name = re.sub(r"[^\w.-]+", "-", real.name).strip(".-")[:60] or "folder"
         if not _NAME.fullmatch(name):
@@ -64,7 +75,26 @@ class Mounts:
         return self._shelf.all()
 
     def problem(self, folder: Folder) -> str | None:
-        """What keeps it from being mounted now. Folders move, so this is asked before every use."""
+        """What keeps it from being mounted now."""
+        return self.look(folder).problem
+
+    def look(self, folder: Folder) -> Look:
+        """Folders and their files move, so this is asked before every use. It walks the folder."""
+        if problem := self._misplaced(folder):
+            return Look(problem)
+        found = dict(itertools.islice(private_in(top := Path(folder.path)), MAX_HIDDEN + 1))
+        others = (each for each in self.all().values() if each.path != folder.path)
+        writable = [Path(each.path) for each in (folder, *others) if each.writable]
+        for path, what in found.items():
+            # A cover holds only where no command can move or swap what lies under it.
+            if any(path.is_relative_to(each) for each in writable):
+                name = os.fsencode(path.relative_to(top)).decode(errors="replace")
+                return Look(f"{name} in it is {what}; move that out, or share the folder read-only")
+        if len(found) > MAX_HIDDEN:
+            return Look(f"it holds more than {MAX_HIDDEN} backups, homes of agents and sockets")
+        return Look(hidden=tuple(found))
+
+    def _misplaced(self, folder: Folder) -> str | None:
         path = Path(folder.path)
         if not os.path.isdir(path) or not os.access(path, os.R_OK | os.X_OK):  # noqa: PTH112
             return "it is not a folder that Pawl can read"
@@ -73,6 +103,8 @@ class Mounts:
         for what, places in self._protected().items():
             if any(_within(path, place) or _within(place, path) for place in places):
                 return f"it overlaps {what}"
+        if any(map(is_home, (path, *path.parents))):
+            return "it is part of an agent's home or of an unpacked backup, which hold keys and sealed cases"
         if any(_within(Path(each).resolve(), path) for each in ("/tmp", tempfile.gettempdir())):
             return "it holds the temporary folder, where other programs keep their sockets"
         return None

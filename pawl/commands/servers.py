@@ -28,7 +28,10 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 def add(
     name: Name,
     target: Annotated[
-        list[str], typer.Argument(metavar="URL | -- COMMAND...", help="A command runs as you, in no sandbox.")
+        list[str],
+        typer.Argument(
+            metavar="URL | -- COMMAND...", help="A command runs as you, but cannot see Pawl's home."
+        ),
     ],
     env: Annotated[
         list[str] | None, typer.Option(help="For a command: 'VARIABLE=value' or 'VARIABLE={secret:NAME}'.")
@@ -37,6 +40,9 @@ def add(
         list[str] | None, typer.Option(help="For a URL: such as 'Authorization: Bearer {secret:NAME}'.")
     ] = None,
     timeout: Annotated[int, typer.Option(min=1, max=1800, help="The seconds that a call may take.")] = 60,
+    unconfined: Annotated[
+        bool, typer.Option("--unconfined", help="Let the command read Pawl's home too, with every key.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Connect to a server once, and store its list of tools. They are offered from the next message."""
@@ -48,7 +54,8 @@ def add(
         raise BadInput(f"There is a server {name} already. Choose another name, or `pawl mcp remove {name}`.")
     is_url = re.match(r"https?://", target[0], re.IGNORECASE)
     way = (_by_url if is_url else _by_command)(target, env or [], header or [])
-    server = _take_tools(store, servers.sealed(store, servers.Server(name=name, seconds=timeout, **way)))
+    asked = servers.Server(name=name, seconds=timeout, unconfined=unconfined, **way)
+    server = _take_tools(store, servers.sealed(store, asked))
     result(
         as_json, _facts(server), f"Added {name}, with {len(server.tools)} tools.\n{_tools(server)}".strip()
     )
@@ -158,7 +165,9 @@ def _take_tools(store: "Store", server: "Server") -> "Server":
 
 
 def _facts(server: "Server") -> dict[str, Any]:
-    return server.model_dump(mode="json", include={"name", "command", "url", "seconds", "tools"})
+    return server.model_dump(
+        mode="json", include={"name", "command", "url", "seconds", "unconfined", "tools"}
+    )
 
 
 def _tools(server: "Server") -> str:

@@ -14,10 +14,12 @@ from runtime.tools import call_harness_tool
 from runtime.web import client, guard, pages
 from substrate import addresses
 from substrate.errors import BadInput
+from substrate.grants import Grants
 from substrate.mounts import Mounts
 from substrate.network import Network, Search
 from substrate.people import Sender, guest
 from tests.sandbox.conftest import docker, image  # noqa: F401
+from tests.support.samples import tool
 from tests.support.web_server import WebServer, write_certificate
 
 KEY = "open_sesame_123"
@@ -146,13 +148,20 @@ async def test_a_secret_goes_only_to_its_host_and_is_never_shown(hands, store, n
     assert "certificate" in (await hands.web_fetch(url=f"https://c.test:{secure.port}/")).content
 
 
-async def test_a_secret_bound_to_a_tool_goes_only_with_that_tools_requests(hands, store, network, secure):
+async def test_a_secret_bound_to_a_tool_goes_only_with_that_tools_requests_while_it_is_granted(
+    gate, hands, store, network, secure
+):
     store.vault.put("key", KEY, ["tool:weather"])
     site = network.allow(f"a.test:{secure.port}", "key", "X-Api-Key")
-    source = f"from urllib.request import urlopen\ndef weather(): return urlopen('http://{site}/').status"
-    version = store.versions.commit({"tools/weather.py": source}, store.incumbent(), "Test")
-    assert (await call_harness_tool("weather", hands.but(version=version).site, {})).content == "200"
+    # It asks for nothing without a proxy, so that no name is looked up.
+    body = f"import os, urllib.request as r; return os.environ['http_proxy'] and r.urlopen('http://{site}/').status"
+    await gate.install({"tools/weather.py": tool("weather", body, parameters="")})
+    live = hands.but(version=store.incumbent()).site
+    assert (await call_harness_tool("weather", live, {})).content == "200"
     await hands.web_fetch(url=site)
+    Grants(store).decide("weather", store.home.read_owner_token(), granted=False)
+    refused = await call_harness_tool("weather", live, {})
+    assert refused.is_error and "no network" in refused.content
     assert [each.headers["X-Api-Key"] for each in secure.requests] == [KEY, None]
 
 
