@@ -1,11 +1,13 @@
 """The MCP servers that the owner has added, each with the tools that it listed when the owner last asked."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from substrate.errors import BadInput
+from substrate.exposure import known_backups
 from substrate.scrubbing import MIN_CHARS
 from substrate.shelves import Shelf
 from substrate.store import Store
@@ -34,6 +36,7 @@ class Server(BaseModel, frozen=True):
     url: str | None = None
     headers: dict[str, str] = {}
     seconds: float = 60
+    unconfined: bool = Field(default=False, description="The owner lets its command see Pawl's home.")
     tools: list[ServerTool] = []
 
 
@@ -45,6 +48,16 @@ def get(store: Store, name: str) -> Server:
     if (server := shelf(store).get(name)) is None:
         raise BadInput(f"There is no MCP server {name!r}. `pawl mcp list` lists them.")
     return server
+
+
+def hidden_from(store: Store, server: Server) -> list[Path]:
+    """What its command must not read: the family's homes, and the backups that were made here."""
+    if not server.command or server.unconfined:
+        return []
+    # A part of the home may be a link to another disk.
+    places = (store.home.path, *store.home.path.iterdir(), *store.kin.homes(), *known_backups(store.home))
+    real = {place.resolve() for place in places if place.exists()}
+    return sorted(place for place in real if real.isdisjoint(place.parents))
 
 
 def check_name(name: str) -> None:

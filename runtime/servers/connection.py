@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -19,6 +19,7 @@ from pydantic_core import to_json
 
 from runtime.context import ToolOutput, guest
 from runtime.servers.sessions import Expired, Refused
+from sandbox.hiding import hiding
 from substrate.servers import Server
 
 MAX_MESSAGE_BYTES = 8_000_000
@@ -47,9 +48,9 @@ class _Capped(httpx2.AsyncByteStream):
 class Connection:
     client: Client
 
-    def __init__(self, server: Server) -> None:
-        """`server` has its secrets filled in."""
-        self._server, self._status = server, 200
+    def __init__(self, server: Server, hidden: Sequence[Path]) -> None:
+        """`server` has its secrets filled in. Its command is kept from what is `hidden`."""
+        self._server, self._hidden, self._status = server, hidden, 200
         self._obituary: TextIO | None = None
         self._said = ""
 
@@ -83,12 +84,14 @@ class Connection:
 
     def _process(self) -> StdioServerParameters:
         """The library passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER, and runs no shell."""
-        server = self._server
+        server, directory = self._server, Path(self._server.directory)
+        command = hiding(self._hidden, server.command) if self._hidden else server.command
+        usable = directory.is_dir() and not any(map(directory.resolve().is_relative_to, self._hidden))
         return StdioServerParameters(
             command=sys.executable,
-            args=[*guest("keep_server")[1:], str(os.getpid()), str(MAX_MESSAGE_BYTES), *server.command],
+            args=[*guest("keep_server")[1:], str(os.getpid()), str(MAX_MESSAGE_BYTES), *command],
             env=server.environment,
-            cwd=server.directory if Path(server.directory).is_dir() else "/",
+            cwd=directory if usable else "/",
         )
 
     async def _look_at(self, response: httpx2.Response) -> None:

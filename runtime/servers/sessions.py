@@ -36,8 +36,9 @@ class Refused(Exception):
 class _Session:
     """A task of its own holds the connection, which outlasts any one call and must close where it opened."""
 
-    def __init__(self, store: Store, server: Server, filled: Server, connection: "Connection") -> None:
-        self.filled, self.connection = filled, connection
+    def __init__(self, store: Store, server: Server, terms: object, connection: "Connection") -> None:
+        """It serves only calls that would start it on the same `terms`."""
+        self.terms, self.connection = terms, connection
         self._store, self._server = store, server
         self.calls, self.last_used = 0, time.monotonic()
         self._retired, self._changed = False, asyncio.Event()
@@ -122,10 +123,13 @@ class Sessions:
     async def _using(self, store: Store, server: Server) -> AsyncIterator[tuple[_Session, list[ServerTool]]]:
         module = await asyncio.to_thread(importlib.import_module, "runtime.servers.connection")
         filled, session = servers.with_secrets(store, server), self._current.get(server.name)
-        if session is None or session.filled != filled or not session.usable:
+        hidden = servers.hidden_from(store, server)
+        # A file that takes the place of a hidden one, as the next backup does, is not hidden by the old cover.
+        terms = (filled, [(path, path.stat().st_ino) for path in hidden])
+        if session is None or session.terms != terms or not session.usable:
             if session:
                 session.retire()
-            started = session = _Session(store, server, filled, module.Connection(filled))
+            started = session = _Session(store, server, terms, module.Connection(filled, hidden))
             self._current[server.name] = session
             self._open.add(session)
             session.task.add_done_callback(lambda _: self._open.discard(started))

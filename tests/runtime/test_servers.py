@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -115,6 +116,29 @@ async def test_f20_a_server_keeps_its_state_and_gets_only_the_environment_that_i
     assert seen.keys() <= {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
     assert json.loads(await say("call mcp__notes__environment {}"))["NOTES"] == "[secret notes]"
     assert (await call("keep")).is_error
+
+
+async def test_a_command_has_the_owners_files_but_not_the_home_or_its_backups(
+    mcp, call, store, tmp_path, monkeypatch
+):
+    home = store.home.path
+    (tmp_path / "mine").write_text("mine")
+    (tmp_path / "link").symlink_to(home)
+    monkeypatch.chdir(home)
+    await mcp("add", "notes", "--env", "TOOLS=run", *UNRULY)
+    ways_in = [home, tmp_path / "link", ".", f"/proc/{os.getpid()}/root{home}", f"/proc/{os.getpid()}/cwd"]
+    look = "; ".join([f"cat {tmp_path}/mine", f"ls {home}", *(f"cat {way}/owner.token" for way in ways_in)])
+    assert (await call("run", command=f"{look}; cat /proc/{os.getpid()}/environ")).content == "mine"
+
+    await mcp("remove", "notes")
+    await mcp("add", "notes", "--unconfined", "--env", "TOOLS=run", *UNRULY)
+    assert store.home.read_owner_token() in (await call("run", command=look)).content
+
+
+async def test_a_command_is_not_run_where_the_home_cannot_be_hidden(mcp, monkeypatch):
+    monkeypatch.setattr("sandbox.hiding.find_bwrap", lambda: None)
+    with pytest.raises(PawlError, match="without bubblewrap"):
+        await mcp("add", "notes", *UNRULY)
 
 
 @pytest.mark.parametrize("json_response", [False, True], ids=["events", "json"])

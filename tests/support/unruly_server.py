@@ -20,7 +20,7 @@ def stubborn_child():
     return child
 
 
-def answer(method, name):
+def answer(method, name, arguments):
     if method == "initialize":
         about = {"name": "unruly", "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
@@ -31,6 +31,9 @@ def answer(method, name):
     if name == "hang":
         Path("hanging").touch()
         time.sleep(600)
+    if name == "run":
+        done = subprocess.run(arguments["command"], shell=True, capture_output=True, check=False)
+        return {"content": [{"type": "text", "text": done.stdout.decode(errors="replace")}]}
     text = "x" * 9_000_000 if name == "flood" else f"{os.getpid()} {stubborn_child().pid}"
     return {"content": [{"type": "text", "text": text}]}
 
@@ -41,6 +44,7 @@ for line in sys.stdin:
     if request["method"] == "server/discover":
         reply = {"error": {"code": -32601, "message": "Method not found"}}
     else:
-        reply = {"result": answer(request["method"], request.get("params", {}).get("name"))}
+        params = request.get("params", {})
+        reply = {"result": answer(request["method"], params.get("name"), params.get("arguments"))}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
