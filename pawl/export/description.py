@@ -20,6 +20,7 @@ MAX_SECTION_CHARS = 6000
 """All sections together stay well under the 65,536 characters of a pull request."""
 WITHHELD = "[Withheld: it quotes a case.]"
 RULE_WITHHELD = "[Withheld: it quotes one of the owner's rules.]"
+AGENTS_GOAL = "[Withheld: the agent wrote it, and may have quoted a conversation.]"
 SHORTEST_RULE_QUOTE = 12
 """A shorter text could be anyone's."""
 
@@ -67,7 +68,7 @@ def describe(
         "Certificate": change.certificate and f"sha256:{change.certificate}",
     }
     sections = {
-        "Goal": change.goal,
+        "Goal": change.goal if change.origin != "agent" or change.installation else AGENTS_GOAL,
         "Reason": change.reason,
         "Check": staged and staged.command,
         "Evidence": change.evidence and table(_evidence(change.evidence)),

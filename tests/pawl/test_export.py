@@ -138,6 +138,12 @@ def test_nor_is_a_change_that_was_built_on_such_files(store, forge):
     assert heads(forge.remote) == {} and "history" in done.notes[0]
 
 
+def test_a_goal_in_the_agents_words_is_not_sent(store, forge):
+    asked = store.changes.request("agent", "Get Ines's dose of insulin right.")
+    done = export(store, build(store, asked.id, GOOD, store.incumbent()), **forge.settings)
+    assert "insulin" not in done.description + str(forge.pulls) and "the agent wrote it" in done.description
+
+
 def test_a_rule_is_neither_described_nor_pushed(store, forge):
     store.rules.add("My doctor is Dr. Okafor.")
     done = export(store, proved(store, goal="The owner said: my doctor is\nDr Okafor"), **forge.settings)
