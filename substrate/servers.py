@@ -16,6 +16,7 @@ PREFIX = "mcp__"
 """Of every server's tools. Build lets no tool of the harness begin so."""
 
 _SECRET = re.compile(r"\{secret:([^{}]*)\}")
+_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]*)")
 _CREDENTIAL = re.compile(r"(key|token|secret|password|authorization|cookie)$", re.IGNORECASE)
 
 
@@ -78,10 +79,11 @@ def sealed(store: Store, server: Server) -> Server:
 
     environment = {name: seal(name, value) for name, value in server.environment.items()}
     headers = {name: seal(name, value) for name, value in server.headers.items()}
-    rest = "\n".join([*server.command, server.url or "", *environment.values(), *headers.values()])
+    url = server.url and _PARAMETER.sub(lambda pair: f"{pair[1]}={seal(pair[1], pair[2])}", server.url)
+    rest = "\n".join([*server.command, url or "", *environment.values(), *headers.values()])
     if store.vault.scrub(rest) != rest:
         raise BadInput("That holds the value of a secret, which would be stored openly. Write {secret:NAME}.")
-    return server.model_copy(update={"environment": environment, "headers": headers})
+    return server.model_copy(update={"environment": environment, "headers": headers, "url": url})
 
 
 def with_secrets(store: Store, server: Server) -> Server:

@@ -156,6 +156,13 @@ async def test_a_server_over_http_gets_its_secret_and_cannot_flood(mcp, call, st
     assert (down.is_error, "notes is not available" in down.content) == (True, True)
 
 
+def test_a_key_in_a_servers_address_is_kept_in_the_vault(store):
+    given = servers.Server(name="notes", url=f"https://notes.test/mcp?profile=personal&api_key={KEY}")
+    stored = servers.sealed(store, given)
+    assert stored.url.endswith("?profile=personal&api_key={secret:notes.api_key}")
+    assert servers.with_secrets(store, stored) == given
+
+
 async def test_a_session_that_the_server_forgot_is_opened_again_and_a_stop_reaches_the_server(mcp, call):
     async with serving(old_protocol=True) as (_, url):
         await mcp("add", "notes", url, "--header", f"Authorization: Bearer {KEY}")
