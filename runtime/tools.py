@@ -75,9 +75,10 @@ def snapshots_of(site: Site) -> Snapshots:
     return Snapshots(site.workspace, site.store.record if site.is_owners else None)
 
 
-def unmounted(site: Site) -> list[str]:
+async def unmounted(site: Site) -> list[str]:
     """A line for each of the owner's folders that is left out, to go with a failure that it may explain."""
-    problems = {name: Mounts(site.store).problem(folder) for name, folder in shared_with(site).items()}
+    mounts, folders = Mounts(site.store), shared_with(site)
+    problems = {name: await asyncio.to_thread(mounts.problem, folder) for name, folder in folders.items()}
     return [f"[/mnt/{name} is not mounted: {problem}.]" for name, problem in problems.items() if problem]
 
 
@@ -104,7 +105,7 @@ async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     outcome, overrun, notes = await online(SHELL.signature.name, site, reach, ("sh", "-c", command), seconds)
     printed = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
     notes += reach.explain(site, printed, failed=bool(outcome.exit_code))
-    notes += await asyncio.to_thread(unmounted, site) if "/mnt" in command else []
+    notes += await unmounted(site) if "/mnt" in command else []
     output = "\n".join(filter(None, [printed, *notes]))
     if overrun or outcome.exit_code:
         ending = f"[The command {overrun or f'exited with status {outcome.exit_code}'}.]"

@@ -77,7 +77,7 @@ async def _on_file(action: str, site: Site, arguments: dict[str, Any]) -> ToolOu
     said = outcome.stdout.decode(errors="replace")
     if outcome.exit_code:
         said = said or f"The {action} failed with status {outcome.exit_code}. Use the shell for this file."
-        return ToolOutput("\n".join([said, *unmounted(site)]), is_error=True)
+        return ToolOutput("\n".join([said, *await unmounted(site)]), is_error=True)
     return ToolOutput(said)
 
 
