@@ -30,6 +30,12 @@ def root_options() -> list[str]:
     return options + _interpreter() + _hide(_private_in_usr())
 
 
+def is_shown(path: Path) -> bool:
+    """Whether every bubblewrap sandbox can read what is put at this real path."""
+    shown = sys.platform == "linux" and any(map(path.is_relative_to, (_USR, *_SYSTEM)))
+    return shown and not any(map(path.is_relative_to, _private_in_usr()))
+
+
 def _interpreter() -> list[str]:
     """Put Pawl's interpreter at a fixed place. A virtual environment's is a link to, or copy of, its base."""
     prefix = Path(sys.base_prefix).resolve()
@@ -67,6 +73,11 @@ def _private_in_usr() -> list[Path]:
     real = {Path(place).resolve() for place in places}
     # Some system accounts have `/usr/sbin` or the like for a home, and that has to stay.
     inside = {path for path in real if _USR in path.parent.parents and path.is_dir()}
+    if agent := os.environ.get("PAWL_HOME"):
+        # A clone's home may lie in its ancestors'.
+        home = Path(agent).resolve()
+        family = [home, *(each.parent for each in home.parents if each.name == "clones")]
+        inside |= {path for path in family if _USR in path.parents and path.is_dir()}
     return sorted(path for path in inside if inside.isdisjoint(path.parents))
 
 

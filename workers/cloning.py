@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sandbox.files import remove_tree
+from sandbox.rootfs import is_shown
 from substrate.allowances import Allowance
 from substrate.errors import BadInput
 from substrate.events.family import AllowanceSet, ClonedFrom, CloneMade
@@ -125,10 +126,10 @@ def _place(store: Store, order: Order) -> Path:
         raise BadInput(f"{taken} is not empty. Choose another, so that nothing is overwritten.")
     shared = (Path(folder.path) for folder in Mounts(store).all().values())
     homes = () if home.parent == usual else (store.home.path, *store.kin.homes())
-    if any(home.is_relative_to(folder) for folder in (*shared, *homes)):
+    if any(home.is_relative_to(folder) for folder in (*shared, *homes)) or (order.home and is_shown(home)):
         raise BadInput(
-            "A clone's home holds sealed cases, so it cannot lie in a mounted folder or in an agent's home, "
-            "other than in `clones`. Choose another place."
+            "A clone's home holds sealed cases, so it cannot lie in /usr, in a mounted folder or in an agent's "
+            "home, other than in `clones`. Choose another place."
         )
     return home
 

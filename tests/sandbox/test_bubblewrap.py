@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sandbox import rootfs
 from sandbox.bubblewrap import _INIT, end_stranded, find_bwrap
 from sandbox.protocol import Mount, Outcome, SandboxUnavailable, run
 from sandbox.select import open_sandbox
@@ -31,6 +32,18 @@ async def test_python_is_pawls_own_without_its_place_or_its_packages(bubblewrap)
     outcome = await run(bubblewrap, python(source))
     assert outcome.stdout.decode() == f"{sys.version}\n[]\n"
     assert f"{Path.home()}/" not in outcome.stderr.decode()
+
+
+def test_an_agents_home_under_usr_is_hidden_from_it_and_from_its_clones(tmp_path, monkeypatch):
+    monkeypatch.setattr(rootfs, "_USR", tmp_path)
+    (clone := tmp_path / "pawl/clones/scout").mkdir(parents=True)
+    monkeypatch.setenv("PAWL_HOME", str(clone))
+    assert rootfs.root_options()[-4:-2] == ["--tmpfs", str(tmp_path / "pawl")]
+    assert [rootfs.is_shown(each / "backup") for each in (tmp_path, clone, tmp_path.parent)] == [
+        True,
+        False,
+        False,
+    ]
 
 
 async def test_the_hosts_devices_work_but_are_not_the_commands_to_change(bubblewrap):
