@@ -43,6 +43,7 @@ class Header(BaseModel, frozen=True):
     agent: str
     made_at: AwareDatetime
     has_keys: bool
+    last_event: str | None = Field(default=None, description="The id of the root stream's newest.")
 
 
 class _Checksum(BaseModel, frozen=True):

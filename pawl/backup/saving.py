@@ -14,12 +14,14 @@ from sqlalchemy import select
 
 from pawl.backup import archive, home_files, tables
 from pawl.backup.folders import WORKSPACE_NAME, Packer
+from pawl.backup.replacing import check_replaceable
 from substrate.database import REVISION
 from substrate.durable import sync_folder
 from substrate.errors import BadInput, NotReady
 from substrate.heads import Head
 from substrate.mounts import Mounts
 from substrate.record import ROOT
+from substrate.schema import events
 from substrate.schema.memory import passages
 from substrate.signing import Signer, departure, foreign_key
 from substrate.store import Store
@@ -45,6 +47,7 @@ def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | 
     """Raises `BadInput` or `NotReady`, and then leaves `path` as it was."""
     store.hosting.check()
     _check_place(store, path)
+    check_replaceable(store, path, passphrase)
     with _replacing(path) as file:
         for tries_left in reversed(range(TRIES)):
             if saved := _try(store, file, with_keys, passphrase, is_last=not tries_left):
@@ -67,7 +70,14 @@ def _try(
         version = store.incumbent()  # The first read fixes the snapshot.
         if head is None and store.record.latest(ROOT, ["signing_started"], limit=1):
             return None  # It was signed for the first time just now.
-        header = archive.Header(revision=REVISION, agent=store.agent_id, made_at=made_at, has_keys=with_keys)
+        newest = select(events.c.id).where(events.c.stream == ROOT).order_by(events.c.seq.desc()).limit(1)
+        header = archive.Header(
+            revision=REVISION,
+            agent=store.agent_id,
+            made_at=made_at,
+            has_keys=with_keys,
+            last_event=store.db.value(newest),
+        )
         writer = archive.Writer(file, header, passphrase)
         for name, content in own_files.items():
             writer.put(f"home/{name}", content)
@@ -121,8 +131,6 @@ def _check_place(store: Store, path: Path) -> None:
             raise BadInput(
                 f"The agent can read {folder}, and a backup holds its keys and sealed cases. Name another place."
             )
-    if path.exists() and (path.stat().st_size or not path.is_file()) and not archive.is_backup(path):
-        raise BadInput(f"{path} exists and is not a Pawl backup, so it is left as it is. Name another file.")
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ _FROM = "It is asked for, or read from standard input."
 
 @app.command(epilog="Example: pawl backup ~/backups/agent.tar.gz")
 def backup(
-    file: Annotated[Path, typer.Argument(help="An earlier backup is replaced, and no other file.")],
+    file: Annotated[Path, typer.Argument(help="Only this agent's earlier backup is replaced.")],
     passphrase: Annotated[bool, typer.Option("--passphrase", help=f"Encrypt all of it. {_FROM}")] = False,
     secrets: Annotated[
         bool,

@@ -250,10 +250,10 @@ def test_what_is_written_during_a_backup_is_wholly_in_it_or_wholly_out(
         assert save(store, tmp_path / "f").newer_files > 0, "one that never rests is copied, and reported"
 
 
-def test_a_backup_replaces_only_a_backup_and_only_with_a_whole_one(made, store, tmp_path, monkeypatch):
+def test_a_backup_replaces_only_a_backup_and_only_with_a_whole_one(store, tmp_path, monkeypatch):
     (folder := tmp_path / "backups").mkdir()
     (thesis := folder / "thesis.tar.gz").write_bytes(gzip.compress(b"Years of work."))
-    earlier = shutil.copy(made[1], folder / "earlier")
+    save(store, earlier := folder / "earlier")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     for path, why in [
         (thesis, "not a Pawl backup"),
@@ -271,6 +271,39 @@ def test_a_backup_replaces_only_a_backup_and_only_with_a_whole_one(made, store, 
     with pytest.raises(NotReady, match="does not verify"):
         save(store, earlier)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_backup_replaces_only_an_earlier_state_of_the_same_record(
+    made, store, restored, tmp_path, monkeypatch
+):
+    def refused(agent, path, passphrase=None):
+        before = path.read_bytes()
+        with pytest.raises(BadInput, match="left as it is") as caught:
+            save(agent, path, passphrase=passphrase)
+        assert path.read_bytes() == before
+        return str(caught.value)
+
+    monkeypatch.setattr(cipher, "COST", 2)
+    early, late, sealed, unmarked = (tmp_path / name for name in ("early", "late", "sealed", "unmarked"))
+    save(store, early)
+    serve(store, "Only the later backups have this.")
+    for path in (late, sealed):
+        save(store, path)
+    save(store, sealed, passphrase="correct horse")
+    unmarked.write_bytes(repacked(late, last_event=None))
+
+    assert "another agent" in refused(made[0], late)
+    assert "another agent" in refused(made[0], sealed, "correct horse")
+    assert "same --passphrase" in refused(store, sealed)
+    assert "another passphrase" in refused(store, sealed, "wrong horse")
+    behind = restored(early)
+    for path in (late, unmarked):
+        assert "this copy of the agent lacks" in refused(behind, path)
+
+    save(behind, early)
+    save(restored(late, "level"), unmarked)
+    serve(store, "More.")
+    save(store, sealed, passphrase="correct horse")
 
 
 def test_a_backup_without_secrets_holds_no_key_and_restores_with_new_ones(made, restored, tmp_path):
