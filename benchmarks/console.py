@@ -147,7 +147,7 @@ def visiting(store: Store) -> Iterator[httpx.Client]:
     address = f"http://127.0.0.1:{console.process.service.port}"
     try:
         with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-            client.get(Access(store).link(address))
+            client.base_url = httpx.URL(address + client.get(Access(store).link(address)).headers["location"])
             yield client
     finally:
         console.stop()

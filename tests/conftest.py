@@ -1,8 +1,10 @@
+import ctypes
 import itertools
 import os
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -183,3 +185,20 @@ def pawl(request, tmp_path, model, database):
         quick["PAWL_DATABASE__URL"] = request.getfixturevalue("postgres_url")
     yield CommandLine(tmp_path / "home", {"ANTHROPIC_BASE_URL": model.url, **quick})
     lifecycle.down(Home(tmp_path / "home"))
+
+
+@pytest.fixture
+def as_another_user():
+    """Calls a function while the sockets that this thread makes are nobody's."""
+    if sys.platform != "linux" or os.getuid() != 0:
+        pytest.skip("Only root on Linux can act as another user.")
+
+    def call(function):
+        libc = ctypes.CDLL(None)
+        libc.setfsuid(65534)
+        try:
+            return function()
+        finally:
+            libc.setfsuid(0)
+
+    return call

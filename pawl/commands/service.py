@@ -167,7 +167,8 @@ def console(
     if not as_json:
         tell(f"The link works once, within {seconds // 60} minutes.")
     if open_it and not as_json and sys.stdout.isatty():
-        open_in_browser(access.link(address))  # One of its own, so that the printed one still works.
+        # One of its own, so that the printed one still works.
+        open_in_browser(access.link(address, own_user_only=True))
 
 
 @app.command(epilog="Example: pawl doctor")

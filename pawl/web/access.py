@@ -1,10 +1,16 @@
-"""Who may use the console. A browser never gets the owner's token: it trades a one-time link for a session."""
+"""Who may use the console. A browser never gets the owner's token: it trades a one-time link for a session.
+
+A browser sends a host's cookies to all its ports. So each session has its pages under a random path, and its cookie
+is set for that path only. No other server is sent the cookie, and neither half opens the console alone.
+"""
 
 import hmac
 import os
+import re
 import secrets
 import sys
 import webbrowser
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel
@@ -17,10 +23,29 @@ from workers.lifecycle import running
 
 LINK_LASTS = timedelta(minutes=10)
 SESSION_LASTS = timedelta(days=30)
+COOKIE = "pawl"
+BASE = re.compile(r"/s/[0-9a-f]{24}(?=/|$)")
+
+
+@dataclass(frozen=True)
+class Session:
+    base: str
+    """The path that its pages lie under."""
+    cookie: str
+
+    @property
+    def secret(self) -> str:
+        return f"{self.base} {self.cookie}"
+
+    @property
+    def form_key(self) -> str:
+        """Goes into every form. Another site can have a browser send the cookie, but cannot read this."""
+        return hmac.digest(self.cookie.encode(), b"form", "sha256").hex()[:32]
 
 
 class _Pass(BaseModel, frozen=True):
     expires_at: AwareDatetime
+    own_user_only: bool = False
 
 
 class Access:
@@ -30,31 +55,37 @@ class Access:
         self._store = store
         self._links = Shelf(store.db, None, "console link", _Pass)
         self._sessions = Shelf(store.db, None, "console session", _Pass)
-        # A browser keeps one set of cookies for all the ports of a host, so each home needs a name of its own.
-        self.cookie = f"pawl-{digest(bytes(store.home.path))[:12]}"
 
     def address(self) -> str:
         if (services := running(self._store.home)) is None:
             raise NotReady("Pawl is not running, and so nor is its console. Run `pawl up --detach`.")
+        if services.by_name and not services.guardian.alive:
+            raise NotReady("The guardian has died, and it starts the console. Run `pawl up --detach`.")
         if services.console_url is None:
             raise NotReady("The console is off. Set `console.enabled = true`, and run `pawl up`.")
         return services.console_url
 
-    def link(self, address: str) -> str:
+    def link(self, address: str, *, own_user_only: bool = False) -> str:
+        """`own_user_only` is for one that goes into a browser's command line, which other users can read."""
         self._store.check_owner(self._store.home.read_owner_token())
-        return f"{address}/sign-in?code={self._issue(self._links, LINK_LASTS)}"
+        code, expires_at = secrets.token_urlsafe(24), datetime.now(UTC) + LINK_LASTS
+        self._issue(self._links, code, _Pass(expires_at=expires_at, own_user_only=own_user_only))
+        return f"{address}/sign-in?code={code}"
 
-    def sign_in(self, code: str) -> str | None:
+    def sign_in(self, code: str, *, another_user: bool = False) -> Session | None:
         """A new session, unless the link has expired or been used."""
-        if _holds(self._links, code) and self._links.remove(_name(code)):
-            return self._issue(self._sessions, SESSION_LASTS)
-        return None
+        link = _valid(self._links, code)
+        if link is None or (link.own_user_only and another_user) or not self._links.remove(_name(code)):
+            return None
+        session = Session(f"/s/{secrets.token_hex(12)}", secrets.token_urlsafe(24))
+        self._issue(self._sessions, session.secret, _Pass(expires_at=datetime.now(UTC) + SESSION_LASTS))
+        return session
 
-    def is_signed_in(self, session: str) -> bool:
-        return _holds(self._sessions, session)
+    def is_signed_in(self, session: Session) -> bool:
+        return _valid(self._sessions, session.secret) is not None
 
-    def sign_out(self, session: str) -> None:
-        self._sessions.remove(_name(session))
+    def sign_out(self, session: Session) -> None:
+        self._sessions.remove(_name(session.secret))
 
     def sign_out_everywhere(self) -> int:
         """Unused links lapse too. Returns how many browsers were signed in."""
@@ -63,14 +94,12 @@ class Access:
                 self._links.remove(name)
             return sum(self._sessions.remove(name) for name in self._sessions.all())
 
-    def _issue(self, shelf: Shelf[_Pass], lasts: timedelta) -> str:
-        secret, now = secrets.token_urlsafe(24), datetime.now(UTC)
+    def _issue(self, shelf: Shelf[_Pass], secret: str, new: _Pass) -> None:
         with self._store.db.transaction():
             for name, old in shelf.all().items():
-                if old.expires_at <= now:
+                if old.expires_at <= datetime.now(UTC):
                     shelf.remove(name)
-            shelf.put(_name(secret), _Pass(expires_at=now + lasts))
-        return secret
+            shelf.put(_name(secret), new)
 
 
 def open_in_browser(link: str) -> None:
@@ -79,14 +108,10 @@ def open_in_browser(link: str) -> None:
         webbrowser.open(link)
 
 
-def form_key(session: str) -> str:
-    """Goes into every form. Another site can have a browser send the cookie, but cannot read this."""
-    return hmac.digest(session.encode(), b"form", "sha256").hex()[:32]
-
-
 def _name(secret: str) -> str:
     return digest(secret.encode(errors="replace"))
 
 
-def _holds(shelf: Shelf[_Pass], secret: str) -> bool:
-    return (found := shelf.get(_name(secret))) is not None and datetime.now(UTC) < found.expires_at
+def _valid(shelf: Shelf[_Pass], secret: str) -> _Pass | None:
+    found = shelf.get(_name(secret))
+    return found if found and datetime.now(UTC) < found.expires_at else None

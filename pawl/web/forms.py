@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
-from pawl.web.access import Access, form_key
+from pawl.web.access import COOKIE, Access, Session
 from pawl.web.api import Count, Hash, Name, NoteId, RuleId
 from pawl.web.desk import AtDesk, Desk
 from pawl.web.pages import TURNS
@@ -25,7 +25,7 @@ Typed = Annotated[str, Form()]
 
 @dataclass
 class _Submission:
-    sent: tuple[str, str, bytes]
+    sent: tuple[Session, str, bytes]
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     answer: Response | None = None
     answered_at: float = 0
@@ -56,7 +56,7 @@ class _Once(APIRoute):
 
 async def _from_our_page(request: Request) -> None:
     form = await request.form()
-    given, expected = str(form.get("key")).encode(errors="replace"), form_key(request.state.session).encode()
+    given, expected = str(form.get("key")).encode(errors="replace"), request.state.session.form_key.encode()
     if not hmac.compare_digest(given, expected):
         raise HTTPException(403, "That form is not from this session, so nothing was done. Reload its page.")
     if text := form.get("text"):  # So that an error loses nothing that was typed.
@@ -87,7 +87,7 @@ def _lines(text: str) -> str:
 def sign_out(request: Request, desk: AtDesk) -> Response:
     access, response = Access(desk.store), _to("/")
     access.sign_out(request.state.session)
-    response.delete_cookie(access.cookie)
+    response.delete_cookie(COOKIE, path=request.state.session.base)
     return response
 
 

@@ -10,9 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pawl.web.access import Access
+from pawl.web.access import BASE, COOKIE, Access, Session
 from pawl.web.failures import failure, is_for_programs
 from substrate.errors import BadInput
+from substrate.loopback import LOOPBACK_HOST
 from substrate.store import Store
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",  # With `no-referrer`, a form's Origin would be "null".
     "X-Content-Type-Options": "nosniff",
 }
-# No stranger's DNS can answer for these. Any port will do, so that it can be forwarded.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|\[::1\]|([a-z0-9-]+\.)?localhost)(:\d{1,5})?")
 _PUBLIC = re.compile(r"/sign-in|/static/[a-z]+\.[a-z]+")
 
 
@@ -38,7 +37,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        size = 0
+        size, base = 0, found[0] if (found := BASE.match(scope["path"])) else ""
+        # Routes, redirects and templates all write their paths without it.
+        scope = {**scope, "path": scope["path"].removeprefix(base) or "/"}
 
         async def receive_within_limit() -> Message:
             nonlocal size
@@ -52,20 +53,22 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers.update(HEADERS)
                 headers["Cache-Control"] = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                if (place := headers.get("location", "")).startswith("/") and not BASE.match(place):
+                    headers["Location"] = base + place
             await send(message)
 
         request = Request(scope)
         try:
-            refusal = await run_in_threadpool(self._refusal, request)
+            refusal = await run_in_threadpool(self._refusal, request, base)
         except DatabaseError as error:  # Nobody can be told from the owner now, so the server goes unnamed.
             log.warning("%s", error)
             refusal = 503, "Pawl cannot use its database. `pawl doctor` gives the cause and the remedy."
         app = failure(request, *refusal) if refusal else self._app
         return await app(scope, receive_within_limit, send_with_headers)
 
-    def _refusal(self, request: Request) -> tuple[int, str] | None:
+    def _refusal(self, request: Request, base: str) -> tuple[int, str] | None:
         host = request.headers.get("host", "").lower()
-        if not _LOOPBACK.fullmatch(host):
+        if not LOOPBACK_HOST.fullmatch(host):
             return (
                 403,
                 "The console answers only to 127.0.0.1 and localhost. Use the address in `pawl status`.",
@@ -81,7 +84,7 @@ class Guard:
             except BadInput:
                 return 401, "Send `Authorization: Bearer TOKEN`, with the text of owner.token in PAWL_HOME."
             return None
-        if not self._access.is_signed_in(session := request.cookies.get(self._access.cookie, "")):
+        if not self._access.is_signed_in(session := Session(base, request.cookies.get(COOKIE, ""))):
             return 401, "This browser is not signed in."
         request.state.session = session
         return None

@@ -1,12 +1,13 @@
 """The pages. None but the sign-in link changes anything."""
 
+import contextlib
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from pawl.web import api, tree, updates
-from pawl.web.access import SESSION_LASTS, Access
+from pawl.web.access import COOKIE, SESSION_LASTS, Access
 from pawl.web.api import Count, Name
 from pawl.web.desk import AtDesk
 from pawl.web.failures import failure
@@ -16,6 +17,7 @@ from substrate.changes import OPEN, State
 from substrate.conversations import Conversations
 from substrate.initiative.campaigns import AMBIENT
 from substrate.memory import people
+from substrate.peers import Peers
 from substrate.record import new_id
 from substrate.rule_commands import backlog
 from substrate.rules import MAX_RULE_CHARS
@@ -35,14 +37,13 @@ router = APIRouter()
 
 @router.get("/sign-in")
 def sign_in(request: Request, desk: AtDesk, code: str = "") -> Response:
-    access, response = Access(desk.store), RedirectResponse("/", 303)
-    if session := access.sign_in(code):
-        # Lax, so that a link to a change works from a chat service. No GET changes anything.
-        response.set_cookie(
-            access.cookie, session, int(SESSION_LASTS.total_seconds()), httponly=True, samesite="lax"
-        )
-    elif not access.is_signed_in(request.cookies.get(access.cookie, "")):
+    with contextlib.closing(Peers()) as peers:
+        another_user = peers.is_trusted(request.scope["client"], request.scope["server"]) is False
+    if not (session := Access(desk.store).sign_in(code, another_user=another_user)):
         return failure(request, 401, "That link has been used, or has expired.")
+    response, seconds = RedirectResponse(f"{session.base}/", 303), int(SESSION_LASTS.total_seconds())
+    # Lax, so that a link to a change works from a chat service. No GET changes anything.
+    response.set_cookie(COOKIE, session.cookie, seconds, path=session.base, httponly=True, samesite="lax")
     return response
 
 

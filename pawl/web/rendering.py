@@ -1,6 +1,7 @@
 """Templates, and how they word figures and times."""
 
 import functools
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +13,21 @@ from starlette.responses import HTMLResponse
 
 from pawl.console import inert
 from pawl.web import charts, markup
-from pawl.web.access import form_key
+from pawl.web.access import Session
 from substrate.wording import counted
 
 if TYPE_CHECKING:
     from starlette.requests import Request
 
+# In anyone's text, `"` is escaped, so this matches only in the templates' own tags.
+_OWN_PATH = re.compile(r'\b(?:(?:href|action|formaction|data-follow)="|content="\d+; url=)(?=/(?!static/))')
+
 
 def page(request: "Request", template: str, /, *, status: int = 200, **shown: Any) -> HTMLResponse:
-    session = getattr(request.state, "session", None)
-    return HTMLResponse(render(template, form_key=session and form_key(session), **shown), status)
+    """Each link to a path of the console's is put under the session's own."""
+    session: Session | None = getattr(request.state, "session", None)
+    text = render(template, form_key=session and session.form_key, **shown)
+    return HTMLResponse(_OWN_PATH.sub(rf"\g<0>{session.base}", text) if session else text, status)
 
 
 def render(template: str, /, **shown: Any) -> str:

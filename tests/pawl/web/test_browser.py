@@ -3,6 +3,7 @@
 import json
 import threading
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import httpx
@@ -67,7 +68,7 @@ def test_from_a_bad_reply_through_approval_to_rollback(pawl, store, model, visit
     assert Services.read(store.home).console.process is None, "it starts only when it is visited"
     link = pawl("console")["link"]
     page = visit(link)
-    assert page.url == f"{address}/" and "All running" in page.inner_text("#standing")
+    assert page.url.startswith(f"{address}/s/") and "All running" in page.inner_text("#standing")
 
     go(page, "Chat")
     model.answers(halting(f"{MARKUP} The answer", " is 10064.", release := threading.Event()))
@@ -135,6 +136,7 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
     store.unheard.failed(store.unheard.all()[0], mark("reader's problem"))
     saved = command("show", planted.waiting, "--output", tmp_path / "change.html")["file"]
     page, asked, shown = visit(site.link()), [], ""
+    base = page.url.removesuffix("/")
     page.on("request", lambda request: asked.append(request.url))
     paths = [
         *("/", "/changes", "/lineage", "/weaknesses", "/suites", "/suites/written", "/schedules", "/memory"),
@@ -145,7 +147,7 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
         url("/memory", person=f"guest:{mark('guest')}", q=mark("guest's note")),
         url("/diff", old=mark("error"), new="x"),
     ]
-    for address in [*(site.url + path for path in paths), f"file://{saved}"]:
+    for address in [*(base + path for path in paths), f"file://{saved}"]:
         page.goto(address)
         found = page.evaluate(
             """() => ({
@@ -203,7 +205,7 @@ def test_what_was_kept_appears_under_its_exchange_and_is_managed_on_its_page(sit
 def test_an_open_page_never_approves_a_candidate_that_it_did_not_show(site, store, visit):
     change = build(store, "Multiply.", GOOD, state="running")
     page = visit(site.link())
-    page.goto(f"{site.url}/changes/{change.id}")
+    page.goto(f"{page.url}changes/{change.id}")
     other = store.versions.commit(
         {**store.versions.tree(change.base), "tools/x.py": "x = 1\n"}, change.base, "x"
     )
@@ -215,9 +217,32 @@ def test_an_open_page_never_approves_a_candidate_that_it_did_not_show(site, stor
     assert store.changes.get(change.id).approval is None
 
 
+def test_another_local_server_is_sent_nothing_of_the_session(site, visit):
+    class Other(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(f"{self.path} {self.headers}")
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+
+    sent, page = [], visit(site.link())
+    base, [cookie] = urlsplit(page.url).path, page.context.cookies()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Other) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        with page.expect_navigation():
+            page.evaluate("(to) => location.assign(to)", f"http://127.0.0.1:{other.server_port}/s/")
+        sent.append(page.evaluate("document.referrer + document.cookie + JSON.stringify(localStorage)"))
+        other.shutdown()
+    assert len(sent) > 1 and not [each for each in sent if cookie["value"] in each or base in each]
+
+    page.goto(f"{site.url}/memory?q=plain")
+    page.wait_for_url(f"{site.url}{base}memory?q=plain")
+
+
 def test_it_works_by_keyboard_and_without_javascript(site, store, visit):
     planted = plant(store)
     page = visit(site.link(), java_script_enabled=False)
+    base = page.url
     for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):  # Skip the menu; pass the version and the change.
         page.keyboard.press(key)
     page.keyboard.press("Tab")
@@ -225,7 +250,7 @@ def test_it_works_by_keyboard_and_without_javascript(site, store, visit):
         page.keyboard.press("Enter")
     assert f"The owner approved {planted.action}" in page.inner_text("#turns")
 
-    page.goto(f"{site.url}/chat")
+    page.goto(f"{base}chat")
     page.locator("textarea:focus").wait_for()
     page.keyboard.type("Hello.")
     page.keyboard.press("Tab")

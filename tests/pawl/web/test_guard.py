@@ -15,6 +15,7 @@ from substrate.store import Store
 def signed_in(site):
     client = site.client()
     page = client.get(site.link(), follow_redirects=True)
+    client.base_url = page.url
     return client, re.search(r'name="key" value="(\w+)"', page.text)[1]
 
 
@@ -86,15 +87,31 @@ def test_a_link_works_once_and_soon_and_a_session_can_be_ended(site, store, comm
     assert "pawl up" in command("console", status=1)["error"]
 
 
-def test_two_homes_share_neither_a_cookie_nor_a_session(store, tmp_path):
+def test_neither_the_cookie_nor_the_path_opens_the_console_alone(site):
+    (one, _), (other, _) = signed_in(site), signed_in(site)
+    thief = site.client(Cookie=f"pawl={one.cookies['pawl']}")
+    assert thief.get(one.base_url).status_code == 200
+    for refused in (thief.get("/"), thief.get(other.base_url), site.client().get(one.base_url)):
+        assert refused.status_code == 401 and one.base_url.path not in refused.text
+
+
+def test_the_link_in_a_browsers_command_line_is_of_no_use_to_another_user(site, store, as_another_user):
+    opened, printed = Access(store).link(site.url, own_user_only=True), site.link()
+    client = site.client()
+    assert as_another_user(lambda: client.get(opened).status_code) == 401
+    assert as_another_user(lambda: client.get(printed).status_code) == 303
+    assert site.client().get(opened).status_code == 303
+
+
+def test_two_homes_share_no_session(store, tmp_path):
     one, other = Access(store), Access(Store.create(Home(tmp_path / "other")))
     session = one.sign_in(one.link("").partition("=")[2])
-    assert one.cookie != other.cookie and one.is_signed_in(session) and not other.is_signed_in(session)
+    assert one.is_signed_in(session) and not other.is_signed_in(session)
 
 
 def test_every_page_of_a_new_agent_has_something_to_say(site):
     client, _ = signed_in(site)
-    menu = re.findall(r'<a href="(/\w*)"', client.get("/").text.partition("</nav>")[0])
+    menu = re.findall(r'<a href="/s/\w+(/\w*)"', client.get("/").text.partition("</nav>")[0])
     assert "/lineage" in menu
     for path in menu:
         assert 'class="empty"' in client.get(path).text, path
