@@ -7,7 +7,8 @@ from substrate.policy import Tier
 
 
 class TurnRef(BaseModel, frozen=True):
-    conversation: str
+    """Without its conversation's name, which is not for whoever can read Temporal."""
+
     turn: str
 
 

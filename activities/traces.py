@@ -22,7 +22,6 @@ from substrate.encoding import canonical, digest
 from substrate.events import ChangeAdvanced, Replied, TurnFailed
 from substrate.messages import Text
 from substrate.store import Store
-from substrate.turns import conversation_stream
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +66,7 @@ class _Inbound(ActivityInboundInterceptor):
 
     def _was_answered(self, ref: TurnRef) -> bool:
         """A message can be delivered twice. A stop, though, can end a turn before any round has seen it."""
-        ending = self._store.turns.ending(conversation_stream(ref.conversation), ref.turn)
+        ending = self._store.turns.ending(self._store.turns.received(ref.turn)[0].stream, ref.turn)
         return ending is not None and not (isinstance(ending, TurnFailed) and ending.cause == "stopped")
 
     def _begin(self, ref: object, info: activity.Info) -> Span:
@@ -109,15 +108,16 @@ class _Inbound(ActivityInboundInterceptor):
         return None
 
     def _turn(self, ref: TurnRef) -> Span | None:
-        store, stream = self._store, conversation_stream(ref.conversation)
+        store = self._store
+        received, message = store.turns.received(ref.turn)
+        stream = received.stream
         ended = store.record.find(stream, f"{ref.turn}:end")
         if ended is None or not isinstance(ended.payload, Replied | TurnFailed):
             return None
-        received, message = store.turns.received(ref.turn)
         span = self._span("", ref.turn, _ns(received.at))
         span.ended_ns, span.shows_content = _ns(ended.at), self._tracer.content
         span.attributes = {
-            "gen_ai.conversation.id": ref.conversation,
+            "gen_ai.conversation.id": stream.removeprefix("conversation/"),
             "pawl.scope": "live",
             "pawl.turn": ref.turn,
             "pawl.sender": message.sender.role,

@@ -18,7 +18,6 @@ from runtime.round import run_round
 from substrate.drafts import Drafter
 from substrate.errors import ModelUnavailable
 from substrate.events import TurnFailed
-from substrate.turns import conversation_stream
 
 STOP_LOOK_SECONDS = 0.25
 
@@ -32,7 +31,8 @@ class TurnActivities:
     @activity.defn
     async def run_round(self, ref: RoundRef) -> bool | Sleep:
         """Whether the turn has ended. One that ended earlier is not run again."""
-        store, stream = self.runtime.store, conversation_stream(ref.conversation)
+        store = self.runtime.store
+        stream = store.turns.received(ref.turn)[0].stream
         round_ = asyncio.create_task(self._run(stream, ref))
         try:
             while not (await asyncio.wait([round_], timeout=STOP_LOOK_SECONDS))[0]:
@@ -75,7 +75,8 @@ class TurnActivities:
 
     @activity.defn
     async def fail_turn(self, failure: TurnFailure) -> None:
-        store, stream = self.runtime.store, conversation_stream(failure.conversation)
+        store = self.runtime.store
+        stream = store.turns.received(failure.turn)[0].stream
         store.turns.start_live(stream, failure.turn)
         store.turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=failure.reason))
         review(store)

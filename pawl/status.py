@@ -15,7 +15,7 @@ from substrate.rule_commands import IN_SHELL, backlog
 from substrate.store import Store
 from substrate.supervision import Supervision
 from substrate.watches import Watch
-from workers.lifecycle import running
+from workers.lifecycle import process_problem, running
 
 NOTICES_SHOWN = 5
 _NEEDS = {
@@ -30,12 +30,13 @@ def report_status(store: Store, as_json: bool) -> None:
     splits = [*store.watches.running("recheck"), *store.watches.running("canary")]
     canary = _canary(splits[0], paused) if splits else None
     seed = seeds.standing(store)
-    workers = Roster(store.db).live()
+    workers, problem = Roster(store.db).live(), process_problem(store.home)
     facts: dict[str, Any] = {
         "home": str(store.home.path),
         "version": store.incumbent(),
         "seed": seed.model_dump(),
-        "running": services is not None,
+        "running": services is not None and not problem,
+        "problem": problem,
         "stopped_by_agent": Supervision(store).stopped_by_agent(),
         "model": services and services.model,
         "temporal_address": services and services.temporal_address,
@@ -65,7 +66,7 @@ def report_status(store: Store, as_json: bool) -> None:
             "available": f"`{seeds.COMMAND}` proposes it, and `--skip` declines it",
             "proposed": f"proposed as {seed.change}",
         }.get(seed.state),
-        "Running": "yes" if services else "no; start it with `pawl up --detach`",
+        "Running": "yes" if facts["running"] else f"no. {problem or 'Start it with `pawl up --detach`.'}",
         "Stopped by": facts["stopped_by_agent"] and "the agent, with `guardian_action`",
         "Model": facts["model"],
         "Temporal": facts["temporal_address"],

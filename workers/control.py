@@ -9,6 +9,8 @@ import logging
 from collections.abc import Iterator
 from datetime import timedelta
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -22,6 +24,7 @@ from substrate.errors import NotReady
 from substrate.initiative.campaigns import AMBIENT
 from substrate.store import Store
 from workers.binding import Binding
+from workers.naming import NAMED, conversation_id
 from workers.schedules import Schedules
 from workflows.options import TERMINATED, cause_of, part_of
 
@@ -58,16 +61,25 @@ class TemporalControl:
             await self._client.start_workflow(
                 CONVERSATION,
                 {},
-                id=self._conversation_id(conversation),
+                id=conversation_id(self._store, conversation),
                 task_queue=self.task_queue,
                 static_summary="A conversation: it answers its messages in order",
                 start_signal="deliver",
-                start_signal_args=[TurnRef(conversation=conversation, turn=turn)],
+                start_signal_args=[TurnRef(turn=turn)],
                 rpc_timeout=RPC_TIMEOUT,
             )
 
-    def _conversation_id(self, conversation: str) -> str:
-        return f"conversation-{self._store.life_id}-{conversation}"
+    async def delete_named_workflows(self) -> None:
+        """Those from before names were hidden. They hold nothing: the sweep delivers their open turns anew."""
+        query = f"TaskQueue = '{self.task_queue}' AND WorkflowId STARTS_WITH '{NAMED}'"
+        with contextlib.suppress(RPCError):  # The next start tries again.
+            for run in [each async for each in self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)]:
+                execution = WorkflowExecution(workflow_id=run.id, run_id=run.run_id)
+                request = DeleteWorkflowExecutionRequest(
+                    namespace=self._client.namespace, workflow_execution=execution
+                )
+                with contextlib.suppress(RPCError):
+                    await self._client.workflow_service.delete_workflow_execution(request, retry=True)
 
     async def sync_schedules(self) -> None:
         """Make Temporal's schedules match the stored tasks, and start any run that is overdue."""
@@ -75,7 +87,7 @@ class TemporalControl:
             over = await Schedules(self._client, self._store, RPC_TIMEOUT).sync()
             # Or every reminder would leave its conversation's workflow waiting for ever.
             for task in set(over) - {conversation for conversation, _ in self._store.turns.unanswered()}:
-                await self.cancel(self._conversation_id(task))
+                await self.cancel(conversation_id(self._store, task))
 
     async def enqueue_change(self, change_id: str | None = None) -> None:
         """With no change, only make sure that the queue is running."""

@@ -17,7 +17,8 @@ from substrate.database_url import configured_url
 from substrate.errors import DatabaseUnavailable, NoAgent, NotReady, PawlError
 from substrate.home import Home
 from substrate.store import Store
-from workers.lifecycle import check_local_extra, knock, running
+from workers.embedded_temporal import why_open
+from workers.lifecycle import check_local_extra, knock, process_problem, running
 from workers.model_settings import ServerSettings
 from workers.programs import find_temporal
 from workers.settings import Settings, load_settings
@@ -58,9 +59,11 @@ def examine(home: Home) -> Iterator[Finding]:
         "installation": _installation,
         "home": lambda: _home(home),
         **({"database": lambda: _database(home)} if settings.database.url else {}),
+        "processes": lambda: _processes(home),
         "git": _git,
         "sandbox": lambda: settings.sandbox.open().environment,
         "temporal": lambda: _temporal(home, settings),
+        **({} if settings.temporal.address else {"access": lambda: _access(home, settings)}),
         "model": lambda: _model(home, settings),
         **{
             f"model {alias}": functools.partial(_further_model, home, settings, alias)
@@ -98,7 +101,13 @@ def _home(home: Home) -> str:
     if not Store.exists(home):
         return f"{home.path} has no agent yet; `pawl init` creates one."
     version = Store.open(home).incumbent()
-    return f"{home.path}, version {version[:12]}, {'running' if running(home) else 'not running'}"
+    return f"{home.path}, version {version[:12]}"
+
+
+def _processes(home: Home) -> str:
+    if problem := process_problem(home):
+        raise NotReady(problem)
+    return "Pawl is running." if running(home) else "Pawl is not running."
 
 
 def _database(home: Home) -> str:
@@ -129,6 +138,20 @@ def _temporal(home: Home, settings: Settings) -> str:
         return f"{address} answers{' over TLS' if settings.temporal.uses_tls else ''}, and has the namespace."
     found = find_temporal(settings.temporal.cli)
     return str(found or "The CLI is not here yet; `pawl up` fetches it from conda-forge.")
+
+
+def _access(home: Home, settings: Settings) -> str:
+    why = why_open(home, find_temporal(settings.temporal.cli))
+    if (services := running(home)) and "temporal" in services.by_name:
+        started_open = "it was started so (`pawl down`, then `pawl up`, closes it)"
+        why = None if services.temporal_is_private else why or started_open
+    if why is None:
+        return "Only you can reach Temporal and its UI."
+    return (
+        f"Temporal and its UI are open to every user of this machine, as {why}. The UI also answers under any "
+        "host name, and so to a web page that finds its port. They can cancel work, and read ids, times and error "
+        "messages, but no conversation's name or text. To close it, set `temporal.address` to a server with TLS."
+    )
 
 
 async def _try_temporal(home: Home, address: str, settings: TemporalSettings) -> None:

@@ -11,7 +11,6 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 from activities.payloads import RoundRef
 from runtime.context import Runtime
 from substrate.supervision import Supervision
-from substrate.turns import conversation_stream
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class _Inbound(ActivityInboundInterceptor):
         store = self._runtime.store
         return (
             bool(Supervision(store).due())
-            and not store.turns.started(conversation_stream(ref.conversation), ref.turn)
+            and not store.turns.started(store.turns.received(ref.turn)[0].stream, ref.turn)
             # With no guardian the restart would never come.
             and self._runtime.guardian.processes() is not None
         )

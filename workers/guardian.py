@@ -23,8 +23,9 @@ from substrate.home import Home
 from substrate.scrubbing import scrub_standard_error
 from substrate.signing import Signer
 from substrate.store import Store
-from workers import crashes
+from workers import crashes, embedded_temporal
 from workers.console import Console
+from workers.doorkeeper import LOOPBACK
 from workers.gc.daily import collecting_daily
 from workers.processes import ProcessId, Service, Services, free_ports
 from workers.restarts import Restarts, settle_at_start
@@ -35,7 +36,6 @@ from workers.temporal_file import set_aside_if_damaged
 
 log = logging.getLogger(__name__)
 
-LOOPBACK = "127.0.0.1"
 RETRY_SECONDS = 30
 
 
@@ -51,22 +51,22 @@ def settings_digest(settings: Settings) -> str:
 
 
 def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, list[Supervised]]:
-    settings, children = charge.settings, []
+    """Call it once the console listens, so that no port is picked twice."""
+    settings, children, why_open = charge.settings, [], None
     last_ports = (
         [urlsplit(url).port for url in (f"//{last.temporal_address}", last.temporal_ui or "")] if last else []
     )
     port, ui_port, model_port = free_ports(*(last_ports or [None, None]), None)
     address, ui = settings.temporal.address, settings.temporal.ui
     if address is None:
+        assert charge.temporal_cli is not None
         address, ui = f"{LOOPBACK}:{port}", f"http://{LOOPBACK}:{ui_port}"
-        argv = [str(charge.temporal_cli), "server", "start-dev", f"--ip={LOOPBACK}", f"--port={port}"]
-        argv += [f"--ui-port={ui_port}", f"--db-filename={home.temporal_database}", "--log-level=error"]
-        argv += [f"--namespace={settings.temporal.namespace}"]
-        # By default the dev server looks for new tasks ten times a second, which adds 100 ms to each round.
-        argv += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
-        # As durable as the default journal, with one flush for each of its many transactions in place of three.
-        argv += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL"]
-        children.append(Supervised("temporal", argv, Service(port=port), before_start=set_aside_if_damaged))
+        why_open = embedded_temporal.why_open(home, charge.temporal_cli)
+        argv = embedded_temporal.command(
+            home, charge.temporal_cli, settings.temporal.namespace, port, ui_port, private=not why_open
+        )
+        service = Service(port=port, ui_port=ui_port)
+        children.append(Supervised("temporal", argv, service, before_start=set_aside_if_damaged))
     if settings.local_model and not settings.provider.replay:
         key = secrets.token_urlsafe(24)
         argv = [*python_module("runtime.local"), f"--model={settings.local_model}", f"--port={model_port}"]
@@ -78,7 +78,7 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
             update={"base_url": f"http://{LOOPBACK}:{model_port}", "api_key": key}
         )
         settings = settings.model_copy(update={"provider": provider})
-    argv = [*python_module("workers.worker"), address]
+    argv = [*python_module("workers.worker"), address, *(["--open"] if why_open else [])]
     children.append(Supervised("worker", argv, Service(), stdin=settings.model_dump_json()))
     services = Services(
         guardian=ProcessId.own(),
@@ -88,32 +88,33 @@ def _plan(home: Home, charge: Charge, last: Services | None) -> tuple[Services, 
         temporal_namespace=settings.temporal.namespace,
         temporal_ui=ui,
         temporal_is_secured=settings.temporal.is_secured,
+        temporal_is_private=settings.temporal.address is None and not why_open,
         by_name={child.name: child.service for child in children},
         stands_aside=True,
     )
     return services, children
 
 
-def _open_console(settings: Settings, last: Services | None, services: Services) -> Console | None:
+def _open_console(settings: Settings, last: Services | None) -> Console | None:
     if not settings.console.enabled:
         return None
     port = settings.console.port or (last.console.port if last and last.console else None)
-    if port in (service.port for service in services.by_name.values()):
-        port = None
-    console = Console.listen(port, settings.model_dump_json(), settings.console.host)
-    services.console = console.process.service
-    return console
+    return Console.listen(port, settings.model_dump_json(), settings.console.host)
 
 
 def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
-    """Supervise for as long as `goes_on`. Returns False if the agent, or another home, had Pawl stopped."""
+    """Supervise for as long as `goes_on`. Returns False if the agent, or another home, had Pawl stopped.
+
+    It also returns when a process needs another port. The next call picks one.
+    """
     home = store.home
     if last := Services.read(home):
         last.stop_children()  # Those of a guardian that was killed.
     with _outlasting_errors():
         settle_at_start(store)
+    console = _open_console(charge.settings, last)
     services, children = _plan(home, charge, last)
-    console = _open_console(charge.settings, last, services)
+    services.console = console.process.service if console else None
     restarts, restarts_from, published = Restarts(store, children), 0.0, None
     try:
         while goes_on():
@@ -125,6 +126,11 @@ def guard(store: Store, charge: Charge, goes_on: Callable[[], bool]) -> bool:
                         return False
                     if death and crashes.respond(store, death):
                         child.forgive()
+                if not child.is_started and child.service.failures and child.service.lost_a_port:
+                    log.warning(
+                        "Another program has the %s process's port, so Pawl moves to another.", child.name
+                    )
+                    return True
             if time.monotonic() >= restarts_from:
                 # A restart whose marker cannot be written is still due, and must not be repeated without pause.
                 restarts_from = time.monotonic() + RETRY_SECONDS

@@ -20,7 +20,7 @@ from substrate.signing import Signer
 from substrate.store import Store
 from substrate.supervision import Supervision
 from workers.guardian import Charge, settings_digest
-from workers.processes import GUARDIAN_STOP_SECONDS, ProcessId, Services, is_ready
+from workers.processes import FAILURES_TO_GIVE_UP, GUARDIAN_STOP_SECONDS, ProcessId, Services, is_ready
 from workers.programs import ensure_temporal
 from workers.settings import Settings
 from workers.succession import set_aside, standing_aside
@@ -28,7 +28,6 @@ from workers.supervised import python_module, spawn
 
 START_SECONDS = 120
 """For all but the embedded model, whose first start includes its download."""
-FAILURES_TO_GIVE_UP = 2
 
 Announce = Callable[[str], None]
 
@@ -140,6 +139,10 @@ def running(home: Home) -> Services | None:
             with contextlib.closing(database):
                 return next(map(Services.of_worker, Roster(database).live("turns")), None)
     return None
+
+
+def process_problem(home: Home) -> str | None:
+    return services.problem(home) if (services := Services.read(home)) else None
 
 
 def check_local_extra() -> None:

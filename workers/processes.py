@@ -13,6 +13,7 @@ from substrate.errors import BadInput
 from substrate.home import Home
 from substrate.roster import Member
 
+FAILURES_TO_GIVE_UP = 2
 STOP_SECONDS = 25
 GUARDIAN_STOP_SECONDS = 3 * STOP_SECONDS
 """It has up to three processes to stop."""
@@ -40,6 +41,12 @@ class ProcessId(BaseModel, frozen=True):
         except psutil.Error:
             return False
 
+    @property
+    def is_suspended(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self.alive and psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return False
+
     def stop(self, patience: float = STOP_SECONDS) -> None:
         for end in (psutil.Process.terminate, psutil.Process.kill):
             with contextlib.suppress(psutil.Error):
@@ -58,8 +65,14 @@ def _started(process: psutil.Process) -> float:
 class Service(BaseModel):
     process: ProcessId | None = None
     port: int | None = None
+    ui_port: int | None = None
     failures: int = 0
     """How often in a row it has ended before it was ready."""
+
+    @property
+    def lost_a_port(self) -> bool:
+        """Ask only while its process is not running."""
+        return any(free_ports(port) != [port] for port in (self.port, self.ui_port) if port)
 
 
 class Services(BaseModel):
@@ -70,6 +83,8 @@ class Services(BaseModel):
     temporal_namespace: str
     temporal_ui: str | None
     temporal_is_secured: bool = False
+    temporal_is_private: bool = False
+    """Whether it is the embedded one, behind the doorkeeper."""
     by_name: dict[str, Service]
     """In the order in which they start."""
     stands_aside: bool = False
@@ -101,6 +116,24 @@ class Services(BaseModel):
         return self.guardian.alive or all(
             each.process and each.process.alive for each in self.by_name.values()
         )
+
+    def problem(self, home: Home) -> str | None:
+        """What is wrong with processes that were started and not stopped, with the remedy."""
+        processes = {name: each.process for name, each in self.by_name.items() if each.process}
+        if not self.guardian.alive:
+            if not any(each.alive for each in processes.values()):
+                return None
+            return (
+                "The guardian has died and left its processes behind, so nothing restarts one that ends, or "
+                f"starts the console. Run `pawl up --detach`. Its log is {home.logs / 'guardian.log'}."
+            )
+        for name, process in {"guardian": self.guardian, **processes}.items():
+            if process.is_suspended:
+                return f"The {name} process is suspended. Run `kill -CONT {process.pid}`."
+        for name, service in self.by_name.items():
+            if service.failures >= FAILURES_TO_GIVE_UP:
+                return f"The {name} process keeps failing to start. Read {home.logs / f'{name}.log'}."
+        return None
 
     @property
     def worker_pids(self) -> list[int]:

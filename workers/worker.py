@@ -36,6 +36,7 @@ from workers.garbage import COLLECT_SECONDS, Collector
 from workers.membership import Membership, worker_of_pawl_up
 from workers.mirror_keeper import MirrorKeeper
 from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
+from workers.naming import hide_names, names_are_hidden
 from workers.processes import ready_marker
 from workers.settings import Settings
 from workers.wiring import for_episodes, make_runtime, make_worker, open_tracer
@@ -72,6 +73,8 @@ async def serve(
     membership.beat()
     if "turns" in queues:
         store.workspaces.rename_lasting()
+        if names_are_hidden(store):
+            await control.delete_named_workflows()
 
     # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
     async with contextlib.AsyncExitStack() as stack:
@@ -158,6 +161,8 @@ def main() -> None:
 
     try:
         store = Store.open(home.with_database(settings.database.url))
+        if "--open" in sys.argv:  # Other users of this machine can reach its Temporal.
+            hide_names(store)
         asyncio.run(serve(store, settings, sys.argv[1], on_ready, guarded=True))
     except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
         sys.exit(" ".join(str(error).split()))

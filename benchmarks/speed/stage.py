@@ -105,7 +105,8 @@ async def staged(latency: float = 0, *, baseline: bool = False) -> AsyncIterator
         assert server is not None
         processes = {
             "worker": psutil.Process(services.worker_pids[0]),
-            "Temporal": psutil.Process(server.pid),
+            "Temporal": [outer := psutil.Process(server.pid), *outer.children()][-1],
+            **({"doorkeeper": outer} if services.temporal_is_private else {}),
             "client": psutil.Process(),
             "model": model,
         }
