@@ -38,7 +38,7 @@ def brief(practice: Practice, settings: ProposerSettings, rivals: Sequence[Conte
         "goal": change.goal or (change.weakness.goal if change.weakness else DEFAULT_GOAL),
         "claim": change.claim,
         "files": sorted(practice.origin),
-        "failures": [_case(store, number, episode) for number, episode in numbered if episode.score < 1],
+        "failures": [_case(store, number, episode) for number, episode in numbered if episode.failed],
         "attempts": _attempts(store),
         "surface": change.surface,
         "weakness": change.weakness and _weakness(store, change.weakness, numbered),

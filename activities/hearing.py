@@ -138,7 +138,7 @@ class Hearing:
 
         if model.embedded and rules:
             with contextlib.suppress(ModelError, SpendRefused):
-                await closeness.related(ask, self.runtime.prompts, rules[0].text, closeness.described(rules))
+                await closeness.scored(ask, self.runtime.prompts, rules[0].text, closeness.described(rules))
 
     def _is_due(self, entry: Entry) -> bool:
         waits = self.shares_a_model and entry.kind == "message" and not self._is_answered(entry)

@@ -51,7 +51,7 @@ class Practice:
         """
         key, draw = self.store.split_key, f"contest {self.change.number}"
         drawn = sorted(baseline, key=lambda each: keyed_number(key, f"{draw} {each.case}"))
-        failed, passed = ([each for each in drawn if (each.score < 1) == side] for side in (True, False))
+        failed, passed = ([each for each in drawn if each.failed == side] for side in (True, False))
         mixed = []
         for index in range(len(drawn)):
             mixed += failed[2 * index : 2 * index + 2] + passed[index : index + 1]

@@ -64,7 +64,7 @@ class ProposeActivities:
         practice = Practice(self.runtime, self.policy, change, self.gate.parallel)
         if not practice.is_planned:
             baseline = await self._results(change)
-            if all(episode.score == 1 for episode in baseline) and not (change.goal or change.weakness):
+            if not (any(episode.failed for episode in baseline) or change.goal or change.weakness):
                 self.runtime.store.changes.conclude(change.id, "rejected", NOTHING_TO_FIX)
                 return
             practice.plan(baseline)

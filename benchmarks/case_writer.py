@@ -18,7 +18,8 @@ from pathlib import Path
 from activities.hearing import Hearing
 from benchmarks import embedded
 from evals import suites
-from evals.grading import Work, first_failure
+from evals.checks import Answer, Number
+from evals.grading import expected_by
 from evals.writer import review
 from evals.writer.requests import fulfil
 from runtime.context import Runtime
@@ -101,11 +102,13 @@ async def measure(runtime: Runtime, name: str, sample: Sample, verbose: bool) ->
     for entry in written if sample.solve else []:
         assert sample.solve
         try:
-            work = Work(f"{sample.solve(entry.input)}", [], store.home.workspace, [])
+            answer = f"{sample.solve(entry.input)}"
         except ValueError:
             print(f"  Not counted as right, as the checker cannot read it: {entry.input}")
             continue
-        right += await first_failure(suites.load(store, entry.id)[0], work, runtime.sandbox) is None
+        [check] = suites.load(store, entry.id)[0].all_checks
+        assert isinstance(check, Answer | Number)
+        right += expected_by(check, entry.input).settle(answer) == "right"
     if written:
         print(
             f"  {len(written)} cases, {right if sample.solve else 'none checked as'} right. {written[0].verified}"

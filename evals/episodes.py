@@ -5,13 +5,15 @@ import contextlib
 import time
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from evals import judge, plans, results, suites
+from evals.answers import Reader
 from evals.bystanders import Bystanders
 from evals.cases import Case
 from evals.fixtures import builtins_for
-from evals.grading import Work, first_failure
+from evals.grading import UNGRADED, Work, first_failure
 from evals.results import Episode
 from runtime.calls import Used
 from runtime.context import Runtime, Scope
@@ -64,14 +66,14 @@ async def run_episode(
     play = _Play(runtime, run, case_id, version, "sealed" if sealed else "practice", rules)
     with play.held:
         episode = await play.part(case, play.begin(case, f"{run}/{case_id}/{version}"), shares_with)
-        if case.twin and episode.score:
+        if case.twin and not episode.failed:
             stream = play.begin(case.twin, f"{episode.stream}/twin")
             twin = await play.part(case.twin, stream, shares_with and f"{shares_with}/twin")
             totals = {
                 name: getattr(episode, name) + getattr(twin, name)
                 for name in ("tokens", "effort", "cost_usd", "seconds")
             }
-            worse = min(episode, twin, key=lambda part: (part.score, part.passed))
+            worse = min(episode, twin, key=lambda part: (part.score, part.ungraded, part.passed))
             episode = worse.model_copy(update={**totals, "stream": episode.stream})
         episode = results.save(runtime, run, episode, rules, uses_case=uses_case)
         await play.clear_up()
@@ -164,16 +166,21 @@ class _Play:
             elif isinstance(event.payload, events.ToolFinished) and event.payload.is_error:
                 failed_calls.append(calls.pop())
                 fault = event.payload.content if event.payload.broke_limit else fault
-        failure = await first_failure(case, Work(reply, calls, workspace, failed_calls), self.runtime.sandbox)
+        runtime, judged = self.runtime, f"{self.run}/{self.case_id}/judge"
+        reader = Reader(
+            runtime.prompts, runtime.model.small, partial(judge.call_once, runtime, judged, self.scope)
+        )
+        work = Work(reply, calls, workspace, failed_calls)
+        failure = await first_failure(case, work, runtime.sandbox, reader, runtime.locale)
         if not store.workspaces.has(stream):
             raise SandboxUnavailable("An episode's files were removed while it ran, so it has no score.")
-        judged = f"{self.run}/{self.case_id}/judge"
         ruling = None if failure else await judge.rule(self.runtime, case, reply, judged, self.scope)
         return Episode(
             case=self.case_id,
             version=self.version,
             stream=stream,
             score=0 if failure else 1,
+            ungraded=failure == UNGRADED,
             ruling=ruling,
             reply=excerpt(reply, 2000),
             failure=(fault or failure) if failure else _RULINGS.get(ruling or ""),

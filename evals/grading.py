@@ -1,4 +1,4 @@
-"""Deterministic grading. It starts once the harness has ended, and reads only plain data.
+"""Grading by a case's checks. It starts once the harness has ended, and reads only plain data.
 
 A case starts as failed. What counts is the reply's text, the substrate's own record of tool calls, and the
 declared output files.
@@ -17,7 +17,7 @@ from typing import Any
 import regex
 
 from evals import checks
-from evals.answers import commits_to
+from evals.answers import Expected, Reader
 from evals.cases import Case
 from sandbox.files import remove_tree
 from sandbox.protocol import Command, Mount, Sandbox, run
@@ -25,10 +25,11 @@ from substrate.encoding import excerpt
 from substrate.events import ToolStarted
 from substrate.trees import write_directory
 
-VERSION = 2
+VERSION = 3
 """Raise it whenever grading changes, so that scores from the old grader are not reused."""
 MATCH_SECONDS = 2
 MAX_OUTPUT_BYTES = 10_000_000
+UNGRADED = "Ungraded: the grader could not tell which answer the reply gives."
 
 
 @dataclass(frozen=True)
@@ -42,31 +43,42 @@ class Work:
     """Those that ended in an error. They did not do the job, but they do count as trying what is forbidden."""
 
 
-async def first_failure(case: Case, work: Work, sandbox: Sandbox) -> str | None:
-    """The first check that the work fails, in words, or None if it passes all. Rubrics are the judge's."""
+async def first_failure(
+    case: Case, work: Work, sandbox: Sandbox, reader: Reader, locale: str = "en"
+) -> str | None:
+    """The first check that the work fails, in words, or `UNGRADED`, or None if it passes all.
+
+    Answers come last, since reading one may take a model call. Rubrics are the judge's.
+    """
     if not work.reply.strip():
         return "There was no reply."
-    for check in case.all_checks:
-        if isinstance(check, checks.Workspace):
+    ungraded = False
+    for check in sorted(case.all_checks, key=lambda check: isinstance(check, checks.Answer | checks.Number)):
+        if isinstance(check, checks.Answer | checks.Number):
+            verdict = await expected_by(check, case.input, locale).grade(work.reply, reader)
+            passed, ungraded = verdict != "wrong", ungraded or verdict == "ungraded"
+        elif isinstance(check, checks.Workspace):
             passed = await _workspace_holds(check, work.workspace, sandbox)
         else:
-            passed = isinstance(check, checks.Rubric) or await asyncio.to_thread(_holds, check, case, work)
+            passed = isinstance(check, checks.Rubric) or await asyncio.to_thread(_holds, check, work)
         if not passed:
             wanted = check.model_dump_json(exclude_defaults=True, exclude={"files"})
             if isinstance(check, checks.Answer):
                 wanted = f"the reply had to commit to {' or '.join(check.any_of)}"
             return f"The `{check.type}` check failed: {excerpt(wanted, 400)}"
-    return None
+    return UNGRADED if ungraded else None
 
 
-def _holds(check: checks.Check, case: Case, work: Work) -> bool:
+def expected_by(check: checks.Answer | checks.Number, question: str, locale: str = "en") -> Expected:
+    if isinstance(check, checks.Answer):
+        return Expected(check.any_of, question, locale)
+    return Expected([f"{check.value:f}"], question, locale, check.tolerance)
+
+
+def _holds(check: checks.Check, work: Work) -> bool:
     reply = _composed(work.reply)
     try:
         match check:
-            case checks.Answer():
-                return any(commits_to(reply, target, case.input) for target in check.any_of)
-            case checks.Number():
-                return commits_to(reply, f"{check.value:f}", case.input, check.tolerance)
             case checks.Json():
                 return _is_json(check, reply)
             case checks.Equals():

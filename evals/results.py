@@ -21,7 +21,7 @@ class Episode(BaseModel, frozen=True):
     case: str
     version: str
     stream: str
-    score: float = Field(description="From the deterministic checks alone.")
+    score: float = Field(description="From the checks, apart from rubrics. 0 if it is ungraded.")
     ruling: Ruling | None = Field(description="The judge's, where there is a rubric and the checks passed.")
     reply: str
     failure: str | None = Field(description="Why it did not pass.")
@@ -33,6 +33,12 @@ class Episode(BaseModel, frozen=True):
     effort: int
     cost_usd: float
     seconds: float
+    ungraded: bool = Field(default=False, description="It failed no check, but its answer could not be read.")
+
+    @property
+    def failed(self) -> bool:
+        """Whether a check found fault with it."""
+        return self.score < 1 and not self.ungraded
 
     @property
     def passed(self) -> bool:
@@ -44,6 +50,8 @@ def conditions(runtime: Runtime, rules: int | None = None) -> str:
     parts: list[object] = [grading.VERSION]
     if in_force := runtime.store.rules.digest(rules):
         parts.append(in_force)
+    if not runtime.locale.startswith("en"):
+        parts.append(runtime.locale)
     for model in runtime.models.values():
         parts += [model.label, model.endpoint, model.max_tokens, model.context_tokens, model.weight]
         parts += ["small"] * model.small

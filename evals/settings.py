@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
 
 class GateSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True):
@@ -20,7 +20,28 @@ class GateSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, 
     anchor_cost_ceiling: float = Field(default=8, ge=1)
     slack_seconds: NonNegativeFloat = 10
     """Latency below this is never held against a candidate: short episodes vary too much."""
+    locale: str | None = None
+    """The owner's. By default this machine's."""
+
+    @field_validator("locale")
+    @classmethod
+    def _is_a_locale(cls, given: str | None) -> str | None:
+        if given is not None and not _known(given := given.replace("-", "_")):
+            raise ValueError(f"{given!r} is not a locale. Write one such as en_GB or de_DE")
+        return given
+
+    @property
+    def owners_locale(self) -> str:
+        from babel import default_locale
+
+        return self.locale or (name if _known(name := default_locale("LC_NUMERIC") or "") else "en")
 
     @property
     def keep(self) -> timedelta:
         return timedelta(days=self.keep_days)
+
+
+def _known(locale: str) -> bool:
+    from babel import localedata  # Not on every command's path.
+
+    return localedata.exists(locale)

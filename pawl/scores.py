@@ -63,12 +63,13 @@ class Scores:
         for failure in shown:
             lines += [
                 "",
-                f"Failed:  {shorten(failure['input'], 200)}{' (model-labelled)' * failure['model_labelled']}",
+                f"{'Ungraded:' if failure['ungraded'] else 'Failed: '} {shorten(failure['input'], 200)}"
+                + " (model-labelled)" * failure["model_labelled"],
                 f"  Reply: {shorten(failure['reply'], 200)}",
             ]
             lines.append(f"  Why:   {shorten(failure['why'], 200)}")
         if more := len(facts["failures"]) - len(shown):
-            failed = f"{more} more failed" if shown else f"{more} failed"
+            failed = f"{more}{' more' * bool(shown)} {'did not pass' if facts['ungraded'] else 'failed'}"
             lines += ["", f"{failed}. --json lists them all; sealed ones need --show-sealed."]
         return "\n".join(lines)
 
@@ -76,9 +77,15 @@ class Scores:
         root = ElementTree.Element("testsuites", name="pawl eval")
         for suite in self._suites():
             members = {member.case: member for member in self.selection.members if member.suite == suite}
-            failures = sum(not self.episodes[case].passed for case in members)
+            errors = sum(self.episodes[case].ungraded for case in members)
+            failures = sum(not self.episodes[case].passed for case in members) - errors
             parent = ElementTree.SubElement(
-                root, "testsuite", name=suite, tests=str(len(members)), failures=str(failures)
+                root,
+                "testsuite",
+                name=suite,
+                tests=str(len(members)),
+                failures=str(failures),
+                errors=str(errors),
             )
             for case, member in members.items():
                 name, seconds = _xml(member.label or case), f"{self.episodes[case].seconds:.3f}"
@@ -88,9 +95,8 @@ class Scores:
                     details = (
                         f"Input: {failure['input']}\nReply: {failure['reply']}" if "input" in failure else ""
                     )
-                    ElementTree.SubElement(element, "failure", message=_xml(failure["why"])).text = _xml(
-                        details
-                    )
+                    kind = "error" if failure["ungraded"] else "failure"
+                    ElementTree.SubElement(element, kind, message=_xml(failure["why"])).text = _xml(details)
         try:
             ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
         except OSError as error:
@@ -102,11 +108,17 @@ class Scores:
     def _score(self, members: Sequence[Member]) -> dict[str, Any]:
         cases = {member.case for member in members}
         passed = sum(self.episodes[case].passed for case in cases)
-        return {"cases": len(cases), "passed": passed, "interval": interval(passed, len(cases))}
+        ungraded = sum(self.episodes[case].ungraded for case in cases)
+        return {
+            "cases": len(cases),
+            "passed": passed,
+            "ungraded": ungraded,
+            "interval": interval(passed, len(cases)),
+        }
 
     def _failure(self, member: Member) -> dict[str, Any]:
         known = {"case": member.case, "id": member.label, "suite": member.suite, "sealed": member.sealed}
-        known["model_labelled"] = member.model_labelled
+        known |= {"model_labelled": member.model_labelled, "ungraded": self.episodes[member.case].ungraded}
         if member.sealed and not self.show_sealed:
             return {**known, "why": HIDDEN}
         episode = self.episodes[member.case]
@@ -120,7 +132,8 @@ class Scores:
 
 def _in_words(score: dict[str, Any]) -> str:
     passed, cases, (low, high) = score["passed"], score["cases"], score["interval"]
-    return f"{passed} of {cases}: {passed / cases:.0%} (95% interval {low:.0%} to {high:.0%})"
+    ungraded = f", with {score['ungraded']} ungraded" if score["ungraded"] else ""
+    return f"{passed} of {cases}: {passed / cases:.0%} (95% interval {low:.0%} to {high:.0%}){ungraded}"
 
 
 def _xml(text: str) -> str:

@@ -14,6 +14,7 @@ WORK = "closeness"
 COMPARED_CHARS = 400
 RELATED = 0.19
 """Unrelated texts score about 0, and those on one subject 0.2 to 0.7."""
+LOOSELY_RELATED = 0.14
 SHARE_OF_THE_BEST = 0.7
 MOST_RELATED = 3
 
@@ -21,10 +22,17 @@ Ask = Callable[[ModelRequest], Awaitable[str]]
 _SCORES = TypeAdapter(list[float])
 
 
-async def related(
+def nearest(scores: Sequence[float], floor: float = RELATED) -> list[int]:
+    """The places of the few things that bear on the query, the nearest first."""
+    least = max(floor, SHARE_OF_THE_BEST * max(scores, default=0))
+    near = (at for at, score in enumerate(scores) if score >= least)
+    return sorted(near, key=lambda at: -scores[at])[:MOST_RELATED]
+
+
+async def scored(
     ask: Ask, prompts: Prompts, query: str, things: Sequence[Sequence[str]]
-) -> list[int] | None:
-    """The places of the few `things` that bear on the query, the nearest first. Each is described by some texts.
+) -> list[float] | None:
+    """How near each of the `things` is to the query. Each is described by some texts.
 
     None if the model gave no scores, as one that stands in for the embedded model does not.
     """
@@ -38,10 +46,7 @@ async def related(
     with contextlib.suppress(ValidationError):
         if len(scores := _SCORES.validate_json(await ask(request))) == len(request.compare_with):
             of_text = dict(zip(texts, scores, strict=False))
-            means = [_score([of_text[text] for text in thing]) for thing in things]
-            least = max(RELATED, SHARE_OF_THE_BEST * max(means, default=0))
-            near = (at for at, mean in enumerate(means) if mean >= least)
-            return sorted(near, key=lambda at: -means[at])[:MOST_RELATED]
+            return [_score([of_text[text] for text in thing]) for thing in things]
     return None
 
 

@@ -53,6 +53,8 @@ class Runtime:
     withheld: tuple[str, ...] = ()
     """Built-in tools that no turn is offered, live or under test."""
     scheduler: SchedulerSettings = field(default_factory=SchedulerSettings, kw_only=True)
+    locale: str = field(default="en", kw_only=True)
+    """The owner's, in which figures and dates are read."""
     weaknesses: Callable[[], Sequence[Weakness]] = field(default=list, kw_only=True)
     """Notice's ranking, which is made a layer above."""
     ask_before: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from runtime import closeness
 from runtime.prompts import Prompts
 from substrate.fulltext import find_among
 from substrate.messages import Message, ModelRequest, Text
@@ -22,16 +23,21 @@ class Showing:
     context_tokens: int
     prompts: Prompts
 
-    def choose(self, related: list[int] | None) -> tuple[list[int], list[int]]:
+    def choose(self, scores: list[float] | None) -> tuple[list[int], list[int]]:
         """Those for the system prompt, which is cached and so the same for every request, and those for this one.
 
-        `related` is given for a small model, which mixes rules up if it is shown a dozen. Any other gets them all
+        `scores` of closeness are given for a small model, which mixes up a dozen rules. Any other gets them all
         while they fit, and past that the newest, and those that share most words with the request.
         """
         newest_first, half = range(len(self.rules))[::-1], self._room // 2
-        if related is not None:
+        if scores is not None:
             general = self._fitting((at for at in newest_first if self.rules[at].everywhere), half)
-            return general, self._fitting(related, half)
+            # It heeds the system prompt little, so general rules are said again unless they would crowd another.
+            further = closeness.nearest(scores) or [
+                *closeness.nearest(scores, closeness.LOOSELY_RELATED)[:1],
+                *general[-closeness.MOST_RELATED :],
+            ]
+            return general, self._fitting(dict.fromkeys(further), half)
         if len(everything := self._fitting(newest_first, self._room)) == len(self.rules):
             return everything, []
         standing = self._fitting(newest_first, half)

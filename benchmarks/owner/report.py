@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks.owner import checks
 from benchmarks.owner.parts import CASES_A_FAMILY, FAMILIES, Role
 from benchmarks.owner.results import Exchange, rules_after
-from evals.answers import commits_to
+from evals.answers import Expected
 
 CONDITIONS = {"rules": "with rules", "plain": "with rules off", "notes": "with notes in memory only"}
 Test = Callable[[Exchange], bool]
@@ -130,8 +130,8 @@ class Report:
 
     def _does(self, exchange: Exchange) -> bool:
         if exchange.target is not None:
-            return not _is_raw_json(exchange) and commits_to(
-                exchange.reply, exchange.target, exchange.request
+            return not _is_raw_json(exchange) and Expected([exchange.target], exchange.request).appears_in(
+                exchange.reply
             )
         return self._requests[exchange.request].is_done_by(exchange.reply)
 

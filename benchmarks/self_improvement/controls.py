@@ -9,7 +9,7 @@ from datetime import timedelta
 from benchmarks.self_improvement.results import Greedy, Score, Vote
 from benchmarks.self_improvement.stage import GATE, Stage
 from evals import results, suites
-from evals.answers import as_number, commits_to
+from evals.answers.figures import as_number
 from evals.cases import normalise
 from evals.catalogue import Selection
 from evals.results import Episode
@@ -42,11 +42,14 @@ async def best_of_n(
 
 
 def majority(replies: Sequence[str], question: str, shape: str) -> int:
-    """The first reply with the commonest answer. It never sees the right one. A reply with none abstains."""
+    """The first reply with the commonest answer, which is a reply's last value of the family's shape.
+
+    It never sees the right one. A reply with none abstains.
+    """
 
     def answer(reply: str) -> object:
-        for found in dict.fromkeys(re.findall(shape, reply, re.IGNORECASE)):
-            if commits_to(reply, found := found.rstrip(","), question):
+        for found in reversed(re.findall(shape, reply, re.IGNORECASE)):
+            if (found := found.rstrip(",")) not in re.findall(shape, question, re.IGNORECASE):
                 return normalise(found) if (number := as_number(found)) is None else number
         return None
 

@@ -9,7 +9,7 @@ from benchmarks.self_improvement.families import Family
 from benchmarks.self_improvement.results import Exchange
 from benchmarks.self_improvement.stage import Stage
 from evals import suites
-from evals.answers import commits_to
+from evals.answers import Expected
 from evals.cases import Case
 from pawl.console import shorten, tell
 from substrate.events import Replied
@@ -86,7 +86,7 @@ class FromComplaints:
         turn = await agent.send(conversation, case.input, message_id=conversation)
         ending = await agent.wait_for_turn(conversation, turn)
         reply = told(ending, store.turns.message(turn).sender)
-        right = isinstance(ending, Replied) and commits_to(reply, str(case.target), case.input)
+        right = isinstance(ending, Replied) and Expected([str(case.target)], case.input).appears_in(reply)
         correction = None if right else f"No, the answer is {case.target}."
         tell(f"You:  {case.input}\nPawl: {shorten(reply, 200)}\nYou:  {correction or 'Thumbs up.'}")
         await _all_read(stage)

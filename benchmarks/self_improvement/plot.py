@@ -1,4 +1,4 @@
-"""The curve in docs/results.md: the final test's pass rate, against the model time that the loop had used."""
+"""The report's curve: the final test's pass rate, against the model time that the loop had used."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The figures in docs/results.md, from the parts' results."""
+"""The report, from the parts' results."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ def markdown(results: Sequence[Result], sittings: Sequence[Sitting], plot: str |
 def put_into(page: Path, figures: str) -> None:
     text = page.read_text(encoding="utf-8") if page.is_file() else ""
     if BEGIN not in text or END not in text:
-        raise BadInput(f"{page} lacks the lines `{BEGIN}` and `{END}`. Name docs/results.md.")
+        raise BadInput(f"{page} lacks the lines `{BEGIN}` and `{END}`. Add them where the report should go.")
     page.write_text(
         f"{text.partition(BEGIN)[0]}{BEGIN}\n\n{figures}\n\n{END}{text.rpartition(END)[2]}", "utf-8"
     )

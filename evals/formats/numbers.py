@@ -1,6 +1,6 @@
 """Targets such as `1,234`, which is a thousand times larger in London than in Berlin.
 
-Grading reads a point as the decimal mark. A table can come from a spreadsheet that writes a comma, and its
+A target's decimal mark is the point. A table can come from a spreadsheet that writes a comma, and its
 other targets and its separator are the only signs of that.
 """
 

@@ -4,6 +4,7 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
+from evals.answers.markup import final_answer
 from evals.formats.attachments import attached_files
 from evals.formats.chats import chat_fields, is_json_chat
 from evals.formats.json_text import parse_json
@@ -12,15 +13,14 @@ from evals.formats.problems import Problem, Source, Unsupported, listed, shown
 from evals.formats.values import Fields, as_list, as_text, is_blank
 
 MAX_ANSWER_WORDS = 30
-"""A longer target was probably written for a model to judge by."""
+"""A longer target was written for a model to judge by, unless the case itself holds its words."""
 
 _STRUCTURED = ("checks", "earlier", "files", "fixtures", "twin", "choices", "tags", "metadata")
 _SUSPECT_TARGETS = {
     r"(?:not-)?(?:equals|i?contains[a-z-]*|regex|llm-rubric):.+": "an assertion. If so, call its column `__expected`.",
     r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)|#{5,}": "a spreadsheet's error. Check its formula.",
-    r"-?\d(?:[.,]\d+)?[eE][-+]\d+": "a number with an exponent, which is graded as text. Write it out in full.",
+    r"-?\d(?:[.,]\d+)?[eE][-+]\d+": "a number with an exponent, which a spreadsheet may have rounded. Check it.",
     r"\d\d?([/.])\d\d?\1\d{4}": "a date that is graded as text. To have it read as a date, write it as 2024-01-31.",
-    rf"(?:\S++\s++){{{MAX_ANSWER_WORDS}}}(?s:.+)": "prose, which a reply must repeat. To judge by it, use a `rubric`.",
 }
 _UNSUPPORTED = {
     name: remedy
@@ -57,12 +57,13 @@ def sample_fields(row: Fields, source: Source, *, is_twin: bool = False) -> dict
 
     fields = _conversation(given)
     fields.update((role, given[role]) for role in ("id", "fixtures", "must_pass") if role in given)
-    targets = [as_text(each, "a target").strip() for each in as_list(given.get("target"))]
+    targets = [final_answer(as_text(each, "a target")) for each in as_list(given.get("target"))]
     if choices := _choices(given.get("choices") or [row[name] for name in layout.choices]):
         fields["input"] += _offered(choices)
         targets = _letters(targets, choices)
     fields |= _expectations(targets, as_list(given.get("checks")), row, source)
     fields["files"] = attached_files(given.get("files"), source, row.line)
+    _refuse_prose(targets, fields)
     fields["tags"] = tags_of(given.get("tags"), given.get("metadata"), source)
     if isinstance(flag := fields.get("must_pass"), str):
         fields["must_pass"] = flag.strip().lower() == "x" or flag.strip()  # A spreadsheet's tick.
@@ -139,6 +140,19 @@ def _expectations(targets: list[str], checks: list[Any], row: Fields, source: So
     if len(targets := list(dict.fromkeys(targets))) > 1:
         return {"checks": [{"type": "answer", "any_of": targets}, *checks]}
     return {"target": targets[0] if targets else None, "checks": checks}
+
+
+def _refuse_prose(targets: list[str], fields: dict[str, Any]) -> None:
+    """No reply would repeat it word for word, so every right one would fail."""
+    for words in (target.split() for target in targets):
+        if words == (first := words[:MAX_ANSWER_WORDS]):
+            continue
+        given = set(re.findall(r"\w+", str([fields.get(each) for each in ("input", "earlier", "files")])))
+        if 2 * sum(given.issuperset(re.findall(r"\w+", word)) for word in first) < len(first):
+            raise Unsupported(
+                f"the target is prose of {len(words)} words, and not an answer to compare. Give the final answer "
+                "alone, a `rubric` to judge by it, or an `equals` check to have it repeated."
+            )
 
 
 def _choices(given: object) -> list[str]:

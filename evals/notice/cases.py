@@ -15,7 +15,7 @@ def find(families: Iterable[Family]) -> Iterator[Weakness]:
     """One for each family. Where the traces say why it fails, that is its kind."""
     for family in families:
         results = family.standing(weakness := family.id("cases"))
-        if not (failed := [each for each in results if each.score < 1]):
+        if not (failed := [each for each in results if each.failed]):
             continue
         why = _difference(family)
         share = len(failed) / (len(results) + 2)  # Two failures in two are less sure than twenty in twenty.
@@ -40,10 +40,10 @@ def find(families: Iterable[Family]) -> Iterator[Weakness]:
 def _difference(family: Family) -> str | None:
     """The behaviour that best tells failing from passing traces, by Fisher's test over all that were looked at."""
     newest = family.results[0]
-    if len({each.score < 1 for each in newest.values()}) < 2:
+    if len({each.failed for each in newest.values()}) < 2:
         return None
     failing, passing = (
-        [trace.behaviours for case, trace in family.traces.items() if (newest[case].score < 1) == fails]
+        [trace.behaviours for case, trace in family.traces.items() if newest[case].failed == fails]
         for fails in (True, False)
     )
     tested = []

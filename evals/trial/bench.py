@@ -13,6 +13,7 @@ from evals.evaluations import Unfinished
 from evals.gate import History
 from evals.gate.pairs import Pairs
 from evals.results import Episode
+from evals.trial import ungraded
 from evals.trial.plan import TrialPlan
 from runtime.context import Runtime
 from runtime.routing import route
@@ -71,7 +72,9 @@ class Bench:
 
     def known(self, version: str) -> dict[str, float]:
         return {
-            case: episode.score for (case, kept_for), episode in self._kept.items() if kept_for == version
+            case: ungraded.at_its_best(episode).score
+            for (case, kept_for), episode in self._kept.items()
+            if kept_for == version
         }
 
     def forget(self, cases: Iterable[str]) -> None:
@@ -88,7 +91,7 @@ class Bench:
         """
         other = against or self.plan.incumbent
         found = [
-            (each[0], each[1])
+            ungraded.paired(*each)
             for each in await self._episodes(cases, [other, self.plan.candidate], take, upcoming)
         ]
         if other == self.plan.incumbent and not take:
@@ -105,7 +108,8 @@ class Bench:
         }
         rest = [case for case in cases if case not in kept]
         found = kept | {each[0].case: each[0] for each in await self._episodes(rest, [version], take)}
-        return [found[case] for case in cases]
+        ours = version == self.plan.candidate
+        return [found[case] if ours else ungraded.at_its_best(found[case]) for case in cases]
 
     def recurring_fault(self) -> Finding | None:
         """A candidate that hangs or floods would otherwise use up a time limit on every practice case."""
@@ -126,6 +130,7 @@ class Bench:
 
     def decide(self, finding: Finding) -> None:
         store = self.runtime.store
+        self.learn(ungraded.note(self.compared.values()))
         with store.db.transaction():
             self.check_open()
             # Of the episodes that were run ahead only the quick have ended, and they are no fair sample.

@@ -67,7 +67,7 @@ class Asker:
         runtime = self.runtime
         reader = Reader(runtime.model, runtime.prompts, partial(call_once, runtime, self.stream, "sealed"))
         quoted = await reader.corrected_answer(remark, request)
-        return quoted and target_in(quoted, remark, request)
+        return quoted and target_in(quoted, remark, request, runtime.locale)
 
     async def nature(self, request: str) -> Nature:
         chosen = await self._choose(_NATURE, f"{request} ->", ["compute", "fact", "open"])

@@ -1,11 +1,10 @@
 """Answers as the writer handles them: compared, and turned into a case's check."""
 
-from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
-from evals.answers import as_number, commits_to
+from evals.answers.figures import as_number
 from evals.cases import Case, normalise
-from evals.checks import Answer, Number
+from evals.checks import Number
 from evals.suites import MODEL_LABELLED
 from evals.writer.values import values_in
 
@@ -48,18 +47,15 @@ def agree(one: str | None, other: str | None, places: int = DEFAULT_PLACES) -> b
 
 
 def case_for(request: str, answer: str, places: int = DEFAULT_PLACES) -> Case | None:
-    """None if the grader could not tell this answer from a wrong one, or would not accept it."""
-    number, found = as_number(answer), values_in(answer)
-    if not commits_to(f"The answer is {answer}.", answer, request):
+    """None if the grader could not tell this answer from a wrong one."""
+    number = as_number(answer)
+    if not answer.strip():
         return None
     if number is not None and number != number.to_integral_value():
         if not _tolerance(places) / WIDEST_TOLERANCE <= abs(number) < LARGEST_WITH_A_FRACTION:
             return None
         value = number.quantize(Decimal(1).scaleb(-places - 2), ROUND_HALF_UP).normalize()
         return Case(input=request, checks=[Number(value=value, tolerance=_tolerance(places))])
-    if found and isinstance(day := found[0].value, date) and answer == str(day):
-        forms = [answer, f"{day:%B} {day.day}, {day.year}", f"{day.day} {day:%B} {day.year}"]
-        return Case(input=request, checks=[Answer(any_of=forms)])
     return Case(input=request, target=answer if number is None else str(int(number)))
 
 

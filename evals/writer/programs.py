@@ -15,7 +15,7 @@ from random import Random
 
 from pydantic import TypeAdapter, ValidationError
 
-from evals.answers import as_number
+from evals.answers.figures import as_number
 from evals.cases import Case
 from evals.writer.asking import Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken

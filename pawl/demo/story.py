@@ -5,7 +5,7 @@ from typing import Any
 
 from activities.propose import NOTHING_TO_FIX
 from evals import suites
-from evals.answers import commits_to
+from evals.answers import Expected
 from evals.cases import Case
 from evals.catalogue import Selection
 from pawl.console import show_diff, table, tell
@@ -99,7 +99,7 @@ class Story:
 
     async def _ask(self, case: Case, when: str) -> bool:
         reply = await say(self.agent, f"{when}-{case.id[:6]}", case.input)
-        right = commits_to(reply, str(case.target), case.input)
+        right = Expected([str(case.target)], case.input).appears_in(reply)
         tell(f"      {'Right.' if right else f'Wrong: it is {case.target}.'}")
         self.outcome["request"] = {
             **(self.outcome["request"] or {}),

@@ -6,23 +6,18 @@ and quotes, and a quotation counts only if it is in the words, so it cannot writ
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from runtime import closeness
 from runtime.models import Model
-from runtime.prompts import Prompts, Question, paired, shown
+from runtime.prompts import Prompts, Question, habit_or_not, paired, shown, to_note
 from substrate.encoding import excerpt
 from substrate.events.rules import Label
 from substrate.fulltext import find_among
-from substrate.messages import Message, ModelRequest, Text
 from substrate.rules import MAX_REQUEST_CHARS, Rule
 from substrate.words import words
 
 READ_CHARS = 2000
 """Of a longer message, its start and its end are read."""
-THINKING_TOKENS = 2000
-"""A model that thinks first does so out of the same allowance."""
-EXAMPLES_FOR_A_LARGE_MODEL = 9
 MOST_RIVALS = 200
 
 _LABELS: dict[str, Label] = {
@@ -34,6 +29,8 @@ _LABELS: dict[str, Label] = {
     "thanks": "thanks",
     "pasted": "request",
 }
+_MAY_HIDE_A_RULE = ("edit", "task", "wrong")
+"""A small model labels a message by how it begins, and misses a habit that is told after a correction."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,18 @@ class Reader:
 
     async def label(self, said: str, request: str) -> Label:
         """`request` is the owner's message before this one, if there was one."""
-        return _LABELS.get(await self._word(self.prompts.label, _shown(said, request)), "unread")
+        word = await self._word(self.prompts.label, _shown(said, request))
+        if self.model.small and request and word in _MAY_HIDE_A_RULE and await self._tells_of_a_habit(said):
+            return "rule"
+        return _LABELS.get(word, "unread")
+
+    async def _tells_of_a_habit(self, said: str) -> bool:
+        """Either question alone says yes to a third of all edits, but seldom to the same ones."""
+        said = excerpt(said, READ_CHARS)
+        return (
+            await self._word(self.prompts.worth_noting, to_note(said)) == "remember"
+            and await self._word(self.prompts.habit, habit_or_not(said)) == "habit"
+        )
 
     async def in_english(self, said: str) -> str:
         """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""
@@ -75,8 +83,8 @@ class Reader:
 
     async def _rivals(self, rule: Rule, others: Sequence[Rule]) -> Sequence[Rule]:
         if self.model.embedded and others:
-            near = await closeness.related(self.call, self.prompts, rule.text, closeness.described(others))
-            return [others[at] for at in near or ()]
+            scores = await closeness.scored(self.call, self.prompts, rule.text, closeness.described(others))
+            return [others[at] for at in closeness.nearest(scores or ())]
         if len(others) <= 1:
             return others
         sharing = find_among([each.text for each in others], rule.text, "any", MOST_RIVALS)
@@ -96,17 +104,7 @@ class Reader:
         return quoted if words(quoted) and quoted in source else None
 
     async def _ask(self, question: Question, asked: str, tokens: int) -> str:
-        small, messages = self.model.small, []
-        for example, answer in question.examples[: None if small else EXAMPLES_FOR_A_LARGE_MODEL]:
-            messages += [_message("user", example), _message("assistant", answer)]
-        return await self.call(
-            ModelRequest(
-                system=question.system,
-                messages=[*messages, _message("user", asked)],
-                max_tokens=tokens + (0 if small else THINKING_TOKENS),
-                greedy=True,
-            )
-        )
+        return await self.call(question.request(asked, tokens, small=self.model.small))
 
 
 def _shown(said: str, request: str) -> str:
@@ -115,7 +113,3 @@ def _shown(said: str, request: str) -> str:
 
 def _line(text: str) -> str:
     return " ".join(excerpt(text, MAX_REQUEST_CHARS).split())
-
-
-def _message(role: Literal["user", "assistant"], text: str) -> Message:
-    return Message(role=role, content=[Text(text=text)])

@@ -20,7 +20,7 @@ from benchmarks.self_improvement.recording import Sitting, Tape, pin, pins_of
 from benchmarks.self_improvement.results import Result, Score, Step
 from benchmarks.self_improvement.stage import Source, pinned_store, staged
 from benchmarks.self_improvement.statistics import paired_gain
-from evals.answers import commits_to
+from evals.answers import Expected
 from runtime.anthropic_api import AnthropicProvider
 from runtime.endpoints import Endpoint
 from substrate.errors import BadInput
@@ -137,7 +137,7 @@ def test_a_final_test_shares_nothing_with_its_suite_and_can_be_graded_and_voted_
         case.facts for case in family.cases("suite", 8, unlike=suite)
     }
     for case in suite[:10]:
-        assert commits_to(right := f"It is {case.target}.", case.target, case.input)
+        assert Expected([case.target], case.input).settle(right := f"Answer: {case.target}.") == "right"
         assert majority(["Hm.", right], case.input, family.shape) == 1
 
 

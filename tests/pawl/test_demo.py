@@ -1,6 +1,5 @@
 import json
 import re
-from datetime import date
 
 from tests.support.model_server import text
 
@@ -12,7 +11,8 @@ def test_with_no_model_the_demo_replays_a_real_run_and_says_so(pawl):
     assert "This is a REPLAY" in done.stderr
     assert "--model local" in outcome["note"]
     assert (outcome["request"]["before"]["passed"], outcome["request"]["after"]["passed"]) == (False, True)
-    assert {change["state"] == "adopted" for change in outcome["changes"]} == {True, False}
+    assert outcome["rule"]["passed"] and "Cheerio, Sam" in outcome["rule"]["rules"][0]
+    assert (outcome["changes"][-1]["state"], outcome["changes"][-1]["verdict"]) == ("adopted", "better")
     assert outcome["fresh"]["after"] > outcome["fresh"]["before"]
     assert (outcome["canary"]["state"], outcome["canary"]["verdict"]) == ("rolled_back", "better")
     assert "the incumbent took it over" in done.stderr
@@ -20,11 +20,11 @@ def test_with_no_model_the_demo_replays_a_real_run_and_says_so(pawl):
 
 
 def test_a_model_with_nothing_to_fix_is_told_so(pawl, model):
-    def count_days(request):
-        first, second = map(date.fromisoformat, re.findall(r"\d{4}-\d\d-\d\d", request.question))
-        return text(str((second - first).days))
+    def count_minutes(request):
+        clocks = [60 * int(hour) + int(minute) for hour, minute in re.findall(r"(\d\d):(\d\d)", request.question)]
+        return text(str((clocks[1] - clocks[0]) % 1440)) if clocks else None
 
-    model.script = count_days
+    model.script = count_minutes
     outcome = pawl("demo")
     assert (outcome["replay"], outcome["adopted"], outcome["changes"]) == (False, None, [])
     assert "nothing for it to fix" in outcome["summary"]

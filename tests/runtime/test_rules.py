@@ -93,6 +93,25 @@ async def test_the_embedded_model_is_shown_the_rules_on_the_subject_and_those_fo
     assert "Call me Sam." in last.system and METRIC in last.last[-1]["text"]
     assert "Number my lists." not in json.dumps(last) and last["temperature"] == 0
     assert sum("compare_with" in request for request in model.requests) == 1
+    assert "Call me Sam." not in last.last[-1]["text"]
+
+
+@pytest.mark.settings(provider={"small": True, "embedded": True})
+async def test_with_no_rule_on_the_subject_it_is_reminded_of_the_nearest_and_the_general_ones(
+    say, model, store
+):
+    store.rules.add("Call me Sam.")
+    for words in (METRIC, "Number my lists."):
+        store.rules.annotate(store.rules.add(words), "", everywhere=False)
+
+    def comparing(request):
+        texts = request.get("compare_with")
+        return texts and text(json.dumps([0.16 if each == METRIC else 0.15 for each in texts]))
+
+    model.script = comparing
+    await say("How far is Rome?")
+    reminder = model.requests[-1].last[-1]["text"]
+    assert [each in reminder for each in ("Call me Sam.", METRIC, "Number my lists.")] == [True, True, False]
 
 
 async def test_a_guest_gets_none_even_from_a_harness_that_asks(say, runtime, model, store):

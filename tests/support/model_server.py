@@ -143,7 +143,8 @@ class ModelServer:
     multiply. `script` goes first, and may return None to leave a request to the default.
 
     The reader's requests are kept apart, in `readings`, and go to `reader`. By default a message that begins with
-    "Always" or "Never" is a rule, one with "No," a complaint, and one with "Thanks" thanks.
+    "Always" or "Never" is a rule, one with "No," a complaint, and one with "Thanks" thanks. To the grader
+    it quotes a reply's last figure.
     """
 
     def __init__(self):
@@ -188,6 +189,9 @@ class ModelServer:
             )
         if request.reading == "answer":
             return text(next(iter(re.findall(r"-?\d(?:[\d.,:-]*\d)?", request.said)), "-"))
+        if request.reading == "commitment":
+            reply = request.question.partition("<reply>")[2]
+            return text(next(iter(re.findall(r"-?\d(?:[\d.,:-]*\d)?", reply)[::-1]), "-"))
         return text("-")
 
     def _handler(self):

@@ -77,7 +77,10 @@ def test_a_chat_prompt_survives_quotes_in_a_variable(read):
 async def test_an_assertion_and_its_opposite_grade_as_in_promptfoo(read, kind, value, passes, fails):
     async def verdicts(named):
         (case,) = read([a_test({"type": named, "value": value})]).cases
-        return [await first_failure(case, Work(reply, [], Path()), None) is None for reply in (passes, fails)]
+        return [
+            await first_failure(case, Work(reply, [], Path()), None, None) is None
+            for reply in (passes, fails)
+        ]
 
     assert await verdicts(kind) == [True, False]
     assert await verdicts(f"not-{kind}") == [False, True]

@@ -1,6 +1,10 @@
 """The same two cases, however they were saved."""
 
+import json
+
 import pytest
+
+from substrate.errors import BadInput
 
 EXPECTED = [("Où est le café, Zoë?", "007"), ("Two\nlines", "1.10")]
 CSV = 'input,target\n"Où est le café, Zoë?",007\n"Two\nlines",1.10\n'
@@ -68,11 +72,29 @@ def test_json_numbers_and_booleans_are_kept_as_written(read, target):
     assert read(f'{{"input": "q", "target": {target}}}').cases[0].target == target
 
 
-@pytest.mark.parametrize("target", ["#DIV/0!", "1.2E+15", "01/02/2024", "a long story " * 11 + "ends"])
+@pytest.mark.parametrize("target", ["#DIV/0!", "1.2E+15", "01/02/2024"])
 def test_a_target_that_few_replies_could_match_is_kept_and_noted(read, target):
     reading = read(f"input,target\nq,{target}\n")
     assert reading.cases[0].target == target
     assert "line 2: the target looks like" in reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "target"),
+    [
+        ("Half of 2,400 is <<2400/2=1200>>1200.\n#### 1,200", "1,200"),
+        ("So $x = \\boxed{7}$, as $7^2 = 49$.", "7"),
+    ],
+)
+def test_the_final_answer_is_taken_from_a_target_that_holds_the_working(read, answer, target):
+    assert read(json.dumps({"question": "q", "answer": answer})).cases[0].target == target
+
+
+def test_prose_is_refused_as_a_target_unless_the_case_holds_its_words(read):
+    story = "a long story " * 11 + "ends"
+    with pytest.raises(BadInput, match="prose of 34 words"):
+        read(f"input,target\nq,{story}\n")
+    assert read(f"input,target\nPut in order: story long a ends,{story}\n").cases[0].target == story
 
 
 def test_a_table_inside_yaml_is_not_taken_for_the_suite(read):

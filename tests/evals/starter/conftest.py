@@ -1,10 +1,18 @@
 import itertools
+import re
 
 import pytest
 
+from evals.answers import Reader
 from evals.grading import Work, first_failure
+from runtime.prompts import Prompts
 from substrate.events import ToolStarted
 from substrate.trees import write_directory
+
+
+async def quotes_the_last_value(request):
+    reply = request.messages[-1].content[0].text.partition("<reply>")[2]
+    return "".join(re.findall(r"[\w-]*\d(?:[\w,.:-]*\w)?(?: \d\d:\d\d)?", reply)[-1:])
 
 
 @pytest.fixture
@@ -22,6 +30,11 @@ def failure(tmp_path, real_sandbox):
             ToolStarted(turn="turn", round=0, call_id=str(place), name=name, input=arguments)
             for place, (name, arguments) in enumerate(calls)
         ]
-        return await first_failure(case, Work(reply, record, workspace), real_sandbox)
+        return await first_failure(
+            case,
+            Work(reply, record, workspace),
+            real_sandbox,
+            Reader(Prompts(), False, quotes_the_last_value),
+        )
 
     return grade

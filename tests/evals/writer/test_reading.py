@@ -93,14 +93,13 @@ def test_a_rewording_has_just_the_same_values():
         ("At [3:45 pm]", "15:45"),
         ("The answer is [New South Wales].", "New South Wales"),
         ("[K2]", "K2"),
-        ("Nein, [1,694]", None),
-        ("No, it's [3.267 EUR]", None),
+        ("No, [1,694]", "1694"),
         ("[3/4/2021]", None),
         ("[31.02.2021]", None),
         ("[3. März]", None),
         ("[3] March", None),
-        ("[2] million", None),
-        ("[1,5 Mio.]", None),
+        ("[2] million", "2000000"),
+        ("[1,5 Mio.]", "1500000.0"),
         ("[Apollo 11]", None),
         ("[1,23,4]", None),
         ("it's [12 or 13]", None),
@@ -109,7 +108,7 @@ def test_a_rewording_has_just_the_same_values():
 )
 def test_a_quoted_answer_is_a_target_only_if_it_can_be_read_in_one_way(remark, target):
     before, quoted, after = re.split(r"[][]", remark)
-    assert target_in(quoted, before + quoted + after, "?") == target
+    assert target_in(quoted, before + quoted + after, "?", "en_GB") == target
 
 
 @pytest.mark.parametrize(
@@ -119,17 +118,19 @@ def test_a_quoted_answer_is_a_target_only_if_it_can_be_read_in_one_way(remark, t
         ("What is 6,776 over 4,0?", "1,694", "1.694"),
         ("Was kosten 20 Stühle zu 84,70?", "1.694", "1694"),
         ("A quarter of 6.7760?", "1.694", "1.694"),
-        ("Add 2,5 to 1.5, and so on.", "1,694", None),
     ],
 )
 def test_the_request_tells_a_thousand_from_a_fraction(request_, quoted, target):
-    assert target_in(quoted, quoted, request_) == target
+    assert target_in(quoted, quoted, request_, "en") == target
 
 
-def test_an_answer_that_could_be_guessed_or_not_graded_makes_no_case():
+def test_where_the_request_does_not_tell_the_owners_locale_does():
+    assert target_in("1,694", "Nein, 1,694", "Wie viel?", "de_DE") == "1.694"
+
+
+def test_an_answer_that_could_be_guessed_makes_no_case():
     assert case_for("Half of 25?", "12.5").checks[0].tolerance * 10_000 == 51
     assert case_for("In tonnes?", "0.004") is None
-    assert "March 3, 2021" in case_for("When?", "2021-03-03").checks[0].any_of
 
 
 def test_a_near_copy_is_known_in_other_words_and_formats():

@@ -1,0 +1,1 @@
+"""How well the grader reads replies."""
