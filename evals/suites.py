@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -174,6 +174,12 @@ def load(store: Store, case_id: str) -> tuple[Case, bool]:
     row = store.db.row(_CASE, case_id=case_id)
     assert row is not None, f"{case_id} is not a stored case"
     return Case.model_validate_json(row.body), row.sealed
+
+
+def load_many(store: Store, case_ids: list[str]) -> Iterator[tuple[str, Case]]:
+    for ids in _chunks(case_ids):
+        for row in store.db.rows(select(cases.c.id, cases.c.body).where(cases.c.id.in_(ids))):
+            yield row.id, Case.model_validate_json(row.body)
 
 
 def knowable(store: Store, *, by_owner: bool) -> list[Case]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pawl.console import result, shorten, show, show_diff, table, tell
 from pawl.live_reports import shadow_summary, side_by_side, watch_rows
-from substrate.changes import Change, Evidence, Tally
+from substrate.changes import Change, Evidence, FamilyTally, HarmCheck, Tally
 from substrate.contestants import Contestant
 from substrate.store import Store
 from substrate.wording import counted
@@ -14,7 +14,7 @@ from workers.processes import Services
 ONLY_CHECKED = "requested, with no trial: nothing is proved of other inputs, or of harm to other work"
 
 
-def report_change(store: Store, change: Change, as_json: bool) -> None:
+def report_change(store: Store, change: Change, as_json: bool, refusal: str | None = None) -> None:
     services = Services.read(store.home)
     link = services.link(change.id) if services and services.running else None
     certificate = store.changes.certificate(change)
@@ -40,6 +40,7 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
         ("Fixed point", change.fixed_point),
         *(("Example", line) for line in (change.installation.shown(2000) if change.installation else [])),
         *(evidence_rows(change.evidence) if change.evidence else []),
+        *(harm_check_rows(change.harm_check) if change.harm_check else []),
         ("Shadow", change.shadow and shadow_summary(change.shadow)),
         *(row for watch in store.watches.of(change.id) for row in watch_rows(watch)),
         ("Cost", f"${certificate['cost_usd']:.2f}"),
@@ -53,7 +54,8 @@ def report_change(store: Store, change: Change, as_json: bool) -> None:
             "Next": change.state == "inconclusive" and f"`pawl export {change.id}`, and review the branch",
         }
         facts = [(name, instead.get(name, value)) for name, value in facts]
-    failure = {"error": change.reason} if change.state == "failed" else {}
+    error = change.reason if change.state == "failed" else refusal
+    failure = {"error": error} if error else {}
     text = table((name, value) for name, value in facts if value)
     result(as_json, {**certificate, "certificate": change.certificate, "temporal_url": link, **failure}, text)
     if certificate["diff"] and not as_json:
@@ -84,6 +86,7 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
     }
     tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
     rows = [(name, _tally(tally)) for name, tally in tallies.items() if tally and tally.cases]
+    rows += family_rows(evidence.families)
     if evidence.model_labelled:
         rows.append(
             (
@@ -107,6 +110,26 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
     return rows + [("Note", note) for note in evidence.notes]
 
 
+def family_rows(families: list[FamilyTally]) -> list[tuple[str, str]]:
+    def row(family: FamilyTally) -> tuple[str, str]:
+        where = ", ".join(
+            filter(None, (family.name != family.suite and family.suite, family.claimed and "claimed"))
+        )
+        result = _tally(family) if family.cases else "not run"
+        return (
+            "Family",
+            f"{family.name}{f' ({where})' if where else ''}: {'HARMED: ' * family.harmed}{result}",
+        )
+
+    return [row(family) for family in sorted(families, key=lambda family: not family.harmed)]
+
+
+def harm_check_rows(check: HarmCheck) -> list[tuple[str, str]]:
+    if check.ended_at is None:
+        return [("Harm checks", f"not finished. {check.stopped or ''}".strip())]
+    return [("Harm found", reason) for reason in check.found] or [("Harm checks", "found no harm")]
+
+
 def _tally(tally: Tally) -> str:
     return (
         f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {counted(tally.cases, 'case')} "
@@ -118,10 +141,14 @@ def _next_step(change: Change) -> str | None:
     decide = (
         f"`pawl approve {change.id} --candidate {(change.candidate or '')[:12]}` or `pawl reject {change.id}`"
     )
+    harmful = change.harm_check and change.harm_check.found and not change.lacks_harm_check
+    approve = f"pawl approve {change.id}"
     return {
         "canary": f"keep using the agent, or decide now: {decide}",
         "awaiting_approval": decide,
-        "inconclusive": f"add cases and try again, or adopt it as unproven with `pawl approve {change.id}`",
+        "inconclusive": f"`pawl reject {change.id}`, or adopt it all the same with `{approve} --despite-harm`"
+        if harmful
+        else f"add cases and try again, or have it checked for harm and adopted as unproven with `{approve}`",
         "adopted": "`pawl rollback` undoes the newest adoption",
     }.get(change.state)
 

@@ -1,7 +1,7 @@
 """Changes: one row each for where it stands, and one stream each for how it got there."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
@@ -46,6 +46,7 @@ PROVED: dict[Claim, str] = {
 }
 OPEN: tuple[State, ...] = ("running", "canary", "awaiting_approval")
 UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
+HARM_CHECK_LASTS = timedelta(hours=24)
 
 
 class Tally(BaseModel, frozen=True):
@@ -56,6 +57,21 @@ class Tally(BaseModel, frozen=True):
     losses: int
     incumbent: float
     candidate: float
+
+
+FamilyKind = Literal["suite", "tag", "alike", "rest"]
+
+
+class FamilyTally(Tally, frozen=True):
+    """One family of cases in the no-harm check."""
+
+    suite: str
+    name: str = Field(description="Its tag, or the question of one of its practice cases. Never sealed text.")
+    kind: FamilyKind
+    example: str | None = Field(description="The id of that practice case.")
+    claimed: bool
+    size: int
+    harmed: bool
 
 
 class Evidence(BaseModel, frozen=True):
@@ -69,6 +85,7 @@ class Evidence(BaseModel, frozen=True):
     curve: list[float] = []
     more_cases: int | None = None
     other_suites: dict[str, Tally] = {}
+    families: list[FamilyTally] = Field(default=[], exclude_if=lambda families: not families)
     anchor: Tally | None = Field(default=None, description="With the anchor in the incumbent's place.")
     cost_ratio: float | None = Field(
         default=None, description="Candidate over incumbent, in weighted tokens."
@@ -80,6 +97,19 @@ class Evidence(BaseModel, frozen=True):
 class Approval(BaseModel, frozen=True):
     candidate: str
     expires_at: AwareDatetime
+
+
+class HarmCheck(BaseModel, frozen=True):
+    """The no-harm checks of an inconclusive change, run because its owner wants to adopt it."""
+
+    asked_at: AwareDatetime
+    ended_at: AwareDatetime | None = None
+    found: list[str] = Field(default=[], description="Each veto, worded as a change's reason is.")
+    stopped: str | None = Field(default=None, description="The last error that they met, until they end.")
+
+    @property
+    def stands(self) -> bool:
+        return self.ended_at is not None and datetime.now(UTC) < self.ended_at + HARM_CHECK_LASTS
 
 
 class Staged(BaseModel, frozen=True):
@@ -127,6 +157,7 @@ class Change(BaseModel, frozen=True):
     repeats: str | None = Field(default=None, description="A rolled-back change with the same edits.")
     fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
     shadow: Shadow | None = None
+    harm_check: HarmCheck | None = None
     approval: Approval | None = Field(default=None, description="Until an adoption or a rebase uses it up.")
     approved: bool = Field(default=False, description="It was adopted, or kept, on the owner's approval.")
     undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")
@@ -143,6 +174,10 @@ class Change(BaseModel, frozen=True):
     @property
     def passed(self) -> bool:
         return self.verdict in ("better", "checked")
+
+    @property
+    def lacks_harm_check(self) -> bool:
+        return self.state == "inconclusive" and not (self.harm_check and self.harm_check.stands)
 
     def is_past(self, step: Step) -> bool:
         """Once Temporal has lost its data, a workflow comes to steps again that the record has behind it."""
@@ -263,6 +298,10 @@ class Changes:
             self._record.append(change.id, CertificateIssued(state=state, artifact=artifact))
             self._record.anchor(change.id)
         return change
+
+    def amend(self, change: Change, **fields: Any) -> Change:
+        """Add to a change that has ended, and issue its certificate anew."""
+        return self.conclude(change.id, change.state, change.reason, only_from=(change.state,), **fields)
 
     def redact(self, change_id: str, **fields: Any) -> None:
         """Replace words that were erased. Its certificates hold them too, so one new one takes their place."""

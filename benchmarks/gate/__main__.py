@@ -12,6 +12,7 @@ FIRST_SEED = 1_000_000
 # Every rule runs in the first two worlds. Elsewhere the gate is set beside the peer that costs about as much.
 EVERY_RULE_IN = ("standard", "no good proposals")
 MAIN_RULES = ("Pawl", "Pawl, thorough", "GEPA")
+WITHOUT_FAMILIES = "Pawl, without families"
 
 
 def main() -> None:
@@ -36,13 +37,18 @@ def main() -> None:
     print("|---|---|--:|--:|--:|--:|")
     for world in worlds:
         summaries = {}
-        for rule in args.rule or (RULES if world in EVERY_RULE_IN else MAIN_RULES):
+        for rule in args.rule or _rules_for(world):
             summaries[rule] = summarise(WORLDS[world], rule, range(args.seed, args.seed + args.lives))
             print(_row(world, rule, summaries[rule]), flush=True)
         if args.plot and world == "standard":
             from benchmarks.gate.plot import draw  # Only the plot needs matplotlib.
 
             draw(summaries, args.lives, args.plot)
+
+
+def _rules_for(world: str) -> list[str]:
+    rules = [rule for rule in (RULES if world in EVERY_RULE_IN else MAIN_RULES) if rule != WITHOUT_FAMILIES]
+    return [*rules, WITHOUT_FAMILIES] if WORLDS[world].families > 1 else rules
 
 
 def _row(world: str, rule: str, summary: Summary) -> str:

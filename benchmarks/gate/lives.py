@@ -13,7 +13,7 @@ from evals.gate import Verdict
 class Life:
     adoptions: int
     false_adoptions: int
-    """Adoptions whose true gain was zero or less."""
+    """Adoptions whose true gain was zero or less, or that harmed a family."""
     gain: float
     episodes: int
 
@@ -40,12 +40,12 @@ def live(world: World, rule: str, seed: int) -> Life:
         verdict = judge(incumbent, candidate)
         if verdict == "better":
             adoptions += 1
-            false_adoptions += candidate.rate <= incumbent.rate
+            false_adoptions += candidate.rate <= incumbent.rate or candidate.harms_a_family_of(incumbent)
             incumbent, discarded = candidate, incumbent
         else:
             discarded = candidate
-        episodes += len(discarded.seen)
-    return Life(adoptions, false_adoptions, incumbent.rate - world.start, episodes + len(incumbent.seen))
+        episodes += discarded.episodes
+    return Life(adoptions, false_adoptions, incumbent.rate - world.start, episodes + incumbent.episodes)
 
 
 def summarise(world: World, rule: str, seeds: range) -> Summary:

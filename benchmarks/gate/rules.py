@@ -8,22 +8,28 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+from benchmarks.gate.vetoes import dealt, vetoed
 from benchmarks.gate.worlds import Version, World
 from evals.gate import Ledger, Verdict
 
 Rule = Callable[[Version, Version], Verdict]
 
 
-def pawl(world: World, rng: Random, *, thorough: bool) -> Rule:
+def pawl(world: World, rng: Random, *, thorough: bool, by_family: bool = True) -> Rule:
     ledger = Ledger(thorough=thorough)
     ids = [str(case) for case in range(world.practice + world.sealed)]
+    families = dealt(ids, world.families) if by_family and world.families > 1 else []
 
     def judge(incumbent: Version, candidate: Version) -> Verdict:
+        history = ledger.history
         known = {ids[case]: score for case, score in incumbent.seen.items()}
         trial = ledger.open(ids[: world.practice], ids[world.practice :], rng.getrandbits(32), known)
         while run := trial.ask():
             trial.tell(run, (candidate if run.side == "candidate" else incumbent).run(int(run.case)))
         assert trial.verdict
+        if trial.verdict == "better" and families and vetoed(families, incumbent, candidate, rng):
+            ledger.better, ledger.history = ledger.better - 1, history  # It is no discovery.
+            return "worse"
         return trial.verdict
 
     return judge
@@ -85,6 +91,7 @@ def _gain(incumbent: Version, candidate: Version, cases: Sequence[int]) -> float
 RULES: dict[str, Callable[[World, Random], Rule]] = {
     "Pawl": partial(pawl, thorough=False),
     "Pawl, thorough": partial(pawl, thorough=True),
+    "Pawl, without families": partial(pawl, thorough=False, by_family=False),
     "GEPA": gepa,
     "PACE, 40 cases": partial(pace, cases=40),
     "PACE, every case": partial(pace, cases=None),

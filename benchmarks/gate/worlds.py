@@ -6,6 +6,7 @@ own noise, plus a common shift chosen so that its true gain over the whole popul
 
 import math
 from dataclasses import dataclass
+from random import Random
 from typing import Literal
 
 import numpy as np
@@ -15,11 +16,13 @@ from evals.gate import Verdict
 
 Floats = NDArray[np.float64]
 
-POPULATION = 3000
+POPULATION = 3000  # At the least.
 CHECKS = 5  # Per case, where scores are partial.
 NEUTRAL_SHARE = 0.6  # Of the proposals that are not good; the rest do harm.
 HARM = (1 / 60, 1 / 6)  # The share of its score that a harmful proposal loses.
 MEMORISED = 1.0  # Log-odds that an overfitting proposer adds on the practice cases, and nowhere else.
+BROKEN = 8.0  # Log-odds that a proposal takes from a family that it breaks.
+HARMED = 0.2  # A family is harmed if its true score falls by this much.
 SOLVED_WITHIN = 1e-5
 # How much of its last candidate's noise an adaptive proposer keeps. It pushes on where the suite agreed,
 # turns back where it objected and otherwise tries a variant, so it fits the sealed cases by verdicts alone.
@@ -44,6 +47,14 @@ class World:
     """The standard deviation of a candidate's own noise."""
     scores: Literal["sampled", "deterministic", "partial"] = "sampled"
     proposer: Literal["independent", "overfitting", "adaptive"] = "independent"
+    families: int = 1
+    """Cases are dealt to them in turn."""
+    breaking_share: float = 0.0
+    """The share of the good proposals that also break one family. They still gain on the whole."""
+
+    @property
+    def population(self) -> int:
+        return max(POPULATION, self.practice + self.sealed)
 
 
 WORLDS = {
@@ -58,6 +69,8 @@ WORLDS = {
     "overfits practice": World(proposer="overfitting"),
     "adapts to verdicts": World(proposer="adaptive"),
     "adapts, none good": World(proposer="adaptive", scores="deterministic", good_share=0.0),
+    "15,000 cases": World(sealed=14_940),
+    "hidden harmed family": World(families=20, breaking_share=0.5),
 }
 
 
@@ -65,9 +78,10 @@ class Version:
     """One version of the agent. Its score on a case is drawn once and kept; `seen` is what was paid for."""
 
     def __init__(self, world: World, logits: Floats, rate: float, rng: np.random.Generator) -> None:
-        self.rate = rate
+        self._world, self.rate = world, rate
         self.logits = _shifted(world, logits, rate)
         self.seen: dict[int, float] = {}
+        self.reruns = 0
         suite = self.logits[: world.practice + world.sealed].copy()
         if world.proposer == "overfitting" and rng.random() < 0.5:
             suite[: world.practice] += MEMORISED
@@ -82,6 +96,21 @@ class Version:
         self.seen[case] = self._scores[case]
         return self._scores[case]
 
+    def rerun(self, case: int, rng: Random) -> float:
+        """A new draw, for a world of passes and failures."""
+        self.reruns += 1
+        return float(rng.random() < _chances(self._world, self.logits[case : case + 1])[0])
+
+    @property
+    def episodes(self) -> int:
+        return len(self.seen) + self.reruns
+
+    def harms_a_family_of(self, other: "Version") -> bool:
+        if (families := self._world.families) == 1:
+            return False
+        fall = _chances(self._world, other.logits) - _chances(self._world, self.logits)
+        return any(fall[family::families].mean() >= HARMED for family in range(families))
+
 
 class Proposer:
     """Draws the same stream of gains for every rule, whatever the rule adopts."""
@@ -89,11 +118,11 @@ class Proposer:
     def __init__(self, world: World, seed: int) -> None:
         self._world = world
         self._rng = np.random.default_rng(seed)
-        self._noise: Floats = self._rng.standard_normal(POPULATION)
+        self._noise: Floats = self._rng.standard_normal(world.population)
 
     def first(self) -> Version:
         world = self._world
-        return Version(world, self._rng.normal(0, world.spread, POPULATION), world.start, self._rng)
+        return Version(world, self._rng.normal(0, world.spread, world.population), world.start, self._rng)
 
     def propose(self, incumbent: Version, last_verdict: Verdict) -> Version:
         world, rng = self._world, self._rng
@@ -104,11 +133,14 @@ class Proposer:
             gain = 0.0 if neutral else -_between(HARM, size) * incumbent.rate
 
         kept = KEPT_AFTER[last_verdict] if world.proposer == "adaptive" else 0.0
-        self._noise = kept * self._noise + math.sqrt(1 - kept**2) * rng.standard_normal(POPULATION)
+        self._noise = kept * self._noise + math.sqrt(1 - kept**2) * rng.standard_normal(world.population)
 
         centre = incumbent.logits.mean()
         moved = incumbent.logits - centre + world.churn * self._noise
-        return Version(world, centre + moved * world.spread / moved.std(), incumbent.rate + gain, rng)
+        logits = centre + moved * world.spread / moved.std()
+        if good and world.breaking_share and rng.random() < world.breaking_share:
+            logits[rng.integers(world.families) :: world.families] -= BROKEN
+        return Version(world, logits, incumbent.rate + gain, rng)
 
 
 def _between(bounds: tuple[float, float], position: float) -> float:
@@ -120,14 +152,18 @@ def _sigmoid(logits: Floats) -> Floats:
     return chances
 
 
+def _chances(world: World, logits: Floats) -> Floats:
+    return (logits > 0).astype(float) if world.scores == "deterministic" else _sigmoid(logits)
+
+
 def _shifted(world: World, logits: Floats, rate: float) -> Floats:
     """The logits, moved together until the population's true score is `rate`."""
     if world.scores == "deterministic":
-        failures = min(math.floor((1 - rate) * POPULATION), POPULATION - 1)
+        failures = min(math.floor((1 - rate) * len(logits)), len(logits) - 1)
         return logits - float(np.partition(logits, failures)[failures])
     while True:  # Newton's method, with the step capped so that it cannot overshoot into a flat tail.
         chances = _sigmoid(logits)
         error = rate - chances.mean()
         if abs(error) < SOLVED_WITHIN:
             return logits
-        logits = logits + min(1.0, max(-1.0, error * POPULATION / (chances @ (1 - chances))))
+        logits = logits + min(1.0, max(-1.0, error * len(logits) / (chances @ (1 - chances))))

@@ -20,8 +20,14 @@ class Effort:
     haste: float
     """Scales the bets. Above 1 a trial is settled sooner, but misses more of the small gains."""
     case_price: float
-    """A sealed trial gives up when its chance of a proof is less than this for each case still to run."""
+    """A sealed trial gives up when its chance of a proof is less than this for each case within the horizon."""
+    horizon: int
+    """How many sealed cases a trial plans for at first, if the set has as many."""
 
 
-DEFAULT = Effort(drop_at=-0.45, pass_at=2.5, pass_at_end=0.6, least_lead=0.0, haste=1.15, case_price=3e-4)
-THOROUGH = Effort(drop_at=-3.3, pass_at=3.5, pass_at_end=-0.2, least_lead=-1.5, haste=1.0, case_price=2e-5)
+DEFAULT = Effort(
+    drop_at=-0.45, pass_at=2.5, pass_at_end=0.6, least_lead=0.0, haste=1.15, case_price=3e-4, horizon=540
+)
+THOROUGH = Effort(
+    drop_at=-3.3, pass_at=3.5, pass_at_end=-0.2, least_lead=-1.5, haste=1.0, case_price=2e-5, horizon=2000
+)

@@ -14,6 +14,7 @@ from evals.gate.effort import Effort
 from evals.gate.evidence import MAX_STAKE, Evidence
 from evals.gate.pairs import Pairs
 from evals.gate.report import Stop
+from evals.gate.screen import CLEAN_FIX_SHARE
 
 # Until cases show otherwise, the two sides are taken to disagree on one case in four.
 PRIOR_NOISE = 0.25
@@ -24,6 +25,8 @@ PRIOR_EFFECT = 0.35
 PRIOR_EFFECT_CASES = 30
 # The bet on a streak counts each loss this many times, so that only a lopsided record raises the stake.
 LOSS_WEIGHT = 3
+# The rule of three: a failure that n cases have not shown may still be on 3 in n of the rest.
+UNSEEN_FAILURES = 3
 
 _normal_cdf = NormalDist().cdf
 
@@ -52,9 +55,18 @@ class SealedTest:
             return "proved"
         if self.evidence.cases_left == 0:
             return "exhausted"
-        if self._on_course() or self._chance_of_proof() >= self._effort.case_price * self.evidence.cases_left:
+        price = self._effort.case_price * min(self.evidence.cases_left, self._effort.horizon)
+        if self._on_course() or self._may_fix_rare_failures() or self._chance_of_proof() >= price:
             return None
         return "futile"
+
+    def _ahead(self) -> int:
+        """How many more cases the test plans for.
+
+        A plan for all of a large set would make timid bets, and be too dear to begin. So it is for the
+        horizon, or for as many cases again as have been run, and the cases beyond it can only help.
+        """
+        return min(self.evidence.cases_left, max(self._effort.horizon, self.pairs.cases))
 
     def _noise(self) -> float:
         squares = PRIOR_NOISE * PRIOR_NOISE_CASES + self._practice.squares + self.pairs.squares
@@ -65,10 +77,8 @@ class SealedTest:
         return math.log(self.threshold / self.evidence.value)
 
     def _steady_bet(self) -> float:
-        """The bet that needs the smallest gain to reach the threshold before the cases run out."""
-        return self._effort.haste * math.sqrt(
-            2 * self._missing() / (self._noise() * self.evidence.cases_left)
-        )
+        """The bet that needs the smallest gain to reach the threshold within the cases planned for."""
+        return self._effort.haste * math.sqrt(2 * self._missing() / (self._noise() * self._ahead()))
 
     def _streak_bet(self) -> float:
         """A cautious Kelly bet, which settles an obvious gain in few cases however large the set is."""
@@ -80,8 +90,19 @@ class SealedTest:
         """Whether the pace so far would do. The prior is slow to believe in a very large gain."""
         return math.log(self.evidence.value) / self.pairs.cases >= math.log(self.threshold) / len(self.order)
 
+    def _may_fix_rare_failures(self) -> bool:
+        """Cases that both sides pass say nothing against a fix, and a large set can hide its failures in them."""
+        pairs = self.pairs
+        failures = pairs.cases - pairs.incumbent
+        if len(self.order) <= self._effort.horizon:
+            return False
+        if pairs.losses or pairs.lead < CLEAN_FIX_SHARE * (failures - 1):
+            return False
+        to_come = (failures + UNSEEN_FAILURES) / pairs.cases * self.evidence.cases_left
+        return to_come >= self._missing() / math.log1p(MAX_STAKE)
+
     def _chance_of_proof(self) -> float:
-        noise, missing, left = self._noise(), self._missing(), self.evidence.cases_left
+        noise, missing, left = self._noise(), self._missing(), self._ahead()
         bet = min(MAX_STAKE, math.sqrt(2 * missing / (noise * left)))
         lead_needed = missing / bet + bet * noise * left / 2
         weight = PRIOR_EFFECT_CASES + self.pairs.cases

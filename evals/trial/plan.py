@@ -1,5 +1,6 @@
 """What a trial will measure, fixed after the candidate is frozen and before its first episode."""
 
+import asyncio
 import re
 
 from pydantic import BaseModel
@@ -11,6 +12,8 @@ from evals.family import judged_elsewhere
 from evals.gate import History
 from evals.results import Episode
 from evals.settings import GateSettings
+from evals.suites import Member
+from evals.trial.families import CaseFamily, find_families, pooled
 from runtime.context import Runtime
 from substrate.changes import Change, Claim
 from substrate.encoding import digest
@@ -28,6 +31,9 @@ class TrialPlan(BaseModel, frozen=True):
     sealed: list[str]
     others: dict[str, list[str]]
     """For each suite, the cases that are checked for harm."""
+    families: list[CaseFamily] = []
+    spare_cases: int = 0
+    """For the families that are only guesses."""
     must_pass: list[str]
     seed: int
     kept: list[Episode]
@@ -41,8 +47,10 @@ class TrialPlan(BaseModel, frozen=True):
     """Those of the kept results, which every further episode has to share."""
 
 
-async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -> str:
-    """Returns the run's id."""
+async def plan_trial(
+    runtime: Runtime, settings: GateSettings, change: Change, *, harm_run: str | None = None
+) -> str:
+    """Returns the run's id. A `harm_run` only checks an unproved change, and builds on its trial's results."""
     assert change.base and change.candidate
     store, catalogue = runtime.store, Catalogue.of(runtime, settings)
     anchor, ledger = store.anchor(), lifetime.current(store, settings.thorough)
@@ -62,10 +70,12 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
     spent = judged_elsewhere(store, change.id)
     sealed = Selection([member for member in drawn.members if member.facts not in spent]).sealed
 
+    def in_claim(member: Member) -> bool:
+        return member.suite in named and member.matches(change.tags) and member.gives_evidence
+
     claimed, others = {*practice, *sealed}, dict[str, list[str]]()
     for member in everything:
-        in_claim = member.suite in named and member.matches(change.tags)
-        tested = member.case in claimed or (in_claim and member.gives_evidence)
+        tested = member.case in claimed or in_claim(member)
         # A proof over several suites can end before it has met a small one, so each is checked on its own too.
         if not member.must_pass and (not tested or len(named) > 1):
             others.setdefault(member.suite, []).append(member.case)
@@ -76,7 +86,15 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
     }
     must_pass = sorted({member.case for member in everything if member.must_pass})
 
-    wanted = claimed.union(must_pass, *others.values())
+    # The cases that are the same in every trial come first, as the incumbent's results on them are kept.
+    members = [*everything, *standing.members, *drawn.members]
+    families = await asyncio.to_thread(
+        find_families, store, members, in_claim, settings.regression_cases, proved=harm_run is None
+    )
+    if len(others) > 1:
+        families.append(pooled([case for cases in others.values() for case in cases]))
+
+    wanted = claimed.union(must_pass, *others.values(), *(family.cases for family in families))
     plan = TrialPlan(
         change=change.id,
         claim=change.claim,
@@ -87,11 +105,13 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
         practice=practice,
         sealed=sealed,
         others=others,
+        families=families,
+        spare_cases=settings.regression_cases,
         must_pass=must_pass,
         seed=keyed_number(store.split_key, draw),
         kept=[
             episode
-            for version in {change.base, anchor}
+            for version in {change.base, anchor, *([change.candidate] if harm_run else [])}
             for case, episode in results.kept(runtime, version, settings.keep).items()
             if case in wanted
         ],
@@ -102,6 +122,6 @@ async def plan_trial(runtime: Runtime, settings: GateSettings, change: Change) -
         model_labelled=len(drawn.model_labelled.intersection(sealed)),
         conditions=results.conditions(runtime),
     )
-    run = f"{change.id}/trial-{change.candidate[:12]}"
+    run = harm_run or f"{change.id}/trial-{change.candidate[:12]}"
     plans.save(store, run, plan)
     return run

@@ -172,6 +172,13 @@ def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
                 for each in change.shadow.turns
             ]
             fields["shadow"] = change.shadow.model_copy(update={"turns": turns})
+        evidence = fields.get("evidence", change.evidence)
+        if evidence and any(each.example in trail.cases for each in evidence.families):
+            families = [
+                each.model_copy(update={"name": ERASED}) if each.example in trail.cases else each
+                for each in evidence.families
+            ]
+            fields["evidence"] = evidence.model_copy(update={"families": families})
         if fields:
             store.changes.redact(change.id, **fields)
         for watch in store.watches.of(change.id) if fields else ():

@@ -13,6 +13,8 @@ from substrate.shelves import Shelf
 from substrate.weaknesses import Surface
 
 AMBIENT = "ambient"
+HARM_RUN = "-harm-"
+"""In the name of a run of the no-harm checks that the owner asked for."""
 End = Literal["rounds", "budget", "nothing_to_do", "waiting", "paused", "daily_cap", "failures", "stopped"]
 Outcome = Literal["gain", "no_gain", "error", "capped", "interrupted"]
 
@@ -98,8 +100,10 @@ class Campaigns:
         return next((each for each in self.attempts(campaign) if each.outcome is None), None)
 
     def attempt_of(self, stream: str) -> Attempt | None:
-        """None for all work that the loop did not start."""
-        return None if stream.startswith("conversation/") else self._attempts.get(stream.partition("/")[0])
+        """None for all work that the loop did not start, such as the owner's check of one of its changes."""
+        if stream.startswith("conversation/") or HARM_RUN in stream:
+            return None
+        return self._attempts.get(stream.partition("/")[0])
 
     def keep(self, attempt: Attempt, **fields: Any) -> Attempt:
         self._attempts.put(attempt.id, attempt := attempt.model_copy(update=fields))

@@ -126,3 +126,34 @@ def test_the_report_of_a_proof_shows_the_evidence_crossing_the_threshold():
 def test_a_running_trial_has_a_report_and_no_verdict():
     trial = Ledger().open(*suite(60))
     assert (trial.verdict, trial.report().stop, trial.report().practice.cases) == (None, None, 0)
+
+
+def large(sealed):
+    """A trial takes 60 practice cases at most."""
+    return [f"case-{i}" for i in range(60)], [f"case-{i}" for i in range(60, 60 + sealed)]
+
+
+@pytest.mark.parametrize("sealed", [4_500, 37_500])
+def test_an_obvious_gain_costs_as_little_to_prove_in_the_largest_suite(sealed):
+    for seed in range(4):
+        trial, episodes = decide(Ledger(), large(sealed), failing(3), always(1.0), seed)
+        assert (trial.verdict, episodes < 150) == ("better", True)
+
+
+def test_more_cases_do_not_lower_the_chance_of_proving_a_modest_gain():
+    def proofs(sealed):
+        agents = [(passing(0.6, rng), passing(0.68, rng)) for rng in map(Random, range(30))]
+        return sum(decide(Ledger(), ([], large(sealed)[1]), *pair)[0].verdict == "better" for pair in agents)
+
+    assert 5 < proofs(300) <= proofs(1_500) <= proofs(6_000) + 3
+
+
+def test_cases_that_both_sides_pass_do_not_drown_a_fix():
+    for seed in range(4):
+        assert decide(Ledger(), large(6_000), failing(250), always(1.0), seed)[0].verdict == "better"
+
+
+def test_a_large_suite_is_not_run_through_for_a_candidate_that_fixes_nothing():
+    cases, incumbent = large(37_500), failing(3)
+    trial, _ = decide(Ledger(), cases, incumbent, lambda case: 1.0 if case in cases[0] else incumbent(case))
+    assert (trial.report().stop, trial.report().sealed.cases < 200) == ("futile", True)

@@ -1,0 +1,123 @@
+"""The families of cases that a trial checks for harm: suites, tags, and cases that are alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from pydantic import BaseModel
+
+from evals import kinds, suites
+from evals.gate.harm import first_look
+from evals.kinds import FEWEST_CASES, Group
+from evals.suites import MODEL_LABELLED, Member
+from substrate.changes import FamilyKind
+from substrate.store import Store
+
+# Cases that merely share a word are guesses at a family. The largest are kept, each with its first cases.
+MOST_GUESSES = 200
+GUESS_CASES = 200
+FEWEST_IN_A_GUESS = 6
+GUESS_LOOK = 2
+
+
+class CaseFamily(BaseModel, frozen=True):
+    suite: str
+    kind: FamilyKind
+    tag: str | None = None
+    claimed: bool
+    listed: bool
+    size: int
+    look: int
+    cases: list[str]
+    example: str | None
+    """One of its practice cases. Whatever names the family comes from that one."""
+
+
+def find_families(
+    store: Store,
+    members: Sequence[Member],
+    is_claimed: Callable[[Member], bool],
+    cases_to_check: int,
+    *,
+    proved: bool,
+) -> list[CaseFamily]:
+    """What a suite has inside the claim and outside it stays apart, so that gains there hide no losses here."""
+    parts: dict[tuple[str, bool], dict[str, Member]] = defaultdict(dict)
+    for member in members:
+        if not member.must_pass:
+            parts[member.suite, is_claimed(member)].setdefault(member.facts, member)
+    wanted = list({member.case for part in parts.values() for member in part.values()})
+    marked = {name: kinds.marks(case) for name, case in suites.load_many(store, wanted)}
+    return [
+        family
+        for (suite, claimed), part in sorted(parts.items(), key=lambda item: (not item[0][1], item[0][0]))
+        for family in _of_part(suite, claimed, list(part.values()), marked, cases_to_check, proved)
+    ]
+
+
+def pooled(cases: list[str]) -> CaseFamily:
+    """Several suites as one family, which has no name. Each alone may be too small to show a loss."""
+    cases = list(dict.fromkeys(cases))
+    return CaseFamily(
+        suite="", kind="suite", claimed=False, listed=True, size=len(cases), look=0, cases=cases, example=None
+    )
+
+
+def _of_part(
+    suite: str,
+    claimed: bool,
+    members: list[Member],
+    marked: Mapping[str, frozenset[str]],
+    cases_to_check: int,
+    proved: bool,
+) -> Iterator[CaseFamily]:
+    position = {member.case: index for index, member in enumerate(members)}
+    practice = {member.case for member in members if not member.sealed}
+
+    def family(
+        group: Group, kind: FamilyKind, look: int, tag: str | None = None, *, listed: bool = True
+    ) -> CaseFamily:
+        cases = sorted(group, key=position.__getitem__)
+        return CaseFamily(
+            suite=suite,
+            kind=kind,
+            tag=tag,
+            claimed=claimed,
+            listed=listed,
+            size=len(cases),
+            look=look,
+            cases=cases if listed else cases[:GUESS_CASES],
+            example=next((case for case in cases if case in practice), None),
+        )
+
+    whole, tags = frozenset(position), _tagged(members)
+    untagged = whole.difference(*tags)
+    alike = kinds.kinds(untagged, marked)
+    rest = untagged.difference(*alike)
+    rests = [rest] if FEWEST_CASES <= len(rest) < len(whole) else []
+    look = first_look(cases_to_check, len(tags) + len(alike) + len(rests))
+
+    common = set.intersection(*(set(member.tags) for member in members)) - {MODEL_LABELLED}
+    yield family(whole, "suite", 0 if claimed and proved else cases_to_check // 2, min(common, default=None))
+    yield from (family(group, "tag", look, tag) for group, tag in tags.items())
+    yield from (family(group, "alike", look) for group in reversed(alike))
+    yield from (family(group, "rest", look) for group in rests)
+    known = {*tags, *alike, *rests}
+    guesses = [
+        each for each in kinds.sharing(whole, marked) if len(each) >= FEWEST_IN_A_GUESS and each not in known
+    ]
+    # Outside the claim, tags are taken to tell the kinds apart, and a guess is run only to follow up a loss.
+    guess_look = GUESS_LOOK if claimed or not tags else 0
+    yield from (family(group, "alike", guess_look, listed=False) for group in guesses[:MOST_GUESSES])
+
+
+def _tagged(members: list[Member]) -> dict[Group, str]:
+    """A tag that every case has tells none apart."""
+    holders: dict[str, set[str]] = defaultdict(set)
+    for member in members:
+        for tag in set(member.tags) - {MODEL_LABELLED}:
+            holders[tag].add(member.case)
+    groups: dict[Group, str] = {}
+    for tag in sorted(holders):
+        if FEWEST_CASES <= len(holders[tag]) < len(members):
+            groups.setdefault(frozenset(holders[tag]), tag)
+    return groups
