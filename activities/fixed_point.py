@@ -17,6 +17,7 @@ from runtime.context import Runtime, Scope, Site, guest
 from runtime.round import run_turn
 from runtime.tools import in_workspace
 from sandbox.files import remove_tree
+from substrate import weights
 from substrate.changes import OPEN, Change
 from substrate.errors import BadInput
 from substrate.events import ModelCalled, TurnFailed
@@ -114,7 +115,9 @@ class FixedPointActivities:
         found = (
             f"Given a planted defect to repair, its proposer {ours.words}; the incumbent's {theirs.words}."
         )
-        if ours < theirs or ours == Reach.CRASHED:
+        # Under other weights the proposer is the same, and which way a model fails is chance.
+        compared = theirs == Reach.REPAIRED_IT or change.paths != [weights.PATH]
+        if (compared and ours < theirs) or ours == Reach.CRASHED:
             return f"It could no longer improve itself. {found}"
         store.changes.advance(
             change.id, fixed_point=f"Not shown, as this model cannot do it either way. {found}"

@@ -6,10 +6,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from channels.undoing import UndoCommands
 from channels.waking import Wake, Waker
-from substrate import adoption, rollback
+from substrate import adoption
 from substrate.actions import Actions
 from substrate.errors import BadInput
+from substrate.people import Address
 from substrate.shelves import Shelf
 from substrate.store import Store
 
@@ -29,10 +31,13 @@ class Buttons:
         self._offers.put(data := secrets.token_hex(16), offer)
         return data
 
-    def press(self, data: str, control: Waker) -> tuple[str, Wake | None]:
+    def press(self, data: str, control: Waker, address: Address) -> tuple[str | None, Wake | None]:
         """For the verified owner only. Returns what to tell them, and whom to wake."""
         if (offer := self._offers.get(data)) is None:
             return "That button is unknown, or was used already. Nothing was done.", None
+        if offer.verb == "undo":  # It answers by itself, and the button stays good after a conflict.
+            UndoCommands(self._store).ask(offer.subject, address, secrets.token_hex(16))
+            return None, None
         try:
             done = self._decide_action if offer.verb in ("allow", "deny") else self._decide_change
             result = done(offer, control)
@@ -52,21 +57,12 @@ class Buttons:
         remedy = f"Nothing was done. Read it with `pawl show {change.id}`."
         if change.candidate != offer.hash:
             raise BadInput(f"That button was for an earlier candidate of {change.id}. {remedy}")
-        if change.state != ("adopted" if offer.verb == "undo" else "awaiting_approval"):
+        if change.state != "awaiting_approval":
             raise BadInput(f"{change.id} is {change.state.replace('_', ' ')} now. {remedy}")
         if offer.verb == "approve":
             adoption.approve(store, change.id, store.home.read_owner_token(), offer.hash)
             answer = f"Approved {change.id}."
-        elif offer.verb == "reject":
+        else:
             store.changes.conclude(change.id, "rejected", "Rejected by the owner.")
             answer = f"Rejected {change.id}."
-        elif change.candidate == store.incumbent():
-            rollback.roll_back(store, change.base)
-            answer = f"Undid {change.id}. `pawl rollback {offer.hash[:12]}` brings it back."
-        else:
-            assert change.base is not None
-            raise BadInput(
-                f"Later changes were built on {change.id}, so nothing was done. "
-                f"`pawl rollback {change.base[:12]}` undoes them all."
-            )
         return answer, partial(control.wake_change, change.id)

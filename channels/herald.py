@@ -105,12 +105,12 @@ class Herald:
                 f"Run `pawl approve {change.id} --candidate {change.candidate[:12]}` or `pawl reject {change.id}`.",
             )
         if newest := self._newest_adopted():
-            assert newest.candidate is not None and newest.base is not None
+            assert newest.candidate is not None
             yield _Question(
                 f"adoption:{newest.id}",
                 f"Adopted {_describe(newest)}. {newest.reason}",
                 {"Undo": Offer(verb="undo", subject=newest.id, hash=newest.candidate)},
-                f"`pawl rollback {newest.base[:12]}` undoes it.",
+                f"`pawl rollback --only {newest.id}` undoes it.",
                 store.record.latest(newest.id, ["certificate_issued"], 1)[0].at,
             )
 

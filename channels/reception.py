@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from channels import allowance, rules
+from channels import allowance, rules, undoing
 from channels.admission import Standing, is_checked, may_be_forged, standing
 from channels.buttons import Buttons
 from channels.intake import Intake
@@ -101,7 +101,7 @@ class Reception:
         if who and isinstance(incoming, Reaction) and (turn := self._rate(incoming, who)):
             return _Verdict("rated", turn=turn)
         if who and isinstance(incoming, Press) and who.sender.has_authority:
-            answer, then = Buttons(self._store).press(incoming.data, self._control)
+            answer, then = Buttons(self._store).press(incoming.data, self._control, self._address(incoming))
             return _Verdict("pressed", answer, then=then)
         return _Verdict("ignored", noteworthy=False)
 
@@ -142,6 +142,8 @@ class Reception:
             return _Verdict("unfit", "No turn is being answered.")
         if (words := rules.command_in(message)) is not None:
             return self._rules(message, who, words)
+        if (change := undoing.command_in(message)) is not None:
+            return self._undo(message, who, change)
         message = self._scrubbed(message)
         if problem := _problem(message):
             return _Verdict("unfit", problem)
@@ -160,6 +162,12 @@ class Reception:
         if not who.sender.has_authority:
             return _Verdict("unfit", rules.NOT_HERE)
         rules.RuleCommands(self._store).answer(words, self._address(message), self._id(message))
+        return _Verdict("commanded")
+
+    def _undo(self, message: Message, who: Standing, change: str) -> _Verdict:
+        if not who.sender.has_authority:
+            return _Verdict("unfit", undoing.NOT_HERE)
+        undoing.UndoCommands(self._store).ask(change, self._address(message), self._id(message))
         return _Verdict("commanded")
 
     def _scrubbed(self, message: Message) -> Message:

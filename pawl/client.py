@@ -1,5 +1,6 @@
 """The Python client. It works on the machine that holds the agent, as its owner."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
@@ -10,11 +11,12 @@ from pawl import operations, rules
 from pawl.files import read_files
 from pawl.operations import Agent
 from pawl.rules import Rule
-from substrate import actions, adoption, drafts
+from substrate import actions, adoption, drafts, rollback
 from substrate.conversations import Conversations
 from substrate.errors import BadInput, NotReady, PawlError
 from substrate.events import ModelCalled, Payload, Replied, ToolFinished, ToolStarted, TurnFailed
 from substrate.home import Home
+from substrate.rollback import Rollback
 from substrate.store import Store
 from workers.settings import load_settings
 
@@ -27,6 +29,7 @@ __all__ = [
     "NotReady",
     "PawlError",
     "Reply",
+    "Rollback",
     "Rule",
     "ToolCall",
     "ToolResult",
@@ -198,6 +201,14 @@ class Client:
             Change(id=each.id, state=each.state, goal=each.goal, reason=each.reason)
             for each in self._store.changes.all()
         ]
+
+    async def undo(self, change: str | None = None) -> Rollback:
+        """Undo one change, by default the newest, and keep the later ones. A conflict raises `BadInput`."""
+        if change is None:
+            return await asyncio.to_thread(rollback.roll_back, self._store)
+        from pawl.undoing import undo  # Slow to import.
+
+        return await undo(self._store, change)
 
     async def approvals(self) -> list[Approval]:
         changes = [

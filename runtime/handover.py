@@ -1,22 +1,28 @@
 """When a version under watch fails a turn, another starts it anew. No tool call may then happen twice."""
 
+import itertools
 import json
 from collections.abc import Sequence
 
 from runtime.context import ToolOutput
+from substrate import tool_use
 from substrate.encoding import excerpt
 from substrate.events import Payload, ToolFinished, ToolStarted, TurnFailed, TurnHandedOver
 
-INTERRUPTED = "This call was interrupted by a restart. Its outcome is unknown, and it was not run again."
+INTERRUPTED = tool_use.INTERRUPTED
 MAX_NOTICE_CHARS = 4000
 
 
 def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, version: str) -> TurnHandedOver:
     """The failed attempt is kept out of the history: it may be the very thing that broke the turn."""
-    made = dict.fromkeys(
-        f"{call.name} {excerpt(json.dumps(call.input, ensure_ascii=False), 500)}"
-        for call, _ in _effects(events)
+    *earlier, last = (
+        [
+            f"{call.name} {excerpt(json.dumps(call.input, ensure_ascii=False), 500)}"
+            for call, _ in _effects(part)
+        ]
+        for part in _attempts(events)
     )
+    made = dict.fromkeys(call for call in last if not any(call in told for told in earlier))
     notice = (
         "A first attempt at this request broke off after making the calls below. They have had their effect. "
         "Making exactly the same call gives you its result, and does not run it again.\n"
@@ -32,13 +38,18 @@ def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, versi
 
 
 def inherited_result(events: Sequence[Payload], call: ToolStarted) -> ToolOutput | None:
-    """What the failed attempt got for this call, matched by occurrence. `events` end with the call itself."""
-    at = next(index for index, event in enumerate(events) if isinstance(event, TurnHandedOver))
-    theirs, ours = (
+    """What a failed attempt got for this call, matched by occurrence. `events` end with the call itself."""
+    *failed, ours = (
         [output for made, output in _effects(part) if (made.name, made.input) == (call.name, call.input)]
-        for part in (events[:at], events[at:])
+        for part in _attempts(events)
     )
+    theirs = max(failed, key=len)
     return theirs[len(ours) - 1] if len(ours) <= len(theirs) else None
+
+
+def _attempts(events: Sequence[Payload]) -> list[Sequence[Payload]]:
+    cuts = [index for index, event in enumerate(events) if isinstance(event, TurnHandedOver)]
+    return [events[start:end] for start, end in itertools.pairwise([0, *cuts, len(events)])]
 
 
 def _effects(events: Sequence[Payload]) -> list[tuple[ToolStarted, ToolOutput]]:

@@ -36,9 +36,10 @@ async def call_model(round_: Round, work: str, request: ModelRequest, on_text: O
     raise _summed_up(failures.pop(first.label), failures)
 
 
-def route(runtime: Runtime, version: str, work: str) -> list[Model]:
+def route(runtime: Runtime, version: str, work: str, *, for_guest: bool = False) -> list[Model]:
     """Never empty. A model that the owner has since removed is skipped."""
-    main = _with_adapter(runtime, version)
+    # An adapter could repeat the owner's turns and cases.
+    main = runtime.model if for_guest else _with_adapter(runtime, version)
     if not runtime.further_models:
         return [main]
     models = {**runtime.models, main.alias: main}
@@ -52,7 +53,9 @@ def route(runtime: Runtime, version: str, work: str) -> list[Model]:
 def route_in(round_: Round, work: str) -> list[Model]:
     """A call that names no kind of work is `chat`, unless the proposer makes it."""
     proposing = work == "chat" and round_.scope.entry != "agent"
-    return route(round_.runtime, round_.version, "propose" if proposing else work)
+    return route(
+        round_.runtime, round_.version, "propose" if proposing else work, for_guest=round_.sender.is_guest
+    )
 
 
 def context_tokens(round_: Round) -> int:
@@ -64,6 +67,12 @@ def _with_adapter(runtime: Runtime, version: str) -> Model:
     store, model = runtime.store, runtime.model
     adapter_id = weights.named(store.versions.tree(version))
     if adapter_id is None or (adapter := weights.Adapters(store.artifacts).get(adapter_id)) is None:
+        return model
+    if weights.learnt_what_was_erased(store.db, adapter):
+        store.notices.tell_once(
+            f"The adapter {adapter_id[:12]} learnt from a turn that has been erased, and could repeat it. The agent "
+            "runs without it. `pawl train` makes one from what is left."
+        )
         return model
     if model.base and model.base.id == adapter.base.id:
         return dataclasses.replace(model, adapter=adapter_id)

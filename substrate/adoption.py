@@ -149,8 +149,7 @@ def pin_anchor(store: Store, version: str) -> None:
 
 
 def _swap(store: Store, change: Change, reason: str, *, by_owner: bool) -> None:
-    assert change.candidate is not None
-    control = rollback.last_good(store)
+    assert change.candidate and change.base
     store.db.execute(update(agent).values(incumbent=change.candidate))
     store.db.execute(update(versions).where(versions.c.id == change.candidate).values(was_adopted=True))
     store.record.append(
@@ -161,4 +160,4 @@ def _swap(store: Store, change: Change, reason: str, *, by_owner: bool) -> None:
     )
     rollback.end_stale_splits(store)
     # On the default terms until its workflow brings the owner's: a command may adopt without the settings.
-    store.watches.open("probation", change.id, change.candidate, control, CanarySettings())
+    store.watches.open("probation", change.id, change.candidate, change.base, CanarySettings())

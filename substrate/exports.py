@@ -25,7 +25,7 @@ def export(store: Store, directory: Path, version: str) -> None:
         raise BadInput(f"Cannot write to {directory}: {error.strerror}. Name another directory.") from error
     with store.db.transaction():
         # A version that is not in force is itself the edit: submitting it as it is should test it again.
-        in_force = set(store.versions.lineage(store.incumbent()))
+        in_force = set(store.versions.not_reverted(store.incumbent()))
         origin = store.versions.tree_digest(
             next(each for each in store.versions.lineage(version) if each in in_force)
         )

@@ -42,7 +42,7 @@ class Standing(BaseModel, frozen=True):
 
 def descent(store: Store, version: str) -> list[str]:
     """The seeds that `version` has taken in, the newest first. So a rollback goes back to the seed before."""
-    lineage, taken = store.versions.lineage(version), _taken_in(store).all()
+    lineage, taken = store.versions.not_reverted(version), _taken_in(store).all()
     return [*(taken[each].seed for each in lineage if each in taken), store.versions.tree_digest(lineage[-1])]
 
 

@@ -1,13 +1,15 @@
 """Which version serves each live turn, and how the turn went. The harness has no say in either."""
 
+import functools
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import bindparam, func, insert, select, update
 
+from substrate import tool_use
 from substrate.controls import Controls
 from substrate.database import Database
 from substrate.events import ModelCalled, Payload, ToolFinished, TurnFailed, TurnHandedOver
@@ -31,7 +33,9 @@ class Served(BaseModel, frozen=True):
     ended: bool = False
     fault: str | None = Field(default=None, description="Why the version crashed or met a ceiling.")
     own_fault: bool = Field(default=False, description="The fallback did not fail in its turn.")
-    tools: dict[str, bool] = Field(default={}, description="Whether the last call of each tool worked.")
+    suspects: list[str] = Field(default=[], description="It was answered once these changes were left out.")
+    tools: dict[str, bool] = Field(default={}, description="Whether the last fair call of each tool worked.")
+    used: list[str] = Field(default=[], description="The tools that ran, and the skills that were read.")
     effort: int = 0
     seconds: float = 0
     reaction: Literal["correction", "retry", "stop", "no_reply"] | None = None
@@ -43,6 +47,10 @@ class Served(BaseModel, frozen=True):
         if self.rating:
             return self.rating == "up"
         return False if self.reaction else None
+
+
+# Each probation reads the same turns at the end of every turn.
+_parsed = functools.lru_cache(4096)(Served.model_validate_json)
 
 
 class Traffic:
@@ -57,11 +65,12 @@ class Traffic:
             first = self._first_draw(split, conversation) if split.terms.unit == "conversation" else None
             drawn = split.version if chance() < split.share else split.control
             version, share = (first.version, first.share) if first else (drawn, split.share)
+        watching = [each for each in running if each.version == version or each.kind == "probation"]
         row = Served(
             number=self.last_number() + 1,
             conversation=conversation,
             version=version,
-            fallback=next((watch.control for watch in running if watch.version == version), None),
+            fallback=watching[-1].control if watching else None,
             watch=split.id if split else None,
             share=share,
         )
@@ -71,16 +80,19 @@ class Traffic:
 
     def settle(self, turn: str, events: Sequence[Payload]) -> None:
         """Take the measure of a turn from its events, the last of which is its ending."""
-        handover = next((event for event in events if isinstance(event, TurnHandedOver)), None)
-        own = events[: events.index(handover)] if handover else events
+        handovers = [event for event in events if isinstance(event, TurnHandedOver)]
+        own = events[: events.index(handovers[0])] if handovers else events
+        counted = handovers if all(each.counts for each in handovers) else []
         failure = events[-1] if isinstance(events[-1], TurnFailed) else None
         crash = failure.summary if failure and failure.is_fault else None
         self.note(
             turn,
             ended=True,
-            fault=handover.failure.summary if handover else crash,
-            own_fault=handover is not None and crash is None,
-            tools={event.name: not event.is_error for event in own if isinstance(event, ToolFinished)},
+            fault=counted[0].failure.summary if counted else crash,
+            own_fault=len(counted) == 1 and crash is None,
+            suspects=counted[-1].without if counted and not failure else [],
+            tools=tool_use.worked(own),
+            used=tool_use.used(own),
             effort=sum(event.effort for event in own if isinstance(event, ModelCalled)),
             seconds=sum(event.seconds for event in own if isinstance(event, ModelCalled | ToolFinished)),
             # Even an outage counts, so that a version gains nothing by leaving a turn unmeasured.
@@ -104,8 +116,8 @@ class Traffic:
         """The newest `limit` turns after the one with this number, oldest first."""
         return self._rows(served.c.number > number, limit=limit)
 
-    def history(self, version: str, until: int, limit: int) -> list[Served]:
-        return self._rows(served.c.version == version, served.c.number <= until, limit=limit)
+    def history(self, versions: Collection[str], until: int, limit: int) -> list[Served]:
+        return self._rows(served.c.version.in_(versions), served.c.number <= until, limit=limit)
 
     def newest_turns(self, limit: int) -> list[str]:
         query = select(served.c.turn).order_by(served.c.number.desc()).limit(limit)
@@ -128,4 +140,4 @@ class Traffic:
 
     def _rows(self, *conditions: Any, limit: int | None = None) -> list[Served]:
         query = select(served.c.body).where(*conditions).order_by(served.c.number.desc()).limit(limit)
-        return [Served.model_validate_json(row.body) for row in reversed(self._db.rows(query))]
+        return [_parsed(row.body) for row in reversed(self._db.rows(query))]

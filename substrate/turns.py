@@ -64,6 +64,10 @@ def told(ending: Ending, sender: Sender) -> str:
     return "The agent could not answer that. Try again later." if hidden else ending.reason
 
 
+def _handover_key(turn: str, number: int) -> str:
+    return f"{turn}:handover" if number == 1 else f"{turn}:handover:{number}"
+
+
 class Turns:
     def __init__(
         self,
@@ -190,11 +194,18 @@ class Turns:
         return self._record.find(stream, f"{turn}:start")
 
     def hand_over(self, stream: str, handover: TurnHandedOver) -> None:
-        self._record.append(stream, handover, key=f"{handover.turn}:handover")
+        self._record.append(stream, handover, key=_handover_key(handover.turn, handover.number))
 
     def handovers(self, stream: str, turns: Iterable[str]) -> dict[str, TurnHandedOver]:
-        found = self._record.find_all(stream, [f"{turn}:handover" for turn in turns])
-        return {each.payload.turn: each.payload for each in found if isinstance(each.payload, TurnHandedOver)}
+        """The last of each turn that has one."""
+        last: dict[str, TurnHandedOver] = {}
+        keys = [_handover_key(turn, 1) for turn in turns]
+        while keys:
+            events = (event.payload for event in self._record.find_all(stream, keys))
+            found = {each.turn: each for each in events if isinstance(each, TurnHandedOver)}
+            last |= found
+            keys = [_handover_key(turn, each.number + 1) for turn, each in found.items()]
+        return last
 
     def version(self, stream: str, turn: str) -> str | None:
         """The one that answers the turn."""

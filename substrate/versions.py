@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,9 +21,10 @@ from substrate.git_mirror import Commit, commit_id, mirror
 from substrate.home import Home
 from substrate.repository import Branch
 from substrate.schema import versions
-from substrate.trees import Tree, write_directory
+from substrate.trees import Tree, describe, write_directory
 
 _BRANCHES = "branch/"
+_UNDO, _REVERTS = "Undo: ", "Reverts "
 
 
 def load_tree(content: bytes) -> dict[str, str]:
@@ -46,6 +47,7 @@ class Versions:
         self._tree = functools.lru_cache(8)(
             lambda version: load_tree(artifacts.get(self.tree_digest(version)))
         )
+        self._edits = functools.lru_cache(256)(self._read_edits)
 
     def commit(self, tree: Tree, parent: str | None, message: str) -> str:
         """Store a version and return its commit hash. The same files, parent and message give the same one."""
@@ -67,6 +69,11 @@ class Versions:
                 )
             )
         return version
+
+    def commit_revert(self, tree: Tree, parent: str, edits: Collection[str]) -> str:
+        """Its message names the edits that it takes out, so a clone and a backup know them too."""
+        lines = (f"{_REVERTS}{edit}" for edit in sorted(edits))
+        return self.commit(tree, parent, "\n".join([_UNDO + describe(self.tree(parent), tree), "", *lines]))
 
     def inherit(self, source: "Versions", version: str) -> None:
         """Take in another agent's version and all that it was built on, under the same hashes."""
@@ -123,6 +130,25 @@ class Versions:
             line.append(parent)
         return line
 
+    def edits(self, version: str) -> tuple[str, ...]:
+        """The seed, and the versions whose edits `version` has, oldest first. One that was reverted is left out."""
+        return self._edits(version)
+
+    def reverts(self, version: str) -> dict[str, list[str]]:
+        """For each version in the lineage that undoes edits and makes none, those edits."""
+        query = select(versions.c.id, versions.c.message).where(versions.c.message.startswith(_UNDO))
+        line = set(self.lineage(version))
+        return {
+            row.id: re.findall(rf"^{_REVERTS}(\w+)$", row.message, re.MULTILINE)
+            for row in self._db.rows(query)
+            if row.id in line and row.message.startswith(_UNDO)  # SQLite's LIKE ignores case.
+        }
+
+    def not_reverted(self, version: str) -> list[str]:
+        """The lineage, less the versions whose edits have been undone since."""
+        reverted = {edit for edits in self.reverts(version).values() for edit in edits}
+        return [each for each in self.lineage(version) if each not in reverted]
+
     def checkout(self, version: str, view: str = "all", keep: Callable[[str], bool] = bool) -> Path:
         """A directory with the version's files, to mount read-only. `view` names the filter `keep`."""
         directory = self._home.checkouts / f"{version}-{view}"
@@ -151,6 +177,10 @@ class Versions:
     def branch(self, name: str) -> Branch | None:
         stored = self._artifacts.newest(_BRANCHES + name)
         return Branch.model_validate_json(stored) if stored else None
+
+    def _read_edits(self, version: str) -> tuple[str, ...]:
+        reverts = self.reverts(version)
+        return tuple(each for each in reversed(self.not_reverted(version)) if each not in reverts)
 
     def _branches(self) -> list[Branch]:
         kept = (self.branch(name.removeprefix(_BRANCHES)) for name in self._artifacts.names(_BRANCHES))

@@ -11,7 +11,7 @@ from substrate.record import new_id
 from substrate.schema import served, watches
 
 Kind = Literal["canary", "probation", "recheck"]
-"""A `recheck` puts an adopted version back on a canary's share, because its probation raised a doubt."""
+"""A `recheck` puts an adopted change back on a canary's share, because its probation raised a doubt."""
 Outcome = Literal["passed", "short", "tripped", "ended"]
 """`short`: too little was seen to tell. `ended`: from outside, as by a cancel, an approval or a rollback."""
 
@@ -55,7 +55,7 @@ class Watch(BaseModel, frozen=True):
     kind: Kind
     change: str
     version: str
-    control: str = Field(description="What it is compared with, and what answers a turn that it crashes.")
+    control: str = Field(description="The same, without the change.")
     terms: CanarySettings
     opened_at: AwareDatetime
     since: int = Field(description="The number of the last turn that was served before it opened.")
@@ -84,9 +84,8 @@ class Watches:
 
     def open(self, kind: Kind, change: str, version: str, control: str, terms: CanarySettings) -> Watch:
         with self._db.transaction():
-            splits = [
-                each for each in self.of(change) if each.version == version and each.kind != "probation"
-            ]
+            earlier = (each for each in self.of(change) if each.kind != "probation")
+            splits = [each for each in earlier if each.version == version or kind == "recheck"]
             # One bet goes on through the canary and every recheck, so that they share one chance of error.
             carried = splits[-1].reading.accept_evidence if splits else 1
             watch = Watch(

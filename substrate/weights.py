@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, Field, PositiveInt
+from sqlalchemy import select
 
 from substrate.artifacts import Artifacts
+from substrate.database import Database
 from substrate.encoding import canonical
 from substrate.errors import BadInput
+from substrate.schema import events, payloads
 from substrate.trees import Tree
 
 PATH = "weights.toml"
@@ -117,6 +120,15 @@ class Adapters:
                 "Go back to that model, or run `pawl train` for this one."
             )
         return None
+
+
+def learnt_what_was_erased(database: Database, adapter: Adapter) -> bool:
+    gone = (
+        select(events.c.id)
+        .outerjoin(payloads)
+        .where(events.c.id.in_(adapter.turns), payloads.c.body.is_(None))
+    )
+    return database.value(gone.limit(1)) is not None
 
 
 def named(tree: Tree) -> str | None:

@@ -85,7 +85,10 @@ class _Traffic:
         )
 
     def review(self, watch: Watch) -> tuple[Watch, str | None]:
-        decision = decide(watch, self.turns[watch.since :], self.past[watch.id], ["tool"], self.now)
+        turns = self.turns[watch.since :]
+        # A low-tier change is a tool, and only a turn that uses it can raise a doubt.
+        unrelated = set() if self.world.has_canary else {turn.number for turn in turns if not turn.tools}
+        decision = decide(watch, turns, self.past[watch.id], ["tool"], self.now, unrelated)
         if watch.kind != "probation":
             self.evidence = decision.reading.accept_evidence
         return watch.model_copy(update={"share": decision.share, "outcome": decision.outcome}), decision.doubt

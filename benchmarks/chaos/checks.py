@@ -129,7 +129,7 @@ def _half_adoptions(store: Store) -> Iterator[str]:
             adoptions[move.change, move.version] += 1
     if live != store.incumbent():
         yield "The live version is not the last that the record names."
-    in_force = store.versions.lineage(store.incumbent())
+    in_force = store.versions.edits(store.incumbent())
     for change in store.changes.all():
         times = adoptions.pop((change.id, change.candidate), 0)
         signs = {

@@ -1,7 +1,7 @@
 """What the turns seen so far mean for a watch. Pure, so that the benchmark runs the very same rules."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -31,9 +31,17 @@ class Decision:
 
 
 def decide(
-    watch: Watch, turns: Sequence[Served], past: Sequence[Served], changed_tools: Sequence[str], now: datetime
+    watch: Watch,
+    turns: Sequence[Served],
+    past: Sequence[Served],
+    changed_tools: Sequence[str],
+    now: datetime,
+    unrelated: Collection[int] = (),
 ) -> Decision:
-    """`turns` were served since the watch opened, and `past` by its control before that."""
+    """`turns` were served since the watch opened, and `past` without the change before that.
+
+    The turns whose numbers are in `unrelated` raise no doubt.
+    """
     on_probation, terms = watch.kind == "probation", watch.terms
     ended = [turn for turn in turns if turn.ended and (on_probation or turn.watch == watch.id)]
     own = [turn for turn in ended if turn.version == watch.version]
@@ -55,10 +63,9 @@ def decide(
         return replace(going, outcome="tripped", why=why)
     if on_probation:
         undoubted = [turn for turn in own if turn.number > watch.doubts_since]
-        if not watch.kept and (doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling)):
+        if not watch.kept and (doubt := tripwires.doubts(undoubted, past, terms.cost_ceiling, unrelated)):
             return replace(going, doubt=doubt)
-        # A version that was built on this one carries the change, so its turns count towards the term.
-        term = len(ended) - len(control)
+        term = len(own)
         if term >= terms.probation_turns or (now >= watch.deadline and term >= terms.min_turns):
             return replace(going, outcome="passed", why=f"It held through {term} live turns.")
         return going
@@ -95,12 +102,12 @@ def _tripped(
     if own and reading.accept_evidence >= tripwires.ACCEPT_THRESHOLD:
         return (
             f"Its replies were rejected more often: {ours.rejected} of {ours.turns}, against "
-            f"{theirs.rejected} of {theirs.turns} for the version before it over the same period."
+            f"{theirs.rejected} of {theirs.turns} without it over the same period."
         )
     is_dear = ours.median_tokens > watch.terms.cost_ceiling * theirs.median_tokens
     if is_dear and reading.cost_evidence >= tripwires.COST_THRESHOLD:
         return (
-            f"Its turns cost more than {watch.terms.cost_ceiling:g} times those of the version before it: "
+            f"Its turns cost more than {watch.terms.cost_ceiling:g} times those without it: "
             f"typically {ours.median_tokens:,.0f} weighted tokens against {theirs.median_tokens:,.0f}."
         )
     return None

@@ -1,22 +1,26 @@
 """Acting on the tripwires. It needs neither Temporal nor a model, so it runs whenever there is news."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from evals.canary.decision import MAX_TURNS, PAST_TURNS, Decision, decide
-from runtime.signatures import tool_name
-from substrate import rollback
-from substrate.changes import OPEN
+from evals.canary import blame
+from evals.canary.decision import Decision, decide
+from substrate import reverts, rollback
+from substrate.changes import OPEN, Change
 from substrate.store import Store
-from substrate.trees import changed_paths
 from substrate.watches import Watch
 
 
 def review(store: Store) -> None:
-    """Look at the watches that are getting traffic: those of the incumbent, and the canary."""
+    """Look at every watch. Of several doubts, one about a tool or a skill is the most telling, and then the newest."""
+
+    def rank(watch: Watch) -> tuple[bool, bool, int]:
+        change = store.changes.get(watch.change)
+        return watch.kind == "probation", not blame.subjects(store, change), -change.number
+
     with store.db.transaction():
-        for watch in store.watches.running():
-            if watch.kind != "probation" or watch.version == store.incumbent():
-                review_watch(store, watch.id)
+        for watch in sorted(store.watches.running(), key=rank):
+            review_watch(store, watch.id)
 
 
 def review_rating(store: Store, turn: str) -> None:
@@ -29,8 +33,10 @@ def review_rating(store: Store, turn: str) -> None:
             watched = any(
                 each.change == change.id and not each.kept for each in store.watches.running("probation")
             )
-            undecided = change.candidate == watch.version and (watched or change.state in OPEN)
-            if undecided and decision.outcome == "tripped":
+            is_its_own = (
+                _is_fair(store, watch) if watch.kind == "recheck" else change.candidate == watch.version
+            )
+            if is_its_own and (watched or change.state in OPEN) and decision.outcome == "tripped":
                 rollback.withdraw(store, change.id, decision.why)
         review(store)
 
@@ -41,9 +47,15 @@ def review_watch(store: Store, watch_id: str) -> Watch:
         watch = store.watches.get(watch_id)
         if watch.outcome:
             return watch
+        if watch.kind == "recheck" and not _is_fair(store, watch):
+            return store.watches.update(watch, outcome="ended", why="Its control lacked other changes too.")
         decision = _decide(store, watch)
         if watch.kind == "probation":
             return _on_probation(store, watch, decision)
+        if watch.kind == "recheck" and not decision.outcome and not _still_doubted(store, watch):
+            decision = replace(
+                decision, outcome="ended", why="What raised the doubt was no rejection after all."
+            )
         watch = _store(store, watch, decision)
         if watch.outcome == "tripped":
             rollback.withdraw(store, watch.change, watch.why)
@@ -54,15 +66,30 @@ def review_watch(store: Store, watch_id: str) -> Watch:
         return watch
 
 
-def _decide(store: Store, watch: Watch) -> Decision:
-    paths = changed_paths(store.versions.tree(watch.control), store.versions.tree(watch.version))
-    return decide(
-        watch,
-        store.traffic.since(watch.since, MAX_TURNS),
-        store.traffic.history(watch.control, watch.since, PAST_TURNS),
-        [name for path in paths if (name := tool_name(path))],
-        datetime.now(UTC),
-    )
+def call_off_recheck(store: Store, watch_id: str, why: str) -> None:
+    """Its control does not build or start. Call it in a transaction."""
+    if not (watch := store.watches.get(watch_id)).outcome:
+        ended = store.watches.update(watch, outcome="ended", why="A later change cannot do without it.")
+        _end_recheck(store, ended, f" {why}")
+
+
+def _decide(store: Store, watch: Watch, until: int | None = None) -> Decision:
+    change, now = store.changes.get(watch.change), datetime.now(UTC)
+    seen = blame.seen(store, watch, change)
+    turns = [turn for turn in seen.turns if until is None or turn.number <= until]
+    unrelated = blame.unrelated(store, change, turns) if watch.kind == "probation" else set()
+    return decide(watch, turns, seen.past, seen.tools, now, unrelated)
+
+
+def _is_fair(store: Store, recheck: Watch) -> bool:
+    """Release 0.1.0 compared with the last version that had held, and its homes may be in such a recheck."""
+    return len({*store.versions.edits(recheck.version)} - {*store.versions.edits(recheck.control)}) == 1
+
+
+def _still_doubted(store: Store, recheck: Watch) -> bool:
+    """A thumb can be turned, and the next message can show that it was only the start of a rule."""
+    probations = (each for each in store.watches.running("probation") if each.change == recheck.change)
+    return all(_decide(store, each, until=recheck.since).doubt for each in probations)
 
 
 def _store(store: Store, watch: Watch, decision: Decision) -> Watch:
@@ -76,23 +103,41 @@ def _on_probation(store: Store, watch: Watch, decision: Decision) -> Watch:
         watch = _store(store, watch, decision)
         rollback.withdraw(store, watch.change, watch.why)
         return watch
-    # A recheck compares with the last version that held, so it may be about any change since.
+    # One recheck has the traffic at a time, and the harm that it looks for may lie in any of the changes.
     if store.watches.running("recheck"):
         return store.watches.update(watch, reading=decision.reading)
-    if decision.doubt and watch.version == store.incumbent():
-        store.watches.open("recheck", watch.change, watch.version, watch.control, watch.terms)
+    watch = _store(store, watch, decision)
+    return _doubt(store, watch, store.changes.get(watch.change), decision.doubt) if decision.doubt else watch
+
+
+def _doubt(store: Store, watch: Watch, change: Change, doubt: str) -> Watch:
+    """Start a recheck. If there can be none, the owner is told once, and the change stays."""
+    live, named = store.incumbent(), f"{change.id} ({', '.join(change.paths)})"
+    undoes = f"`pawl rollback --only {change.id}` undoes it"
+    if change.needs_a_tap:
+        store.notices.tell(f"{named} may do harm, as {doubt}. You asked for it, so it stays. {undoes}.")
+        return store.watches.update(watch, kept=True)
+    control = reverts.without(store.versions, live, [watch.version])
+    if isinstance(control, reverts.Conflict):
+        later = rollback.made_by(store, reverts.in_the_way(store.versions, live, [watch.version]))
         store.notices.tell(
-            f"{watch.change} is being checked again, as {decision.doubt}. Until that is settled, version "
-            f"{watch.control[:12]} answers {1 - watch.terms.share:.0%} of the {watch.terms.unit}s. "
-            f"`pawl approve {watch.change}` keeps the change, and `pawl rollback` undoes it."
+            f"{named} may do harm, as {doubt}. It cannot be checked alone, for a conflict in "
+            f"{', '.join(control.paths)} with {', '.join(each.id for each in later)}. Once that is undone, {undoes}."
         )
-    elif decision.doubt:
-        store.watches.update(watch, doubts_since=store.traffic.last_number())
-        return review_watch(store, watch.id)  # The version on top of it answers for both.
-    return _store(store, watch, decision)
+        return store.watches.update(watch, doubts_since=store.traffic.last_number())
+    rollback.start_before_use(store, control, change)
+    store.watches.open("recheck", change.id, live, control, watch.terms)
+    store.notices.tell(
+        f"{named} is being checked again, as {doubt}. Until that is settled, {1 - watch.terms.share:.0%} of the "
+        f"{watch.terms.unit}s are answered without it, and with every other change. `pawl approve {change.id}` "
+        f"keeps it, and {undoes}."
+    )
+    return watch
 
 
-def _end_recheck(store: Store, recheck: Watch) -> None:
+def _end_recheck(store: Store, recheck: Watch, in_private: str = "") -> None:
     for watch in store.watches.of(recheck.change):
         store.watches.update(watch, doubts_since=store.traffic.last_number())
-    store.notices.tell(f"{recheck.change} answers every turn again, and stays on probation. {recheck.why}")
+    store.notices.tell(
+        f"{recheck.change} answers every turn again, and stays on probation. {recheck.why}{in_private}"
+    )

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from substrate.traffic import Served
@@ -112,15 +112,20 @@ def failing_tool(own: Sequence[Served], changed: Iterable[str]) -> str | None:
     return None
 
 
-def doubts(own: Sequence[Served], past: Sequence[Served], ceiling: float) -> str | None:
+def doubts(
+    own: Sequence[Served], past: Sequence[Served], ceiling: float, unrelated: Collection[int]
+) -> str | None:
     """What looks worse than it did in the past. The past is no control, so this only ever starts a recheck."""
     # As if one of ten more turns had been rejected, so that a short past does not promise perfection.
     usual = (sum(turn.accepted is False for turn in past) + 1) / (len(past) + 10)
-    rejected = sum(turn.accepted is False for turn in own)
-    if rejected * math.log(REJECTED) - (REJECTED - 1) * min(usual, 0.25) * len(own) >= math.log(DOUBT):
-        return f"{rejected} of its {len(own)} replies were rejected, which is more than usual"
+    related = [turn for turn in own if turn.number not in unrelated]
+    rejected = sum(turn.accepted is False for turn in related)
+    if rejected * math.log(REJECTED) - (REJECTED - 1) * min(usual, 0.25) * len(related) >= math.log(DOUBT):
+        return f"{rejected} of the {len(related)} replies that it had a part in were rejected, which is more than usual"
     if past:
         limit = ceiling * statistics.median(turn.effort for turn in past)
-        if sum(math.log(DEAR if turn.effort > limit else CHEAP) for turn in own) >= math.log(DOUBT):
+        # Of all the turns: those that use a tool cost more than the usual turn, however good the tool is.
+        dear = sum(turn.effort > limit for turn in related)
+        if dear * math.log(DEAR) + (len(own) - dear) * math.log(CHEAP) >= math.log(DOUBT):
             return f"its turns cost more than {ceiling:g} times the usual"
     return None

@@ -1,6 +1,7 @@
 """How much of a weakness's evidence still counts. All is derived, so a rollback brings a weakness back."""
 
 import bisect
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from evals.notice.turns import Turn
@@ -15,6 +16,7 @@ KEPT_AT_AN_ADOPTION = 0.8
 QUIET_TURNS = 50
 """Newer versions have served so many without it: it is taken to be gone."""
 MOST_SHOWN = 30
+MOST_VERSIONS = 200
 REPLIES = "replies"
 """Names a kind of request that keeps being rejected. It stands for the complaint about each."""
 
@@ -36,12 +38,20 @@ class Fading:
         requests: Sequence[CaseRequest],
         dismissed: Iterable[Weakness],
     ) -> None:
-        self.age = {version: age for age, version in enumerate(store.versions.lineage(store.incumbent()))}
+        versions, live = store.versions, store.incumbent()
+        self._ages = {version: age for age, version in enumerate(versions.lineage(live))}
+        # A version that had an edit which has since been undone shows faults that may have gone with it.
+        in_force, undone = set(versions.edits(live)), bool(versions.reverts(live))
+        self.age = {
+            version: age
+            for version, age in itertools.islice(self._ages.items(), MOST_VERSIONS if undone else None)
+            if not undone or in_force.issuperset(versions.edits(version))
+        }
         """For each version in force, the number of adoptions since."""
         changes = store.changes.all()
         self._fixes: dict[str, int] = {}
         for change in changes:
-            if change.state == "adopted" and (age := self.age.get(change.candidate or "")) is not None:
+            if change.state == "adopted" and (age := self._ages.get(change.candidate or "")) is not None:
                 self._fixes |= {each: min(age, self._fixes.get(each, age)) for each in aims(change, requests)}
         aimed_at = (*(each.weakness for each in changes), *(each.weakness for each in requests))
         self._named = [*dismissed, *filter(None, aimed_at)]
@@ -49,7 +59,7 @@ class Fading:
 
     def is_fixed(self, weakness: str, version: str) -> bool:
         """Whether a change for the weakness was adopted after this version."""
-        return weakness in self._fixes and self.age.get(version, len(self.age)) > self._fixes[weakness]
+        return weakness in self._fixes and self._ages.get(version, len(self._ages)) > self._fixes[weakness]
 
     def since_fix(self, weakness: str, turns: Iterable[Turn]) -> list[Turn]:
         return [turn for turn in turns if not self.is_fixed(weakness, turn.version)]
@@ -62,7 +72,7 @@ class Fading:
 
     def freshness(self, event: str, version: str) -> float:
         """From 1, for what the incumbent has just done, to 0. `event` is the newest piece of evidence."""
-        later, age = self._window[bisect.bisect(self._ids, event) :], self.age.get(version, len(self.age))
+        later, age = self._window[bisect.bisect(self._ids, event) :], self._ages.get(version, len(self._ages))
         if sum(self.age.get(turn.version, age) < age for turn in later) >= QUIET_TURNS:
             return 0
         return float(0.5 ** (len(later) / HALF_LIFE_TURNS) * KEPT_AT_AN_ADOPTION ** min(age, 3))

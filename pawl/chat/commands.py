@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal
 
 from evals.canary.review import review_rating
 from pawl.commands.changes import changes
-from pawl.commands.versions import rollback
 from pawl.console import show, table, tell
 from pawl.files import read_files
 from pawl.reports import report_change
@@ -102,8 +101,8 @@ async def _decide(approve: bool, session: "Session", wanted: str) -> None:
         tell(f"{change.id} is {change.state}. {change.reason}")
 
 
-async def _undo(_session: "Session", _: str) -> None:
-    rollback()
+async def _undo(session: "Session", change_id: str) -> None:
+    show((await session.client.undo(change_id or None)).summary)
 
 
 async def _help(_session: "Session", _: str) -> None:
@@ -128,7 +127,7 @@ COMMANDS = {
     "show": Command("ID", "Read one.", _show),
     "approve": Command("[ID]", "Approve what waits for you.", partial(_decide, True)),
     "reject": Command("[ID]", "Turn it down.", partial(_decide, False)),
-    "undo": Command("", "Roll back the newest adoption.", _undo),
+    "undo": Command("[ID]", "Undo one change, by default the newest. Later ones stay.", _undo),
     "help": Command("", "This list.", _help),
     "quit": Command("", "Leave.", _quit),
 }

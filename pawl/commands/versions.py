@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pawl.commands import Json, open_store
+from pawl.commands import Json, open_store, run_async
 from pawl.console import result, table
 
 app = typer.Typer()
@@ -36,17 +36,26 @@ def export(
 @app.command(epilog="Example: pawl versions")
 def versions(as_json: Json = False) -> None:
     """List the versions that have been adopted, oldest first. Any of them can be rolled back to."""
+    from substrate.events import RolledBack, VersionAdopted
+    from substrate.record import ROOT
+
     store = open_store(check_settings=False)
     live = store.incumbent()
-    adopted: list[tuple[str, str | None, str]] = [
-        (store.versions.lineage(live)[-1], None, "the seed harness")
-    ]
-    adopted += [(version, None, "inherited") for version in store.inherited_versions()[-2::-1]]
-    adopted += [
-        (str(change.candidate), change.id, ", ".join(change.paths))
-        for change in store.changes.all("adopted", "rolled_back")
-        if change.candidate and store.versions.was_adopted(change.candidate)
-    ]
+    about: dict[str, tuple[str | None, str]] = {
+        store.versions.lineage(live)[-1]: (None, "the seed harness"),
+        **dict.fromkeys(store.inherited_versions()[-2::-1], (None, "inherited")),
+    }
+    changes = {each.candidate: each for each in store.changes.all("adopted", "rolled_back")}
+    for event in reversed(store.record.latest(ROOT, ["version_adopted", "rolled_back"], 2**31)):
+        if not isinstance(move := event.payload, VersionAdopted | RolledBack) or move.version in about:
+            continue
+        if change := changes.get(move.version):
+            about[move.version] = change.id, ", ".join(change.paths)
+        else:
+            undone = store.versions.reverts(move.version).get(move.version, [])
+            named = (changes[each].id if each in changes else each[:12] for each in undone)
+            about[move.version] = None, f"undoes {', '.join(named)}"
+    adopted = [(version, change_id, what) for version, (change_id, what) in about.items()]
     result(
         as_json,
         [{"version": version, "change": change, "live": version == live} for version, change, _ in adopted],
@@ -57,16 +66,25 @@ def versions(as_json: Json = False) -> None:
     )
 
 
-@app.command(epilog="Example: pawl rollback")
+@app.command(epilog="Example: pawl rollback --only change-0123456789ab")
 def rollback(
-    version: Annotated[str | None, typer.Argument(help="By default, the one before the live one.")] = None,
+    version: Annotated[str | None, typer.Argument(help="By default, the newest change is undone.")] = None,
+    only: Annotated[
+        str | None, typer.Option(metavar="CHANGE", help="Undo this change, and keep the later ones.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Restore a formerly adopted version. The record keeps everything, so this can be undone too."""
+    """Undo a change, or restore a formerly adopted version. The record keeps everything, so this can be undone too."""
+    from substrate.errors import BadInput
     from substrate.rollback import roll_back
 
-    done = roll_back(open_store(check_settings=False), version)
-    undone = f" That undoes {', '.join(done.undone)}." if done.undone else ""
-    back = f"To go back: `pawl rollback {done.replaced[:12]}`."
-    text = f"Version {done.version[:12]} is live from the next turn.{undone} {back}"
-    result(as_json, asdict(done), text)
+    if version is not None and only is not None:
+        raise BadInput("Give a version to go back to, or one change to undo with --only, but not both.")
+    store = open_store(check_settings=False)
+    if only is None:
+        done = roll_back(store, version)
+    else:
+        from pawl.undoing import undo
+
+        done = run_async(undo(store, only))
+    result(as_json, asdict(done), done.summary)

@@ -1,5 +1,6 @@
 """The HTTP API, version 1. After any edit, write docs/openapi.json again as docs/api.md says."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Response
@@ -16,6 +17,7 @@ from substrate.adoption import SHORTEST_HASH
 from substrate.changes import Claim, State
 from substrate.complaints import MAX_TURNS, Complaints
 from substrate.conversations import Conversations
+from substrate.errors import BadInput
 from substrate.memory import MAX_NOTE_CHARS
 from substrate.rules import MAX_RULE_CHARS
 from substrate.turns import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
@@ -61,7 +63,8 @@ class ActionApproval(Body):
 
 
 class Rollback(Body):
-    version: Hash | None = Field(default=None, description="By default, the one before the live one.")
+    version: Hash | None = Field(default=None, description="By default, the newest change is undone.")
+    only: Name | None = Field(default=None, description="In place of `version`: the one change to undo.")
     if_live: Hash | None = Field(default=None, description="Refuse unless this is the live version.")
 
 
@@ -178,9 +181,13 @@ def get_trend(desk: AtDesk, limit: Annotated[int, Query(ge=1, le=100)] = 12) -> 
 
 
 @router.post("/rollback")
-def roll_back(desk: AtDesk, body: Rollback) -> RolledBack:
-    """Restore a formerly adopted version. To undo a change, give its `base`."""
-    return RolledBack.from_fields(desk.roll_back(body.version, body.if_live))
+async def roll_back(desk: AtDesk, body: Rollback) -> RolledBack:
+    """Restore a formerly adopted version, or undo `only` one change and keep the later ones. A conflict is a 409."""
+    if body.only is None:
+        return RolledBack.from_fields(await asyncio.to_thread(desk.roll_back, body.version, body.if_live))
+    if body.version:
+        raise BadInput("Give a `version` to go back to, or `only` one change to undo, but not both.")
+    return RolledBack.from_fields(await desk.undo(body.only, body.if_live))
 
 
 @router.get("/conversations")

@@ -127,6 +127,15 @@ class Desk:
         with refused_as(409):
             return roll_back(self.store, target, if_live=if_live and self.store.versions.resolve(if_live))
 
+    async def undo(self, change_id: str, if_live: str | None) -> Rollback:
+        from pawl.undoing import undo  # Slow to import.
+
+        change = self.change(change_id)
+        with refused_as(409):
+            return await undo(
+                self.store, change.id, if_live and self.store.versions.resolve(if_live), self.settings
+            )
+
     async def decide(self, action_id: str, approve: bool, digest: str | None) -> Action:
         with refused_as(409):
             action = await asyncio.to_thread(operations.decide_action, self.store, action_id, approve, digest)

@@ -94,8 +94,8 @@ def queued(change_id: str) -> ToolOutput:
 async def _undo(site: Site, arguments: dict[str, Any]) -> ToolOutput:
     store, wanted = site.runtime.store, arguments.get("id")
     with store.db.transaction():
-        live = [each for each in store.changes.all("adopted") if each.candidate == store.incumbent()]
-        newest = [*(store.changes.get(watch.change) for watch in store.watches.running("canary")), *live]
+        canaries = (store.changes.get(watch.change) for watch in store.watches.running("canary"))
+        newest = [*canaries, *filter(None, [rollback.newest(store)])]
         found = [each for each in store.changes.all() if each.id == wanted] if wanted else newest[:1]
         if not found:
             return _unknown(wanted) if wanted else NOTHING_TO_UNDO

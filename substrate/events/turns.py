@@ -42,7 +42,9 @@ class TurnStarted(BaseModel, frozen=True):
     from_pawl: bool = Field(default=False, description="It answers a message of Pawl's, and not the user's.")
     incumbent: str | None = Field(default=None, description="Set where a draw chose `version`.")
     share: float | None = Field(default=None, description="The chance that the watched version had.")
-    fallback: str | None = Field(default=None, description="Takes the turn over if `version` fails it.")
+    fallback: str | None = Field(
+        default=None, description="Set if a failed turn is handed over: a watch's control."
+    )
     rules: int = Field(default=0, description="The revision of the owner's rules that it gets. 0 has none.")
 
 
@@ -113,6 +115,9 @@ class TurnFailed(BaseModel, frozen=True):
         description="`request`: the model's server refused what the harness sent. `outage`: not its fault."
     )
     reason: str
+    traceback: list[tuple[str, int]] = Field(
+        default=[], description="The harness's files and lines, if it crashed."
+    )
 
     @property
     def is_fault(self) -> bool:
@@ -138,6 +143,11 @@ class TurnHandedOver(BaseModel, frozen=True):
     version: str
     failure: TurnFailed
     notice: str = Field(description="Tells the fallback which tool calls have been made. Empty if none.")
+    number: int = Field(default=1, description="A fallback that fails too can hand the turn on.")
+    without: list[str] = Field(
+        default=[], description="Changes on probation that the failed version had, and it lacks."
+    )
+    counts: bool = Field(default=True, description="False if the failure may be another turn's doing.")
 
 
 class FeedbackGiven(BaseModel, frozen=True):

@@ -120,6 +120,6 @@ def _tally(name: str, tally: Tally | None) -> list[str]:
 
 
 def _undo(change: Change) -> str | None:
-    if change.state == "adopted" and change.base:
-        return f"pawl rollback {change.base[:12]}"
+    if change.state == "adopted":
+        return f"pawl rollback --only {change.id}"
     return f"pawl reject {change.id}" if change.state in _NEWS else None

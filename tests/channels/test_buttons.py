@@ -1,8 +1,9 @@
+from activities.undoing import catch_up
 from substrate import adoption
 from substrate.actions import Actions
 from substrate.channels import Channels
-from tests.support.live import adopted, proved
-from tests.support.samples import until
+from tests.support.live import adopted, proved, states
+from tests.support.samples import tool, until
 
 
 def waiting(store, name="a"):
@@ -43,12 +44,30 @@ async def test_a_button_holds_only_for_the_candidate_that_was_shown(chat, store)
     assert adoption.is_approved(store.changes.get(change.id))
 
 
-async def test_undo_does_not_take_later_changes_with_it(chat, store):
-    news = await chat.heard(adopted(store, "a").id)
-    later = adopted(store, "b")
+async def test_undo_does_not_take_later_changes_with_it(running, chat, store):
+    news = await chat.heard((first := adopted(store, "a")).id)
+    adopted(store, "b")
     chat.press(news, "Undo")
-    await chat.heard("Later changes were built on")
-    assert store.incumbent() == later.candidate
+    await catch_up(running.runtime)
+    await chat.heard(f"That undoes {first.id}.")
+    assert states(store) == ["rolled_back", "adopted"]
+
+
+async def test_only_the_verified_owner_can_type_undo_and_is_told_of_a_conflict(running, chat, store):
+    mail = await running.add("mail", authenticates=False)
+    first, _ = adopted(store, "a"), adopted(store, "b")
+    rival = adopted(store, "c", files={"tools/a.py": tool("a", "return b")})
+    mail.say(f"/undo {rival.id}", attested=True)
+    await mail.heard("Only the owner can use /undo")
+    chat.say(f"/undo {first.id}")
+    await chat.heard(f"as {rival.id} is built on it")
+    assert states(store) == ["adopted"] * 3
+    chat.say("/undo")
+    chat.say(f"/undo {first.id}")
+    await running.restart()
+    await catch_up(running.runtime)
+    await chat.heard(f"That undoes {first.id}.")
+    assert (states(store), store.turns.unanswered()) == (["rolled_back", "adopted", "rolled_back"], [])
 
 
 async def test_only_the_verified_owner_in_private_can_press(running, chat, store):

@@ -8,6 +8,7 @@ from pawl.operations import Agent
 from substrate import attachments
 from substrate.actions import Actions
 from substrate.people import Sender
+from tests.support.live import adopted, states
 from tests.support.model_server import Raw, api_error, events_of, halting, sse, text, tool_call
 from tests.support.samples import GOOD
 
@@ -50,6 +51,13 @@ async def test_a_draft_that_breaks_off_is_taken_back_before_the_next_try(client,
         shown.set()
         drafts.append(update.text)
     assert drafts[:2] == ["Wrong", ""] and drafts[-1] == "You said: Go."
+
+
+async def test_one_change_is_undone_and_by_default_the_newest(client, store):
+    first, _, last = (adopted(store, name) for name in "abc")
+    assert (await client.undo()).undone == [last.id]
+    assert (await client.undo(first.id)).version == store.incumbent()
+    assert states(store) == ["rolled_back", "adopted", "rolled_back"]
 
 
 async def test_nothing_is_stored_once_pawl_has_stopped(client, monkeypatch):

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from activities.fixed_point import FixedPointActivities, Reach
+from activities.payloads import ChangeRef
+from pawl.erasure import erase
 from runtime import adapters
 from runtime.context import Scope
 from runtime.models import fingerprint
@@ -13,8 +16,10 @@ from runtime.routing import route
 from substrate import weights
 from substrate.errors import BadInput, ModelDenied
 from substrate.messages import Message, ModelRequest, Text
+from substrate.people import OWNER, guest
 from tests.runtime.local.fakes import KEY, ScriptedEngine, serving
 from tests.support.adapters import MODEL, ON_VLLM, Vllm, add_adapter
+from tests.support.live import adopted, serve, told
 from tests.support.trainer import safetensors
 from workers.settings import load_settings
 from workers.wiring import make_runtime
@@ -128,6 +133,43 @@ async def test_an_adapter_for_another_model_is_not_applied_and_the_owner_is_told
     hosted = replace(runtime, model=replace(runtime.model, name="org/earlier", base=None))
     assert route(hosted, live, "chat")[0].adapter is None
     assert "takes no adapter" in store.notices.take_unseen()[0]
+
+
+async def test_a_guest_is_never_answered_with_an_adapter(runtime, store, tmp_path):
+    adopted(store, "dates", files=add_adapter(store, "dates"))
+    replies = []
+    for name, sender in (("main", OWNER), ("visit", guest("chat:bob"))):
+        turn, stream = store.turns.receive(name, "Hello", sender=sender), f"conversation/{name}"
+        store.turns.start_live(stream, turn)
+        replies.append((await run_turn(runtime, Scope(stream, tmp_path, []), turn)).text)
+    assert ["I know dates" in reply for reply in replies] == [True, False]
+
+
+async def test_an_adapter_that_learnt_from_an_erased_turn_is_not_applied(runtime, store):
+    learnt = [serve(store, conversation=name)[0] for name in ("main", "private")]
+    serve(store, conversation="other")
+    live = adopted(store, "dates", files=add_adapter(store, "dates", turns=learnt)).candidate
+    erase(store, "other")
+    assert await said(runtime, live) == "I know dates."
+    erase(store, "private")
+    assert (await said(runtime, live), "has been erased" in told(store)) == ("Heard: Hello", True)
+
+
+@pytest.mark.parametrize(
+    ("base", "state"),
+    [(Reach.MADE_AN_EDIT_THAT_DID_NOT_REPAIR_IT, "running"), (Reach.REPAIRED_IT, "rejected")],
+)
+async def test_an_adapter_is_not_rejected_for_failing_in_another_way_than_the_base(
+    gate, store, monkeypatch, base, state
+):
+    change = await gate.build(add_adapter(store))
+
+    async def repair(self, stream, version, *_):
+        return base if version == change.base else Reach.MADE_NO_EDIT
+
+    monkeypatch.setattr(FixedPointActivities, "_repair", repair)
+    check = FixedPointActivities(gate.runtime, gate.settings.policy).check_fixed_point
+    assert (await check(ChangeRef(change=change.id))).state == state
 
 
 def test_a_folder_is_another_base_once_its_weights_are_replaced(store, tmp_path):

@@ -12,13 +12,9 @@ from substrate.errors import BadInput
 from substrate.events import PauseSet
 from substrate.trees import changed_paths, read_directory
 from substrate.verify import verify
-from tests.support.live import adopted, in_canary, latest_watch, proved, told
+from tests.support.live import adopted, proved, states
 from tests.support.samples import edit, submit
 from workers.mirror_keeper import MirrorKeeper
-
-
-def states(store):
-    return [change.state for change in store.changes.all()]
 
 
 def git(store, *arguments):
@@ -85,15 +81,6 @@ def test_nothing_is_approved_before_the_gate_or_adopted_in_a_pause(store):
         adoption.approve(store, proved(store, "a", verdict=None).id, store.home.read_owner_token())
     store.controls.order(PauseSet(paused=True))
     assert adopted(store, "b").state == "running"
-
-
-def test_falling_back_withdraws_all_that_has_not_held_and_nothing_else(store):
-    held = adopted(store, "a")
-    store.watches.update(latest_watch(store, held), outcome="passed")
-    adopted(store, "b"), adopted(store, "c"), in_canary(store, "d")
-    assert [rollback.fall_back(store, "The worker keeps dying.") for _ in range(2)] == [True, False]
-    assert (store.incumbent(), states(store)) == (held.candidate, ["adopted", *["rolled_back"] * 3])
-    assert "keeps dying" in told(store)
 
 
 def test_rolling_back_undoes_all_that_was_built_on_top_and_can_itself_be_undone(store):

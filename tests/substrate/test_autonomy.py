@@ -43,7 +43,7 @@ def test_each_rollback_takes_back_one_step_down_to_the_default(store):
 
 def test_neither_a_stopped_canary_nor_a_change_that_fell_with_another_counts_against_its_tier(store):
     grant(store, "high", "gate")
-    under, _ = adopted(store, "a"), adopted(store, "b", "high")
+    under, _ = adopted(store, "a"), adopted(store, "b", "high", {"tools/a.py": "Another."})
     rollback.withdraw(store, in_canary(store, "c").id, "It crashed.")
     rollback.withdraw(store, under.id, "It crashed.")
     assert [record.rolled_back for record in autonomy.records(store).values()] == [1, 0, 0]

@@ -176,7 +176,7 @@ def test_a_digest_is_sent_once_for_each_turn_of_events_and_holds_no_sealed_figur
     for words in (
         "It cannot multiply.",
         "Proved better",
-        f"pawl rollback {store.incumbent()[:12]}",
+        f"pawl rollback --only {change.id}",
         "at most $0.50",
     ):
         assert words in notice

@@ -16,7 +16,7 @@ MODEL = "org/base"
 ON_VLLM = {"model": MODEL, "provider": {"protocol": "openai"}, "weights": {"vllm": True}}
 
 
-def add_adapter(store, knows="nothing", base=MODEL):
+def add_adapter(store, knows="nothing", base=MODEL, turns=()):
     """Returns the files of a version that names it."""
     adapter = weights.Adapters(store.artifacts).add(
         safetensors(knows),
@@ -26,7 +26,7 @@ def add_adapter(store, knows="nothing", base=MODEL):
         recipe=weights.Recipe(),
         change="change-0",
         trained_at=datetime.now(UTC),
-        turns=[],
+        turns=list(turns),
         episodes=[],
         losses=[],
     )

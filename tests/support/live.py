@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from evals.canary.review import review
 from substrate import adoption
-from substrate.events import Replied
+from substrate.events import Replied, ToolFinished, ToolStarted
+from substrate.trees import changed_paths
 from substrate.turns import conversation_stream
 from substrate.watches import CanarySettings
 from tests.support.samples import tool
@@ -15,19 +16,40 @@ CANDIDATE, CONTROL = 0.0, 0.99
 _numbers = itertools.count()
 
 
-def proved(store, name, tier="low", verdict="better"):
-    """A change as the gate leaves it."""
+def proved(store, name, tier="low", verdict="better", files=None):
+    """A change as the gate leaves it. By default it adds a tool. A file that is given as None is removed."""
     base = store.incumbent()
-    files = {**store.versions.tree(base), f"tools/{name}.py": tool(name, "return a")}
-    candidate = store.versions.commit(files, base, name)
+    old, files = store.versions.tree(base), files or {f"tools/{name}.py": tool(name, "return a")}
+    new = {path: text for path, text in (old | files).items() if text is not None}
+    candidate = store.versions.commit(new, base, name)
     change = store.changes.request("owner", name, [])
     return store.changes.advance(
-        change.id, base=base, candidate=candidate, tier=tier, verdict=verdict, paths=[f"tools/{name}.py"]
+        change.id, base=base, candidate=candidate, tier=tier, verdict=verdict, paths=changed_paths(old, new)
     )
 
 
-def adopted(store, name, tier="low"):
-    return adoption.adopt(store, proved(store, name, tier).id)
+def adopted(store, name, tier="low", files=None):
+    return adoption.adopt(store, proved(store, name, tier, files=files).id)
+
+
+def noted(store, name):
+    """An adopted note, which has a part in every turn."""
+    return adopted(store, name, files={f"prompts/notes/{name}.md": f"Mind {name}.\n"})
+
+
+def calling(tool_name, /, error=None, ran=True, **given):
+    """For `serve`: the events of one tool call."""
+
+    def events(turn):
+        call = {"turn": turn, "round": 0, "call_id": "", "name": tool_name}
+        yield ToolStarted(**call, input=given)
+        yield ToolFinished(**call, content=error or "Done.", is_error=bool(error), ran=ran)
+
+    return events
+
+
+def states(store):
+    return [change.state for change in store.changes.all()]
 
 
 def in_canary(store, name="a", **terms):

@@ -12,7 +12,7 @@ from substrate.errors import NotReady
 from substrate.events import Replied
 from substrate.supervision import Supervision
 from substrate.turns import conversation_stream
-from tests.support.live import adopted
+from tests.support.live import noted
 from tests.support.samples import wait_until
 from workers import crashes, lifecycle
 from workers.processes import ProcessId, Service, ready_marker
@@ -97,12 +97,20 @@ def test_a_crash_loop_that_no_rollback_mends_is_told_once_and_does_not_fill_the_
     assert len(Supervision(store).latest(99)) == crashes.CRASH_LOOP + 1
 
 
-def test_only_the_workers_crash_loop_is_held_against_the_harness(store, monkeypatch):
-    monkeypatch.setattr(crashes.rollback, "fall_back", lambda store, why: True)
-    loops = {
-        name: crashes.respond(store, Death(name, -9, crashes.CRASH_LOOP)) for name in ("model", "worker")
-    }
-    assert loops == {"model": False, "worker": True}
+@pytest.mark.parametrize(
+    ("name", "has_worked", "handed"),
+    [("worker", True, True), ("worker", False, False), ("model", True, False)],
+)
+def test_f24_a_turn_that_runs_through_a_crash_loop_of_a_working_worker_goes_to_another_version(
+    store, name, has_worked, handed
+):
+    change, turn = noted(store, "a"), begin(store, "main")
+    deaths = [Death(name, -9, count + 1, has_worked) for count in range(crashes.CRASH_LOOP)]
+    assert [crashes.respond(store, death) for death in deaths][-1] == handed
+    assert store.turns.version(conversation_stream("main"), turn) == (
+        change.base if handed else change.candidate
+    )
+    assert store.incumbent() == change.candidate
 
 
 def test_a_restart_waits_for_the_asking_turn_however_long_and_for_others_only_so_long(store, children, clock):
@@ -146,19 +154,6 @@ def test_the_next_guardian_settles_what_a_dead_one_left_and_wakes_the_agent_once
 def test_pawl_up_in_the_foreground_fails_only_if_its_guardian_died(store, script, outcome):
     with subprocess.Popen(["sh", "-c", script]) as guardian, outcome:
         lifecycle.attend(store.home, ProcessId.of(guardian.pid))
-
-
-def test_a_worker_that_never_got_ready_is_not_held_against_the_harness(store):
-    change = adopted(store, "a")
-    assert not crashes.respond(store, Death("worker", 1, crashes.CRASH_LOOP, has_worked=False))
-    assert store.incumbent() == change.candidate
-
-
-def test_f24_a_turn_that_is_open_in_a_crash_loop_goes_to_the_last_good_version(store):
-    change, turn = adopted(store, "a"), store.turns.receive("main", "Hello.")
-    store.turns.start_live(conversation_stream("main"), turn)
-    assert crashes.respond(store, Death("worker", -9, crashes.CRASH_LOOP))
-    assert store.turns.version(conversation_stream("main"), turn) == change.base
 
 
 def test_a_program_that_cannot_be_started_is_tried_again(store, clock, tmp_path):

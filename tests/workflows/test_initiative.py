@@ -14,7 +14,7 @@ from tests.support.samples import GOOD, products, until
 @pytest.mark.settings(gate={"practice_cases": 3}, proposer={"candidates": 1, "practice_episodes": 0})
 async def test_it_fixes_a_weakness_unasked_and_holds_nobody_up_in_its_quiet_hours(rig, store, model):
     rig.add_suite("products", products())
-    seed, model.proposals = store.incumbent(), [GOOD["tools/multiply.py"]]
+    model.proposals = [GOOD["tools/multiply.py"]]
     model.script = proposing = Hold(lambda request: request.from_proposer)
     store.campaigns.order(on=True)
     await rig.control.sweep()
@@ -36,7 +36,7 @@ async def test_it_fixes_a_weakness_unasked_and_holds_nobody_up_in_its_quiet_hour
     await until(lambda: store.campaigns.get(AMBIENT).doing == "Nothing to do.")
     assert store.changes.get(change.id).state == "adopted"
     [told] = store.notices.take_unseen()
-    assert f"Adopted: {change.id} (tools/multiply.py)" in told and f"pawl rollback {seed[:12]}" in told
+    assert f"Adopted: {change.id} (tools/multiply.py)" in told and f"pawl rollback --only {change.id}" in told
     if "PAWL_TEST_SAVE_HISTORIES" in os.environ:
         await save_histories(rig)
 

@@ -201,7 +201,7 @@ async def test_the_agent_undoes_its_newest_change_and_has_to_ask_about_the_rest(
 
     assert store.incumbent() == approved.candidate
     assert ("It is slow." in told(store), "slow" in store.changes.get(own.id).reason) == (True, False)
-    assert told(store).count(f"`pawl rollback {approved.base[:12]}` undoes it") == 1
+    assert told(store).count(f"`pawl rollback --only {approved.id}` undoes it") == 1
 
 
 async def test_a_stop_ends_the_turn_and_what_it_runs_and_counts_as_a_rejection(rig, model, store):

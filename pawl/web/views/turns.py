@@ -106,17 +106,19 @@ def turns(store: Store, messages: Sequence[Event]) -> list[Turn]:
 def _turns(store: Store, messages: list[Event]) -> list[Turn]:
     """Of one stream, oldest first."""
     stream, first = messages[0].stream, store.turns.received(messages[0].id)[0]
-    keys = [f"{each.id}:{mark}" for each in messages for mark in ("start", "handover", "end")]
+    keys = [f"{each.id}:{mark}" for each in messages for mark in ("start", "end")]
     marks = sorted(store.record.find_all(stream, keys), key=lambda event: event.seq)
     facts: dict[str, dict[str, Any]] = {each.id: {"state": "waiting", "draft": ""} for each in messages}
     for payload in (event.payload for event in marks):
         match payload:
-            case TurnStarted() | TurnHandedOver():
+            case TurnStarted():
                 facts[payload.turn] |= {"state": "running", "version": payload.version}
             case Replied():
                 facts[payload.turn] |= {"state": "replied", "reply": payload.text}
             case TurnFailed():
                 facts[payload.turn] |= {"state": "failed", "error": explain(payload)}
+    for turn, handover in store.turns.handovers(stream, facts).items():
+        facts[turn]["version"] = handover.version
     for event in reversed(store.record.latest(stream, ["feedback_given"], 2**31, after=first.seq)):
         if isinstance(given := event.payload, FeedbackGiven) and given.turn in facts:
             facts[given.turn] |= {"rating": given.rating, "correction": given.correction}

@@ -6,12 +6,22 @@ import pytest
 
 from evals.canary.review import review, review_rating, review_watch
 from substrate import adoption, rollback
-from substrate.events import ModelCalled, PauseSet, ToolFinished
+from substrate.events import ModelCalled, PauseSet
 from substrate.messages import ModelResponse, Usage
 from substrate.people import PAWL
 from substrate.verify import verify
 from tests.support.hearing import hear
-from tests.support.live import CANDIDATE, CONTROL, adopted, in_canary, latest_watch, serve, told
+from tests.support.live import (
+    CANDIDATE,
+    CONTROL,
+    adopted,
+    calling,
+    in_canary,
+    latest_watch,
+    noted,
+    serve,
+    told,
+)
 from tests.support.samples import kinds
 from tests.support.writer import reads
 
@@ -173,7 +183,7 @@ def test_the_owner_is_not_asked_about_a_canary_that_failed_the_only_turn_it_had(
 
 
 def test_an_adopted_version_answers_every_turn_until_a_doubt_and_falls_only_to_a_fair_test(store, draws):
-    seed, change = store.incumbent(), adopted(store, "a")
+    seed, change = store.incumbent(), noted(store, "a")
     draws(*reversed(A_QUARTER))
     served = [serve(store, rating=down_for(change))[1] for _ in range(4)]
     assert served == [change.candidate] * 3 + [seed]
@@ -186,7 +196,7 @@ def test_an_adopted_version_answers_every_turn_until_a_doubt_and_falls_only_to_a
 
 
 def test_a_bad_week_is_cleared_by_the_recheck(store, draws):
-    change = adopted(store, "a")
+    change = noted(store, "a")
     draws(*reversed(A_QUARTER))
     for _ in range(3):
         serve(store, rating=lambda version: "down")
@@ -199,7 +209,7 @@ def test_a_bad_week_is_cleared_by_the_recheck(store, draws):
 
 
 def test_the_owner_can_end_a_recheck(store, draws):
-    change = adopted(store, "a")
+    change = noted(store, "a")
     draws(CONTROL)
     for _ in range(3):
         serve(store, rating=down_for(change))
@@ -211,7 +221,7 @@ def test_the_owner_can_end_a_recheck(store, draws):
 
 
 def test_a_recheck_that_never_settles_ends_all_the_same(store, draws):
-    change = adopted(store, "a")
+    change = noted(store, "a")
     draws(CANDIDATE)
     for _ in range(4):
         serve(store, rating=down_for(change))
@@ -247,24 +257,8 @@ async def test_a_turn_of_pawls_own_is_not_drawn_and_does_not_take_the_blame(gate
 def test_a_changed_tool_that_keeps_failing_is_rolled_back_and_another_tool_is_not_its_fault(store):
     change = adopted(store, "a")
 
-    def failing(name):
-        return lambda turn: [
-            ToolFinished(turn=turn, round=0, call_id="", name=name, content="", is_error=True)
-        ]
-
-    assert until_closed(store, change, 5, events=failing("shell")).state == "adopted"
-    assert "Its tool a ended in an error" in until_closed(store, change, 3, events=failing("a")).reason
-
-
-def test_harm_is_traced_through_a_change_that_was_built_on_it(store, draws):
-    seed, harmful, innocent = store.incumbent(), adopted(store, "a"), adopted(store, "b")
-    draws(*A_QUARTER)
-    age(store, latest_watch(store, harmful), days=15)
-    for _ in range(15):
-        serve(store)
-    for change in (innocent, harmful):
-        until_closed(store, change, rating=lambda version: "up" if version == seed else "down")
-    assert store.incumbent() == seed
+    assert until_closed(store, change, 5, events=calling("shell", "No.")).state == "adopted"
+    assert "Its tool a ended in an error" in until_closed(store, change, 3, events=calling("a", "No.")).reason
 
 
 def test_a_probation_ends_only_with_both_time_and_turns(store):
@@ -273,4 +267,4 @@ def test_a_probation_ends_only_with_both_time_and_turns(store):
     assert review_watch(store, watch.id).outcome is None
     for _ in range(15):
         serve(store)
-    assert (latest_watch(store, change).outcome, rollback.last_good(store)) == ("passed", change.candidate)
+    assert latest_watch(store, change).outcome == "passed"

@@ -14,8 +14,9 @@ from substrate.events import ModelCalled, Replied
 from substrate.events.rules import Heard
 from substrate.messages import ModelResponse, Text, Usage
 from substrate.rules import Source
-from tests.support.live import serve
+from tests.support.live import adopted, serve, states
 from tests.support.planted import plant
+from tests.support.samples import tool
 
 OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.json"
 EXAMPLES = int(os.environ.get("PAWL_TEST_API_EXAMPLES", 4))
@@ -26,7 +27,7 @@ def api(site):
     client = site.client(**site.authorization)
 
     def api(method, path, body=None, status=None, **query):
-        response = client.request(method, f"/api/v1{path}", json=body, params=query)
+        response = client.request(method, f"/api/v1{path}", json=body, params=query, timeout=60)
         assert response.status_code == status if status else response.is_success, response.text
         return (
             response.json()
@@ -41,6 +42,19 @@ def test_the_committed_openapi_file_is_current():
     if "PAWL_TEST_SAVE_OPENAPI" in os.environ:
         OPENAPI.write_text(json.dumps(openapi(), indent=1) + "\n")
     assert json.loads(OPENAPI.read_text()) == openapi(), "run this test with PAWL_TEST_SAVE_OPENAPI=1"
+
+
+def test_one_change_is_undone_and_a_conflict_is_named(api, store):
+    first, second = adopted(store, "a"), adopted(store, "b")
+    rival = adopted(store, "c", files={"tools/b.py": tool("b", "return b")})
+    assert rival.id in api("POST", "/rollback", {"only": second.id}, 409)["error"]
+    api("POST", "/rollback", {"only": "change-0"}, 404)
+    api("POST", "/rollback", {"only": first.id, "version": first.base}, 400)
+    api("POST", "/rollback", {"only": first.id, "if_live": first.base}, 409)
+    assert api("POST", "/rollback", {"only": first.id})["version"] == store.incumbent()
+    assert states(store) == ["rolled_back", "adopted", "adopted"]
+    [live] = [each for each in api("GET", "/versions") if each["live"]]
+    assert (live["description"], live["change"]) == ("Undo: removed tools/a.py", None)
 
 
 def test_decisions_are_bound_to_what_was_read_and_agree_with_the_commands(api, site, store, command):
