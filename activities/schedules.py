@@ -1,7 +1,7 @@
 """One run of a scheduled task."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from temporalio import activity
@@ -9,7 +9,7 @@ from temporalio import activity
 from activities.payloads import FiringRef
 from activities.turn import STOP_LOOK_SECONDS
 from runtime.context import Control, Runtime, Site, ToolOutput
-from runtime.tools import NO_OUTPUT, SHELL
+from runtime.tools import NO_OUTPUT, SHELL, in_workspace
 from sandbox.protocol import SandboxUnavailable
 from substrate.encoding import excerpt
 from substrate.errors import PawlError
@@ -17,6 +17,7 @@ from substrate.schedules.tasks import Task, task_stream
 
 NOTHING_TO_DO = 1
 """A check's exit status, as with `test` and `grep`. Any higher one means that the check is broken."""
+_SAVE = 'mkdir -p "${1%/*}" && cat > "$1"'
 _NOT_ALLOWED = (
     "The policy no longer lets the agent run commands unasked, and nobody approved this one. "
     "Delete the task, and schedule it again."
@@ -64,7 +65,7 @@ class ScheduleActivities:
             control=self.control,
         )
         try:
-            return await SHELL.run(site, {"command": task.job.shell})
+            return await _kept_whole(site, task, await SHELL.run(site, {"command": task.job.shell}))
         except (PawlError, SandboxUnavailable) as error:
             return ToolOutput(str(error), is_error=True)
 
@@ -80,3 +81,15 @@ class ScheduleActivities:
             store.firings.ask_agent(task.id, ref.firing, text)
         else:
             store.firings.end(task.id, ref.firing, "reported" if text.strip() else "quiet", text)
+
+
+async def _kept_whole(site: Site, task: Task, output: ToolOutput) -> ToolOutput:
+    """An output that is too long for a report goes into a file, whose earlier texts the restore points have."""
+    ceilings, path = site.runtime.ceilings, f"/workspace/task-output/{task.id}.txt"
+    if len(whole := site.store.vault.scrub(output.content)) <= ceilings.tool_result_chars:
+        return output
+    saved, overrun = await in_workspace(
+        site, ("sh", "-c", _SAVE, "sh", path), ceilings.tool_seconds, whole.encode()
+    )
+    where = "could not be saved" if overrun or saved.exit_code else f"is in {path}"
+    return replace(output, content=f"{whole}\n[The whole output {where}.]")

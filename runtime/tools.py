@@ -10,14 +10,15 @@ from typing import Any
 from runtime.ceilings import overran
 from runtime.context import Site, Tool, ToolOutput, guest
 from runtime.reach import Reach, clear_workspace, shared_with
+from runtime.safekeeping import before_command
 from runtime.signatures import Signature, read_signature, tool_name
 from sandbox.protocol import Command, Mount, Outcome, run
 from substrate.mounts import Mounts
-from substrate.snapshots import Snapshots
 from substrate.trees import Tree
 
 MAX_COMMAND_BYTES = 100_000
 NO_OUTPUT = "[No output.]"
+NOT_UTF_8 = "[This output is not UTF-8 text, and is garbled here. Read such a file in its own encoding.]"
 
 
 def toolbox(builtins: Iterable[Tool], tree: Tree) -> dict[str, Tool]:
@@ -37,18 +38,18 @@ async def in_workspace(
     source: Path | None = None,
     also: Iterable[Mount] = (),
     reach: Reach | None = None,
+    writes: bool = True,
 ) -> tuple[Outcome, str | None]:
     """Run with the workspace writable and the harness readable. Also says which limit it broke, if any.
 
-    `source` is mounted in place of the version's files.
+    `source` is mounted in place of the version's files. A live command that `writes` gets a restore point first.
     """
     runtime, reach = site.runtime, reach or Reach()
-    if site.control:
-        await asyncio.to_thread(snapshots_of(site).recover)
+    await before_command(site, writes=writes)
     await asyncio.to_thread(clear_workspace, site)
     mounts = (
         Mount(source or reach.harness(site), "/harness"),
-        Mount(site.workspace, "/workspace", writable=True),
+        Mount(site.workspace, "/workspace", writable=writes),
         *await asyncio.to_thread(list, reach.mounts(site)),
         *also,
     )
@@ -69,10 +70,6 @@ async def online(
     async with way_out.open() as mounts:
         relayed = (*guest("relay"), proxy.SOCKET, proxy.CERTIFICATES, *argv)
         return *await in_workspace(site, relayed, seconds, stdin, also=mounts, reach=reach), way_out.notes
-
-
-def snapshots_of(site: Site) -> Snapshots:
-    return Snapshots(site.workspace, site.store.record if site.is_owners else None)
 
 
 async def unmounted(site: Site) -> list[str]:
@@ -103,7 +100,8 @@ async def _shell(site: Site, arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput(f"A command is at most {MAX_COMMAND_BYTES:,} bytes, with no NUL.", is_error=True)
     seconds, reach = site.runtime.ceilings.shell_seconds, Reach.of_shell(site, command)
     outcome, overrun, notes = await online(SHELL.signature.name, site, reach, ("sh", "-c", command), seconds)
-    printed = (outcome.stdout + outcome.stderr).decode(errors="replace").rstrip("\n")
+    printed = (data := (outcome.stdout + outcome.stderr).rstrip(b"\n")).decode(errors="replace")
+    notes += [] if printed.encode() == data else [NOT_UTF_8]
     notes += reach.explain(site, printed, failed=bool(outcome.exit_code))
     notes += await unmounted(site) if "/mnt" in command else []
     output = "\n".join(filter(None, [printed, *notes]))

@@ -65,16 +65,21 @@ class Watcher:
     def suspects(self) -> Suspects | None:
         """Since the last call. None if all must be looked at, and watched."""
         written: set[tuple[int, str]] = set()
+        gone: set[tuple[int, str]] = set()
         for watch, mask, name in self._events():
             path = self._paths.pop(watch, None) if mask & _IGNORED else self._paths.get(watch)
-            # What was written and has lost its name may have been a hard link to a file that no event names.
-            lost = (mask & _DELETE and written) or (mask & _MOVED_TO and (watch, name) in written)
-            if lost or mask & (_UNMOUNT | _OVERFLOW) or (mask & _IGNORED and path == ""):
+            if mask & (_UNMOUNT | _OVERFLOW) or (mask & _IGNORED and path == ""):
                 self._is_whole = False
             elif name and path is not None:
                 self.suspect(f"{path}/{name}" if path else name)
-                if mask & _WRITTEN:
+                if mask & _DELETE or (mask & _MOVED_TO and (watch, name) in written):
+                    gone.add((watch, name))
+                elif mask & _WRITTEN or (mask & _MOVED_TO and written):
                     written.add((watch, name))
+        if (
+            written & gone
+        ):  # It may have been a hard link, to a file that has changed with no event in its name.
+            self._is_whole = False
         found = self._suspects if self._is_whole else None
         self._suspects, self._is_whole = {}, self._queue >= 0
         return found

@@ -8,6 +8,7 @@ from substrate.record import Record
 
 STREAM = "notices"
 MOST_REPORTS_SHOWN = 20
+"""Of each task, so that one which reports every minute hides no reminder."""
 
 
 class Notices:
@@ -42,8 +43,11 @@ class Notices:
     def unseen(self) -> list[str]:
         seen = self._record.latest(STREAM, ["notices_seen"], limit=1)
         later = [event.payload for event in self._record.read(STREAM, after=seen[0].seq if seen else 0)]
-        reports = [at for at, each in enumerate(later) if isinstance(each, TaskReported)]
-        old = set(reports[:-MOST_REPORTS_SHOWN])
+        reports: dict[str, list[int]] = {}
+        for at, each in enumerate(later):
+            if isinstance(each, TaskReported):
+                reports.setdefault(each.task, []).append(at)
+        old = {at for places in reports.values() for at in places[:-MOST_REPORTS_SHOWN]}
         texts = [
             each.text
             for at, each in enumerate(later)

@@ -159,6 +159,7 @@ def _forms(value: str) -> set[str]:
         repr(data)[2:-1],
         html.escape(value),
         data.hex(),
+        "\0".join(value),  # From a file in UTF-16, taken for UTF-8.
         *_in_base64(data),
     }
     return {form for form in forms if len(form) >= MIN_CHARS}

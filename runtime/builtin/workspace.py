@@ -71,7 +71,7 @@ async def _change(action: str, site: Site, arguments: dict[str, Any]) -> ToolOut
 async def _on_file(action: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:
     stdin = json.dumps({**arguments, "max_bytes": MAX_FILE_BYTES}).encode()
     argv, seconds = (*guest("files"), action), site.runtime.ceilings.tool_seconds
-    outcome, overrun = await in_workspace(site, argv, seconds, stdin)
+    outcome, overrun = await in_workspace(site, argv, seconds, stdin, writes=action != "read")
     if overrun:
         return ToolOutput(f"The {action} {overrun}. Use the shell for this file.", is_error=True)
     said = outcome.stdout.decode(errors="replace")

@@ -41,7 +41,9 @@ class TextFile:
         try:
             self.text = data[len(self._mark) :].decode(self._encoding, errors)
         except UnicodeDecodeError as error:
-            near = error.object[max(0, error.start - 20) : error.start + 40]
+            # Enough to tell the language by, and too little ASCII to give part of a secret away.
+            around = error.object[max(0, error.start - 4) : error.start + 40]
+            near = re.split(rb"(?<=[\0-\x7f]{4})[\0-\x7f]", around)[0]
             raise Unreadable(f"it is not text in {self._encoding}, as {near!r} shows. {_NAME_IT}") from None
         if "\0" in self.text:
             raise Unreadable(f"it is not text in {self._encoding}. {_NAME_IT} If not, use the shell for it.")

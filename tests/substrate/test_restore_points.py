@@ -28,6 +28,7 @@ COMMANDS = [
     "echo through the twin >> d/twin",
     "rm d/twin",
     "ln e/g brief; echo through a link that goes >> brief; rm brief",
+    "ln e/g brief; echo through a link that moves >> brief; mv brief d/brief; rm d/brief",
     "ln e/g d/twin; echo through a new link >> d/twin",
     "rm -r d; echo a file now > d",
     "rm d top; mkdir d top; touch d/empty \"$(printf 'caf\\351')\"",

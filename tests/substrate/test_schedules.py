@@ -152,10 +152,13 @@ def test_a_task_that_keeps_failing_tells_once_and_one_that_flaps_once_a_day(stor
 def test_unseen_reports_neither_flood_the_terminal_nor_hide_a_notice(store, monkeypatch):
     monkeypatch.setattr("substrate.notices.MOST_REPORTS_SHOWN", 2)
     store.notices.tell("A rollback.")
+    once = add_task(store, at("2027-06-01 06:00"), command="echo Call Ada", after="1m")
+    wake(store, once, at("2027-06-01 06:01"), "reported", "Call Ada")
     task = add_task(store, at("2027-06-01 07:00"), command="date", every="1m")
     for minute in range(1, 6):
         wake(store, task, at(f"2027-06-01 07:0{minute}"), "reported", str(minute))
-    left_out, notice, *last = store.notices.take_unseen()
+    left_out, notice, reminder, *last = store.notices.take_unseen()
+    assert reminder.endswith("Call Ada")
     assert (
         "left out: 3." in left_out and notice == "A rollback." and [each[-1] for each in last] == ["4", "5"]
     )

@@ -103,7 +103,7 @@ async def test_a_sound_change_goes_through_shadow_canary_and_probation_with_no_o
     await rig.control.sweep()
     await rig.client.get_workflow_handle(f"probation-of-{change.id}").result()
     assert [watch.outcome for watch in store.watches.of(change.id)] == ["passed", "passed"]
-    assert (verify(store.db).problems, list(store.home.workspaces.iterdir())) == (
+    assert (verify(store.db).problems, list(store.home.workspaces.glob("*/"))) == (
         [],
         [store.workspaces.live()],
     )

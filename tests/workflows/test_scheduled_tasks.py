@@ -11,6 +11,7 @@ from activities.schedules import ScheduleActivities
 from substrate.actions import Actions
 from substrate.people import SCHEDULER, Address, Sender, guest
 from substrate.record import new_id
+from substrate.restore_points import restore_points, rewind_before
 from substrate.schedules.tasks import task_stream
 from tests.support.model_server import Hold, api_error, text, tool_call
 from tests.support.samples import until
@@ -221,3 +222,14 @@ async def test_a_schedule_is_no_way_round_a_mark_on_the_shell(rig, store, model,
     assert not (store.home.workspace / "ran").exists()
     await approve(Actions(store).pending()[-1])
     assert reports(store)[-2:] == ["I asked.", "It is done."]
+
+
+@pytest.mark.settings(limits={"tool_result_chars": 400})
+async def test_an_output_too_long_for_its_report_is_kept_whole_and_what_a_run_deletes_comes_back(store, fire):
+    (budget := store.workspaces.live() / "budget.csv").write_text("rent,900")
+    await fire(task := add_task(store, command="rm budget.csv; seq 1000", every="1h"))
+    [report], path = reports(store), f"task-output/{task}.txt"
+    assert path in report and "\n500\n" not in report
+    assert (store.home.workspace / path).read_text().split() == [str(n) for n in range(1, 1001)]
+    rewind_before(store, restore_points(store).all()[0].turn)
+    assert budget.read_text() == "rent,900"
