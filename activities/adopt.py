@@ -5,14 +5,18 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.batches import AT_THE_CAP, why_capped
+from activities.batches import AT_THE_CAP, GOING_ON, why_capped
 from activities.payloads import ChangeRef, Ending, Look, Standing
-from substrate import adoption
+from substrate import adoption, queueing
 from substrate.changes import Change
-from substrate.controls import PAUSED
+from substrate.controls import BEHIND, PAUSED
 from substrate.initiative.limits import HELD
 from substrate.policy import Policy
 from substrate.store import Store
+
+
+class Outage(ChangeRef, frozen=True):
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class AdoptActivities:
 
     @activity.defn
     async def look(self, ref: ChangeRef) -> Look:
-        """Before each step: whether the owner has paused self-change, or the ambient loop has to wait."""
+        """Before each step: whether the owner has paused self-change, or the change has to wait for other work."""
         changes, limits = self.store.changes, self.store.spend.limits
         with self.store.db.transaction():
             change = changes.get(ref.change)
@@ -32,14 +36,25 @@ class AdoptActivities:
             # Once it has passed, its owner may be waiting for an approval to take effect.
             elif held := change.state == "running" and not change.passed and limits.holds(change.id):
                 changes.advance(change.id, paused=True, reason=HELD)
-            elif change.reason in (PAUSED, AT_THE_CAP, HELD):
-                changes.advance(change.id, paused=False, reason="Going on after a pause.")
+            elif held := queueing.is_behind(changes, change):
+                changes.advance(change.id, reason=BEHIND)
+            elif change.paused or change.reason in (PAUSED, AT_THE_CAP, HELD):
+                changes.advance(change.id, paused=False, reason=GOING_ON)
         return Look(held=held, searchable=self.searchable)
 
     @activity.defn
     async def hold_at_cap(self, ref: ChangeRef) -> Standing:
         reason = why_capped(self.store, ref.change)
         return Standing.of(self.store.changes.advance(ref.change, paused=True, reason=reason))
+
+    @activity.defn
+    async def hold_for_outage(self, outage: Outage) -> Standing:
+        reason = f"{outage.cause} It is paused meanwhile, and then goes on from where it was."
+        with self.store.db.transaction():
+            change = self.store.changes.advance(outage.change, paused=True, reason=reason)
+            if change.paused:
+                self.store.notices.tell_once(f"{change.id} had to pause. `pawl show {change.id}` says why.")
+        return Standing.of(change)
 
     @activity.defn
     async def check_approval(self, ref: ChangeRef) -> Standing:

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable
 from activities.payloads import Progress, RunRef
 from evals.evaluations import Unfinished
 from runtime.context import Runtime
+from substrate import queueing
 from substrate.changes import OPEN
-from substrate.controls import PAUSED
+from substrate.controls import BEHIND, PAUSED
 from substrate.errors import DailyCapReached
 from substrate.initiative.campaigns import AMBIENT
 from substrate.initiative.limits import HELD
@@ -15,6 +16,7 @@ from substrate.store import Store
 
 BATCH_SECONDS = 10
 """After this a batch reports back, so that the workflow's page shows how it is going."""
+GOING_ON = "Going on after a pause."
 AT_THE_CAP = (
     "Paused at the daily spend cap. It goes on by itself after midnight UTC, or once the cap is raised."
 )
@@ -31,16 +33,22 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
         return pause(ref.change, PAUSED)
     if ref.change and runtime.store.spend.limits.holds(ref.change):
         return pause(ref.change, HELD)
+    changes = runtime.store.changes
+    if ref.change and queueing.is_behind(changes, changes.get(ref.change)):
+        return pause(ref.change, BEHIND)
+    progress = Progress(done=True, summary="Finished")
     try:
         await work(time.monotonic() + BATCH_SECONDS)
     except Unfinished as unfinished:
-        return Progress(done=False, summary=str(unfinished))
+        progress = Progress(done=False, summary=str(unfinished))
     except DailyCapReached:
         # Failing would forfeit the trial's ledger entry. An evaluation has none, and someone waits for it.
         if ref.change is None:
             raise
         return pause(ref.change, why_capped(runtime.store, ref.change))
-    return Progress(done=True, summary="Finished")
+    if ref.change and changes.get(ref.change).paused:
+        changes.advance(ref.change, paused=False, reason=GOING_ON)
+    return progress
 
 
 def why_capped(store: Store, change_id: str) -> str:

@@ -11,13 +11,13 @@ from pydantic import BaseModel
 from temporalio import activity
 
 from activities.agenda import Agenda
-from activities.batches import BATCH_SECONDS
+from activities.batches import AT_THE_CAP, BATCH_SECONDS, GOING_ON
 from evals import evaluations, results
 from evals.settings import GateSettings
 from runtime.context import Runtime
 from substrate.changes import OPEN
 from substrate.complaints import Complaints
-from substrate.controls import PAUSED
+from substrate.controls import AT_ITS_CAP, PAUSED
 from substrate.errors import SpendRefused
 from substrate.initiative import digest, pace
 from substrate.initiative.campaigns import AMBIENT, Attempt, Campaign, End, Outcome
@@ -113,12 +113,12 @@ class InitiativeActivities:
 
     @activity.defn
     async def follow_change(self, ref: AttemptRef) -> bool:
-        """Queue it, and wait until it ends or waits. Returns whether to rest for a daily spend cap."""
+        """Queue it, and wait until it ends or waits. Returns whether to rest, for a daily spend cap or an outage."""
         changes, deadline = self.store.changes, time.monotonic() + FOLLOW_SECONDS
         if (change := changes.get(ref.attempt)).step == "queued":
             await self.control.enqueue_change(change.id)
         if change.paused:
-            changes.advance(change.id, paused=False, reason="Going on after a pause.")
+            changes.advance(change.id, paused=False, reason=GOING_ON)
             await self.control.wake_change(change.id)
         while (change := changes.get(ref.attempt)).state == "running" and not change.paused:
             if time.monotonic() > deadline or activity.is_worker_shutdown():
@@ -128,9 +128,15 @@ class InitiativeActivities:
         if waits := change.state == "running" and change.paused:
             await self.control.release_queue(change.id)
         attempt = self.store.campaigns.in_hand(ref.campaign)
-        if capped := waits and ref.campaign == AMBIENT and not self._hold(attempt, datetime.now(UTC)):
-            self.store.campaigns.update(AMBIENT, doing=f"{change.id} waits for room under a daily spend cap.")
-        return capped
+        waits = waits and ref.campaign == AMBIENT and not change.reason.startswith(AT_ITS_CAP)
+        if rests := waits and not self._hold(attempt, datetime.now(UTC)):
+            why = (
+                "waits for room under a daily spend cap."
+                if change.reason == HELD
+                else f"waits. {change.reason}"
+            )
+            self.store.campaigns.update(AMBIENT, doing=f"{change.id} {why}")
+        return rests
 
     @activity.defn
     async def note_setback(self, setback: Setback) -> bool:
@@ -148,7 +154,9 @@ class InitiativeActivities:
         store, campaigns = self.store, self.store.campaigns
         if attempt.kind == "change":
             if (change := store.changes.get(attempt.id)).state == "running":
-                return False
+                if left := change.paused and change.reason.startswith(AT_ITS_CAP):  # It waits for the owner.
+                    campaigns.conclude(attempt.id, "error", change.reason)
+                return left
             outcomes: dict[str, Outcome] = {"failed": _outcome_of(change.reason), "cancelled": "no_gain"}
             gained = change.state in (*OPEN, "adopted")
             campaigns.conclude(
@@ -178,7 +186,9 @@ class InitiativeActivities:
         if store.controls.paused():
             return "paused"
         if in_hand:
-            return "daily_cap" if in_hand.kind == "change" and store.changes.get(in_hand.id).paused else None
+            if in_hand.kind != "change" or not (change := store.changes.get(in_hand.id)).paused:
+                return None
+            return "daily_cap" if change.reason == AT_THE_CAP else "failures"
         made = store.campaigns.attempts(campaign.id)
         outcomes = [each.outcome for each in made]
         spent = store.spend.limits.tab(campaign.id).usd

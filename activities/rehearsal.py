@@ -30,7 +30,9 @@ class _ReachedModel(Exception):
 
 
 class _NoModel:
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: object = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: object = None, bill: object = None
+    ) -> ModelResponse:
         raise _ReachedModel
 
 

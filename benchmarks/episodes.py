@@ -39,7 +39,9 @@ NOTHING = (*PYTHON, "-c", "")
 class StandIn:
     seconds: float = 0
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: object = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: object = None, bill: object = None
+    ) -> ModelResponse:
         await asyncio.sleep(self.seconds)
         return ModelResponse(content=[Text(text="It is 42.")], stop="done")
 

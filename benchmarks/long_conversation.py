@@ -47,7 +47,9 @@ ANSWER = ModelResponse(
 
 
 class Instant:
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: object = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: object = None, bill: object = None
+    ) -> ModelResponse:
         return ANSWER
 
 

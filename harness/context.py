@@ -125,7 +125,7 @@ def gather(turn: "Any", taken: int) -> tuple[list[Unit], list[Entry]]:
     # A token is three or four bytes, so this leaves a third of the window for the answer and for error.
     room = min(max(2 * turn.context_tokens - taken, turn.context_tokens // 2), MAX_ROOM)
     summary, message, entries = _read(turn)
-    units = [_fitted(unit, room) for unit in _units(_without_refused(entries))]
+    units = [_fitted(unit, room) for unit in _units(entries)]
     sizes = [0 if unit[0]["at"] == message["at"] else size(list(_parts(unit))) for unit in units]
     left = max(room - size([message, _shown(summary, room)]), room // 4)
     if _overflowed(entries, message) and sum(sizes) > TOO_SMALL_TO_COMPACT:
@@ -175,18 +175,6 @@ def _units(entries: list[Entry]) -> list[Unit]:
     return units
 
 
-def _without_refused(entries: list[Entry]) -> list[Entry]:
-    """The model's server refused such a turn, and would refuse any request that holds it."""
-    usable: list[Entry] = []
-    start = 0
-    for entry in entries:
-        start = len(usable) if entry["kind"] == "user" else start
-        usable.append(entry)
-        if entry.get("cause") == "request":
-            del usable[start:]
-    return usable
-
-
 def _without_thinking(entry: Entry) -> Entry:
     if entry["kind"] != "model":
         return entry
@@ -194,13 +182,9 @@ def _without_thinking(entry: Entry) -> Entry:
 
 
 def _overflowed(entries: list[Entry], message: Entry) -> bool:
-    """Whether the last request may have been too long for the model, whatever its size here."""
+    """Whether the last request was too long for the model, whatever its size here."""
     last = [entry for entry in entries[-4:] if entry["kind"] in ("model", "reply", "failure")][-1:]
-    return any(
-        entry.get("cause") == "request"
-        or (entry.get("stop") == "context_full" and entry["at"] > message["at"])
-        for entry in last
-    )
+    return any(entry.get("stop") == "context_full" and entry["at"] > message["at"] for entry in last)
 
 
 def _fitted(unit: Unit, room: int) -> Unit:

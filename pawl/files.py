@@ -1,5 +1,6 @@
 """What a person hands over with a message: files, and standard input."""
 
+import contextlib
 import os
 import select
 import stat
@@ -51,10 +52,32 @@ def _is_piped() -> bool:
     if sys.stdin is None:
         return False
     mode = os.fstat(sys.stdin.fileno()).st_mode
-    if stat.S_ISFIFO(mode) and not select.select([sys.stdin], [], [], PIPE_SECONDS)[0]:
+    # The writer may end between the two looks, so the pipe is looked at once more.
+    if stat.S_ISFIFO(mode) and not (_has_come(PIPE_SECONDS) or _is_in_a_pipeline() or _has_come(0)):
         tell("Nothing has come on standard input, so it is left out. Add `-` to wait for it.")
         return False
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+
+
+def _has_come(seconds: float) -> bool:
+    return bool(select.select([sys.stdin], [], [], seconds)[0])
+
+
+def _is_in_a_pipeline() -> bool:
+    """Whether the shell that started Pawl also started a command that writes to it, as in `slow | pawl say`."""
+    import psutil  # Seldom needed, and every `pawl say` would wait for it.
+
+    pipe, group = os.fstat(sys.stdin.fileno()), os.getpgrp()
+    for other in psutil.Process(os.getppid()).children(recursive=True):
+        with contextlib.suppress(OSError):
+            if other.pid != os.getpid() and (
+                os.path.samestat(Path(f"/proc/{other.pid}/fd/1").stat(), pipe)
+                if sys.platform == "linux"
+                # A shell at a terminal gives each pipeline a process group of its own.
+                else os.getpgid(other.pid) == group != os.getpgid(os.getppid())
+            ):
+                return True
+    return False
 
 
 def _standard_input() -> str:

@@ -114,15 +114,11 @@ class Agent:
         return change
 
     async def wait_for_change(self, change_id: str, watch: Callable[[Change], None]) -> Change:
-        """Until it has ended or waits for a person, traffic, the spend cap or a change that is paused."""
+        """Until it has ended or waits for a person, traffic, or the end of a pause."""
 
         def stopped() -> bool:
             watch(change := self.store.changes.get(change_id))
-            held_up = (
-                change.step == "queued"
-                and not change.needs_a_tap
-                and any(each.paused for each in self.store.changes.all("running"))
-            )
+            held_up = change.step == "queued" and not change.needs_a_tap and self.store.controls.paused()
             return change.state != "running" or change.paused or held_up
 
         await self._until(stopped)

@@ -10,6 +10,7 @@ import secrets
 from collections import OrderedDict
 from pathlib import Path
 
+from runtime.bills import Bill
 from runtime.endpoints import CONNECT_SECONDS, NO_KEY, Endpoint
 from runtime.local.request import ADAPTER_PREFIX
 from runtime.models import AdaptedRequest, OnText
@@ -35,16 +36,18 @@ class AdapterProvider:
         """The last one used comes last."""
         self._loading = asyncio.Lock()
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
         if not isinstance(request, AdaptedRequest):
-            return await self._plain.complete(request, max_tokens, on_text)
+            return await self._plain.complete(request, max_tokens, on_text, bill)
         try:
-            return await (await self._provider(request.adapter)).complete(request, max_tokens, on_text)
+            return await (await self._provider(request.adapter)).complete(request, max_tokens, on_text, bill)
         except ModelDenied as denied:
             # A server that has restarted knows no such model.
             if denied.may_be_billed or self._loaded.pop(request.adapter, None) is None:
                 raise
-        return await (await self._provider(request.adapter)).complete(request, max_tokens, on_text)
+        return await (await self._provider(request.adapter)).complete(request, max_tokens, on_text, bill)
 
     async def _provider(self, adapter: str) -> RemoteProvider:
         if adapter not in self._loaded:

@@ -4,8 +4,10 @@ import asyncio
 from typing import Any
 
 import anthropic
+import httpx2
 from anthropic.types import Message as ApiMessage
 
+from runtime.bills import Bill
 from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, Endpoint, overflowed
 from runtime.models import OnText
 from runtime.portable import portable
@@ -14,6 +16,7 @@ from substrate.messages import Block, ModelRequest, ModelResponse, Opaque, Stop,
 
 CALL_ID = "[A-Za-z0-9_-]{1,64}"
 CACHE = {"type": "ephemeral"}
+WRITTEN = ("text", "thinking", "partial_json")
 
 STOPS: dict[str | None, Stop] = {
     "end_turn": "done",
@@ -40,8 +43,11 @@ class AnthropicProvider:
             http_client=anthropic.DefaultAsyncHttpxClient(verify=trust()),
         )
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
-        endpoint, began = self._endpoint, False
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
+        endpoint, bill, opened = self._endpoint, bill or Bill(), False
+        bill.send()
         try:
             async with (
                 asyncio.timeout(CALL_SECONDS),
@@ -52,28 +58,34 @@ class AnthropicProvider:
                     **parameters(request, endpoint.tag),
                 ) as stream,
             ):
-                began = True
-                async for piece in stream.text_stream:
-                    if on_text and piece:
-                        on_text(piece)
+                opened = True
+                async for event in stream:
+                    if event.type == "message_start":
+                        bill.begun, bill.reported = True, _usage(event.message)
+                    elif event.type == "content_block_delta":
+                        written = event.delta.to_dict(warnings=False)
+                        bill.answer_bytes += sum(len(str(written.get(name, "")).encode()) for name in WRITTEN)
+                    elif event.type == "text" and on_text and event.text:
+                        on_text(event.text)
                 return _response(await stream.get_final_message(), endpoint.tag)
         except anthropic.APIStatusError as error:
             refusal = endpoint.refusal(
                 (error.error_code, error.type, error.status_code),
                 error.api_message or error.message,
                 key=self._key,
-                began=began,
+                began=bill.begun,
                 retry_after=error.response.headers.get("retry-after", ""),
             )
             if overflowed(refusal, error.body):
                 return ModelResponse(content=[], stop="context_full")
             raise refusal from None  # The SDK's own text is not scrubbed.
-        except (anthropic.APITimeoutError, TimeoutError) as error:
-            raise endpoint.silent() from error
+        except (anthropic.APITimeoutError, httpx2.TimeoutException, TimeoutError) as error:
+            unsent = isinstance(error.__cause__, httpx2.ConnectTimeout)
+            raise (endpoint.unreachable() if unsent else endpoint.silent()) from error
         except Exception as error:
             # The SDK reports an empty or garbled stream as whichever built-in error it runs into.
-            if began:
-                raise endpoint.broken() from error
+            if opened:
+                raise endpoint.broken(began=bill.begun) from error
             if isinstance(error, anthropic.APIConnectionError):
                 raise endpoint.unreachable() from error
             raise
@@ -115,15 +127,20 @@ def _response(message: ApiMessage, tag: str) -> ModelResponse:
             content.append(Opaque(provider=tag, block=block.to_dict()))
         elif stop == "tool_use":  # Under any other stop reason its input may be cut short.
             content.append(ToolUse(id=block.id, name=block.name, input=block.input))
-    details, usage = message.stop_details, message.usage
+    details = message.stop_details
     return ModelResponse(
         content=content,
         stop=stop,
         stop_detail=(details.explanation or details.category or "") if details else "",
-        usage=Usage(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cache_read_input_tokens or 0,
-            cache_write_tokens=usage.cache_creation_input_tokens or 0,
-        ),
+        usage=_usage(message),
+    )
+
+
+def _usage(message: ApiMessage) -> Usage:
+    usage = message.usage
+    return Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_input_tokens or 0,
+        cache_write_tokens=usage.cache_creation_input_tokens or 0,
     )

@@ -11,7 +11,7 @@ from runtime.builtin.outputs import READ_OUTPUT
 from runtime.bytecode import compiled
 from runtime.calls import Round
 from runtime.compaction import compact
-from runtime.models import DISCARD, Model
+from runtime.models import DISCARD, Model, fingerprint
 from runtime.pairing import check_pairing
 from runtime.protocol import (
     MAX_QUERY_CHARS,
@@ -27,13 +27,14 @@ from runtime.protocol import (
     Recall,
     Request,
 )
+from runtime.refusals import Refusals, without_history
 from runtime.showing_rules import Showing
 from runtime.tool_calls import ToolCalls
 from substrate.errors import ModelRejected
 from substrate.events import ModelCalled
 from substrate.events.context import RecalledForTurn
 from substrate.fulltext import find_among
-from substrate.messages import ModelRequest
+from substrate.messages import ModelRequest, ModelResponse
 from substrate.network import Network
 
 
@@ -180,9 +181,28 @@ class Broker(Round):
             on_text = self.scope.on_text if call.work == "chat" and not aside else None
             if on_text:
                 on_text(DISCARD)  # The text of the call before is done with.
-            called = await routing.call_model(self, call.work, call.request, on_text)
+            try:
+                called = await routing.call_model(self, call.work, call.request, on_text)
+            except ModelRejected:
+                if aside or not (overflow := await self._as_overflow(call)):
+                    raise
+                called = overflow
         return self.append(
             called.model_copy(update={"for_summary": for_summary, "work": aside or call.work}), key
+        )
+
+    async def _as_overflow(self, call: CallModel) -> ModelCalled | None:
+        """Servers word a prompt that is too long in many ways. What they all do is take a shorter one."""
+        shorter = without_history(call.request) if call.work == "chat" else None
+        if shorter is None or Refusals(self).next_try():
+            return None
+        called = await routing.call_model(self, call.work, shorter, None)
+        if called.response.stop == "refused":
+            return None
+        full = ModelResponse(content=[], stop="context_full", usage=called.response.usage)
+        sent = routing.route_in(self, call.work)[0].as_sent(call.request)
+        return called.model_copy(
+            update={"response": full, "request": sent.digest, "fingerprint": fingerprint(sent)}
         )
 
     def _shared(self, call: CallModel) -> ModelCalled | None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from runtime.calls import Round
 from runtime.protocol import CallModel, Compact
-from substrate.errors import ModelError, ModelUnavailable, SpendRefused
+from substrate.errors import ModelError, ModelRejected, ModelUnavailable, SpendRefused
 from substrate.events import Event, ModelCalled
 from substrate.events.context import Compacted, CompactionFailed
 from substrate.messages import Text
@@ -31,6 +31,8 @@ async def compact(round_: Round, call: Compact, key: str, summarise: Summarise) 
         try:
             response = (await summarise(asked, f"{key}:{attempt}")).response
         except (ModelError, SpendRefused) as error:
+            if not (isinstance(error, ModelRejected) or stream.startswith("conversation/")):
+                raise  # Or the version would be scored on a history that an outage has cut short.
             reason, may_pass = str(error), isinstance(error, ModelUnavailable) and not error.retry_after
         else:
             summary = "".join(block.text for block in response.content if isinstance(block, Text)).strip()

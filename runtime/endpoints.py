@@ -23,12 +23,16 @@ Protocol = Literal["anthropic", "openai"]
 REMEDIES: dict[object, str] = {
     **dict.fromkeys((401, "authentication_error", "invalid_api_key"), "Check {key}"),
     **dict.fromkeys((402, "billing_error", "insufficient_quota"), "Check the account's billing"),
-    **dict.fromkeys((403, "permission_error"), "Check that the key may use this model"),
     **dict.fromkeys((404, "not_found_error", "model_not_found"), "Check {model} and {address}"),
     **dict.fromkeys((301, 302, 307, 308, 405), "Check {address}"),
     "enforced_spend_limit_reached": "Raise the account's monthly limit",
 }
-REQUEST_FAULTS = (400, 413, 422, "invalid_request_error", "request_too_large")
+# Moderation answers 403 too. `runtime.blame` finds out whether the request really is at fault.
+REQUEST_FAULTS = (
+    *(400, 403, 413, 422, 451),
+    *("invalid_request_error", "permission_error", "request_too_large"),
+    *("content_filter", "content_policy_violation"),
+)
 # Most servers have no code for it, and say it only in words.
 TOO_LONG = re.compile("context_length_exceeded|exceed_context_size|maximum context length|prompt is too long")
 
@@ -77,9 +81,9 @@ class Endpoint:
         message = f"The model server at {self._server} did not answer in time. Check that it is working."
         return ModelUnavailable(message, may_be_billed=True)
 
-    def broken(self) -> ModelError:
+    def broken(self, *, began: bool) -> ModelError:
         message = f"The model server at {self._server} sent a broken answer. Check that it is working."
-        return ModelUnavailable(message, may_be_billed=True)
+        return ModelUnavailable(message, may_be_billed=began)
 
     def unreachable(self) -> ModelError:
         return ModelUnavailable(

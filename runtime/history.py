@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from runtime import closeness
 from runtime.builtin.outputs import pointer
 from runtime.calls import Round
+from runtime.refusals import MESSAGE_LEFT_OUT, STEPS_LEFT_OUT, Refusals
 from substrate.events import (
     ActionFinished,
     Event,
@@ -123,11 +124,17 @@ class History:
                 | ConversationForked(mid_turn=False)
             ):
                 return False
+            case ModelCalled() | ToolFinished() | RecalledForTurn() if payload.turn in self._left_out:
+                return False
             case _ if isinstance(payload, _OF_A_ROUND):
                 first_round = handovers[payload.turn].round if payload.turn in handovers else 0
                 is_own = payload.turn == self._round.turn and payload.round >= self._round.round
                 return payload.round >= first_round and not is_own
         return True
+
+    @cached_property
+    def _left_out(self) -> dict[str, bool]:
+        return Refusals(self._round).left_out()
 
     def _placed(self, event: Event, position: int) -> Json:
         entry = {**self._entry(event), "at": position}
@@ -151,6 +158,10 @@ class History:
 
     def _entry(self, event: Event) -> Json:
         match payload := event.payload:
+            case TurnStarted() if self._left_out.get(payload.turn):
+                return {"kind": "user", "text": MESSAGE_LEFT_OUT}
+            case Replied() | TurnFailed() if payload.turn in self._left_out:
+                return {"kind": "reply", "text": STEPS_LEFT_OUT}
             case TurnStarted():
                 return {"kind": "user", "text": payload.text}
             case ReportsRecalled() | HarnessChanged() | ActionFinished():
@@ -167,7 +178,9 @@ class History:
             case Replied():
                 return {"kind": "reply", "text": payload.text}
             case TurnFailed():
-                return {"kind": "failure", "text": told(payload, self._round.sender), "cause": payload.cause}
+                # Harnesses that grew from the first seed drop a turn whose cause is `request`, and compact.
+                cause = "outage" if payload.cause == "request" else payload.cause
+                return {"kind": "failure", "text": told(payload, self._round.sender), "cause": cause}
             case ConversationForked():
                 return {"kind": "failure", "text": "The conversation was forked here.", "cause": "stopped"}
         raise AssertionError(payload.kind)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from runtime import genai, tracing
+from runtime import blame, genai, tracing
+from runtime.bills import Bill
 from runtime.endpoints import MAIN
 from runtime.health import Health
 from runtime.meter import Meter
@@ -18,6 +19,8 @@ from substrate.weights import Base
 
 PROVIDER_PREAMBLE_TOKENS = 1000
 """Room for what a provider adds to a prompt, such as its instructions on tool use."""
+SCORED_CONTROLS = 3
+"""Where a rejection would be scored, a server that refuses now and then must not pass for one that objects."""
 
 OnText = Callable[[str], None] | None
 """Is given the text of an answer piece by piece, as it comes, and `DISCARD` if that text is void after all."""
@@ -26,7 +29,9 @@ DISCARD = ""
 
 
 class Provider(Protocol):
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
         """One attempt. Raises a `ModelError`."""
 
 
@@ -102,36 +107,55 @@ class Model:
         on_text: OnText,
         purpose: Purpose,
     ) -> ModelCalled:
-        if self.price is None:
-            raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
         request = self.as_sent(request)
         # A retried round, or a harness in a loop, makes the same request again.
         asked = f"{stream} {turn} {request.digest}"
         if reason := self.health.rejection_of(asked):
             raise ModelRejected(reason)
+
+        async def attempt(sent: ModelRequest) -> ModelCalled:
+            listener = on_text if sent is request else None
+            return await self._attempt(sent, max_tokens, stream, turn, round_, listener, purpose)
+
+        try:
+            called = await blame.send(attempt, request, SCORED_CONTROLS if purpose == "improvement" else 1)
+        except ModelError as error:
+            if isinstance(error, ModelRejected):
+                self.health.rejected(asked, str(error))
+            else:
+                self.health.failed(error)
+            if self.on_failure:
+                self.on_failure(self.label, error)
+            raise
+        self.health.answered()
+        return called
+
+    async def _attempt(
+        self,
+        request: ModelRequest,
+        max_tokens: int,
+        stream: str,
+        turn: str,
+        round_: int,
+        on_text: OnText,
+        purpose: Purpose,
+    ) -> ModelCalled:
+        if self.price is None:
+            raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
         # A token is at least one byte, and writing to the cache is the dearest way to read it.
-        worst = Usage(
-            cache_write_tokens=len(request.model_dump_json().encode()) + PROVIDER_PREAMBLE_TOKENS,
-            output_tokens=max_tokens,
-        )
+        size = len(request.model_dump_json().encode())
+        worst = Usage(cache_write_tokens=size + PROVIDER_PREAMBLE_TOKENS, output_tokens=max_tokens)
         async with self.meter.hold(self.price.cost_usd(worst), purpose, self.label, stream) as reservation:
-            began = time.monotonic()
+            began, bill, known = time.monotonic(), Bill(), None
             try:
-                response = await self._stream(request, max_tokens, on_text)
+                response = await self._stream(request, max_tokens, on_text, bill)
+                known = response.usage if response.usage.tokens or not response.content else None
             except ModelError as error:
-                if not error.may_be_billed:
-                    self.meter.ledger.settle(reservation, 0)
-                if isinstance(error, ModelRejected):
-                    self.health.rejected(asked, str(error))
-                else:
-                    self.health.failed(error)
-                if self.on_failure:
-                    self.on_failure(self.label, error)
+                known = None if error.may_be_billed else Usage()
                 raise
-            self.health.answered()
-            unmetered = response.content and not response.usage.tokens
-            cost_usd = self.price.cost_usd(worst if unmetered else response.usage)
-            self.meter.ledger.settle(reservation, cost_usd)
+            finally:  # Also when the call is stopped.
+                cost_usd = self.price.cost_usd(known or bill.estimate(size, max_tokens))
+                self.meter.ledger.settle(reservation, cost_usd)
         return ModelCalled(
             turn=turn,
             round=round_,
@@ -144,9 +168,11 @@ class Model:
             weight=self.weight,
         )
 
-    async def _stream(self, request: ModelRequest, max_tokens: int, on_text: OnText) -> ModelResponse:
+    async def _stream(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText, bill: Bill
+    ) -> ModelResponse:
         if on_text is None:
-            return await self.provider.complete(request, max_tokens)
+            return await self.provider.complete(request, max_tokens, None, bill)
         void = False
 
         def hand_over(piece: str) -> None:
@@ -155,7 +181,7 @@ class Model:
             on_text(piece)
 
         try:
-            response = await self.provider.complete(request, max_tokens, hand_over)
+            response = await self.provider.complete(request, max_tokens, hand_over, bill)
             void = void and response.stop == "malformed"
             return response
         finally:

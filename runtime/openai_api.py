@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
+from runtime.bills import Bill
 from runtime.endpoints import CALL_SECONDS, CONNECT_SECONDS, NO_KEY, Endpoint, overflowed
 from runtime.models import OnText
 from runtime.openai_stream import Reply
@@ -33,30 +34,36 @@ class OpenAIProvider:
             http_client=httpx2.AsyncClient(verify=trust(), event_hooks={"request": [self._set_headers]}),
         )
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
-        sent, began = parameters(self._endpoint, request, max_tokens), False
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
+        sent, bill, opened = parameters(self._endpoint, request, max_tokens), bill or Bill(), False
+        bill.send()
         try:
             async with (
                 asyncio.timeout(CALL_SECONDS),
                 await self._client.chat.completions.create(**sent) as stream,
             ):
-                began, reply = True, Reply(self._endpoint.tag)
+                opened, reply = True, Reply(self._endpoint.tag, bill)
                 async for chunk in stream:
                     if (piece := reply.add(chunk.to_dict(warnings=False))) and on_text:
                         on_text(piece)
                 return reply.response(len(json.dumps(sent)))
         except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError) as error:
-            raise self._endpoint.silent() from error
+            unsent = isinstance(error.__cause__, httpx2.ConnectTimeout)
+            raise (self._endpoint.unreachable() if unsent else self._endpoint.silent()) from error
         except openai.APIConnectionError as error:
-            raise (self._endpoint.broken() if began else self._endpoint.unreachable()) from error
+            raise (
+                self._endpoint.broken(began=bill.begun) if opened else self._endpoint.unreachable()
+            ) from error
         except openai.APIError as error:
-            refusal = self._translate(error, began)
+            refusal = self._translate(error, bill.begun)
             if overflowed(refusal, error.body):
                 return ModelResponse(content=[], stop="context_full")
             raise refusal from None  # The SDK's own text is not scrubbed.
         except Exception as error:
-            if began:  # The SDK checks no chunk, so a garbled one fails with whichever error it runs into.
-                raise self._endpoint.broken() from error
+            if opened:  # The SDK checks no chunk, so a garbled one fails with whichever error it runs into.
+                raise self._endpoint.broken(began=bill.begun) from error
             raise
 
     async def _set_headers(self, request: httpx2.Request) -> None:

@@ -5,12 +5,11 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
+from runtime.bills import BYTES_A_TOKEN, Bill
 from substrate.messages import Block, ModelResponse, Opaque, Stop, Text, ToolUse, Usage
 
-MAX_CHARS = 4_000_000
+MAX_BYTES = 4_000_000
 """For a server that heeds no token limit."""
-BYTES_A_TOKEN = 3
-"""For a server that reports no usage. Real text has about four, so this errs on the dear side."""
 STOPS: dict[str, Stop] = {"length": "cut_off", "model_length": "context_full", "content_filter": "refused"}
 FAILURES = (None, "error", "abort")
 
@@ -39,13 +38,13 @@ class _Call:
 @dataclass
 class Reply:
     tag: str
+    bill: Bill = field(default_factory=Bill)
     _said: dict[str, str] = field(
         default_factory=lambda: dict.fromkeys(("content", "reasoning_content", "reasoning", "refusal"), "")
     )
     _calls: list[_Call] = field(default_factory=list)
     _finish: str | None = None
     _usage: dict[str, Any] = field(default_factory=dict)
-    _chars: int = 0
 
     def add(self, chunk: dict[str, Any]) -> str:
         """Returns the text that the chunk brought."""
@@ -56,10 +55,12 @@ class Reply:
         pieces = {kind: _text(delta.get(kind)) for kind in self._said}
         for kind, piece in pieces.items():
             self._said[kind] += piece
-            self._chars += len(piece)
+            self.bill.answer_bytes += len(piece.encode())
         for part in delta.get("tool_calls") or []:
             self._add_to_call(part)
-        if self._chars > MAX_CHARS:
+        # Servers send the role at once, before the model has read anything.
+        self.bill.begun = bool(self.bill.answer_bytes or self._usage)
+        if self.bill.answer_bytes > MAX_BYTES:
             raise ValueError("The answer has no end.")
         return pieces["content"]
 
@@ -93,7 +94,7 @@ class Reply:
         piece = arguments if isinstance(arguments, str) else json.dumps(arguments)
         call.name = call.name or name or ""
         call.arguments += piece
-        self._chars += len(piece) + len(name or "")
+        self.bill.answer_bytes += len(piece.encode(errors="replace")) + len(name or "")
 
     def _used(self, request_bytes: int) -> Usage:
         usage = self._usage
@@ -105,7 +106,7 @@ class Reply:
         return Usage(
             input_tokens=prompt - cached,
             cache_read_tokens=cached,
-            output_tokens=output or self._chars // BYTES_A_TOKEN + 1,
+            output_tokens=output or self.bill.answer_bytes // BYTES_A_TOKEN + 1,
         )
 
 

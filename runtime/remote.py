@@ -2,6 +2,7 @@
 
 import asyncio
 
+from runtime.bills import Bill
 from runtime.endpoints import Endpoint
 from runtime.models import OnText, Provider
 from substrate.errors import BadInput, ModelDenied
@@ -16,7 +17,9 @@ class RemoteProvider:
         self._opened: tuple[str, Provider] | None = None
         self._opening = asyncio.Lock()
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
         key = self.current_key()
         async with self._opening:
             if self._opened is None or self._opened[0] != key:
@@ -24,7 +27,7 @@ class RemoteProvider:
         # The record is scrubbed as it is written, but a secret may be set later, or lie in the harness's files.
         said = self._vault.hidden().scrub_data([request.system, request.messages])
         request = request.model_copy(update={"system": said[0], "messages": said[1]})
-        return await self._opened[1].complete(request, max_tokens, on_text)
+        return await self._opened[1].complete(request, max_tokens, on_text, bill)
 
     def current_key(self) -> str:
         """Read for each call, so that a secret that is replaced or removed needs no restart."""

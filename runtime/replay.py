@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from runtime.bills import Bill
 from runtime.models import OnText, Provider, fingerprint
 from substrate.errors import ModelDenied
 from substrate.events import Event, ModelCalled
@@ -36,11 +37,13 @@ class ReplayProvider:
         self._responses = _File.model_validate_json(recording.read_bytes()).responses
         self._given: Counter[str] = Counter()
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
         key = fingerprint(request)
         if key not in self._responses:
             if self._otherwise:
-                return await self._otherwise.complete(request, max_tokens, on_text)
+                return await self._otherwise.complete(request, max_tokens, on_text, bill)
             raise ModelDenied(
                 "The recording has no answer to this request: a replay only knows what the recorded run asked. "
                 "To run live, set ANTHROPIC_API_KEY or use `pawl demo --model local`."

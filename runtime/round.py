@@ -12,11 +12,13 @@ from runtime.context import Runtime, Scope, guest
 from runtime.handover import hand_over
 from runtime.progress import last_progress
 from runtime.protocol import EndRound, Malformed, Reply, read_call
+from runtime.refusals import Refusals
 from runtime.stopwatch import Stopwatch
 from sandbox.protocol import Command, Limits, Mount, Process
 from substrate.encoding import excerpt
 from substrate.errors import ModelRejected
 from substrate.events import Replied, TurnFailed, TurnHandedOver, TurnStarted
+from substrate.events.context import TurnsLeftOut
 from substrate.turns import Ending
 
 
@@ -39,7 +41,9 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
         version, first_round, events = handover.version, handover.round, events[events.index(handover) :]
     if round_ < first_round:  # A retry of the round that handed the turn over.
         return None
-    used = Used.by(events)
+    if any(isinstance(event, TurnsLeftOut) and event.round == round_ for event in events):  # Or was refused.
+        return None
+    broker = Broker(runtime, scope, version, turn, round_, Used.by(events), first_round)
     try:
         if round_ - first_round >= runtime.ceilings.rounds:
             raise CeilingReached("rounds", runtime.ceilings.rounds)
@@ -47,7 +51,7 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
         if round_ - max(last_progress(events) + 1, first_round) >= most:
             remedy = "It kept getting the same results. Have it check on a schedule"
             raise CeilingReached("rounds_without_progress", most, remedy)
-        ending = await run_loop(Broker(runtime, scope, version, turn, round_, used, first_round))
+        ending = await run_loop(broker)
     except CeilingReached as reached:
         ending = TurnFailed(turn=turn, cause="ceiling", reason=str(reached))
     except Stopped:
@@ -55,7 +59,10 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
     if ending is None:
         return None
     with store.db.transaction():
-        fallback = None if handover or store.turns.ending(scope.stream, turn) else started.payload.fallback
+        has_ended = store.turns.ending(scope.stream, turn) is not None
+        if not has_ended and Refusals(broker).tries_again(ending):
+            return None
+        fallback = None if handover or has_ended else started.payload.fallback
         if fallback and isinstance(ending, TurnFailed):
             events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
             store.turns.hand_over(scope.stream, hand_over(events, ending, round_, fallback))

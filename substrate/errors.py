@@ -5,7 +5,8 @@ PawlError
 ├── NotReady            something that Pawl needs is missing or not running
 │   └── NoAgent             the home has none yet
 ├── SpendRefused        the spend ledger would not reserve a call
-│   └── DailyCapReached     tomorrow it will
+│   ├── DailyCapReached     tomorrow it will
+│   └── ChangeCapReached    it will once the owner raises the cap
 └── ModelError
     ├── ModelUnavailable    worth another try: no connection, overload, a broken stream
     ├── ModelDenied         nothing will work until the owner acts: key, billing, model name
@@ -42,6 +43,10 @@ class SpendRefused(PawlError):
 
 
 class DailyCapReached(SpendRefused):
+    pass
+
+
+class ChangeCapReached(SpendRefused):
     pass
 
 

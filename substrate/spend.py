@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -11,8 +12,9 @@ from pydantic import BaseModel, Field, NonNegativeFloat, model_validator
 from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from substrate.allowances import Allowance, Allowances
+from substrate.controls import AT_ITS_CAP
 from substrate.database import Database
-from substrate.errors import DailyCapReached, SpendRefused
+from substrate.errors import ChangeCapReached, DailyCapReached
 from substrate.initiative.limits import Limits
 from substrate.messages import Usage
 from substrate.record import new_id
@@ -65,6 +67,20 @@ LISTED_PRICES = {
     "claude-sonnet-5-5": Price(input=2, output=10, cache_read=0.2),
     "claude-haiku-5-5": Price(input=0.5, output=2.5, cache_read=0.05),
 }
+_ONLY_FOR_SALE = re.compile(r"\b(claude|gemini|gpt-\d)")
+
+
+def known_price(model: str, *, on_loopback: bool) -> Price | None:
+    """Gateways add a vendor, a region or a date to a model's name, and one may well be on loopback."""
+    name = re.sub(r"[^a-z0-9]+", "-", model.lower())
+    for listed, price in LISTED_PRICES.items():
+        if re.search(rf"\b{listed}(-\d{{8}}|-latest|-v\d+(-\d+)?)*$", name):
+            return price
+    if not on_loopback:
+        return None
+    return (
+        max(LISTED_PRICES.values(), key=lambda price: price.output) if _ONLY_FOR_SALE.search(name) else FREE
+    )
 
 
 class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -166,9 +182,9 @@ class SpendLedger:
         if not wanted.micro_usd:
             return
         if wanted.account["change"] and passes(caps.change_usd, "change"):
-            raise SpendRefused(
-                f"It reached the spend cap of ${caps.change_usd:.2f} for one change. "
-                "Ask for a smaller change, or raise `spend.change_usd`, run `pawl up` and ask again."
+            raise ChangeCapReached(
+                f"{AT_ITS_CAP} of ${caps.change_usd:.2f} for one change. "
+                "Raise `spend.change_usd` and run `pawl up`, or end it with `pawl cancel`."
             )
         own = self.own(caps, wanted.day)
         if passes(own.daily_usd, "day"):

@@ -26,7 +26,7 @@ from substrate.home import Home
 from substrate.kin import CloneSettings
 from substrate.policy import Policy
 from substrate.schedules.settings import SchedulerSettings
-from substrate.spend import FREE, LISTED_PRICES, Price, SpendSettings
+from substrate.spend import FREE, Price, SpendSettings, known_price
 from substrate.watches import CanarySettings
 from substrate.weights import Base, WeightsSettings
 from workers.console import ConsoleSettings
@@ -151,11 +151,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
 
     @property
     def price(self) -> Price | None:
-        free = self.provider.on_loopback or bool(self.provider.replay or self.local_model)
-        return self.price_of(self.model, free=free)
+        if self.provider.replay or self.provider.embedded or self.local_model:
+            return self.spend.prices.get(self.model, FREE)
+        return self.price_of(self.model, free=self.provider.on_loopback)
 
     def price_of(self, model: str, *, free: bool) -> Price | None:
-        return self.spend.prices.get(model) or (FREE if free else LISTED_PRICES.get(model))
+        """`free` says whether a model that is not for sale costs nothing where it is served."""
+        return self.spend.prices.get(model) or known_price(model, on_loopback=free)
 
 
 class _Environment(Settings, BaseSettings, frozen=True):

@@ -205,6 +205,7 @@ def _activities(
         canary.review_probation,
         adopt.look,
         adopt.hold_at_cap,
+        adopt.hold_for_outage,
         adopt.check_approval,
         adopt.adopt,
         adopt.record,

@@ -114,11 +114,10 @@ class ImprovementWorkflow(ChangeSteps):
                 )
 
     async def _child(self, run: Callable[..., Coroutine[Any, Any, None]], ref: RunRef, summary: str) -> None:
-        self._begin(summary)
         change, _, name = ref.run.partition("/")
-        await workflow.execute_child_workflow(run, ref, id=part_of(change, name), static_summary=summary)
-
-    async def _release_queue(self) -> None:
-        if queue := workflow.info().parent:
-            with contextlib.suppress(FailureError):  # A queue that is gone is not held up.
-                await workflow.get_external_workflow_handle(queue.workflow_id).signal("release", self._change)
+        await self._through_outages(
+            summary,
+            lambda: workflow.execute_child_workflow(
+                run, ref, id=part_of(change, name), static_summary=summary
+            ),
+        )

@@ -1,13 +1,13 @@
 """What a change's workflow does around each of its steps: hold for a pause, notice a cancel, show its standing."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from datetime import timedelta
+import contextlib
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime, timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.exceptions import (
-    ActivityError,
     ApplicationError,
     FailureError,
     TerminatedError,
@@ -15,7 +15,7 @@ from temporalio.exceptions import (
 )
 
 with workflow.unsafe.imports_passed_through():
-    from activities.adopt import AdoptActivities
+    from activities.adopt import AdoptActivities, Outage
     from activities.payloads import ChangeRef, Ending, Look, QueuedChange, Standing
     from substrate.changes import OPEN, State
     from substrate.roster import Queue
@@ -26,6 +26,9 @@ from workflows.waking import Wakeable, heed_cancel
 
 WHILE_PAUSED = timedelta(hours=1)
 """`pawl resume` wakes the workflow, and so does the sweep."""
+SHORTEST_REST = timedelta(seconds=15)
+OUTAGES = ("ModelUnavailable", "ModelDenied", "SandboxUnavailable", "ChangeCapReached")
+"""Errors that say nothing about the change. To fail on one would forfeit its trial's error budget."""
 
 
 class ChangeSteps(Wakeable):
@@ -63,20 +66,37 @@ class ChangeSteps(Wakeable):
     async def _activity(
         self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str, queue: Queue = "turns"
     ) -> Any:
+        await self._sit_out_holds()
+        return await self._through_outages(
+            summary,
+            lambda: workflow.execute_activity_method(step, self._change, summary=summary, **step_on(queue)),
+        )
+
+    async def _through_outages(self, summary: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Begins `work` again after each pause. It finds in the store what it had done."""
+        first_failure: datetime | None = None
         while True:
-            while self._graded and await self._is_held():
-                self._show("Paused until `pawl resume`")
-                await self._rest(WHILE_PAUSED)
             self._begin(summary)
             try:
-                return await workflow.execute_activity_method(
-                    step, self._change, summary=summary, **step_on(queue)
-                )
-            except ActivityError as error:
+                return await work()
+            except FailureError as error:
+                kind = _type_of(error)
                 # No history from before this wait holds an error of this type, so it needs no patch.
-                if not isinstance(error.cause, ApplicationError) or error.cause.type != "DailyCapReached":
+                if kind == "DailyCapReached":
+                    await self._wait_at_cap()
+                elif kind in OUTAGES and workflow.patched("pause-at-an-outage"):
+                    first_failure = first_failure or workflow.now()
+                    # A growing rest keeps the history short, however long the outage lasts.
+                    rest = min(max((workflow.now() - first_failure) / 4, SHORTEST_REST), WHILE_PAUSED)
+                    await self._wait_out(error, WHILE_PAUSED if kind == "ChangeCapReached" else rest)
+                else:
                     raise
-            await self._wait_at_cap()
+            await self._sit_out_holds()
+
+    async def _sit_out_holds(self) -> None:
+        while self._graded and await self._is_held():
+            self._show("Paused until `pawl resume`, or until other work is done")
+            await self._rest(WHILE_PAUSED)
 
     async def _wait_at_cap(self) -> None:
         self._standing = await workflow.execute_activity_method(
@@ -84,6 +104,22 @@ class ChangeSteps(Wakeable):
         )
         self._show("Waiting for the spend cap")
         await self._rest(WHILE_PAUSED)
+
+    async def _wait_out(self, error: FailureError, rest: timedelta) -> None:
+        outage = Outage(change=self._change.change, cause=cause_of(error))
+        self._standing = await workflow.execute_activity_method(
+            AdoptActivities.hold_for_outage, outage, summary="Note the pause", **CLOSING
+        )
+        if self._standing.state not in OPEN:
+            raise error
+        await self._release_queue()
+        self._show("Paused")
+        await self._rest(rest)
+
+    async def _release_queue(self) -> None:
+        if queue := workflow.info().parent:
+            with contextlib.suppress(FailureError):  # A queue that is gone is not held up.
+                await workflow.get_external_workflow_handle(queue.workflow_id).signal("release", self._change)
 
     async def _is_held(self) -> bool:
         self._begin("Looking for a pause")
@@ -113,3 +149,9 @@ class ChangeSteps(Wakeable):
         )
         if self._searchable:
             publish(standing)
+
+
+def _type_of(error: BaseException) -> str | None:
+    while isinstance(error, FailureError) and error.cause and not isinstance(error, ApplicationError):
+        error = error.cause
+    return error.type if isinstance(error, ApplicationError) else None

@@ -32,7 +32,7 @@ class Misbehaviour:
 
 
 class Bill:
-    """Every answer that was begun is charged in full, as a provider may. A 429 or a 529 is free."""
+    """Every answer whose first event was sent is charged in full. A 429 or a 529 is free."""
 
     def __init__(self, cap_usd: float) -> None:
         self.cap_usd = cap_usd
@@ -81,15 +81,17 @@ class Model:
                 body = {"type": "error", "error": {"type": _ERRORS[fault.kind], "message": "Not now."}}
                 headers = {"retry-after": "1"} if fault.kind == "429" else {}
                 return Response(int(fault.kind), [json.dumps(body)], headers)
-            self.bill.charge(request["max_tokens"])
         stream = "".join(_events(script.respond(request), request["max_tokens"]))
-        pieces = _spoilt(stream, fault) if fault else [stream]
+        # A spoilt one breaks off at any byte before the stop reason.
+        sent = stream[: fault.rng.randrange(stream.index("stop_reason"))] if fault else stream
+        if "\n\n" in sent:
+            self.bill.charge(request["max_tokens"])
+        pieces = _spoilt(sent, fault) if fault else [sent]
         return Response(200, pieces, {"content-type": "text/event-stream"})
 
 
-def _spoilt(stream: str, fault: Misbehaviour) -> Iterator[str]:
-    """It breaks off at any byte before the stop reason."""
-    yield stream[: fault.rng.randrange(stream.index("stop_reason"))]
+def _spoilt(sent: str, fault: Misbehaviour) -> Iterator[str]:
+    yield sent
     if fault.kind == "stall":
         time.sleep(2 * SILENCE_SECONDS)
 

@@ -132,7 +132,9 @@ class _Vendors:
         self._sent = True
         return httpx2.Response(400, json={"error": {"type": "invalid_request_error", "message": "No."}})
 
-    async def complete(self, request: ModelRequest, max_tokens: int, on_text: OnText = None) -> ModelResponse:
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: object = None
+    ) -> ModelResponse:
         self._sent = False
         try:
             await self._providers[int(request.digest, 16) % 2].complete(request, max_tokens)

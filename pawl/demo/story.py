@@ -122,9 +122,9 @@ class Story:
         change = await self.agent.improve("", [SUITE], surface="tool")
         tell(f"\nProposal {len(self.outcome['changes']) + 1}: {self.agent.services.link(change.id)}")
         change = await self.agent.wait_for_change(change.id, narrator(indent="  "))
-        if change.paused:
+        if change.paused and "spend cap" in change.reason:
             raise NotReady("The demo has reached its spend cap. Run it again with a higher --max-usd.")
-        if change.state == "failed":
+        if change.paused or change.state == "failed":
             raise NotReady(change.reason)
         certificate = self.agent.store.changes.certificate(change)
         self.outcome["changes"].append(certificate)

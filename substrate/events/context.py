@@ -40,4 +40,15 @@ class RecalledForTurn(BaseModel, frozen=True):
     text: str
 
 
-ContextEvent = ConversationForked | Compacted | CompactionFailed | RecalledForTurn
+class TurnsLeftOut(BaseModel, frozen=True):
+    """The model's server refused a request, so the next rounds of `turn` are not shown these earlier turns."""
+
+    kind: Literal["turns_left_out"] = "turns_left_out"
+    turn: str
+    round: int
+    steps_of: list[str] = Field(description="Turns of which only the message is still shown.")
+    whole: list[str]
+    for_good: bool = Field(default=False, description="That helped, so no later turn is shown them either.")
+
+
+ContextEvent = ConversationForked | Compacted | CompactionFailed | RecalledForTurn | TurnsLeftOut

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
+from substrate.controls import BEHIND
 from substrate.database import Database
 from substrate.errors import DailyCapReached, SpendRefused
 from substrate.initiative.campaigns import AMBIENT, Campaigns
@@ -89,8 +91,10 @@ class Limits:
             return Hold(f"Resting in the quiet hours, {orders.quiet_hours}.", until)
         if self.today(now).seconds >= orders.daily_minutes * 60:
             return Hold("It has used the day's minutes, and goes on after midnight UTC.", next_day(now))
-        running = self._db.rows(select(changes.c.id).where(changes.c.state == "running"))
-        if self._campaigns.foreground() or any(self._campaign_of(row.id) != AMBIENT for row in running):
+        rows = self._db.rows(select(changes.c.body).where(changes.c.state == "running"))
+        running = (json.loads(row.body) for row in rows)
+        ready = (each["id"] for each in running if not each.get("paused") or each["reason"] == BEHIND)
+        if self._campaigns.foreground() or any(self._campaign_of(each) != AMBIENT for each in ready):
             return Hold("Giving way to a change that was asked for.")
         return None
 

@@ -147,6 +147,18 @@ def test_standard_input_that_is_no_message_is_refused(redirect, data, why):
         files.compose(["-"], has_files=False)
 
 
+def test_a_slow_command_that_is_piped_in_is_waited_for():
+    code = (
+        "from pawl import files; files.PIPE_SECONDS = 0; print(files.compose(['Sum up.'], has_files=False))"
+    )
+    done = subprocess.run(
+        ["bash", "-c", '(sleep 3; echo late) | "$0" -c "$1"', sys.executable, code],
+        capture_output=True,
+        check=True,
+    )
+    assert rb"Sum up.\n\nlate" in done.stdout
+
+
 def test_a_pipe_that_stays_silent_does_not_hold_up_a_message(monkeypatch):
     monkeypatch.setattr(files, "PIPE_SECONDS", 0)
     reading, writing = os.pipe()

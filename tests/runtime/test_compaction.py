@@ -192,7 +192,7 @@ async def test_f09_a_turn_is_answered_though_the_window_is_smaller_than_stated(
         (text(" \n"), 3),
         (text("They began by", "max_tokens"), 3),
         (api_error(529, "overloaded_error"), 3),
-        (api_error(400, "invalid_request_error"), 1),
+        (api_error(400, "invalid_request_error"), 2),
     ],
 )
 async def test_f10_a_failed_summary_commits_nothing_and_the_owner_is_told(

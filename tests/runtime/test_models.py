@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from runtime.anthropic_api import AnthropicProvider
 from runtime.endpoints import Endpoint
-from substrate.errors import ModelDenied, ModelRejected, ModelUnavailable, SpendRefused
+from substrate.errors import ModelDenied, ModelUnavailable, SpendRefused
 from substrate.messages import Message, ModelRequest, Text
 from substrate.spend import Reservation, SpendSettings
 from tests.support.model_server import Answer, Hold, Raw, api_error, events_of, sse, text, tool_call
+from workers.models import make_models
 from workers.settings import Settings
 
 HELLO = ModelRequest(messages=[Message(role="user", content=[Text(text="Hello.")])])
@@ -85,7 +86,6 @@ STARTED = next(events_of(text("Hi")))
         (api_error(529, "overloaded_error"), ModelUnavailable, False),
         (Raw(502, "<html>Bad gateway</html>"), ModelUnavailable, False),
         (api_error(401, "authentication_error"), ModelDenied, False),
-        (api_error(400, "invalid_request_error"), ModelRejected, False),
         (
             Raw(
                 429,
@@ -101,8 +101,8 @@ STARTED = next(events_of(text("Hi")))
         ),
         (Answer(TOUCH, stop_reason=None), ModelUnavailable, True),
         (text("Hi", "a_reason_from_the_future"), ModelUnavailable, True),
-        (Raw(200, ""), ModelUnavailable, True),
-        (Raw(200, "event: message_start\ndata: {oops\n\n"), ModelUnavailable, True),
+        (Raw(200, ""), ModelUnavailable, False),
+        (Raw(200, "event: message_start\ndata: {oops\n\n"), ModelUnavailable, False),
     ],
 )
 @PRICED
@@ -177,6 +177,22 @@ async def test_the_worst_case_is_reserved_before_the_call_and_settled_after(runt
 def test_an_unknown_model_is_never_free_unless_it_is_on_loopback():
     assert Settings(model="unknown").price is None
     assert Settings(model="unknown", provider={"base_url": "http://localhost:1"}).price.output == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("claude-sonnet-5-6", 10),
+        ("anthropic/claude-sonnet-5.6", 10),
+        ("us.anthropic.claude-haiku-5-5-20261001-v1:0", 2.5),
+        ("gpt-6", 20),
+        ("gpt-oss:20b", 0),
+    ],
+)
+def test_a_model_that_is_sold_has_a_price_behind_a_gateway_on_loopback(store, name, output):
+    server = {"protocol": "openai", "base_url": "http://127.0.0.1:1"}
+    settings = Settings(model=name, provider=server, models={"spare": {**server, "model": name}})
+    assert [each.price.output for each in make_models(settings, store)] == [output, output]
 
 
 @property_settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)

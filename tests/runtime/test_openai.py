@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from runtime.models import DISCARD
-from substrate.errors import ModelDenied, ModelRejected, ModelUnavailable
+from substrate.errors import ModelDenied, ModelUnavailable
 from substrate.messages import Message, ModelRequest, Opaque, Text, ToolResult, ToolUse, Usage
 from tests.support.chat_server import ChatServer, call_part, chat_error, chunks
 from tests.support.model_server import Hold, Raw
@@ -88,11 +88,10 @@ async def test_a_failed_call_is_classified_and_stays_charged_if_it_may_be_billed
         (chat_error(404, "model_not_found"), ModelDenied, False),
         (Raw(307, "", {"location": f"{model.url}/elsewhere"}), ModelDenied, False),
         (chunks({"content": "Half"}, finish=None), ModelUnavailable, True),
-        (chunks(finish=None, then=[{"error": {"message": "Overloaded."}}]), ModelUnavailable, True),
-        (Raw(200, "data: {oops\n\n"), ModelUnavailable, True),
-        (Raw(200, "data: [1]\n\n"), ModelUnavailable, True),
+        (chunks(finish=None, then=[{"error": {"message": "Overloaded."}}]), ModelUnavailable, False),
+        (Raw(200, "data: {oops\n\n"), ModelUnavailable, False),
+        (Raw(200, "data: [1]\n\n"), ModelUnavailable, False),
         (chunks({"content": "Hi"}, usage={"prompt_tokens": -5}), ModelUnavailable, True),
-        (chat_error(400), ModelRejected, False),
     ]
     for answer, error, billed in failures:
         model.answers(answer)

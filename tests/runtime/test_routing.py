@@ -76,6 +76,10 @@ def call(store, runtime):
     return call
 
 
+def refusing(words, error):
+    return lambda request: error if words in str(request) else None
+
+
 def calls_in(store, stream):
     return [event.payload for event in store.record.read(stream) if isinstance(event.payload, ModelCalled)]
 
@@ -110,28 +114,31 @@ async def test_f12_a_stand_in_takes_over_mid_turn_and_hands_back(ask, runtime, m
     assert (len(ids), ids[0]) == (2, "toolu_01A09q90qw90lq917835lq9")
 
 
-async def test_f12_a_request_that_the_stand_in_rejects_is_not_sent_to_it_again(call, model, spare):
-    model.script, spare.script = lambda request: LIMITED, lambda request: chat_error(400, message="Bad id.")
+async def test_f12_a_request_that_the_stand_in_rejects_is_not_sent_to_it_in_a_loop(call, model, spare):
+    model.script, spare.script = (
+        lambda request: LIMITED,
+        refusing("Hello.", chat_error(400, message="Bad id.")),
+    )
     for _ in range(3):  # As Temporal retries the round.
         with pytest.raises(ModelUnavailable, match=r"rate_limit_error.*Bad id"):
             await call()
-    assert (len(model.requests), len(spare.requests)) == (3, 1)
+    assert (len(model.requests), len(spare.requests)) == (3, 3), "before and after one control"
 
 
-async def test_f12_a_harness_that_repeats_a_rejected_request_reaches_each_server_once(ask, model, spare):
-    model.script = lambda request: api_error(400, "invalid_request_error")
-    spare.script = lambda request: chat_error(400)
+async def test_f12_a_harness_that_repeats_a_rejected_request_reaches_no_server_in_a_loop(ask, model, spare):
+    model.script = refusing("'Hi'", api_error(400, "invalid_request_error"))
+    spare.script = refusing("'Hi'", chat_error(400))
     stubborn = (
         "def step(turn):\n    for _ in range(20):\n        try:\n"
         "            turn.model([{'role': 'user', 'content': [{'type': 'text', 'text': 'Hi'}]}])\n"
         "        except Exception as error:\n            said = str(error)\n    turn.reply(said)\n"
     )
     assert "invalid_request_error" in (await ask("Hi", {"agent.py": stubborn})).text
-    assert (len(model.requests), len(spare.requests)) == (1, 1)
+    assert (len(model.requests), len(spare.requests)) == (3, 3)
 
 
 async def test_a_rejection_reaches_the_harness_though_the_stand_in_is_only_down(call, model, spare):
-    model.answers(api_error(400, "invalid_request_error"))
+    model.script = refusing("Hello.", api_error(400, "invalid_request_error"))
     spare.answers(chat_error(503))
     with pytest.raises(ModelRejected):
         await call()

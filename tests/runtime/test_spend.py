@@ -13,7 +13,7 @@ from pawl.cli import app
 from runtime import routing
 from runtime.calls import Round, Used
 from runtime.context import Scope
-from substrate.errors import DailyCapReached, SpendRefused
+from substrate.errors import ChangeCapReached, DailyCapReached, SpendRefused
 from substrate.events import TurnStarted
 from substrate.messages import Message, ModelRequest, Text
 from substrate.people import OWNER, PAWL, SCHEDULER, guest
@@ -72,7 +72,7 @@ async def test_a_changes_cap_covers_all_its_steps_and_days_and_no_other_change(c
     assert (await calls_until_refused("change-1/proposal"))[0] == 3
     store.db.execute(update(spend_totals).values(day="2000-01-01"))
     count, refusal = await calls_until_refused("change-1/trial")
-    assert (count, type(refusal), "spend.change_usd" in str(refusal)) == (0, SpendRefused, True)
+    assert (count, type(refusal), "spend.change_usd" in str(refusal)) == (0, ChangeCapReached, True)
     assert (await calls_until_refused("change-10/trial"))[0] == 3
 
 
@@ -102,7 +102,7 @@ def test_f15_workers_that_share_the_database_share_the_cap(store):
 
 
 @priced(max_tokens=40)
-async def test_f15_an_answer_with_no_usage_is_charged_its_worst_case(runtime, model, store):
+async def test_f15_an_answer_with_no_usage_is_not_free(runtime, model, store):
     events = sse(*events_of(Answer(text("Hi").content, usage={"input_tokens": 0})))
     model.answers(Raw(200, events.replace('"output_tokens": 10', '"output_tokens": 0')))
     assert (await runtime.model.call(HELLO, "test")).cost_usd == store.spend.today_usd() == 0.4

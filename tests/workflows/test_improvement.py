@@ -238,13 +238,6 @@ async def test_a_brief_outage_is_not_scored_against_either_side(rig, model):
     assert change.evidence.practice.candidate == 1
 
 
-async def test_a_refused_key_fails_the_change_with_the_remedy(rig, model):
-    model.script = lambda request: api_error(401, "authentication_error", "invalid x-api-key")
-    change = await rig.improve(GOOD)
-    assert (change.state, change.verdict) == ("failed", None)
-    assert "Check ANTHROPIC_API_KEY" in change.reason
-
-
 @pytest.mark.settings(limits={"tool_seconds": 1, "output_bytes": 1_000_000})
 @pytest.mark.parametrize(
     ("body", "cause"),

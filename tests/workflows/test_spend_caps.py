@@ -5,7 +5,8 @@ from sqlalchemy import update
 
 from substrate.schema import spend_totals
 from substrate.spend import Reservation
-from tests.support.samples import until
+from tests.support.rig import running_rig
+from tests.support.samples import GOOD, products, until
 
 TEN_CENTS_A_CALL = {"model": "priced", "provider": {"max_tokens": 10}}
 PRICES = {"priced": {"input": 0, "output": 10_000}}
@@ -40,7 +41,29 @@ async def test_a_proposal_waits_at_the_daily_cap_while_the_owner_chats_and_pays_
 
 
 @pytest.mark.settings(**TEN_CENTS_A_CALL, spend={"change_usd": 0.15, "prices": PRICES})
-async def test_a_change_that_reaches_its_own_cap_ends_and_says_so(rig, store):
-    change = await rig.propose("Anything.")
-    assert (change.state, store.spend.change_usd(change.id)) == ("failed", 0.1)
-    assert "spend cap of $0.15 for one change" in change.reason
+async def test_a_change_at_its_own_cap_lets_others_by_and_goes_on_once_the_cap_is_raised(
+    temporal, settings, store, real_sandbox, tmp_path, model
+):
+    async with running_rig(temporal, settings, store, real_sandbox, tmp_path) as rig:
+        change = store.changes.request("owner", "Anything.", []).id
+        await rig.control.enqueue_change(change)
+        await until(lambda: store.changes.get(change).paused)
+        assert "spend cap of $0.15 for one change" in store.changes.get(change).reason
+        assert (await rig.improve({"tools/broken.py": "def broken(:"})).state == "rejected"
+        assert store.spend.change_usd(change) == 0.1
+
+    raised = settings.model_copy(update={"spend": settings.spend.model_copy(update={"change_usd": 1})})
+    async with running_rig(temporal, raised, store, real_sandbox, tmp_path) as rig:
+        await rig.control.sweep()
+        assert "No edit was proposed" in (await rig.outcome(change)).reason
+    assert sum(request.from_proposer for request in model.requests) == 3
+
+
+@pytest.mark.settings(**TEN_CENTS_A_CALL, spend={"daily_usd": 0.1, "prices": PRICES})
+async def test_a_change_at_the_daily_cap_lets_others_by(rig, store):
+    rig.add_suite("products", products())
+    change = await rig.submit(GOOD)
+    await until(lambda: store.changes.get(change).paused)
+    other = await rig.submit({"tools/broken.py": "def broken(:"})
+    await rig.control.sweep()
+    assert (await rig.outcome(other)).state == "rejected"
