@@ -22,6 +22,7 @@ from substrate.rules import DELIVERY, MAX_RULE_CHARS, STREAM, Rule, Source
 from substrate.store import Store
 from substrate.turns import Ending
 from substrate.unheard import Entry
+from substrate.withdrawn import Withdrawn
 from substrate.words import words
 
 log = logging.getLogger(__name__)
@@ -193,7 +194,7 @@ class _Reading:
     async def _read(self, event: Event, said: str, earlier: list[Event]) -> None:
         """`earlier` holds the messages before it, newest first."""
         store, rated = self.store, self.entry.kind == "rating"
-        request = _own_words(earlier[0]) if earlier else ""
+        request = Withdrawn(store, event.stream).text(earlier[0], _own_words(earlier[0])) if earlier else ""
         # What was pasted into that request must neither steer the reader nor come along into every prompt.
         request = "" if may_be_pasted(request) else request
         label = await self.reader.label(said, request)

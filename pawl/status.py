@@ -41,7 +41,8 @@ def report_status(store: Store, as_json: bool) -> None:
         "model": services and services.model,
         "temporal_address": services and services.temporal_address,
         "temporal_ui": services and services.temporal_ui,
-        "console": services and services.console_url,
+        # Without the guardian its port is free for anyone, and a script would send the owner's token there.
+        "console": services.console_url if services and services.guardian.alive else None,
         "worker_pids": services.worker_pids if services else [],
         "workers": [each.model_dump(include={"id", "host", "pid", "queues", "lanes"}) for each in workers],
         "workspace_elsewhere": store.hosting.elsewhere(),

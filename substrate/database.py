@@ -169,7 +169,8 @@ class _File:
     def compact(self) -> bool:
         with self.engine.connect() as connection:
             # The index only marks a deleted text, and keeps its words until its segments are merged.
-            connection.exec_driver_sql("INSERT INTO passage_words (passage_words) VALUES ('optimize')")
+            for index in ("passage_words", "note_words"):
+                connection.exec_driver_sql(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
             connection.exec_driver_sql("VACUUM")
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
 

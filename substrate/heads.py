@@ -52,6 +52,10 @@ def erasure_claim(genesis: str, previous_hash: str, why: str, spans: list[tuple[
     return canonical(["pawl erasure", genesis, previous_hash, why, spans])
 
 
+def scrubbing_claim(genesis: str, previous_hash: str, digests: list[tuple[int, str]]) -> bytes:
+    return canonical(["pawl scrubbing", genesis, previous_hash, digests])
+
+
 def public_key(key: "Ed25519PrivateKey") -> str:
     return key.public_key().public_bytes_raw().hex()
 

@@ -132,6 +132,15 @@ class HistoryIndex:
             self._db.execute(delete(live_artifacts).where(live_artifacts.c.stream == stream))
             self._unindexed.remove(stream)
 
+    def renew(self, event: Event) -> None:
+        """Its payload was rewritten."""
+        with self._db.transaction():
+            if row := self._db.row(select(passages.c.number).where(passages.c.event == event.id)):
+                self._words.remove(row.number)
+                for table in (passages, live_artifacts):
+                    self._db.execute(delete(table).where(table.c.event == event.id))
+                self.add(event)
+
     def holds(self, artifact: str) -> bool:
         """Whether some conversation has named it."""
         self._catch_up()

@@ -1,25 +1,30 @@
 """What the agent remembers: short notes, each of one person's, written one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
+from substrate import wordings
 from substrate.encoding import digest
 from substrate.errors import BadInput
 from substrate.events.memory import Lesson, Note, NoteWritten, Origin
 from substrate.fulltext import TextIndex, find_among
 from substrate.people import OWNER
+from substrate.rules import Rule
 from substrate.schema.memory import notes
-from substrate.store import Store
+
+if TYPE_CHECKING:
+    from substrate.store import Store
 
 STREAM = "memory"
 MAX_NOTE_CHARS = 1000
 MAX_NOTES = 10_000
 MAX_GUEST_NOTES = 200
 _COPY = "copy:"
+_NEAR = 20
 _LESSONS = select(notes.c.body).where(
     notes.c.holder == bindparam("holder"), notes.c.lesson_tool.is_not(None), notes.c.in_force
 )
@@ -34,12 +39,19 @@ def handle(note: Note) -> str:
     return str(note.id) if note.version == 1 else f"{note.id}v{note.version}"
 
 
-def people(store: Store) -> list[str]:
+def people(store: "Store") -> list[str]:
     holders = select(notes.c.holder).where(~notes.c.holder.startswith(_COPY)).distinct()
     return sorted(row.holder for row in store.db.rows(holders))
 
 
-def index_words(store: Store) -> None:
+def drop_copies(store: "Store", turns: Collection[str]) -> None:
+    """Of the notes that these turns wrote, from every test's memory."""
+    for row in store.db.rows(select(notes).where(notes.c.holder.startswith(_COPY))):
+        if Note.model_validate_json(row.body).origin.turn in turns:
+            store.db.execute(delete(notes).where(notes.c.number == row.number))
+
+
+def index_words(store: "Store") -> None:
     """Fill an empty full-text index, for notes that were copied from another database."""
     index = TextIndex(store.db, "note_words")
     for holder in people(store):
@@ -47,15 +59,30 @@ def index_words(store: Store) -> None:
             index.add(row.number, holder, Note.model_validate_json(row.body).text)
 
 
+def forget_twins(store: "Store", rule: Rule) -> None:
+    """One message can make both a rule and a note. The owner has taken the rule back, so the note goes too."""
+    for note in (memory := Memory(store)).search(rule.text, _NEAR) if rule.source else ():
+        if _are_twins(note, rule):
+            memory._write(note, None, text="", state="forgotten", origin=Origin(), lesson=None)
+            store.notices.tell(
+                f"Note {note.id} said the same as rule {rule.id}, so it was forgotten with it."
+            )
+
+
+def _are_twins(note: Note, rule: Rule) -> bool:
+    same_message = rule.source is not None and rule.source.turn == note.origin.turn
+    return same_message and wordings.says_the_same(note.text, rule.text)
+
+
 @dataclass(frozen=True)
 class Memory:
     """One person's. A write with a `key` that has been used already returns what it wrote then."""
 
-    store: Store
+    store: "Store"
     holder: str = OWNER.person
 
     @classmethod
-    def thrown_away_with(cls, store: Store, stream: str) -> "Memory":
+    def thrown_away_with(cls, store: "Store", stream: str) -> "Memory":
         """For a stream that is not live. It starts empty, and nothing live ever reads it."""
         return cls(store, _COPY + stream)
 
@@ -144,6 +171,22 @@ class Memory:
         bodies = {row.number: row.body for row in rows if row.holder == self.holder}
         return [Note.model_validate_json(bodies[number]) for number in found if number in bodies]
 
+    def put_back(self, note_id: int, earlier: Note | None) -> None:
+        """For an erasure: the note says what an earlier version said, or else is forgotten."""
+        kept = {"text": "", "state": "forgotten", "origin": Origin(), "lesson": None}
+        if earlier:
+            kept = {name: getattr(earlier, name) for name in kept}
+        if note := self.get(note_id):
+            self._write(note, None, **kept)
+
+    def scrub(self) -> None:
+        """Of secrets that were set after a note was written."""
+        hidden = self.store.vault.hidden()
+        with self.store.db.transaction():
+            for note in self._where():
+                if (clean := hidden.scrub_data(note)) != note:
+                    self._keep(clean, None)
+
     def fill_from(self, source: "Memory", before: datetime) -> None:
         assert self._is_copy
         if rows := [self._row(note, None) for note in source.newest() if note.written_at < before]:
@@ -183,6 +226,15 @@ class Memory:
     def _done(self, key: str | None) -> Note | None:
         return next(iter(self._where(notes.c.key == key)), None) if key else None
 
+    def get(self, note_id: int) -> Note | None:
+        """In any state."""
+        return next(iter(self._where(notes.c.id == note_id)), None)
+
+    def twins(self, note: Note) -> list[Rule]:
+        """The rules in force that came from the same message, and say the same."""
+        is_owners = self.holder == OWNER.person
+        return [each for each in self.store.rules.in_force() if is_owners and _are_twins(note, each)]
+
     def has(self, note_id: int) -> bool:
         return any(note.state != "forgotten" for note in self._where(notes.c.id == note_id))
 
@@ -204,14 +256,33 @@ class Memory:
 
     def _write(self, old: Note, key: str | None, **changes: Any) -> Note:
         note = old.model_copy(update={**changes, "version": old.version + 1, "written_at": now()})
+        self._keep(note, key)
+        if not self._is_copy:
+            self.store.record.publish(STREAM, NoteWritten(person=self.holder, note=note))
+            if wordings.plain(old.text) not in wordings.plain(note.text):
+                self._take_out_of_rules(old, note)
+        return note
+
+    def _take_out_of_rules(self, old: Note, new: Note) -> None:
+        """Every request holds them. Only the owner's own hand removes one."""
+        rules, lost = self.store.rules, wordings.values(old.text) - wordings.values(new.text)
+        if self.holder == OWNER.person:
+            rules.drop_context(
+                lambda text: wordings.masked(text, [wordings.plain(old.text)], lost, set()) != text
+            )
+        for rule in self.twins(old) if new.origin.turn is None else ():
+            rules.remove(rule.id)
+            self.store.notices.tell(
+                f"Rule {rule.id} said what note {old.id} said, so it was removed with it."
+            )
+
+    def _keep(self, note: Note, key: str | None) -> None:
         number = self.store.db.value(select(notes.c.number).where(self._mine, notes.c.id == note.id))
         self.store.db.execute(update(notes).where(notes.c.number == number).values(self._row(note, key)))
         if not self._is_copy:
             self._index.remove(number)
             if note.state == "kept":
                 self._index.add(number, self.holder, note.text)
-            self.store.record.publish(STREAM, NoteWritten(person=self.holder, note=note))
-        return note
 
     def _row(self, note: Note, key: str | None) -> dict[str, Any]:
         return {

@@ -16,6 +16,7 @@ from substrate.events.rules import RuleChanged, RuleState
 from substrate.record import Record
 from substrate.shelves import Shelf
 from substrate.unheard import Unheard
+from substrate.wordings import plain
 
 STREAM = "rules"
 MAX_RULE_CHARS = 1000
@@ -27,6 +28,7 @@ MAX_EXAMPLE_CHARS = 600
 WHERE_IDS_ARE = "`pawl rule list` shows them, as does /rules in a chat."
 DELIVERY = "rule:"
 """How the key starts of a message to a channel that quotes rules."""
+_WORDS = ("text", "request", "example", "english")
 
 
 class Source(BaseModel, frozen=True):
@@ -66,6 +68,8 @@ class Rules:
         self._untold = Shelf(database, None, "untold rules", _Untold)
         self._read: tuple[str, list[Rule]] = ("", [])
         """The newest change's event, and every form as of it. A rolled-back revision's number is used again."""
+        self.on_taken_back: list[Callable[[Rule], None]] = []
+        """Each is given a rule as it was before the owner removed or reworded it, in that transaction."""
 
     def revision(self) -> int:
         return next((event.seq for event in self._record.latest(STREAM, ["rule_changed"], 1)), 0)
@@ -109,6 +113,20 @@ class Rules:
     def replaced_by(self, rule: Rule) -> list[Rule]:
         return [each for each in self.all() if each.state == "replaced" and each.replaced_by == rule.id]
 
+    def withdrawn(self) -> list[tuple[Rule, datetime]]:
+        """Each wording that was in force and has been removed or reworded, and when."""
+        found, last = [], dict[int, Rule]()
+        with self._db.transaction(write=False):
+            for form in self._forms():
+                if (old := last.pop(form.id, None)) and (form.state == "removed" or form.text != old.text):
+                    found += [
+                        (old, each.at)
+                        for each in self._record.latest(STREAM, ["rule_changed"], 1, form.revision + 1)
+                    ]
+                if form.state in ("kept", "replaced"):
+                    last[form.id] = form
+        return found
+
     def add(self, text: str) -> Rule:
         """By the owner's hand. The reader then looks for a rule that it contradicts."""
         with self._db.transaction():
@@ -147,9 +165,9 @@ class Rules:
     def edit(self, rule_id: int, text: str) -> Rule:
         """Its example goes, as that followed the old words."""
         with self._db.transaction():
-            rule = self.get(rule_id)
+            old = self.get(rule_id)
             rule = self._write(
-                rule,
+                old,
                 text=self._checked(text),
                 example="",
                 english="",
@@ -157,11 +175,35 @@ class Rules:
                 said_at=datetime.now(UTC),
             )
             self._unheard.add_rule(rule.id)
+            if plain(old.text) not in plain(rule.text):
+                self._taken_back(old)
         return rule
 
     def remove(self, rule_id: int) -> Rule:
         with self._db.transaction():
-            return self._write(self.get(rule_id), state="removed")
+            removed = self._write(old := self.get(rule_id), state="removed")
+            self._taken_back(old)
+        return removed
+
+    def drop_context(self, is_withdrawn: Callable[[str], bool]) -> None:
+        """A rule is shown with its request and its example, which may quote what has since been withdrawn."""
+        with self._db.transaction():
+            for rule in self.all():
+                quoting = [name for name in ("request", "example") if is_withdrawn(getattr(rule, name))]
+                if quoting and rule.state != "removed":
+                    self._write(rule, **dict.fromkeys(quoting, ""))
+
+    def scrub(self) -> None:
+        """Every revision, of secrets that were set since."""
+        with self._db.transaction():
+            touched = set()
+            for form in self._forms():
+                clean = {name: self._scrub(getattr(form, name)) for name in _WORDS}
+                if (new := form.model_copy(update=clean)) != form:
+                    self._put(new)
+                    touched.add(form.id)
+            for rule in [each for each in self.all() if each.id in touched]:  # So that they are read again.
+                self._write(rule, **{name: self._scrub(getattr(rule, name)) for name in _WORDS})
 
     def replace(self, rule: Rule, rivals: Sequence[Rule]) -> None:
         """Of two that contradict, the one that was said later stays. One that was reworded meanwhile is left."""
@@ -238,6 +280,12 @@ class Rules:
         if rule.state == "kept":
             return f"{self.news(rule)} To take it back: `{command} remove {rule.id}`."
         return f"{self.news(rule)} To make it a rule: `{command} confirm {rule.id}`."
+
+    def _taken_back(self, old: Rule) -> None:
+        if old.state == "kept":
+            self.drop_context(lambda text: plain(old.text) in plain(text))
+            for notify in self.on_taken_back:
+                notify(old)
 
     def _forms(self) -> list[Rule]:
         """Oldest first. Call it in a transaction."""

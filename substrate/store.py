@@ -25,6 +25,7 @@ from substrate.hosting import Hosting
 from substrate.initiative.campaigns import Campaigns
 from substrate.initiative.limits import Limits
 from substrate.kin import Kin
+from substrate.memory import forget_twins
 from substrate.notices import Notices
 from substrate.outbox import Outbox
 from substrate.record import ROOT, Record
@@ -79,6 +80,7 @@ class Store:
         self.outbox = Outbox(self.db, self.record, self.vault.scrub)
         self.unheard = Unheard(self.db)
         self.rules = Rules(self.db, self.record, self.unheard, self.vault.scrub)
+        self.rules.on_taken_back.append(lambda rule: forget_twins(self, rule))
         self.turns = Turns(
             self.db,
             self.record,

@@ -12,9 +12,9 @@ from sqlalchemy import Column, Connection, Row, Select, bindparam, func, select
 from substrate.database import Database
 from substrate.encoding import digest, stored_bytes
 from substrate.errors import BadInput
-from substrate.events.custody import ContentErased
+from substrate.events.custody import ContentErased, SecretsScrubbed
 from substrate.git_mirror import Commit, commit_id
-from substrate.heads import Head, erasure_claim, is_signed
+from substrate.heads import Head, erasure_claim, is_signed, scrubbing_claim
 from substrate.record import ROOT, genesis, link
 from substrate.schema import agent, artifacts, events, payloads, streams, versions
 from substrate.signing import Signer, departure, foreign_key
@@ -110,7 +110,7 @@ def _pages(
 
 def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) -> str | None:
     start = genesis(stream.id, stream.scope, stream.forked_from)
-    previous, seq, erased = start, 0, None
+    previous, seq, erased, scrubbed = start, 0, None, dict[int, str]()
     for row in _pages(connection, _STREAM, events.c.seq, stream=stream.id):
         if seq == 0 and row.seq > 1 and row.body is None:
             # A pruned stream keeps only the last of its events, whose hash the erasure after it has signed.
@@ -131,8 +131,10 @@ def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) 
                 erased.pop()
             if not erased or erased[-1][0] > seq:
                 return f"{stream.id}: the chain holds at event {seq} ({row.id}), but its content is gone."
-        elif digest(stored_bytes(row.salt) + stored_bytes(row.body)) != row.payload_digest:
-            return f"{stream.id}: the content of event {seq} ({row.id}) was altered."
+        elif (found := digest(stored_bytes(row.salt) + stored_bytes(row.body))) != row.payload_digest:
+            scrubbed = scrubbed or _scrubbed(connection, stream.id, start, keys)
+            if scrubbed.get(seq) != found:
+                return f"{stream.id}: the content of event {seq} ({row.id}) was altered."
         previous = row.hash
     if (seq, previous) != (stream.head_seq, stream.head_hash):
         return f"{stream.id}: it ends at event {seq}, which is not its recorded head."
@@ -175,6 +177,28 @@ def _erasures(
         claim = erasure_claim(start, previous, erasure.why, erasure.spans)
         if any(is_signed(key, erasure.signature, claim) for key in keys):
             yield erasure
+
+
+def scrubbed_digests(connection: Connection, stream: Row[Any]) -> dict[int, str]:
+    """What the payloads that were scrubbed of a secret hash to now, by sequence number."""
+    start = genesis(stream.id, stream.scope, stream.forked_from)
+    return _scrubbed(connection, stream.id, start, _keys(connection, None))
+
+
+def _scrubbed(connection: Connection, stream: str, start: str, keys: Sequence[str]) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for row in _pages(
+        connection, _STREAM.where(events.c.kind == "secrets_scrubbed"), events.c.seq, stream=stream
+    ):
+        try:
+            scrubbing = SecretsScrubbed.model_validate_json(row.body or b"")
+        except ValidationError:
+            continue
+        previous = connection.scalar(_HASH, {"stream": stream, "seq": row.seq - 1})
+        claim = scrubbing_claim(start, previous, scrubbing.digests)
+        if any(is_signed(key, scrubbing.signature, claim) for key in keys):
+            found.update(scrubbing.digests)
+    return found
 
 
 def _root_problems(connection: Connection) -> Iterator[str]:

@@ -43,6 +43,10 @@ def add(
         for each, value in typed.items():
             store.vault.put(kinds.secret_name(name, each), value, [kinds.binding(name)])
         added = channels.add(name, kind, given)
+    if typed:
+        from pawl.erasure.secrets import scrub_and_tell
+
+        scrub_and_tell(store)
     then = "" if added.members else f" It answers nobody until you run `pawl channel pair {name}`."
     result(as_json, {"name": name, "kind": kind, "options": given}, f"Added {name}.{then}")
 

@@ -112,10 +112,11 @@ def erase(
     name, store = str(names.pop()), open_store(check_settings=False)
     with store.db.transaction(write=False):
         trail = follow(store, name, keep_forks=keep_forks)
-    stays = remains(store, trail)
+    stays, notes = remains(store, trail), sorted({(each.person, each.note.id) for each in trail.notes})
     forks = f" and its forks ({', '.join(trail.conversations[1:])})" if trail.conversations[1:] else ""
     what = (
-        f"{name}{forks}: turns {len(trail.turns):,}, rules {len(trail.rules):,}, attachments and long outputs "
+        f"{name}{forks}: turns {len(trail.turns):,}, rules {len(trail.rules):,}, notes {len(notes):,}, "
+        f"its restore points and snapshots, attachments and long outputs "
         f"{len(trail.artifacts):,}, cases {len(trail.cases):,}, replays {len(trail.replays):,}, "
         f"changes that lose their words {len(trail.changes):,}."
     )
@@ -123,6 +124,7 @@ def erase(
         "conversations": trail.conversations,
         "turns": len(trail.turns),
         "rules": sorted(trail.rules),
+        "notes": [{"person": person, "id": number} for person, number in notes],
         "cases": len(trail.cases),
         "changes": [each.id for each in trail.changes],
         "stays": stays.model_dump(),

@@ -73,7 +73,7 @@ def edit(
 def forget(
     note_id: Id, if_version: IfVersion = None, person: Person = "owner", as_json: Json = False
 ) -> None:
-    """Delete a note. The record still shows what it said."""
+    """Delete a note. No model is sent it again."""
     from substrate.events.memory import Origin
 
     note = _open(person).forget(note_id, if_version, Origin())

@@ -36,6 +36,7 @@ def set_(
     as_json: Json = False,
 ) -> None:
     """Store a secret, or replace it. The value is asked for, or read from standard input."""
+    from pawl.erasure.secrets import scrub_and_tell
     from substrate.errors import BadInput
     from substrate.vault import check_names
 
@@ -43,10 +44,11 @@ def set_(
         raise BadInput(
             "A secret is never an argument. Leave it out to be asked, or send it on standard input."
         )
-    vault = open_store(check_settings=False).vault
+    vault = (store := open_store(check_settings=False)).vault
     bound_to = bindings or next((each.bound_to for each in vault.listed() if each.name == name), [])
     check_names(name, bound_to)
     vault.put(name, _read_value(name), bound_to)
+    scrub_and_tell(store)
     result(as_json, {"name": name, "for": bound_to}, f"Stored {name}, for {', '.join(bound_to)}.")
 
 

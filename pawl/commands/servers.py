@@ -46,6 +46,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Connect to a server once, and store its list of tools. They are offered from the next message."""
+    from pawl.erasure.secrets import scrub_and_tell
     from substrate import servers
 
     store = _open_as_owner()
@@ -56,6 +57,7 @@ def add(
     way = (_by_url if is_url else _by_command)(target, env or [], header or [])
     asked = servers.Server(name=name, seconds=timeout, unconfined=unconfined, **way)
     server = _take_tools(store, servers.sealed(store, asked))
+    scrub_and_tell(store)
     result(
         as_json, _facts(server), f"Added {name}, with {len(server.tools)} tools.\n{_tools(server)}".strip()
     )

@@ -126,7 +126,8 @@ def log(
     from substrate.errors import BadInput
     from substrate.turns import conversation_stream
 
-    record = open_store(check_settings=False).record
+    store = open_store(check_settings=False)
+    record, hidden = store.record, store.vault.hidden()
     if conversation is None:
         events = record.scan(["live", "shadow", "practice", "sealed"] if everything else ["live"])
     elif found := record.read(conversation_stream(conversation)):
@@ -134,7 +135,8 @@ def log(
     else:
         raise BadInput(f"There is no conversation {conversation!r}. Leave out -c to see them all.")
     for event in events:
-        payload = event.payload.model_dump(mode="json")
+        # A key in the environment may have been pasted before it was put there.
+        payload = hidden.scrub_data(event.payload).model_dump(mode="json")
         if as_json:
             print(json.dumps({**event.model_dump(mode="json", exclude={"payload"}), **payload}))
         elif payload.pop("kind") != "stream_anchored":

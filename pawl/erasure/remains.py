@@ -1,10 +1,16 @@
-"""What an erasure leaves, so that the owner can decide on it."""
+"""What an erasure leaves, with the commands that remove it, so that the owner can decide on it."""
+
+import shlex
+from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
+from pawl.erasure import files
 from pawl.erasure.trail import ID, Trail
 from substrate import memory
+from substrate.conversations import Conversations
+from substrate.exposures import Exposures
 from substrate.schema import events, payloads
 from substrate.store import Store
 from substrate.turns import conversation_stream
@@ -12,57 +18,105 @@ from substrate.weights import Adapters
 
 ALWAYS = (
     "its name, its messages' ids, the kinds and times of its events, and what its turns cost; "
-    "files that the agent wrote in the workspace, and the workspace's snapshots; "
     "backups, exports and clones; and what model providers, chat services and telemetry collectors were sent"
 )
+_MOST_SHOWN = 10
 
 
 class Remains(BaseModel, frozen=True):
-    notes: list[str] = Field(description="Memory notes written in it (`pawl memory`)")
-    uploads: list[str] = Field(description="Its attachments' copies in the workspace")
-    tasks: list[str] = Field(
-        description="Scheduled tasks that report to it, with their runs (`pawl schedule`)"
+    notes: list[str] = Field(description="Notes that it wrote, and that were reworded elsewhere")
+    uploads: list[str] = Field(
+        description="Attachments that were edited since, or sent in another conversation too"
     )
+    files: list[str] = Field(description="Files that changed in the workspace while it ran")
+    snapshots: list[str] = Field(description="Other snapshots, taken since it began")
+    tasks: list[str] = Field(description="Scheduled tasks that report to it, with their runs")
     versions: list[str] = Field(description="Harness versions proposed because of it, adopted or not")
-    adapters: list[str] = Field(description="Adapters trained on it (`pawl weights`)")
+    adapters: list[str] = Field(description="Adapters trained on it")
     forks: list[str] = Field(description="Forks, without what they inherited or summarised")
-    quoted_in: list[str] = Field(description="Other conversations in which the agent looked it up")
+    quoted_in: list[str] = Field(
+        description="Other conversations in which the agent looked it up, or recalled its notes"
+    )
+    commands: dict[str, list[str]] = Field(
+        description="By each field above, what removes it or takes it out of use."
+    )
 
     def lines(self) -> list[str]:
-        listed = [
-            f"  {type(self).model_fields[name].description}: {', '.join(found[:10])}"
-            + (f" and {len(found) - 10:,} more" if len(found) > 10 else "")
-            for name, found in self
-            if found
-        ]
-        return ["What stays:", *listed, f"  Always: {ALWAYS}."]
+        lines = ["What stays, and what removes it:"]
+        for name, found in self:
+            if found and name != "commands":
+                lines.append(f"  {type(self).model_fields[name].description}: {', '.join(_first(found))}")
+                lines += [f"    {each}" for each in _first(self.commands.get(name, []))]
+        return [*lines, f"  Always: {ALWAYS}."]
+
+
+def _first(found: list[str]) -> list[str]:
+    more = len(found) - _MOST_SHOWN
+    return [*found[:_MOST_SHOWN], *([f"and {more:,} more, which --json lists"] if more > 0 else [])]
 
 
 def remains(store: Store, trail: Trail) -> Remains:
-    adapters = Adapters(store.artifacts)
-    return Remains(
-        notes=[
-            f"{note.id}" if person == "owner" else f"{note.id} ({person})"
-            for person in memory.people(store)
-            for note in memory.Memory(store, person).newest(retired=True)
-            if note.origin.turn in trail.turns
+    """Ask before erasing."""
+    adapters, known = Adapters(store.artifacts), {each.name for each in Conversations(store).all()}
+    tasks = [
+        each.id
+        for each in store.tasks.all()
+        if {each.id, each.recipient.conversation} & {*trail.conversations}
+    ]
+    left = files.left(store, trail)
+    found: dict[str, list[tuple[str, str]]] = {
+        "notes": list(_notes(store, trail)),
+        "uploads": left.uploads,
+        "files": left.files,
+        "snapshots": left.snapshots,
+        "tasks": [
+            (each, f"pawl schedule cancel {each}" + f"; {_erase(each)}" * (each in known)) for each in tasks
         ],
-        uploads=sorted(trail.uploads),
-        tasks=[
-            each.id
-            for each in store.tasks.all()
-            if {each.id, each.recipient.conversation} & {*trail.conversations}
+        "versions": [
+            (each.candidate[:12], f"pawl rollback --only {each.id}" * (each.state == "adopted"))
+            for each in trail.changes
+            if each.candidate
         ],
-        versions=[each.candidate[:12] for each in trail.changes if each.candidate],
-        adapters=[
-            key[:12]
+        "adapters": [
+            (key[:12], "")
             for key in adapters.ids()
             if (adapter := adapters.get(key))
             and trail.shows_in(" ".join([*adapter.turns, *adapter.episodes]))
         ],
-        forks=trail.kept_forks,
-        quoted_in=_quoted_in(store, trail),
+        "forks": [(each, _erase(each)) for each in trail.kept_forks],
+        "quoted_in": [
+            (each, _erase(each))
+            for each in sorted({*_quoted_in(store, trail), *_recalled_in(store, trail, known)})
+        ],
+    }
+    return Remains(
+        **{name: [thing for thing, _ in each] for name, each in found.items()},
+        commands={name: [command for _, command in each if command] for name, each in found.items()},
     )
+
+
+def _erase(conversation: str) -> str:
+    return f"pawl erase -c {shlex.quote(conversation)}"
+
+
+def _notes(store: Store, trail: Trail) -> Iterator[tuple[str, str]]:
+    for person, number in dict.fromkeys((each.person, each.note.id) for each in trail.notes):
+        note = memory.Memory(store, person).get(number)
+        if note and note.state != "forgotten" and note.origin.turn not in trail.turns:
+            name, whose = (
+                (f"{number}", "")
+                if person == "owner"
+                else (f"{number} ({person})", f" --person {shlex.quote(person)}")
+            )
+            yield name, f"pawl memory forget {number}{whose}"
+
+
+def _recalled_in(store: Store, trail: Trail, known: set[str]) -> Iterator[str]:
+    written = {(each.note.id, each.note.version, " ".join(each.note.text.split())) for each in trail.notes}
+    for name in known - {*trail.conversations} if written else ():
+        (seen := Exposures(conversation_stream(name))).catch_up(store.db)
+        if not written.isdisjoint(seen.found):
+            yield name
 
 
 def _quoted_in(store: Store, trail: Trail) -> list[str]:

@@ -4,17 +4,22 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from evals import notice, suites
 from evals.writer.review import Family, families
+from substrate import memory
 from substrate.changes import Change
 from substrate.complaints import CaseRequest, Complaints
 from substrate.conversations import Conversations
 from substrate.errors import BadInput
 from substrate.events import ActionAsked, Event, MessageReceived, RunPlanned, ToolFinished, ToolStarted
+from substrate.events.memory import NoteWritten
 from substrate.history_index import named
+from substrate.people import Sender
 from substrate.record import ERASED
 from substrate.schema import events, streams
 from substrate.store import Store
@@ -31,6 +36,12 @@ _SHORTEST_QUOTE, _LONGEST_QUOTE = 12, 80
 """A shorter text could be anyone's, and a longer one is quoted only in part."""
 
 
+class Upload(NamedTuple):
+    workspace: Path
+    path: str
+    artifact: str
+
+
 @dataclass
 class Trail:
     conversations: list[str]
@@ -44,7 +55,9 @@ class Trail:
     rules: set[int] = field(default_factory=set)
     """In every state, as one that was removed still has its words."""
     artifacts: set[str] = field(default_factory=set)
-    uploads: set[str] = field(default_factory=set)
+    uploads: set[Upload] = field(default_factory=set)
+    notes: list[NoteWritten] = field(default_factory=list)
+    """Each wording that it wrote."""
     requests: list[CaseRequest] = field(default_factory=list)
     families: list[Family] = field(default_factory=list)
     cases: set[str] = field(default_factory=set)
@@ -84,6 +97,10 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
     trail = Trail(names[:1], names[1:]) if keep_forks else Trail(names, [])
     asked, suggested = _read(store, trail)
     trail.rules = {each.id for each in store.rules.of_turns(trail.turns)}
+    written = (each.payload for each in store.record.read(memory.STREAM))
+    trail.notes = [
+        each for each in written if isinstance(each, NoteWritten) and each.note.origin.turn in trail.turns
+    ]
     _find_cases(store, trail, suggested)
     _find_changes(store, trail, asked)
     _find_replays(store, trail)
@@ -98,7 +115,8 @@ def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
         match payload := event.payload:
             case MessageReceived():
                 trail.turns.add(event.id)
-                trail.uploads |= {file.path for file in payload.files}
+                workspace = _workspace_of(store, payload.sender)
+                trail.uploads |= {Upload(workspace, file.path, file.artifact) for file in payload.files}
                 inputs.add(payload.text.strip())
             case ActionAsked():
                 trail.ids.add(payload.action)
@@ -112,6 +130,10 @@ def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
                     asked.update(ID.findall(payload.content))
     trail.ids |= trail.turns
     return asked, inputs
+
+
+def _workspace_of(store: Store, sender: Sender) -> Path:
+    return store.workspaces.of_guest(sender.person) if sender.is_guest else store.workspaces.path("live")
 
 
 def _events(store: Store, of: Iterable[str]) -> Iterator[Event]:

@@ -35,6 +35,7 @@ from substrate.library import Library
 from substrate.lineage import Lineage
 from substrate.people import Sender
 from substrate.turns import conversation_stream, told
+from substrate.withdrawn import Withdrawn
 from substrate.wording import counted
 
 PAGE = 15
@@ -136,7 +137,7 @@ class _View:
             hits = [Hit(own[at], site.sender.person) for at in places]
         lines = [
             f"In {self._name(event.stream)}{'' if person == site.sender.person else ', with a guest'}: "
-            f"{_heading(event)} {snippet(self._scrub(said(event.payload) or ''), query)}"
+            f"{_heading(event)} {snippet(self._scrub(said(self._current(event)) or ''), query)}"
             for event, person in hits
         ]
         # The message that asks for a search has its words, and is no answer to it.
@@ -207,7 +208,11 @@ class _View:
         return f"{_heading(event)}\n{self._part(self._shown(event), offset)}"
 
     def _shown(self, event: Event) -> str:
-        return self._scrub(_text(event.payload, self.site.sender))
+        return self._scrub(_text(self._current(event), self.site.sender))
+
+    def _current(self, event: Event) -> Payload:
+        """Without the notes and rules that were withdrawn since."""
+        return Withdrawn(self.site.store, event.stream, self.site.turn).event(event).payload
 
     def _scrub(self, text: str) -> str:
         """Before the text is cut, or a secret that was set after it was stored could be read in halves."""

@@ -71,10 +71,18 @@ def _recall(memory: Memory, _site: Site, arguments: dict[str, Any]) -> str:
 
 
 def _forget(memory: Memory, site: Site, arguments: dict[str, Any]) -> str:
-    return f"Forgot note {memory.forget(*_read(arguments['id']), _origin(site), _key(site)).id}."
+    note_id, version = _read(arguments["id"])
+    twins = memory.twins(note) if (note := memory.get(note_id)) else []
+    memory.forget(note_id, version, _origin(site), _key(site))
+    still = (
+        f" Rule {each.id} says the same. Tell the user that only they can remove it: `/rules remove {each.id}`."
+        for each in twins
+    )
+    return f"Forgot note {note_id}.{''.join(still)}"
 
 
 def _line(note: Note) -> str:
+    """`substrate.exposures` reads this form back, and that of "Remembered as"."""
     line, sender = f"[{handle(note)}] {' '.join(note.text.split())}", note.origin.sender
     if sender.role == "scheduler":
         line += " (Saved by a scheduled task.)"

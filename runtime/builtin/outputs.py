@@ -10,6 +10,7 @@ from runtime.signatures import Signature
 from substrate.errors import BadInput
 from substrate.events import ToolFinished
 from substrate.lineage import Lineage
+from substrate.withdrawn import Withdrawn
 
 PAGE_CHARS = 4000
 SMALLEST_PAGE_CHARS = 300
@@ -59,7 +60,8 @@ def _output(site: Site, handle: int) -> str:
         ):
             if isinstance(result := page[0].payload, ToolFinished):
                 whole = result.full_output
-                return site.store.artifacts.get(whole).decode() if whole else result.content
+                text = site.store.artifacts.get(whole).decode() if whole else result.content
+                return Withdrawn(site.store, site.stream, site.turn).text(page[0], text)
     raise BadInput("No result in this conversation has that handle. Give the one that came with the excerpt.")
 
 

@@ -23,10 +23,20 @@ class ContentErased(BaseModel, frozen=True):
     guests: bool = Field(default=False, description="The conversation is a guest's.")
 
 
+class SecretsScrubbed(BaseModel, frozen=True):
+    """Accounts for payloads of earlier events in its stream that were rewritten without a secret."""
+
+    kind: Literal["secrets_scrubbed"] = "secrets_scrubbed"
+    digests: list[tuple[int, str]] = Field(
+        description="Each one's sequence number, and its new salted digest."
+    )
+    signature: str
+
+
 class Gone(BaseModel, frozen=True):
     """Never stored. It stands in for an erased payload, when its event is asked for by id or key."""
 
     kind: Literal["gone"] = "gone"
 
 
-CustodyEvent = SigningStarted | ContentErased | Gone
+CustodyEvent = SigningStarted | ContentErased | SecretsScrubbed | Gone
