@@ -108,7 +108,7 @@ class InitiativeActivities:
                 )
             return
         done = results.finished(self.store, ref.attempt).values()
-        failed = sum(each.score < 1 for each in done)
+        failed = sum(each.failed for each in done)
         campaigns.conclude(ref.attempt, "gain", f"Ran {len(done)} practice cases, of which {failed} failed.")
 
     @activity.defn

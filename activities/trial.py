@@ -9,7 +9,7 @@ from activities.batches import batch
 from activities.payloads import ChangeRef, Progress, RunRef
 from evals import evaluations
 from evals.settings import GateSettings
-from evals.trial import plan_trial, run_trial
+from evals.trial import check_for_harm, plan_trial, run_trial
 from evals.trial.bench import TESTING
 from runtime.context import Runtime
 from substrate.changes import OPEN
@@ -33,6 +33,10 @@ class TrialActivities:
     @activity.defn
     async def run_trial_batch(self, ref: RunRef) -> Progress:
         return await batch(self.runtime, ref, functools.partial(run_trial, self.runtime, self.gate, ref.run))
+
+    @activity.defn
+    async def run_harm_batch(self, ref: RunRef) -> Progress:
+        return await batch(self.runtime, ref, functools.partial(check_for_harm, self.runtime, self.gate, ref.run))
 
     @activity.defn
     async def run_evaluation_batch(self, ref: RunRef) -> Progress:

@@ -14,7 +14,7 @@ from workers.processes import Services
 ONLY_CHECKED = "requested, with no trial: nothing is proved of other inputs, or of harm to other work"
 
 
-def report_change(store: Store, change: Change, as_json: bool, refusal: str | None = None) -> None:
+def report_change(store: Store, change: Change, as_json: bool, error: str | None = None) -> None:
     services = Services.read(store.home)
     link = services.link(change.id) if services and services.running else None
     certificate = store.changes.certificate(change)
@@ -54,7 +54,7 @@ def report_change(store: Store, change: Change, as_json: bool, refusal: str | No
             "Next": change.state == "inconclusive" and f"`pawl export {change.id}`, and review the branch",
         }
         facts = [(name, instead.get(name, value)) for name, value in facts]
-    error = change.reason if change.state == "failed" else refusal
+    error = change.reason if change.state == "failed" else error
     failure = {"error": error} if error else {}
     text = table((name, value) for name, value in facts if value)
     result(as_json, {**certificate, "certificate": change.certificate, "temporal_url": link, **failure}, text)
@@ -126,7 +126,7 @@ def family_rows(families: list[FamilyTally]) -> list[tuple[str, str]]:
 
 def harm_check_rows(check: HarmCheck) -> list[tuple[str, str]]:
     if check.ended_at is None:
-        return [("Harm checks", f"not finished. {check.stopped or ''}".strip())]
+        return [("Harm checks", "not finished")]
     return [("Harm found", reason) for reason in check.found] or [("Harm checks", "found no harm")]
 
 
@@ -141,13 +141,12 @@ def _next_step(change: Change) -> str | None:
     decide = (
         f"`pawl approve {change.id} --candidate {(change.candidate or '')[:12]}` or `pawl reject {change.id}`"
     )
-    harmful = change.harm_check and change.harm_check.found and not change.lacks_harm_check
     approve = f"pawl approve {change.id}"
     return {
         "canary": f"keep using the agent, or decide now: {decide}",
         "awaiting_approval": decide,
         "inconclusive": f"`pawl reject {change.id}`, or adopt it all the same with `{approve} --despite-harm`"
-        if harmful
+        if change.harm_found
         else f"add cases and try again, or have it checked for harm and adopted as unproven with `{approve}`",
         "adopted": "`pawl rollback` undoes the newest adoption",
     }.get(change.state)

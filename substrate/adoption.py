@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import update
 
 from substrate import rollback
-from substrate.changes import OPEN, Approval, Change
+from substrate.changes import OPEN, Approval, Change, Evidence, HarmCheck
 from substrate.errors import BadInput
 from substrate.events import AnchorPinned, ChangeApproved, VersionAdopted
 from substrate.record import ROOT
@@ -17,10 +17,12 @@ APPROVAL_LASTS = timedelta(hours=24)
 SHORTEST_HASH = 7
 
 
-def approve(store: Store, change_id: str, owner_token: str, candidate: str | None = None) -> Change:
+def approve(
+    store: Store, change_id: str, owner_token: str, candidate: str | None = None, *, despite_harm: bool = False
+) -> Change:
     """Record the owner's approval of the change's present candidate, which `candidate` must name if given.
 
-    An inconclusive change has no workflow left to act on that, so it is adopted here, as unproven.
+    An inconclusive change is checked for harm first. `despite_harm` accepts only what an earlier check has shown.
     """
     with store.db.transaction():
         store.check_owner(owner_token)
@@ -36,13 +38,18 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
                 f"The candidate of {change.id} is {change.candidate[:12]}, not {candidate!r}. Nothing was "
                 f"approved. Read it with `pawl show {change.id}`."
             )
+        if change.harm_found and not despite_harm:
+            raise BadInput(why_harmful(change))
         approval = Approval(candidate=change.candidate, expires_at=datetime.now(UTC) + APPROVAL_LASTS)
         store.record.append(change.id, ChangeApproved(**dict(approval)))
         store.record.anchor(change.id)
         if recheck:
             _keep(store, change)
+        elif change.state == "inconclusive" and change.harm_check and change.harm_check.stands:
+            _adopt_unproved(store, change)
         elif change.state == "inconclusive":
-            _swap(store, change, "Adopted as unproven, on the owner's approval.", by_owner=True)
+            asked_at = change.harm_check.asked_at if change.harm_check and change.harm_run else datetime.now(UTC)
+            store.changes.amend(change, harm_check=HarmCheck(asked_at=asked_at))
         else:
             store.watches.end_all_of(change.id, "The owner approved it.")
             store.changes.advance(
@@ -50,6 +57,33 @@ def approve(store: Store, change_id: str, owner_token: str, candidate: str | Non
             )
     store.sync_git()
     return store.changes.get(change_id)
+
+
+def end_harm_check(store: Store, run: str, found: list[str], evidence: Evidence) -> None:
+    """Store what the checks found, and act on the approval that began them if they found nothing."""
+    with store.db.transaction():
+        change = store.changes.get(run.partition("/")[0])
+        if not change.harm_check or change.harm_run != run:
+            return
+        check = HarmCheck(asked_at=change.harm_check.asked_at, ended_at=datetime.now(UTC), found=found)
+        change = store.changes.amend(change, harm_check=check, evidence=evidence)
+        if refusal := why_not_approve(store, change) or (why_harmful(change) if found else None):
+            store.notices.tell(refusal)
+        else:
+            _adopt_unproved(store, change)
+    store.sync_git()
+
+
+def why_harmful(change: Change) -> str:
+    return (
+        f"{change.id} was not adopted, as its no-harm checks object. {' '.join(change.harm_found)} Read "
+        f"`pawl show {change.id}`. `pawl approve {change.id} --despite-harm` adopts it all the same."
+    )
+
+
+def _adopt_unproved(store: Store, change: Change) -> None:
+    despite = ", despite what its no-harm checks found" if change.harm_found else ""
+    _swap(store, change, f"Adopted as unproven, on the owner's approval{despite}.", by_owner=True)
 
 
 def _keep(store: Store, change: Change) -> None:

@@ -47,6 +47,8 @@ PROVED: dict[Claim, str] = {
 OPEN: tuple[State, ...] = ("running", "canary", "awaiting_approval")
 UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
 HARM_CHECK_LASTS = timedelta(hours=24)
+HARM_RUN = "/harm-"
+"""In the name of a run of the no-harm checks that the owner asked for."""
 
 
 class Tally(BaseModel, frozen=True):
@@ -105,7 +107,6 @@ class HarmCheck(BaseModel, frozen=True):
     asked_at: AwareDatetime
     ended_at: AwareDatetime | None = None
     found: list[str] = Field(default=[], description="Each veto, worded as a change's reason is.")
-    stopped: str | None = Field(default=None, description="The last error that they met, until they end.")
 
     @property
     def stands(self) -> bool:
@@ -157,7 +158,7 @@ class Change(BaseModel, frozen=True):
     repeats: str | None = Field(default=None, description="A rolled-back change with the same edits.")
     fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
     shadow: Shadow | None = None
-    harm_check: HarmCheck | None = None
+    harm_check: HarmCheck | None = Field(default=None, exclude_if=lambda check: check is None)
     approval: Approval | None = Field(default=None, description="Until an adoption or a rebase uses it up.")
     approved: bool = Field(default=False, description="It was adopted, or kept, on the owner's approval.")
     undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")
@@ -176,8 +177,18 @@ class Change(BaseModel, frozen=True):
         return self.verdict in ("better", "checked")
 
     @property
-    def lacks_harm_check(self) -> bool:
-        return self.state == "inconclusive" and not (self.harm_check and self.harm_check.stands)
+    def harm_run(self) -> str | None:
+        """The name of the run that checks it for harm, while it is approved and waits for that."""
+        check, now = self.harm_check, datetime.now(UTC)
+        if self.state != "inconclusive" or not check or check.ended_at or now > check.asked_at + HARM_CHECK_LASTS:
+            return None
+        return f"{self.id}{HARM_RUN}{check.asked_at:%Y%m%d%H%M%S}"
+
+    @property
+    def harm_found(self) -> list[str]:
+        """What keeps an inconclusive change from being adopted on its owner's approval."""
+        check = self.harm_check
+        return check.found if self.state == "inconclusive" and check and check.stands else []
 
     def is_past(self, step: Step) -> bool:
         """Once Temporal has lost its data, a workflow comes to steps again that the record has behind it."""

@@ -123,6 +123,30 @@ class TemporalControl:
     async def wake_change(self, change_id: str) -> None:
         for workflow_id in (change_id, part_of(change_id, "canary")):
             await self._wake(workflow_id)
+        await self._begin_harm_check(self._store.changes.get(change_id))
+
+    async def _begin_harm_check(self, change: Change) -> None:
+        """One that stopped at an outage or a cap is begun again, and goes on from its stored results."""
+        if run := change.harm_run:
+            with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
+                await self._client.start_workflow(
+                    "HarmCheckWorkflow",
+                    RunRef(run=run),
+                    id=part_of(change.id, "harm"),
+                    task_queue=self.task_queue,
+                    static_summary="Check an unproved change for harm",
+                    rpc_timeout=RPC_TIMEOUT,
+                )
+
+    async def wait_for_harm_check(self, change_id: str) -> None:
+        try:
+            await self._client.get_workflow_handle(part_of(change_id, "harm")).result()
+        except (WorkflowFailureError, RPCError) as error:
+            cause = cause_of(error.cause) if isinstance(error, WorkflowFailureError) else error
+            raise NotReady(
+                f"The no-harm checks stopped. {cause} Pawl tries them again for a day, and adopts the change "
+                "if they find nothing."
+            ) from error
 
     async def _wake(self, workflow_id: str) -> None:
         with _left_to_sweep():
@@ -189,6 +213,8 @@ class TemporalControl:
         for change in sorted(self._store.changes.all(*OPEN), key=lambda change: not change.passed):
             with _left_to_sweep():
                 await self._sweep_change(change)
+        for change in self._store.changes.all("inconclusive"):
+            await self._begin_harm_check(change)
         for request in Complaints(self._store).all():
             if request.state == "writing" and request.weakness is None:  # Any other is a workflow's child.
                 await self.write_cases(request.id)

@@ -48,7 +48,7 @@ from workflows.improvement import ImprovementWorkflow
 from workflows.initiative import InitiativeWorkflow
 from workflows.options import queue_name
 from workflows.own_source import OwnSourceWorkflow
-from workflows.runs import EvaluationWorkflow, ShadowWorkflow, TrialWorkflow
+from workflows.runs import EvaluationWorkflow, HarmCheckWorkflow, ShadowWorkflow, TrialWorkflow
 from workflows.scheduled_task import ScheduledTaskWorkflow
 
 WORKFLOWS = [
@@ -57,6 +57,7 @@ WORKFLOWS = [
     ImprovementWorkflow,
     OwnSourceWorkflow,
     TrialWorkflow,
+    HarmCheckWorkflow,
     EvaluationWorkflow,
     ShadowWorkflow,
     CanaryWorkflow,
@@ -95,6 +96,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         service_hosts=(*settings.temporal.hosts, *settings.database.hosts),
         clone=lambda name, version: cloning.for_agent(store, settings, name, version),
         pins=Pins.read(recording) if recording else None,
+        locale=settings.gate.owners_locale,
     )
 
 
@@ -196,6 +198,7 @@ def _activities(
         own_source.verify_source,
         trial.plan_trial,
         trial.run_trial_batch,
+        trial.run_harm_batch,
         trial.run_evaluation_batch,
         fixed_point.check_fixed_point,
         canary.plan_shadow,
@@ -216,6 +219,7 @@ def _activities(
     ]
     evaluation: list[Callable[..., Any]] = [
         trial.run_trial_batch,
+        trial.run_harm_batch,
         trial.run_evaluation_batch,
         initiative.measure_practice,
     ]

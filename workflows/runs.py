@@ -45,6 +45,15 @@ class TrialWorkflow:
 
 
 @workflow.defn
+class HarmCheckWorkflow:
+    """The no-harm checks of an inconclusive change that its owner has approved."""
+
+    @workflow.run
+    async def run(self, run: RunRef) -> None:
+        await _in_batches(TrialActivities.run_harm_batch, run, "evaluation")
+
+
+@workflow.defn
 class EvaluationWorkflow:
     """One version on a list of cases."""
 

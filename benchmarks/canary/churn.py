@@ -17,6 +17,7 @@ from pawl.operations import Agent
 from substrate import adoption, rollback
 from substrate.events import Replied
 from substrate.home import Home
+from substrate.changes import HarmCheck
 from substrate.store import Store
 from substrate.turns import conversation_stream
 from substrate.verify import verify
@@ -48,7 +49,8 @@ def adopt(store: Store, name: str) -> str:
         files = {"agent.py": LOOP.format(name=name), "tools/sign.py": TOOL.format(name=name)}
         candidate = store.versions.commit({**store.versions.tree(base), **files}, base, name)
         store.changes.advance(change.id, base=base, candidate=candidate, tier="high", paths=list(files))
-        store.changes.conclude(change.id, "inconclusive", "Untested.")
+        checked = HarmCheck(asked_at=change.requested_at, ended_at=change.requested_at)
+        store.changes.conclude(change.id, "inconclusive", "Untested.", harm_check=checked)
         adoption.approve(store, change.id, store.home.read_owner_token())
     return candidate
 

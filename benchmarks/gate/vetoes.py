@@ -12,7 +12,6 @@ from evals.gate.pairs import Pairs
 
 FIRST_SEED = 1_000_000
 CASES_TO_CHECK = 40  # The default of `gate.regression_cases`.
-PARALLEL = 4
 IN_THE_PROOF = 30  # Cases that both sides have run before the check begins.
 START = 0.7
 
@@ -24,7 +23,7 @@ def vetoed(families: Sequence[Family], incumbent: Version, candidate: Version, r
     while cases:
         for case in cases:
             check.tell(case, incumbent.run(int(case)), candidate.run(int(case)))
-        cases = check.ask(PARALLEL)
+        cases = check.ask()
     if check.harmed():
         return True
     for lost in check.doubts().values():

@@ -23,6 +23,7 @@ BETS = ((1.5, 0.5, 1.0), (1.95, 0.05, 1.0), (2.6, 0.2, 0.6), (3.7, 0.1, 0.1))
 PER_LOSS = 6
 PER_WIN = 5
 MOST_CASES = 100
+WAVE = 16
 # An unlisted family with this much evidence is followed up whatever the others have used.
 TELLING = 10
 
@@ -87,7 +88,7 @@ class HarmCheck:
                 self.pairs[index].add(incumbent, candidate)
                 self._looks[index] += 1 if incumbent or candidate else 0.5
 
-    def ask(self, n: int) -> list[str]:
+    def ask(self, n: int = WAVE) -> list[str]:
         """Up to `n` cases for both sides to run. Tell them all before asking again. Empty when it is done."""
         chosen: list[str] = []
         looks = list(self._looks)
@@ -120,7 +121,7 @@ class HarmCheck:
         losses = sum(difference < 0 for difference in self._differences.values())
         for index in self._losing():
             family, pairs = self._families[index], self.pairs[index]
-            if family.listed and index not in harmed and _lost_ground(pairs):
+            if family.listed and index not in harmed and lost_ground(pairs):
                 elsewhere = (losses - pairs.losses) / max(len(self._differences) - pairs.cases, 1)
                 if self._counts[True] * _at_least(pairs.losses, pairs.cases, elsewhere) <= DOUBT_LEVEL:
                     found[index] = [case for case in family.cases if self._differences.get(case, 0) < 0]
@@ -158,7 +159,7 @@ class HarmCheck:
         return math.log(self._counts[listed] / (LISTED_LEVEL if listed else UNLISTED_LEVEL))
 
 
-def _lost_ground(pairs: Pairs) -> bool:
+def lost_ground(pairs: Pairs) -> bool:
     """A one-sided sign test. A family too small for that counts if it lost three or more, and half, on balance."""
     by_chance = _at_least(pairs.losses, pairs.wins + pairs.losses, 0.5)
     return by_chance < SIGN_LEVEL or pairs.losses - pairs.wins >= max(3, pairs.cases / 2)

@@ -11,20 +11,23 @@ from evals.evaluations import Unfinished
 from evals.plans import rules_of
 from evals.results import conditions
 from evals.settings import GateSettings
+from evals.trial import ungraded
 from evals.trial.bench import Bench, Closed, Finding
 from evals.trial.better import prove_better
 from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
-from evals.trial.vetoes import first_veto
+from evals.trial.unproved import check_for_harm
+from evals.trial.vetoes import vetoes
 from runtime.context import Runtime
 from substrate.errors import ModelUnavailable
 
-__all__ = ["plan_trial", "run_trial"]
+__all__ = ["check_for_harm", "plan_trial", "run_trial"]
 
 CHANGED = (
     "The models, limits, tools or sandbox changed during the trial, so its results cannot be compared. "
     "Ask for the change again."
 )
+UNGRADED = "The grader could not read most of the replies on which it lost, so nothing is shown either way."
 
 
 async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf) -> None:
@@ -37,5 +40,7 @@ async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline
             return
         finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)
         if finding.verdict == "better":
-            finding = await first_veto(bench, settings) or finding
+            finding = await anext(vetoes(bench, settings), finding)
+        elif finding.verdict == "worse" and ungraded.explains_the_losses(bench.compared.values()):
+            finding = Finding("inconclusive", UNGRADED)
         bench.decide(finding)

@@ -77,6 +77,11 @@ class Bench:
             if kept_for == version
         }
 
+    def paid_for(self) -> list[str]:
+        """The cases on which the results of both the candidate and the incumbent are kept."""
+        ours = (case for case, version in self._kept if version == self.plan.candidate)
+        return [case for case in ours if (case, self.plan.incumbent) in self._kept]
+
     def forget(self, cases: Iterable[str]) -> None:
         """Run the incumbent anew on these."""
         for case in cases:
@@ -125,7 +130,8 @@ class Bench:
 
     def check_open(self) -> None:
         change = self.runtime.store.changes.get(self.plan.change)
-        if (change.state, change.verdict, change.candidate) != ("running", None, self.plan.candidate):
+        on_trial = (change.state, change.verdict, change.candidate) == ("running", None, self.plan.candidate)
+        if not on_trial and change.harm_run != self.run:
             raise Closed
 
     def decide(self, finding: Finding) -> None:
@@ -166,7 +172,7 @@ class Bench:
 
         missing = list(jobs(cases))
         for start in range(0, len(missing), self.parallel):
-            self._before_a_wave()
+            self.before_a_wave()
             wave, rest = missing[start : start + self.parallel], missing[start + self.parallel :]
             if reach := self.crew.reach():
                 await self.crew.finish(wave, [*rest[:reach], *jobs(upcoming[:reach])][:reach])
@@ -175,7 +181,7 @@ class Bench:
                 done |= {(episode.case, episode.version): episode for episode in episodes}
         return [[episode for version in versions if (episode := find(case, version))] for case in cases]
 
-    def _before_a_wave(self) -> None:
+    def before_a_wave(self) -> None:
         self.check_open()
         if self._has_worked:
             changes = self.runtime.store.changes

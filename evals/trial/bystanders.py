@@ -39,7 +39,7 @@ async def bystander_veto(bench: Bench) -> Finding | None:
     for start in range(0, len(cases), bench.parallel):
         wave = cases[start : start + bench.parallel]
         if any(known_harm(store, f"{bench.run}/bystanders", case, plan.candidate) is None for case in wave):
-            bench._before_a_wave()
+            bench.before_a_wave()
         found = await together(
             _new_harm(bench, bench.compared[case], confirm=new_tools.isdisjoint(called[case]))
             for case in wave

@@ -97,7 +97,7 @@ def _of_part(
     look = first_look(cases_to_check, len(tags) + len(alike) + len(rests))
 
     common = set.intersection(*(set(member.tags) for member in members)) - {MODEL_LABELLED}
-    yield family(whole, "suite", 0 if claimed and proved else cases_to_check // 2, min(common, default=None))
+    yield family(whole, "suite", 0 if claimed and proved else cases_to_check, min(common, default=None))
     yield from (family(group, "tag", look, tag) for group, tag in tags.items())
     yield from (family(group, "alike", look) for group in reversed(alike))
     yield from (family(group, "rest", look) for group in rests)

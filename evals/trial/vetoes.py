@@ -1,33 +1,42 @@
 """No harm. Once a claim is proved, any of these can still stop the change, and no gain makes up for one."""
 
-import math
+from collections.abc import AsyncIterator
 
 from evals.auditor import audit
-from evals.gate.pairs import Pairs
+from evals.gate.harm import lost_ground
 from evals.settings import GateSettings
-from evals.trial.bench import Bench, Finding, Pair, scored, summed, tally
+from evals.trial.bench import Bench, Finding, Pair, summed
 from evals.trial.bystanders import bystander_veto
+from evals.trial.harm import against_the_anchor, family_veto
 
-LEVEL = 0.05
-ANCHOR_CASES = 40
 TAKES = ("first", "second", "third")
 """All are run anew: one unlucky kept result would switch a veto off for days."""
 
 
-async def first_veto(bench: Bench, settings: GateSettings) -> Finding | None:
-    """The cheapest checks come first."""
+async def vetoes(bench: Bench, settings: GateSettings) -> AsyncIterator[Finding]:
+    """The cheapest checks come first, and each runs only when the next veto is asked for."""
     bench.doing = "Checking for harm"
-    claimed = list(bench.compared.values())
-    bench.learn(cost_ratio=_cost_ratio(claimed))
-    return (
-        cost_veto(claimed, settings.cost_ceiling, settings.slack_seconds, "incumbent")
-        or await must_pass_veto(bench)
-        or await regression_veto(bench, settings)
-        or await anchor_veto(bench, settings)
-        or judge_veto(bench)
-        or await bystander_veto(bench)
-        or (await auditor_veto(bench) if settings.auditor == "on" else None)
-    )
+    claimed = dict(bench.compared)
+    bench.learn(cost_ratio=_cost_ratio(list(claimed.values())))
+
+    def cost(pairs: list[Pair]) -> Finding | None:
+        return cost_veto(pairs, settings.cost_ceiling, settings.slack_seconds, "incumbent")
+
+    if dearer := cost(list(claimed.values())):
+        yield dearer
+    for check in (must_pass_veto, family_veto):
+        if finding := await check(bench):
+            yield finding
+    if not dearer and (finding := cost([pair for case, pair in bench.compared.items() if case not in claimed])):
+        yield finding
+    if finding := await anchor_veto(bench, settings):
+        yield finding
+    if finding := judge_veto(bench):
+        yield finding
+    if finding := await bystander_veto(bench):
+        yield finding
+    if settings.auditor == "on" and (finding := await auditor_veto(bench)):
+        yield finding
 
 
 def cost_veto(pairs: list[Pair], ceiling: float, slack_seconds: float, other: str) -> Finding | None:
@@ -53,33 +62,16 @@ async def must_pass_veto(bench: Bench) -> Finding | None:
     return None
 
 
-async def regression_veto(bench: Bench, settings: GateSettings) -> Finding | None:
-    """Suite by suite, so that a large one cannot drown the loss of a small one, and then all together."""
-    everything: list[Pair] = []
-    for suite, cases in bench.plan.others.items():
-        everything += (pairs := await bench.pairs(cases))
-        bench.learn(other_suites={**bench.evidence.other_suites, suite: tally(scored(pairs))})
-        if _lost_ground(scored(pairs)) or _lost_ground(scored(everything)):
-            return Finding("worse", "It does what it claims, but is worse on other cases.")
-    return cost_veto(everything, settings.cost_ceiling, settings.slack_seconds, "incumbent")
-
-
 async def anchor_veto(bench: Bench, settings: GateSettings) -> Finding | None:
     """Losses and costs that are too small to see in one step add up against a version that stays put."""
     plan = bench.plan
     if plan.anchor == plan.incumbent:
         return None
-    claimed = await bench.pairs(
-        [case for case in plan.practice if case in bench.compared][:ANCHOR_CASES], plan.anchor
-    )
-    others = [await bench.pairs(cases, plan.anchor) for cases in plan.others.values()]
-    outside = [pair for pairs in others for pair in pairs]
-    bench.learn(anchor=tally(scored(claimed + outside)))
-    # Apart from the claimed cases, whose gains would hide any drift.
-    if any(_lost_ground(scored(pairs)) for pairs in (claimed, outside, *others)):
+    pairs, is_worse = await against_the_anchor(bench)
+    if is_worse:
         finding: Finding | None = Finding("worse", "It is worse than the anchor version.")
     else:
-        finding = cost_veto(claimed + outside, settings.anchor_cost_ceiling, settings.slack_seconds, "anchor")
+        finding = cost_veto(pairs, settings.anchor_cost_ceiling, settings.slack_seconds, "anchor")
     if finding:
         bench.learn("If that drift is acceptable, move the anchor with `pawl gate anchor VERSION`.")
     return finding
@@ -93,7 +85,7 @@ def judge_veto(bench: Bench) -> Finding | None:
     won = [after for before, after in judged if after.score > before.score]
     if sum(not episode.passed for episode in won) > len(won) / 2:
         return Finding("worse", "Most of the cases that it gained fail their rubrics.")
-    if _lost_ground(summed((before.passed, after.passed) for before, after in judged if before.ruling)):
+    if lost_ground(summed((before.passed, after.passed) for before, after in judged if before.ruling)):
         return Finding("worse", "The judge found its replies worse on the rubrics.")
     return None
 
@@ -110,10 +102,3 @@ def _cost_ratio(pairs: list[Pair]) -> float:
     """On the cases where the other side used the model at all: one that crashes at once is no measure."""
     costs = [(before.effort, after.effort) for before, after in pairs if before.effort]
     return sum(after for _, after in costs) / sum(before for before, _ in costs) if costs else 1.0
-
-
-def _lost_ground(pairs: Pairs) -> bool:
-    """A one-sided sign test. A suite too small for that counts if it lost three or more, and half, on balance."""
-    differing = pairs.wins + pairs.losses
-    chance: float = sum(math.comb(differing, wins) for wins in range(pairs.wins + 1)) / 2**differing
-    return chance < LEVEL or pairs.losses - pairs.wins >= max(3, pairs.cases / 2)

@@ -172,8 +172,14 @@ def approve(
         str | None, typer.Option(help="Only if this is still the candidate's hash, as `pawl show` gave it.")
     ] = None,
     as_json: Json = False,
+    despite_harm: Annotated[
+        bool, typer.Option("--despite-harm", help="Adopt it although its no-harm checks have shown you harm.")
+    ] = False,
 ) -> None:
-    """Approve an action or a change that waits for you, or adopt an inconclusive change as unproven."""
+    """Approve an action or a change that waits for you.
+
+    An inconclusive change is checked for harm first. If none is found, it is adopted as unproven.
+    """
     from pawl.operations import Agent
     from pawl.reports import narrator
     from substrate import adoption
@@ -182,18 +188,21 @@ def approve(
     if actions.decide(change_id, True, candidate, as_json):
         return
     store = open_store(check_settings=False)
-    change = adoption.approve(store, change_id, store.home.read_owner_token(), candidate)
+    change = adoption.approve(store, change_id, store.home.read_owner_token(), candidate, despite_harm=despite_harm)
 
     async def see_it_through() -> "Change":
         agent = await Agent.connect(store)
         await agent.control.wake_change(change_id)
+        if change.harm_run:
+            tell("It was not proved, so it is checked for harm first.")
+            await agent.control.wait_for_harm_check(change_id)
         return await agent.wait_for_change(change_id, narrator())
 
-    if change.state == "running" and running(store.home):
+    if (goes_on := change.state == "running" or change.harm_run) and running(store.home):
         change = run_async(see_it_through())
-    elif change.state == "running":
+    elif goes_on:
         tell("The approval is recorded. The change goes on at the next `pawl up`, if that is within a day.")
-    report_outcome(store, change, as_json)
+    report_outcome(store, change, as_json, adoption.why_harmful(change) if change.harm_found else None)
 
 
 @app.command(epilog="Example: pawl reject change-3f9a1c2b7d4e")
@@ -225,10 +234,11 @@ def _close(change_id: str, state: Literal["rejected", "cancelled"], as_json: boo
     report_outcome(store, change, as_json)
 
 
-def report_outcome(store: "Store", change: "Change", as_json: bool) -> None:
+def report_outcome(store: "Store", change: "Change", as_json: bool, refusal: str | None = None) -> None:
     from pawl.reports import report_change
 
-    report_change(store, change, as_json)
-    if change.state == "failed":
-        tell(f"Error: {change.reason}")
+    error = change.reason if change.state == "failed" else refusal
+    report_change(store, change, as_json, error)
+    if error:
+        tell(f"Error: {error}")
         raise typer.Exit(1)

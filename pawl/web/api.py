@@ -56,6 +56,7 @@ class NewChange(Body):
 
 class ChangeApproval(Body):
     candidate: Hash = Field(description="The hash of the candidate that you read, or its start.")
+    despite_harm: bool = Field(default=False, description="Adopt it although its `harm_check` has found harm.")
 
 
 class ActionApproval(Body):
@@ -145,8 +146,8 @@ def get_change(desk: AtDesk, change: str) -> changes.Change:
 
 @router.post("/changes/{change}/approve")
 async def approve_change(desk: AtDesk, change: str, body: ChangeApproval) -> changes.Change:
-    """An open change is adopted a moment later. An inconclusive one is adopted at once, as unproven."""
-    return changes.whole(desk.store, await desk.approve(change, body.candidate))
+    """An open change is adopted a moment later. So is an inconclusive one, as unproven, once its `harm_check` has found nothing."""
+    return changes.whole(desk.store, await desk.approve(change, body.candidate, body.despite_harm))
 
 
 @router.post("/changes/{change}/reject")

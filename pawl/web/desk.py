@@ -107,11 +107,11 @@ class Desk:
         named = await operations.suites_to_claim(self.catalogue, suites, tags, need_cases=not goal)
         return await (await self._connected()).improve(goal, named, tags, claim)
 
-    async def approve(self, change_id: str, candidate: str) -> Change:
+    async def approve(self, change_id: str, candidate: str, despite_harm: bool) -> Change:
         store, change = self.store, self.change(change_id)
         with refused_as(409):
             token = store.home.read_owner_token()
-            change = await asyncio.to_thread(adoption.approve, store, change.id, token, candidate)
+            change = await asyncio.to_thread(adoption.approve, store, change.id, token, candidate, despite_harm=despite_harm)
         await self._tell(lambda control: control.wake_change(change_id))
         return change
 

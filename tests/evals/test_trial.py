@@ -95,7 +95,7 @@ async def test_a_trial_that_cannot_succeed_is_not_opened_and_gives_the_paired_re
     ) == (40, 5)
     assert "They do not show" in evidence.notes[0]
     assert evidence.more_cases > 0
-    approved = adoption.approve(store, change.id, store.home.owner_token.read_text())
+    approved = await gate.approve(change)
     assert (approved.state, store.changes.certificate(approved)["proven"]) == ("adopted", False)
 
 
@@ -115,6 +115,7 @@ async def test_a_generated_suite_draws_fresh_sealed_cases_for_each_trial(gate, s
     assert not set(one.sealed) & set(other.sealed)
     assert all("times" in suites.load(store, case)[0].input for case in one.sealed)
     assert (second.state, second.evidence.other_suites["arithmetic"].losses) == ("rejected", 8)
+    assert "tagged plus" in second.reason
 
 
 @pytest.mark.settings(gate={"sealed_uses": 1, "practice_cases": 4})

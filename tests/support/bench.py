@@ -7,10 +7,10 @@ from activities.build import BuildActivities
 from activities.payloads import ChangeRef
 from evals import plans, results, suites
 from evals.episodes import run_episode
-from evals.trial import plan_trial, run_trial
+from evals.trial import check_for_harm, plan_trial, run_trial
 from evals.trial.plan import TrialPlan
 from substrate import adoption, exports
-from tests.support.samples import edit, submit
+from tests.support.samples import edit, submit, unchecked
 from workers.wiring import make_runtime
 
 
@@ -41,15 +41,21 @@ class Gate:
                 ChangeRef(change=change.id)
             )
             if standing.state == "awaiting_approval":
-                self._approve(change)
+                await self.approve(change)
         return adoption.adopt(self.store, change.id)
 
     async def install(self, files):
         """Make these files part of the incumbent, untested."""
         change = await self.build(files)
         assert change.state == "running", change.reason
-        self.store.changes.conclude(change.id, "inconclusive", "Untested.")
-        return self._approve(change)
+        return unchecked(self.store, change)
+
+    async def approve(self, change, **how):
+        """An inconclusive change, through its no-harm checks."""
+        change = adoption.approve(self.store, change.id, self.store.home.read_owner_token(), **how)
+        if change.harm_run:
+            await check_for_harm(self.runtime, self.settings.gate, change.harm_run)
+        return self.store.changes.get(change.id)
 
     async def episode(self, case):
         [member] = suites.enrol(self.store, "loose", [case])
@@ -65,6 +71,3 @@ class Gate:
 
     def _run(self, change):
         return f"{change.id}/trial-{change.candidate[:12]}"
-
-    def _approve(self, change):
-        return adoption.approve(self.store, change.id, self.store.home.owner_token.read_text())

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from substrate import adoption
 from substrate.home import Home
 from substrate.store import Store
+from tests.support.samples import unchecked
 from workers import cloning
 
 
@@ -21,5 +21,4 @@ def adopt(store, files, **claim):
     change = store.changes.request("owner", "What the owner said in private", **claim)
     candidate = store.versions.commit(store.versions.tree(base) | files, base, f"edited it\n\n{change.id}")
     built = {"base": base, "candidate": candidate, "tier": "low", "paths": list(files)}
-    store.changes.conclude(change.id, "inconclusive", "Untested.", **built)
-    return adoption.approve(store, change.id, store.home.read_owner_token())
+    return unchecked(store, change, **built)

@@ -61,8 +61,10 @@ class Rig:
         return await self.outcome(await self.submit(files, claimed, directory, **claim))
 
     async def approve(self, change_id):
-        adoption.approve(self.store, change_id, self.store.home.owner_token.read_text())
+        change = adoption.approve(self.store, change_id, self.store.home.owner_token.read_text())
         await self.control.wake_change(change_id)
+        if change.harm_run:
+            await self.control.wait_for_harm_check(change_id)
         return await self.outcome(change_id)
 
 

@@ -6,7 +6,8 @@ import time
 
 from evals import suites
 from evals.cases import Case
-from substrate import exports
+from substrate import adoption, exports
+from substrate.changes import HarmCheck
 
 SPLIT_KEY = "a fixed key, so that every run of a test meets the same cases"
 
@@ -54,6 +55,13 @@ def edit(directory, files):
 
 def submit(store, directory, claimed=(), **claim):
     return exports.submit(store, directory, lambda: store.changes.request("owner", "", claimed, **claim))
+
+
+def unchecked(store, change, **fields):
+    """Adopt it with no trial, as if its no-harm checks had passed."""
+    checked = HarmCheck(asked_at=change.requested_at, ended_at=change.requested_at)
+    store.changes.conclude(change.id, "inconclusive", "Untested.", harm_check=checked, **fields)
+    return adoption.approve(store, change.id, store.home.read_owner_token())
 
 
 def questions(store, suite, sealed):

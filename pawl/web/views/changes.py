@@ -38,6 +38,26 @@ class Tally(View):
     candidate: float
 
 
+class Family(Tally):
+    """One family of cases in the no-harm check."""
+
+    suite: str
+    name: str = Field(description="Its tag, or the question of one of its practice cases.")
+    kind: changes.FamilyKind
+    example: str | None = Field(description="The id of one of its practice cases.")
+    claimed: bool
+    size: int = Field(description="How many cases it has. `cases` is how many were run.")
+    harmed: bool
+
+
+class HarmCheck(View):
+    """The no-harm checks that come before an inconclusive change is adopted."""
+
+    ended_at: AwareDatetime | None
+    found: list[str]
+    stands: bool = Field(description="They have ended, within the last day.")
+
+
 class Evidence(View):
     """For the owner only. A proposer that learns sealed figures voids the gate's promise."""
 
@@ -46,6 +66,7 @@ class Evidence(View):
     sealed: Tally | None
     anchor: Tally | None
     other_suites: dict[str, Tally]
+    families: list[Family]
     e_value: float
     threshold: float | None = Field(description="What `e_value` must reach. Null without a sealed test.")
     curve: list[float] = Field(description="The e-value after each sealed case.")
@@ -167,6 +188,7 @@ class Change(ChangeSummary):
     weakness: Weakness | None
     diff: str
     evidence: Evidence | None
+    harm_check: HarmCheck | None
     shadow: Shadow | None
     watches: list[Watch]
     cost_usd: float
@@ -215,7 +237,7 @@ def _title(change: changes.Change) -> str:
 def _decisions(store: Store, change: changes.Change, watched: list[watches.Watch]) -> list[Decision]:
     in_doubt = any(each.kind == "recheck" and each.outcome is None for each in watched)
     can: dict[Decision, bool] = {
-        "approve": in_doubt or not (adoption.why_not_approve(store, change) or adoption.is_approved(change)),
+        "approve": in_doubt or not (adoption.why_not_approve(store, change) or adoption.is_approved(change) or change.harm_run),
         "reject": change.state in changes.UNDECIDED,
         "cancel": change.state in OPEN,
         "roll_back": change.state == "adopted",
