@@ -36,7 +36,9 @@ class TrialActivities:
 
     @activity.defn
     async def run_harm_batch(self, ref: RunRef) -> Progress:
-        return await batch(self.runtime, ref, functools.partial(check_for_harm, self.runtime, self.gate, ref.run))
+        return await batch(
+            self.runtime, ref, functools.partial(check_for_harm, self.runtime, self.gate, ref.run)
+        )
 
     @activity.defn
     async def run_evaluation_batch(self, ref: RunRef) -> Progress:

@@ -112,9 +112,7 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
 
 def family_rows(families: list[FamilyTally]) -> list[tuple[str, str]]:
     def row(family: FamilyTally) -> tuple[str, str]:
-        where = ", ".join(
-            filter(None, (family.name != family.suite and family.suite, family.claimed and "claimed"))
-        )
+        where = ", ".join([family.suite] * (family.name != family.suite) + ["claimed"] * family.claimed)
         result = _tally(family) if family.cases else "not run"
         return (
             "Family",

@@ -92,8 +92,8 @@ class Broker(Round):
         return Showing(self.rules, self._asked, model.context_tokens, self.runtime.prompts)
 
     async def _choose_rules(self, model: Model) -> tuple[list[int], list[int]]:
-        related = await self._related(closeness.described(self.rules)) if model.small else None
-        return self._showing(model).choose(related)
+        scores = await self._closeness(closeness.described(self.rules)) if model.small else None
+        return self._showing(model).choose(scores)
 
     async def _listed_rules(self) -> list[history.Json]:
         standing, further = await self._choose_rules(routing.route_in(self, "chat")[0])
@@ -102,7 +102,7 @@ class Broker(Round):
             for at, rule in enumerate(self.rules)
         ]
 
-    async def _related(self, things: list[list[str]]) -> list[int] | None:
+    async def _closeness(self, things: list[list[str]]) -> list[float] | None:
         """None unless the model is the embedded one. It is asked once a turn about the same things."""
         if not (things and routing.route_in(self, "chat")[0].embedded):
             return None
@@ -112,11 +112,12 @@ class Broker(Round):
             called = await self._call_model(CallModel(op="model", request=request), key, aside=closeness.WORK)
             return called.response.text
 
-        return await closeness.related(ask, self.runtime.prompts, self._asked, things)
+        return await closeness.scored(ask, self.runtime.prompts, self._asked, things)
 
     async def _find_related(self, texts: list[str]) -> list[int]:
-        near = await self._related([[text] for text in texts])
-        return find_among(texts, self._asked, "any", closeness.MOST_RELATED) if near is None else near
+        if (scores := await self._closeness([[text] for text in texts])) is None:
+            return find_among(texts, self._asked, "any", closeness.MOST_RELATED)
+        return closeness.nearest(scores)
 
     @property
     def _asked(self) -> str:

@@ -32,7 +32,7 @@ def root_options() -> list[str]:
 
 def is_shown(path: Path) -> bool:
     """Whether every bubblewrap sandbox can read what is put at this real path."""
-    shown = sys.platform == "linux" and any(map(path.is_relative_to, (_USR, *_SYSTEM)))
+    shown = sys.platform == "linux" and any(path.is_relative_to(each) for each in (_USR, *_SYSTEM))
     return shown and not any(map(path.is_relative_to, _private_in_usr()))
 
 

@@ -18,7 +18,12 @@ SHORTEST_HASH = 7
 
 
 def approve(
-    store: Store, change_id: str, owner_token: str, candidate: str | None = None, *, despite_harm: bool = False
+    store: Store,
+    change_id: str,
+    owner_token: str,
+    candidate: str | None = None,
+    *,
+    despite_harm: bool = False,
 ) -> Change:
     """Record the owner's approval of the change's present candidate, which `candidate` must name if given.
 
@@ -48,7 +53,9 @@ def approve(
         elif change.state == "inconclusive" and change.harm_check and change.harm_check.stands:
             _adopt_unproved(store, change)
         elif change.state == "inconclusive":
-            asked_at = change.harm_check.asked_at if change.harm_check and change.harm_run else datetime.now(UTC)
+            asked_at = (
+                change.harm_check.asked_at if change.harm_check and change.harm_run else datetime.now(UTC)
+            )
             store.changes.amend(change, harm_check=HarmCheck(asked_at=asked_at))
         else:
             store.watches.end_all_of(change.id, "The owner approved it.")

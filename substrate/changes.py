@@ -180,7 +180,12 @@ class Change(BaseModel, frozen=True):
     def harm_run(self) -> str | None:
         """The name of the run that checks it for harm, while it is approved and waits for that."""
         check, now = self.harm_check, datetime.now(UTC)
-        if self.state != "inconclusive" or not check or check.ended_at or now > check.asked_at + HARM_CHECK_LASTS:
+        if (
+            self.state != "inconclusive"
+            or not check
+            or check.ended_at
+            or now > check.asked_at + HARM_CHECK_LASTS
+        ):
             return None
         return f"{self.id}{HARM_RUN}{check.asked_at:%Y%m%d%H%M%S}"
 

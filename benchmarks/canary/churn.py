@@ -15,9 +15,9 @@ from pathlib import Path
 
 from pawl.operations import Agent
 from substrate import adoption, rollback
+from substrate.changes import HarmCheck
 from substrate.events import Replied
 from substrate.home import Home
-from substrate.changes import HarmCheck
 from substrate.store import Store
 from substrate.turns import conversation_stream
 from substrate.verify import verify

@@ -89,7 +89,7 @@ class Clock:
 def clock_in(text: str) -> str | None:
     """The time that the whole text is, as 15:45."""
     found = Clock.read(text, "")
-    return found and "{:02}:{:02}".format(*divmod(_minutes(found.written), 60))
+    return "{:02}:{:02}".format(*divmod(_minutes(found.written), 60)) if found else None
 
 
 def dates(text: str, locale: str, year: int | None = None) -> list[date]:

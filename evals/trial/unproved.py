@@ -13,7 +13,9 @@ from substrate import adoption
 from substrate.errors import ModelUnavailable
 
 
-async def check_for_harm(runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf) -> None:
+async def check_for_harm(
+    runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf
+) -> None:
     """Run every veto, and adopt the change if none objects. Raises `Unfinished` as `run_trial` does."""
     store = runtime.store
     change = store.changes.get(run.partition("/")[0])
@@ -28,7 +30,9 @@ async def check_for_harm(runtime: Runtime, settings: GateSettings, run: str, dea
         found = [each.reason async for each in vetoes(bench, settings) if each.reason != change.reason]
         evidence = bench.evidence
         if trial := change.evidence:
-            checks = {name: getattr(evidence, name) for name in ("families", "other_suites", "anchor", "cost_ratio")}
+            checks = {
+                name: getattr(evidence, name) for name in ("families", "other_suites", "anchor", "cost_ratio")
+            }
             notes = list(dict.fromkeys([*trial.notes, *evidence.notes]))
             evidence = trial.model_copy(update={**checks, "notes": notes})
         adoption.end_harm_check(store, run, found, evidence)

@@ -27,7 +27,9 @@ async def vetoes(bench: Bench, settings: GateSettings) -> AsyncIterator[Finding]
     for check in (must_pass_veto, family_veto):
         if finding := await check(bench):
             yield finding
-    if not dearer and (finding := cost([pair for case, pair in bench.compared.items() if case not in claimed])):
+    if not dearer and (
+        finding := cost([pair for case, pair in bench.compared.items() if case not in claimed])
+    ):
         yield finding
     if finding := await anchor_veto(bench, settings):
         yield finding

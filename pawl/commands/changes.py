@@ -188,7 +188,9 @@ def approve(
     if actions.decide(change_id, True, candidate, as_json):
         return
     store = open_store(check_settings=False)
-    change = adoption.approve(store, change_id, store.home.read_owner_token(), candidate, despite_harm=despite_harm)
+    change = adoption.approve(
+        store, change_id, store.home.read_owner_token(), candidate, despite_harm=despite_harm
+    )
 
     async def see_it_through() -> "Change":
         agent = await Agent.connect(store)

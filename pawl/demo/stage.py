@@ -29,8 +29,8 @@ from workers.doctor import model_problem
 from workers.settings import Settings, load_settings
 
 LOCAL_DURATION = "On two cores the demo takes about 50 minutes."
-GATE = {"starter": False, "auditor": "off"}
-"""Both would multiply the demo's time and cost."""
+GATE = {"starter": False, "auditor": "off", "locale": "en"}
+"""The first two would multiply the demo's time and cost. A replay may be in any locale."""
 CANARY = {"first_share": 0.25}
 PROPOSER = {"candidates": 1}
 """The story is of the gate, so no contest comes before it."""

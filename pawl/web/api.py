@@ -56,7 +56,9 @@ class NewChange(Body):
 
 class ChangeApproval(Body):
     candidate: Hash = Field(description="The hash of the candidate that you read, or its start.")
-    despite_harm: bool = Field(default=False, description="Adopt it although its `harm_check` has found harm.")
+    despite_harm: bool = Field(
+        default=False, description="Adopt it although its `harm_check` has found harm."
+    )
 
 
 class ActionApproval(Body):
@@ -146,7 +148,7 @@ def get_change(desk: AtDesk, change: str) -> changes.Change:
 
 @router.post("/changes/{change}/approve")
 async def approve_change(desk: AtDesk, change: str, body: ChangeApproval) -> changes.Change:
-    """An open change is adopted a moment later. So is an inconclusive one, as unproven, once its `harm_check` has found nothing."""
+    """An open change is adopted a moment later, and an inconclusive one once its `harm_check` has found nothing."""
     return changes.whole(desk.store, await desk.approve(change, body.candidate, body.despite_harm))
 
 

@@ -111,7 +111,9 @@ class Desk:
         store, change = self.store, self.change(change_id)
         with refused_as(409):
             token = store.home.read_owner_token()
-            change = await asyncio.to_thread(adoption.approve, store, change.id, token, candidate, despite_harm=despite_harm)
+            change = await asyncio.to_thread(
+                adoption.approve, store, change.id, token, candidate, despite_harm=despite_harm
+            )
         await self._tell(lambda control: control.wake_change(change_id))
         return change
 

@@ -100,7 +100,12 @@ async def improve(
 
 
 @router.post("/changes/{change}/approve")
-async def approve(desk: AtDesk, change: str, candidate: Annotated[Hash, Form()], despite_harm: Annotated[bool, Form()] = False) -> Response:
+async def approve(
+    desk: AtDesk,
+    change: str,
+    candidate: Annotated[Hash, Form()],
+    despite_harm: Annotated[bool, Form()] = False,
+) -> Response:
     return _to(f"/changes/{(await desk.approve(change, candidate, despite_harm)).id}")
 
 

@@ -56,7 +56,7 @@ async def _read(site: Site, arguments: dict[str, Any]) -> ToolOutput:
 async def _change(action: str, site: Site, arguments: dict[str, Any]) -> ToolOutput:
     """A secret's mask becomes the value again that it stood for in this file. No other value enters the sandbox."""
     hidden = site.store.vault.hidden()
-    texts = {name: arguments[name] for name in ("content", "old", "new") if name in arguments}
+    texts: dict[str, str] = {name: arguments[name] for name in ("content", "old", "new") if name in arguments}
     if not any(stand_ins.found(hidden, text) for text in texts.values()):
         return await _on_file(action, site, arguments)
     whole = {"path": arguments["path"], "encoding": arguments.get("encoding"), "page_chars": MAX_FILE_BYTES}

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from substrate.changes import HARM_RUN
 from substrate.database import Database
 from substrate.errors import BadInput
 from substrate.initiative.orders import Orders
 from substrate.record import Record
-from substrate.changes import HARM_RUN
 from substrate.shelves import Shelf
 from substrate.weaknesses import Surface
 

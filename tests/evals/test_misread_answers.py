@@ -11,7 +11,10 @@ from tests.support.samples import NOTE
 
 def prices(count=80):
     return [
-        Case(input=f"A jacket costs ${4000 + 8 * n} and is 25% off. What do I pay?", target=f"{3000 + 6 * n}.04")
+        Case(
+            input=f"A jacket costs ${4000 + 8 * n} and is 25% off. What do I pay?",
+            target=f"{3000 + 6 * n}.04",
+        )
         for n in range(count)
     ]
 
@@ -21,7 +24,9 @@ def replies(model, *, before, after):
 
     def script(request):
         price = int(re.search(r"\$(\d+)", request.question)[1])
-        return text((after if "Multiply carefully" in request.system else before)(price * 0.75 + 0.04, price / 4))
+        return text(
+            (after if "Multiply carefully" in request.system else before)(price * 0.75 + 0.04, price / 4)
+        )
 
     model.script = script
 

@@ -21,7 +21,9 @@ def test_with_no_model_the_demo_replays_a_real_run_and_says_so(pawl):
 
 def test_a_model_with_nothing_to_fix_is_told_so(pawl, model):
     def count_minutes(request):
-        clocks = [60 * int(hour) + int(minute) for hour, minute in re.findall(r"(\d\d):(\d\d)", request.question)]
+        clocks = [
+            60 * int(hour) + int(minute) for hour, minute in re.findall(r"(\d\d):(\d\d)", request.question)
+        ]
         return text(str((clocks[1] - clocks[0]) % 1440)) if clocks else None
 
     model.script = count_minutes

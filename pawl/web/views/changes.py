@@ -237,7 +237,8 @@ def _title(change: changes.Change) -> str:
 def _decisions(store: Store, change: changes.Change, watched: list[watches.Watch]) -> list[Decision]:
     in_doubt = any(each.kind == "recheck" and each.outcome is None for each in watched)
     can: dict[Decision, bool] = {
-        "approve": in_doubt or not (adoption.why_not_approve(store, change) or adoption.is_approved(change) or change.harm_run),
+        "approve": in_doubt
+        or not (adoption.why_not_approve(store, change) or adoption.is_approved(change) or change.harm_run),
         "reject": change.state in changes.UNDECIDED,
         "cancel": change.state in OPEN,
         "roll_back": change.state == "adopted",
