@@ -47,6 +47,14 @@ def inherited_result(events: Sequence[Payload], call: ToolStarted) -> ToolOutput
     return theirs[len(ours) - 1] if len(ours) <= len(theirs) else None
 
 
+def may_repeat(events: Sequence[Payload], call: ToolStarted) -> bool:
+    """Whether a failed attempt made a call of this tool that this one has not made again, and so may be rewording."""
+    *failed, ours = (
+        [made.input for made, _ in _effects(part) if made.name == call.name] for part in _attempts(events)
+    )
+    return any(made not in ours for theirs in failed for made in theirs)
+
+
 def _attempts(events: Sequence[Payload]) -> list[Sequence[Payload]]:
     cuts = [index for index, event in enumerate(events) if isinstance(event, TurnHandedOver)]
     return [events[start:end] for start, end in itertools.pairwise([0, *cuts, len(events)])]

@@ -71,7 +71,7 @@ def lesson_in(site: Site, note: str, tool: str | None) -> Lesson | None:
     for failure in failures:
         if failure.names & roots and (malfunction or (own_words and failure.finished.turn == site.turn)):
             return failure.lesson(note)
-    if not malfunction:
+    if not (malfunction and own_words):
         return None
     said = f" {' '.join(words(note))} "
     for name in site.tools:
@@ -80,7 +80,7 @@ def lesson_in(site: Site, note: str, tool: str | None) -> Lesson | None:
     for failure in failures:
         described = site.tools.get(failure.finished.name)
         about = f"{failure.finished.content[-1000:]} {described.signature.description if described else ''}"
-        if own_words and (failure.finished.turn == site.turn or len(_roots(about) & roots) > 1):
+        if failure.finished.turn == site.turn or len(_roots(about) & roots) > 1:
             return failure.lesson(note)
     return None
 

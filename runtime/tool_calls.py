@@ -5,16 +5,20 @@ from typing import Any
 
 from runtime import genai, stand_ins, tracing
 from runtime.builtin import NAMES, finding, memory
+from runtime.builtin.schedules import SCHEDULE
 from runtime.calls import Round, Stopped, Waiting
 from runtime.context import Site, Tool, ToolOutput
-from runtime.handover import INTERRUPTED, inherited_result
+from runtime.handover import INTERRUPTED, inherited_result, may_repeat
 from runtime.protocol import CallTool
 from runtime.signatures import InvalidArguments
 from runtime.tools import SHELL, toolbox
+from substrate import servers
 from substrate.actions import Actions
 from substrate.encoding import excerpt
 from substrate.errors import BadInput
-from substrate.events import ToolFinished, ToolStarted
+from substrate.events import Payload, ToolFinished, ToolStarted
+from substrate.mounts import Mounts
+from substrate.network import Network
 
 HELD = (
     "This call has not run. It waits for the owner's approval, as {action}. If they approve, Pawl runs it and "
@@ -102,11 +106,22 @@ class ToolCalls:
         return round_.append(finished, f"{key}:result")
 
     def _inherited(self, call: ToolStarted) -> ToolOutput | None:
+        return inherited_result(events, call) if (events := self._since_a_failed_attempt(call)) else None
+
+    def _since_a_failed_attempt(self, call: ToolStarted) -> list[Payload]:
+        """The turn's events, if it was handed over."""
         if not self._round.first_round or not (start := self._store.turns.started(self._stream, call.turn)):
-            return None
-        return inherited_result(
-            [event.payload for event in self._store.record.read(self._stream, start.seq)], call
-        )
+            return []
+        return [event.payload for event in self._store.record.read(self._stream, start.seq)]
+
+    def _may_repeat_an_effect(self, call: ToolStarted, *, runs_a_program: bool) -> bool:
+        """One outside the workspace, which no rewind could undo."""
+        if not ((events := self._since_a_failed_attempt(call)) and may_repeat(events, call)):
+            return False
+        if call.name == SCHEDULE.name or call.name.startswith(servers.PREFIX):
+            return True
+        writable = any(folder.writable for folder in Mounts(self._store).all().values())
+        return runs_a_program and (writable or bool(Network(self._store).rules()))
 
     async def _run(self, tool: Tool | None, call: ToolStarted, key: str) -> ToolOutput:
         if tool is None:
@@ -135,7 +150,12 @@ class ToolCalls:
         if runs_a_program and (why := stand_ins.refusal(self._store.vault.hidden(), arguments)):
             return ToolOutput(why, is_error=True, ran=False)
         try:
-            if scope.control and any(map(round_.runtime.needs_approval, names)) and not self._approved:
+            marked = any(map(round_.runtime.needs_approval, names))
+            if (
+                scope.control
+                and not self._approved
+                and (marked or self._may_repeat_an_effect(call, runs_a_program=runs_a_program))
+            ):
                 action = Actions(self._store).ask(site.conversation, call.turn, call.name, call.input)
                 return ToolOutput(HELD.format(action=action.id), ran=False)
             return await tool.run(site, arguments)

@@ -8,6 +8,7 @@ from substrate import rollback
 from substrate.changes import OPEN, Approval, Change, Evidence, HarmCheck
 from substrate.errors import BadInput
 from substrate.events import AnchorPinned, ChangeApproved, VersionAdopted
+from substrate.grants import Grants
 from substrate.record import ROOT
 from substrate.schema import agent, versions
 from substrate.store import Store
@@ -161,6 +162,10 @@ def why_ask(store: Store, change: Change, *, propose_only: bool = False) -> str 
         canaries = [watch for watch in store.watches.of(change.id) if watch.version == change.candidate]
         if not canaries or canaries[-1].outcome != "passed":
             reasons.append(canaries[-1].why if canaries else "It has had no canary.")
+    if ended := Grants(store).ended_by(change):
+        reasons.append(
+            f"It edits {', '.join(ended)}, which would lose your folders and hosts until you had read it."
+        )
     if change.shadow and change.shadow.doubt:
         reasons.append(change.shadow.doubt)
     if store.controls.needs(change.tier) == "approval":

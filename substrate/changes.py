@@ -14,6 +14,7 @@ from substrate.encoding import canonical
 from substrate.errors import BadInput
 from substrate.events import CertificateIssued, ChangeAdvanced, ChangeRequested
 from substrate.examples import Installation
+from substrate.initiative.campaigns import HARM_RUN
 from substrate.offers import Offer
 from substrate.policy import Tier
 from substrate.record import Record, new_id
@@ -47,8 +48,6 @@ PROVED: dict[Claim, str] = {
 OPEN: tuple[State, ...] = ("running", "canary", "awaiting_approval")
 UNDECIDED: tuple[State, ...] = ("canary", "awaiting_approval", "inconclusive")
 HARM_CHECK_LASTS = timedelta(hours=24)
-HARM_RUN = "/harm-"
-"""In the name of a run of the no-harm checks that the owner asked for."""
 
 
 class Tally(BaseModel, frozen=True):

@@ -17,7 +17,11 @@ PREFIX = "mcp__"
 
 _SECRET = re.compile(r"\{secret:([^{}]*)\}")
 _PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]*)")
-_CREDENTIAL = re.compile(r"(key|token|secret|password|authorization|cookie)$", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"(key|token|secret|password|authorization|cookie|credentials?|(^|[_-])(pat|pass|passwd|pwd|auth|dsn))$",
+    re.I,
+)
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/@\s]+)(?=@)")
 
 
 class ServerTool(BaseModel, frozen=True):
@@ -70,12 +74,17 @@ def check_name(name: str) -> None:
 def sealed(store: Store, server: Server) -> Server:
     """Move what is plainly a credential to the vault. Servers' manuals have people paste them into the command."""
 
-    def seal(name: str, value: str) -> str:
-        credential = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
-        if not _CREDENTIAL.search(name) or _SECRET.search(value) or len(credential.strip()) < MIN_CHARS:
-            return value
+    def vaulted(name: str, credential: str) -> str:
+        if _SECRET.search(credential) or len(credential.strip()) < MIN_CHARS:
+            return credential
         store.vault.put(secret := f"{server.name}.{name}", credential, [f"server:{server.name}"])
-        return f"{value.removesuffix(credential)}{{secret:{secret}}}"
+        return f"{{secret:{secret}}}"
+
+    def seal(name: str, value: str) -> str:
+        if not _CREDENTIAL.search(name):
+            return _URL_PASSWORD.sub(lambda found: found[1] + vaulted(name, found[2]), value, count=1)
+        credential = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+        return value.removesuffix(credential) + vaulted(name, credential)
 
     environment = {name: seal(name, value) for name, value in server.environment.items()}
     headers = {name: seal(name, value) for name, value in server.headers.items()}

@@ -6,7 +6,7 @@ from channels.transport import Inbox
 
 MAX_CHATS = 50
 MAX_MISSED = 500
-"""Of one chat, the newest."""
+"""Of one group, the newest. Few of those are for the agent. A private chat is read whole."""
 
 
 class Bookmark(BaseModel, frozen=True):

@@ -92,7 +92,8 @@ class Discord:
     async def _catch_up(self, inbox: Inbox, bookmarks: Bookmarks) -> None:
         for mark in bookmarks.all():
             chat = self._client.get_partial_messageable(int(mark.chat))
-            history = chat.history(limit=MAX_MISSED, after=discord.Object(mark.read), oldest_first=False)
+            limit = None if mark.private else MAX_MISSED
+            history = chat.history(limit=limit, after=discord.Object(mark.read), oldest_first=False)
             try:
                 missed = [message async for message in history]
             except (discord.Forbidden, discord.NotFound) as error:

@@ -163,13 +163,16 @@ class Irc:
 
     async def _check_holder(self, nick: str, person: str) -> None:
         """A nick passes to anyone once its holder has left."""
-        answers = {each.type: each.arguments for each in await self._ask(nick, f"WHOIS {nick}") or ()}
+        try:
+            answers = {each.type: each.arguments for each in await self._ask(nick, f"WHOIS {nick}") or ()}
+        except Refused as absent:
+            raise NotSent(str(absent)) from absent
         if "whoisuser" not in answers:
             raise NotSent(f"The IRC server did not say who has the nick {nick}.")
         accounts = answers.get("whoisaccount", [])[1:2]
         names = ["{}!{}@{}".format(*answers["whoisuser"]), *(f"account:{each}" for each in accounts)]
         if person not in map(lower, names):
-            raise Refused(f"The nick {nick} is no longer held by {person}.")
+            raise NotSent(f"The nick {nick} is no longer held by {person}.")
 
     async def _ask(self, target: str, line: str) -> list[Event] | None:
         """What the server says about `target`, if it answers. That comes before its answer to a PING behind."""

@@ -21,7 +21,6 @@ _SUPERSETS = {
 }
 """What mail programs mean by these labels."""
 _FIELD = re.compile(r"\**\w[\w ]{0,20}[:\uff1a]")
-_POINTS_DOWN = re.compile(r"\b(in-?line|below)\b", re.I)
 _RULE = re.compile(r"[-_]{3,}(?:[\w ]+-{3,})?")
 
 
@@ -73,10 +72,10 @@ def without_quote(text: str, quoted_address: str) -> str:
     """Drop the copy of the answered mail at the end. A quote with an answer below it stays."""
     lines = text.split("\n")
     if (start := _copied_headers(lines, quoted_address)) is not None:
-        if _POINTS_DOWN.search(
-            "\n".join(lines[:start])
-        ):  # Outlook does not mark what is typed into the copy.
-            return text
+        # Outlook does not mark what is typed into its copy, so that stays. Older copies, and a command's, go.
+        if not text.lstrip().startswith("/"):
+            older = _copied_headers(lines[start + 3 :], "@")
+            start = len(lines) if older is None else start + 3 + older
         del lines[start:]
         while lines and (not lines[-1].strip() or _RULE.fullmatch(lines[-1].strip())):
             lines.pop()

@@ -123,7 +123,7 @@ class Slack:
         read = (
             partial(web.conversations_replies, ts=mark.thread) if mark.thread else web.conversations_history
         )
-        while len(found) < MAX_MISSED:
+        while mark.private or len(found) < MAX_MISSED:
             try:
                 page = await read(channel=mark.chat, oldest=_timestamp(mark.read), limit=100, cursor=cursor)
             except SlackApiError as error:

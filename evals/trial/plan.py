@@ -17,6 +17,9 @@ from evals.trial.families import CaseFamily, find_families, pooled
 from runtime.context import Runtime
 from substrate.changes import Change, Claim
 from substrate.encoding import digest
+from substrate.store import Store
+
+CASE_DROPPED = "The owner dropped one of its cases during the trial. Ask for the change again."
 
 
 class TrialPlan(BaseModel, frozen=True):
@@ -122,6 +125,19 @@ async def plan_trial(
         model_labelled=len(drawn.model_labelled.intersection(sealed)),
         conditions=results.conditions(runtime),
     )
-    run = harm_run or f"{change.id}/trial-{change.candidate[:12]}"
+    run = harm_run or _run_of(change)
     plans.save(store, run, plan)
     return run
+
+
+def end_trials_on(store: Store, dropped: set[str]) -> None:
+    """A case that the owner has found to be wrong must not count towards a verdict."""
+    for change in store.changes.all("running"):
+        if change.candidate and not change.verdict and store.record.find(_run_of(change), "plan"):
+            plan = plans.load(store, _run_of(change), TrialPlan)
+            if not dropped.isdisjoint([*plan.practice, *plan.sealed]):
+                store.changes.conclude(change.id, "inconclusive", CASE_DROPPED, verdict="inconclusive")
+
+
+def _run_of(change: Change) -> str:
+    return f"{change.id}/trial-{str(change.candidate)[:12]}"

@@ -106,7 +106,9 @@ def accept(store: Store, ids: Sequence[str]) -> list[Entry]:
 
 
 def drop(store: Store, ids: Sequence[str]) -> list[Entry]:
-    """Take them out of their suites. A trial that has begun keeps the cases that it began with."""
+    """Take them out of their suites. A trial that would rest on one of them ends."""
+    from evals.trial.plan import end_trials_on  # Slow to import.
+
     with store.db.transaction():
         chosen = _choose(store, ids)
         for entry in chosen:
@@ -115,6 +117,7 @@ def drop(store: Store, ids: Sequence[str]) -> list[Entry]:
             else:
                 suggestions.waiting(store).remove(entry.id)
         _note(store, "dropped", chosen)
+        end_trials_on(store, {entry.id for entry in chosen})
     return chosen
 
 

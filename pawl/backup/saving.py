@@ -1,6 +1,7 @@
 """Making a backup, while Pawl runs or not. It writes nothing to the record, and holds up no writer of it."""
 
 import contextlib
+import fcntl
 import os
 import tempfile
 import time
@@ -18,6 +19,7 @@ from pawl.backup.replacing import check_replaceable
 from substrate.database import REVISION
 from substrate.durable import sync_folder
 from substrate.errors import BadInput, NotReady
+from substrate.exposure import note_backup
 from substrate.heads import Head
 from substrate.mounts import Mounts
 from substrate.record import ROOT
@@ -48,6 +50,7 @@ def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | 
     store.hosting.check()
     _check_place(store, path)
     check_replaceable(store, path, passphrase)
+    note_backup(store.home, path)
     with _replacing(path) as file:
         for tries_left in reversed(range(TRIES)):
             if saved := _try(store, file, with_keys, passphrase, is_last=not tries_left):
@@ -133,17 +136,29 @@ def _check_place(store: Store, path: Path) -> None:
             )
 
 
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A backup that was killed leaves one, with the keys in it. One that is being written is locked."""
+    for draft in folder.glob(".pawl-backup-*.partial"):
+        with contextlib.suppress(OSError), draft.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if draft.stat().st_size:
+                draft.unlink()
+
+
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file is private from the start, and takes the place of `path` only once it is whole and on the disk."""
     draft = None
     try:
+        _remove_abandoned_drafts(path.parent)
         descriptor, draft = tempfile.mkstemp(prefix=".pawl-backup-", suffix=".partial", dir=path.parent)
         with os.fdopen(descriptor, "wb") as file:
+            with contextlib.suppress(OSError):  # Some network disks have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(path)
+            Path(draft).replace(path)
         sync_folder(path.parent)
     except OSError as error:
         cause = error if draft and error.filename else error.strerror  # It may be about a file of the home.

@@ -47,6 +47,7 @@ def restore(
 ) -> None:
     """Verify a backup, and make it the agent of a new home. With `database.url` set, its record goes there."""
     from pawl.backup import archive, reports, restoring
+    from substrate.exposure import note_backup
     from substrate.home import Home
     from substrate.store import Store
 
@@ -55,6 +56,7 @@ def restore(
     phrase = _read_passphrase(twice=False) if asks else None
     _clean_up_when_stopped()
     header = restoring.restore(home, path, phrase)
+    note_backup(home, path.resolve())
     (store := Store.open(home)).sync_git()
     result(as_json, *reports.of_restore(store, header))
 

@@ -106,6 +106,10 @@ def _scrub_tables(store: Store, hidden: Hidden) -> None:
     for person in memory.people(store):
         memory.Memory(store, person).scrub()
     store.rules.scrub()
+    for task in store.tasks.all():  # A command needs the value itself.
+        job = task.job.model_copy(update={"prompt": task.job.prompt and hidden.scrub(task.job.prompt)})
+        if (job, report := hidden.scrub(task.last_report)) != (task.job, task.last_report):
+            store.tasks.update(task.id, job=job, last_report=report)
     for change in store.changes.all():
         if (clean := hidden.scrub_data(change)) != change:
             with contextlib.suppress(ValidationError):

@@ -18,6 +18,7 @@ from pawl.web.desk import AtDesk, Desk
 from pawl.web.pages import TURNS
 from pawl.web.rendering import url
 from substrate.changes import Claim
+from substrate.encoding import digest
 
 DOUBLE_CLICK_SECONDS = 2
 Typed = Annotated[str, Form()]
@@ -120,11 +121,9 @@ async def cancel(desk: AtDesk, change: str) -> Response:
 
 
 @router.post("/changes/{change}/roll-back")
-def roll_back_change(desk: AtDesk, change: str, live: Annotated[Hash, Form()]) -> Response:
-    if (found := desk.change(change)).state != "adopted":
-        raise HTTPException(409, f"{found.id} is not in force, so nothing was rolled back.")
-    desk.roll_back(found.base, live)
-    return _to(f"/changes/{found.id}")
+async def roll_back_change(desk: AtDesk, change: str, live: Annotated[Hash, Form()]) -> Response:
+    await desk.undo(change, live)
+    return _to(f"/changes/{desk.change(change).id}")
 
 
 @router.post("/versions/{version}/restore")
@@ -145,7 +144,8 @@ async def reject_action(desk: AtDesk, action: str) -> Response:
 
 @router.post("/chat")
 async def say(desk: AtDesk, c: Name, message_id: Annotated[Name, Form()], text: Typed = "") -> Response:
-    return _to_turn(desk, await desk.say(c, _lines(text), message_id))
+    """A page that missed the answer to one message sends the next under the same id."""
+    return _to_turn(desk, await desk.say(c, _lines(text), digest(f"{message_id} {text}".encode())[:32]))
 
 
 @router.post("/turns/{turn}/feedback")

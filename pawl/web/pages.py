@@ -83,9 +83,7 @@ def list_changes(
 @router.get("/changes/{change}")
 def show_change(request: Request, desk: AtDesk, change: str) -> Response:
     store = desk.store
-    shown, line = changes.whole(store, desk.change(change)), store.versions.lineage(store.incumbent())
-    built_on_it = line.index(shown.candidate) if shown.candidate in line else 0
-    return page(request, "change", change=shown, live=line[0], built_on_it=built_on_it)
+    return page(request, "change", change=changes.whole(store, desk.change(change)), live=store.incumbent())
 
 
 @router.get("/lineage")

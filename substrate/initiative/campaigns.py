@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from substrate.changes import HARM_RUN
 from substrate.database import Database
 from substrate.errors import BadInput
 from substrate.initiative.orders import Orders
@@ -14,6 +13,8 @@ from substrate.shelves import Shelf
 from substrate.weaknesses import Surface
 
 AMBIENT = "ambient"
+HARM_RUN = "/harm-"
+"""In the name of a run of the no-harm checks that the owner asked for."""
 End = Literal["rounds", "budget", "nothing_to_do", "waiting", "paused", "daily_cap", "failures", "stopped"]
 Outcome = Literal["gain", "no_gain", "error", "capped", "interrupted"]
 

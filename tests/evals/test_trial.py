@@ -10,6 +10,7 @@ from evals import auditor, judge, lifetime, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
 from evals.trial import plan_trial, run_trial
+from evals.trial.plan import end_trials_on
 from substrate import adoption, rollback
 from substrate.schema import episodes
 from tests.support.model_server import Answer, text
@@ -81,6 +82,16 @@ async def test_a_trial_ends_without_a_proof_if_the_model_changes_under_it(gate, 
     run = await plan_trial(gate.runtime, gate.settings.gate, change := await gate.build(GOOD))
     restarted = replace(gate.runtime, model=replace(gate.runtime.model, name="another"))
     await run_trial(restarted, gate.settings.gate, run)
+    assert (store.changes.get(change.id).state, gate.episodes(change)) == ("inconclusive", [])
+
+
+async def test_a_trial_ends_without_a_proof_if_the_owner_drops_one_of_its_cases(gate, store):
+    gate.add_suite("products", products())
+    run = await plan_trial(gate.runtime, gate.settings.gate, change := await gate.build(GOOD))
+    end_trials_on(store, {"another case"})
+    assert store.changes.get(change.id).state == "running"
+    end_trials_on(store, {gate.plan(change).sealed[0]})
+    await run_trial(gate.runtime, gate.settings.gate, run)
     assert (store.changes.get(change.id).state, gate.episodes(change)) == ("inconclusive", [])
 
 

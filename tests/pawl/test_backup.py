@@ -448,3 +448,9 @@ def test_a_stored_tree_or_snapshot_cannot_name_a_file_outside_its_folder(tmp_pat
         write_directory({"../escaped": ""}, tmp_path / "checkout")
     with pytest.raises(OSError, match="outside its folder"):
         reachable({"state": json.dumps({"../escaped": ["file", 0o600, []]})}, ["state"])
+
+
+def test_a_draft_that_a_killed_backup_left_is_removed_by_the_next(store, tmp_path):
+    (draft := tmp_path / ".pawl-backup-abc.partial").write_bytes(b"the keys")
+    save(store, tmp_path / "agent.tar.gz")
+    assert not draft.exists()

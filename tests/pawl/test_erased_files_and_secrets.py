@@ -17,6 +17,7 @@ from substrate.schema import metadata, payloads
 from substrate.snapshots import Snapshots
 from substrate.verify import verify_signed
 from tests.support.live import serve
+from tests.support.schedules import add_task
 
 MARK, PRIVATE = "zq7xjk9wvq", "conversation/private"
 
@@ -105,6 +106,7 @@ def test_a_secret_that_was_pasted_before_it_was_set_is_scrubbed_and_the_record_v
     Memory(store).add(f"The token is {MARK}.", Origin())
     store.rules.edit(store.rules.add(f"Use {MARK}.").id, f"Always use {MARK}.")
     store.changes.request("agent", f"Learn {MARK}")
+    add_task(store, prompt=f"Sign in with {MARK}.", every="1d")
 
     assert "scrubbed" in pawl.run("secret", "set", "dentist", "--for", "host:a.example", stdin=MARK).stderr
 

@@ -196,6 +196,8 @@ async def test_f25_lessons_are_told_from_facts(agent, store):
     agent.hears("Hello", "nothing has failed here")
     assert "lesson" in await agent("remember", text="The browser is broken.")
     assert "of its own" in await agent("remember", id="5", text="Ada cannot eat nuts. The browser is broken.")
+    agent.hears("The browser on my tablet is broken.", "nothing has failed here either")
+    assert "lesson" not in await agent("remember", text="The browser on the tablet is broken.")
 
 
 async def test_f25_a_lesson_about_a_command_is_retired_by_that_command_alone(agent):

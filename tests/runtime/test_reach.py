@@ -99,6 +99,8 @@ async def test_the_owner_reads_and_grants_a_tool_and_an_edit_of_it_waits_for_the
         await pawl_tool("grant", "run", "--revision", "0" * 12)
     await pawl_tool("grant", "run", "--revision", shown["revision"])
     assert await run("touch /mnt/documents/new") == ""
+    edit = await unattended({path: f"{source}\nEDITED = True\n" for path, source in TOOL.items()})
+    assert (edit.state, "It edits run" in adoption.why_ask(store, edit)) == ("running", True)
     await pawl_tool("revoke", "run")
     assert "Read-only" in await run("touch /mnt/documents/new")
     assert [each["granted"] for each in await pawl_tool("list")] == [False]

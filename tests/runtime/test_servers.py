@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from evals.cases import Case, Fixture
+from pawl.backup.saving import save
 from pawl.commands.servers import app
 from runtime.builtin import live_builtins
 from runtime.context import Scope, Site, guest
@@ -129,6 +130,8 @@ async def test_a_command_has_the_owners_files_but_not_the_home_or_its_backups(
     ways_in = [home, tmp_path / "link", ".", f"/proc/{os.getpid()}/root{home}", f"/proc/{os.getpid()}/cwd"]
     look = "; ".join([f"cat {tmp_path}/mine", f"ls {home}", *(f"cat {way}/owner.token" for way in ways_in)])
     assert (await call("run", command=f"{look}; cat /proc/{os.getpid()}/environ")).content == "mine"
+    save(store, backup := tmp_path / "agent.tar.gz")
+    assert (await call("run", command=f"cat {backup} | wc -c")).content.strip() == "0"
 
     await mcp("remove", "notes")
     await mcp("add", "notes", "--unconfined", "--env", "TOOLS=run", *UNRULY)
@@ -160,6 +163,19 @@ def test_a_key_in_a_servers_address_is_kept_in_the_vault(store):
     given = servers.Server(name="notes", url=f"https://notes.test/mcp?profile=personal&api_key={KEY}")
     stored = servers.sealed(store, given)
     assert stored.url.endswith("?profile=personal&api_key={secret:notes.api_key}")
+    assert servers.with_secrets(store, stored) == given
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("GITHUB_PAT", KEY), ("DB_PASS", KEY), ("DATABASE_URL", f"postgresql://ada:{KEY}@db.test/books")],
+)
+def test_a_credential_in_a_variable_is_kept_in_the_vault(store, name, value):
+    given = servers.Server(
+        name="notes", command=["notes"], environment={name: value, "DATA_PATH": "/srv/all/notes"}
+    )
+    stored = servers.sealed(store, given)
+    assert (KEY in stored.model_dump_json(), stored.environment["DATA_PATH"]) == (False, "/srv/all/notes")
     assert servers.with_secrets(store, stored) == given
 
 

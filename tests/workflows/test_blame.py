@@ -6,9 +6,12 @@ from evals.canary.review import review
 from runtime.context import Scope
 from runtime.round import run_turn
 from substrate import rollback
+from substrate.actions import Actions
+from substrate.mounts import Mounts
 from substrate.store import SEED
 from substrate.turns import conversation_stream
 from tests.support.live import adopted, noted, states, told
+from tests.support.model_server import tool_call
 from tests.support.samples import kinds, skill, tool
 from workers import crashes
 from workers.supervised import Death
@@ -106,3 +109,15 @@ async def test_a_change_is_undone_only_if_crash_loops_keep_ending_with_its_absen
         if "rolled_back" in states(store):
             break
     assert states(store) == ["rolled_back", "adopted"]
+
+
+async def test_a_fallback_that_rewords_a_command_cannot_repeat_its_effect_outside(
+    rig, store, model, tmp_path
+):
+    (shared := tmp_path / "shared").mkdir()
+    Mounts(store).add(shared, writable=True)
+    adopted(store, "loop", "high", files=loop_that("if calls: raise ValueError"))
+    commands = iter(["echo paid >> /mnt/shared/log", "echo 'paid' >> /mnt/shared/log"])
+    model.script = lambda request: None if request.result else tool_call("shell", command=next(commands))
+    assert "has not run" in await rig.say("Pay the rent.")
+    assert ((shared / "log").read_text(), len(Actions(store).pending())) == ("paid\n", 1)

@@ -78,9 +78,9 @@ async def test_only_what_is_addressed_to_the_agent_is_taken_and_answered_where_i
 async def test_f05_a_private_line_is_not_sent_to_whoever_has_taken_the_nick(start, ada):
     async with start() as run:
         for person in ("ada!~other@127.0.0.1", "account:ada"):
-            with pytest.raises(Refused, match="no longer held"):
+            with pytest.raises(NotSent, match="no longer held"):
                 await run.send(f"Ada {person}", "Your balance.")
-        with pytest.raises(Refused, match="No such nick"):
+        with pytest.raises(NotSent, match="No such nick"):
             await run.send("Gone account:ada")
         await run.send("Ada ada!~ada@127.0.0.1", "Hello.")
         assert (await ada.read("PRIVMSG")).endswith(":Hello.")

@@ -121,23 +121,24 @@ def test_a_subject_is_part_of_a_new_mail():
         f"\nOn Mon, Jan 4, 2027 at 9:00 AM Pawl <{AGENT}>\nwrote:\n> Shall I?",
         f"\n\nAm 04.01.27 um 09:00 schrieb {AGENT}:\n> Shall I?\n\n-- \nAda",
         f"\n\n-- \nAda\n\n> On 4 Jan 2027, at 09:00, {AGENT} wrote:\n> \n> Shall I?",
-        f"\n\n________________________________\nVon: {AGENT}\nGesendet: Montag\nAn: Ada\n\nShall I?",
-        f"\n\n-----Original Message-----\nFrom: {AGENT}\nSent: Monday\nTo: Ada\n\nShall I?",
     ],
 )
 def test_the_quoted_copy_of_the_agents_mail_is_dropped(rest):
     assert read(f"{REPLY}\nYes, at 10:30.{rest}").text == "Yes, at 10:30."
 
 
-@pytest.mark.parametrize(
-    "html",
-    [
-        f"<div>Yes</div><div>On 4 Jan 2027, 09:00, {AGENT} wrote:<br></div><blockquote>Shall I?</blockquote>",
-        f"<p>Yes</p><hr><div><b>From:</b> {AGENT}<br><b>Sent:</b> Monday<br><b>To:</b> Ada</div><p>Shall I?</p>",
-    ],
-)
-def test_the_quoted_copy_is_dropped_from_html_too(html):
+def test_the_quoted_copy_is_dropped_from_html_too():
+    html = (
+        f"<div>Yes</div><div>On 4 Jan 2027, 09:00, {AGENT} wrote:<br></div><blockquote>Shall I?</blockquote>"
+    )
     assert read(f"{REPLY}Content-Type: text/html\n\n{html}").text == "Yes"
+
+
+def test_outlooks_copy_may_hold_answers_in_any_language_so_only_older_ones_are_dropped():
+    copy = f"\n\n________________________________\nVon: {AGENT}\nGesendet: Montag\nAn: Ada\n\nMontag? Nein."
+    older = "\n\n-----Original Message-----\nFrom: ada@example.org\nSent: Sunday\nTo: Pawl\n\nFind a day."
+    assert read(f"{REPLY}\nSiehe unten.{copy}{older}").text == f"Siehe unten.{copy}"
+    assert read(f"{REPLY}\n/rules{copy}").text == "/rules"
 
 
 @pytest.mark.parametrize(
