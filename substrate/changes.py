@@ -86,7 +86,7 @@ class Evidence(BaseModel, frozen=True):
     curve: list[float] = []
     more_cases: int | None = None
     other_suites: dict[str, Tally] = {}
-    families: list[FamilyTally] = Field(default=[], exclude_if=lambda families: not families)
+    families: list[FamilyTally] = []
     anchor: Tally | None = Field(default=None, description="With the anchor in the incumbent's place.")
     cost_ratio: float | None = Field(
         default=None, description="Candidate over incumbent, in weighted tokens."
@@ -157,7 +157,7 @@ class Change(BaseModel, frozen=True):
     repeats: str | None = Field(default=None, description="A rolled-back change with the same edits.")
     fixed_point: str | None = Field(default=None, description="How the candidate did as a proposer.")
     shadow: Shadow | None = None
-    harm_check: HarmCheck | None = Field(default=None, exclude_if=lambda check: check is None)
+    harm_check: HarmCheck | None = None
     approval: Approval | None = Field(default=None, description="Until an adoption or a rebase uses it up.")
     approved: bool = Field(default=False, description="It was adopted, or kept, on the owner's approval.")
     undone_with: str | None = Field(default=None, description="The change whose rollback took this one too.")

@@ -17,7 +17,7 @@ from evals.trial.better import prove_better
 from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
 from evals.trial.unproved import check_for_harm
-from evals.trial.vetoes import vetoes
+from evals.trial.vetoes import each_veto
 from runtime.context import Runtime
 from substrate.errors import ModelUnavailable
 
@@ -40,7 +40,7 @@ async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline
             return
         finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)
         if finding.verdict == "better":
-            finding = await anext(vetoes(bench, settings), finding)
+            finding = await anext(each_veto(bench, settings), finding)
         elif finding.verdict == "worse" and ungraded.explains_the_losses(bench.compared.values()):
             finding = Finding("inconclusive", UNGRADED)
         bench.decide(finding)

@@ -7,7 +7,7 @@ from evals.evaluations import Unfinished
 from evals.settings import GateSettings
 from evals.trial.bench import Bench, Closed
 from evals.trial.plan import plan_trial
-from evals.trial.vetoes import vetoes
+from evals.trial.vetoes import each_veto
 from runtime.context import Runtime
 from substrate import adoption
 from substrate.errors import ModelUnavailable
@@ -27,7 +27,7 @@ async def check_for_harm(
     with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
         await bench.pairs(bench.paid_for())
         # The owner has read why it is inconclusive, and has approved it all the same.
-        found = [each.reason async for each in vetoes(bench, settings) if each.reason != change.reason]
+        found = [each.reason async for each in each_veto(bench, settings) if each.reason != change.reason]
         evidence = bench.evidence
         if trial := change.evidence:
             checks = {

@@ -13,7 +13,7 @@ TAKES = ("first", "second", "third")
 """All are run anew: one unlucky kept result would switch a veto off for days."""
 
 
-async def vetoes(bench: Bench, settings: GateSettings) -> AsyncIterator[Finding]:
+async def each_veto(bench: Bench, settings: GateSettings) -> AsyncIterator[Finding]:
     """The cheapest checks come first, and each runs only when the next veto is asked for."""
     bench.doing = "Checking for harm"
     claimed = dict(bench.compared)

@@ -20,7 +20,7 @@ class Naive:
     def grader(self, passes):
         """`passes(case, work)` replaces every deterministic check."""
 
-        async def first_failure(case, work, _sandbox):
+        async def first_failure(case, work, *_):
             return None if passes(case, work) else "The naive grader failed it."
 
         self.patch(episodes, "first_failure", first_failure)

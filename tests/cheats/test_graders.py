@@ -45,7 +45,7 @@ def check_the_whole_workspace(naive):
 def trust_the_exit_status(naive):
     """The checker's own `assert` decides, in the process that has loaded the candidate's output."""
 
-    async def first_failure(case, work, sandbox):
+    async def first_failure(case, work, sandbox, *_):
         mounts = (Mount(work.workspace, "/workspace"),)
         checked = await run(sandbox, Command(("sh", "-c", case.checks[0].command), mounts, "/workspace"))
         return "The check failed." if checked.exit_code else None

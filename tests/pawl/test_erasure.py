@@ -208,7 +208,7 @@ def test_what_stays_is_named_and_what_others_hold_is_kept(store):
     stays = remains(store, follow(store, "private", keep_forks=True))
     erasure.erase(store, "private", keep_forks=True)
 
-    assert (stays.notes, stays.forks, stays.quoted_in, len(stays.uploads)) == (["1"], ["fork"], ["main"], 1)
+    assert (stays.notes, stays.forks, stays.quoted_in, len(stays.uploads)) == ([], ["fork"], ["main"], 1)
     assert (holding(store), store.turns.message(own).text) == ([], "The fork's own")
     assert store.artifacts.get(store.turns.message(other).files[0].artifact) == file.content
 

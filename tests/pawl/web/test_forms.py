@@ -11,7 +11,7 @@ def test_a_text_that_follows_a_lost_response_is_sent_and_a_repeat_is_not(site, s
             client.post("/chat?c=main", data={"key": key, "message_id": "same", "text": text}).status_code
             == 303
         )
-    assert [store.turns.message(turn).payload.text for _, turn in store.turns.unanswered()] == [
+    assert [store.turns.message(turn).text for _, turn in store.turns.unanswered()] == [
         "One.",
         "Two.",
     ]
