@@ -25,6 +25,7 @@ from substrate.events.context import Compacted, ConversationForked, RecalledForT
 from substrate.events.schedules import ReportsRecalled
 from substrate.lineage import Lineage
 from substrate.turns import told
+from substrate.withdrawn import Withdrawn
 
 KINDS = (
     "turn_started",
@@ -113,7 +114,7 @@ class History:
         for page in self.lineage.pages(kinds, size, before, max(after, self._floor)):
             turns = {event.payload.turn for event in page if isinstance(event.payload, _OF_A_ROUND)}
             handovers = self._store.turns.handovers(page[0].stream, turns) if turns else {}
-            yield from (event for event in page if self._is_visible(event, handovers))
+            yield from (self._withdrawn.event(event) for event in page if self._is_visible(event, handovers))
 
     def _is_visible(self, event: Event, handovers: dict[str, TurnHandedOver]) -> bool:
         match payload := event.payload:
@@ -131,6 +132,10 @@ class History:
                 is_own = payload.turn == self._round.turn and payload.round >= self._round.round
                 return payload.round >= first_round and not is_own
         return True
+
+    @cached_property
+    def _withdrawn(self) -> Withdrawn:
+        return Withdrawn(self._store, self._round.scope.stream, self._round.turn)
 
     @cached_property
     def _left_out(self) -> dict[str, bool]:

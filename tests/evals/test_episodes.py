@@ -9,6 +9,7 @@ from evals import generators, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
 from evals.episodes import run_episode
+from runtime.prompts import NO_ANSWER
 from substrate.errors import BadInput, ModelUnavailable
 from substrate.memory import Memory
 from tests.support.model_server import api_error, text, tool_call
@@ -34,6 +35,10 @@ def shell(command):
 )
 async def test_checks_on_the_reply(gate, model, check, passing, failing):
     model.answers(text(passing), text(failing))
+    quotes = {"It is Britain.": "Britain", "France or Britain": NO_ANSWER}
+    model.reader = lambda request: next(
+        (text(quotes[each]) for each in quotes if each in request.question), None
+    )
     case = Case(input="Well?", checks=[check])
     good, bad = await gate.episode(case), await gate.episode(case)
     assert (good.score, good.failure, bad.score) == (1, None, 0)

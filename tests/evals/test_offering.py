@@ -5,7 +5,7 @@ from evals.family import Exposure
 from evals.offering import offer
 from evals.trial import plan_trial
 from pawl.reports import report_change
-from substrate import adoption, weights
+from substrate import weights
 from substrate.errors import BadInput
 from tests.support.adapters import add_adapter
 from tests.support.bench import Gate
@@ -21,9 +21,7 @@ async def test_an_offer_is_tried_only_on_cases_that_did_not_choose_it(
     clone = clone_of(store, settings, "scout")
     assert lifetime.current(clone, thorough=False).trials == 1
     its_gate = Gate(settings, clone, real_sandbox, tmp_path / "clone")
-    won = adoption.approve(
-        clone, (await its_gate.attempt(GOOD, ["products"])).id, clone.home.read_owner_token()
-    )
+    won = await its_gate.approve(await its_gate.attempt(GOOD, ["products"]))
     judged = {each.case for each in its_gate.episodes(won)}
     gate.add_suite("products", products(40))
 

@@ -22,7 +22,7 @@ def generate(rng):
     word, answer = rng.choice([("times", a * b), ("plus", a + b)])
     return {"input": f"What is {a} {word} {b}?", "target": answer, "tags": [word]}
 """
-BRIEF = {"prompts/system.md": "Be brief."}
+BRIEF = {"prompts/working.md": "Be brief."}
 UNSEEN_BY_THE_MODEL = {"tests/test_nothing.py": "import unittest\n"}
 
 

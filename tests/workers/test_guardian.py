@@ -110,7 +110,7 @@ def test_f24_pawl_outlives_a_crash_loop_and_settings_that_cannot_start(pawl, for
         os.kill(worker, signal.SIGKILL)
         wait_until(lambda: Services.read(store.home).worker_pids != [worker])  # noqa: B023
     wait_until(lambda: Services.read(store.home).worker_pids)
-    assert (store.incumbent(), store.changes.get(change.id).state) == (seed, "rolled_back")
+    assert (store.incumbent(), store.changes.get(change.id).state) == (candidate, "adopted")
     assert f"died {CRASH_LOOP} times in a row" in notices(store)[-1]
     assert "killed by signal 9" in Supervision(store).latest(9)[0].payload.text
 
