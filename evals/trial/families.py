@@ -47,6 +47,8 @@ def find_families(
             parts[member.suite, is_claimed(member)].setdefault(member.facts, member)
     wanted = list({member.case for part in parts.values() for member in part.values()})
     marked = {name: kinds.marks(case) for name, case in suites.load_many(store, wanted)}
+    # A proof over several suites can end before it has met a small one, so each is then checked on its own too.
+    proved = proved and sum(claimed for _, claimed in parts) == 1
     return [
         family
         for (suite, claimed), part in sorted(parts.items(), key=lambda item: (not item[0][1], item[0][0]))
