@@ -9,6 +9,7 @@ from temporalio import activity
 from activities.hearing import Hearing
 from activities.interceptor import LONGEST_RETRY_AFTER
 from activities.payloads import RoundRef, Sleep, TurnFailure
+from activities.undoing import start_new_versions
 from evals.canary.review import review
 from runtime.builtin import live_builtins
 from runtime.calls import Stopped, Waiting
@@ -57,6 +58,7 @@ class TurnActivities:
         if not store.turns.started(stream, ref.turn):  # A later round need not wait for the write lock.
             if ref.round == 0:
                 await self.hearing.before(ref.turn)
+                await start_new_versions(runtime)
                 await place_files(runtime, scope, ref.turn)
             store.turns.start_live(stream, ref.turn)
         try:

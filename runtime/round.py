@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Any
 
 from runtime import genai, tracing
@@ -9,7 +10,7 @@ from runtime.broker import Broker
 from runtime.calls import Stopped, Used
 from runtime.ceilings import LOOP_OUTPUT_BYTES, CeilingReached, overran
 from runtime.context import Runtime, Scope, guest
-from runtime.handover import hand_over
+from runtime.fallbacks import hand_on
 from runtime.progress import last_progress
 from runtime.protocol import EndRound, Malformed, Reply, read_call
 from runtime.refusals import Refusals
@@ -20,6 +21,9 @@ from substrate.errors import ModelRejected
 from substrate.events import Replied, TurnFailed, TurnHandedOver, TurnStarted
 from substrate.events.context import TurnsLeftOut
 from substrate.turns import Ending
+
+TRACEBACK_CHARS = 5000
+_FRAME = re.compile(r'File "/harness/([\w./-]{1,200})", line (\d{1,6})')
 
 
 async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> Ending | None:
@@ -35,7 +39,7 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
     started = store.turns.started(scope.stream, turn)
     assert started is not None and isinstance(started.payload, TurnStarted), f"{turn} was not started"
     events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
-    handover = next((event for event in events if isinstance(event, TurnHandedOver)), None)
+    handover = next((event for event in reversed(events) if isinstance(event, TurnHandedOver)), None)
     version, first_round = started.payload.version, 0
     if handover:
         version, first_round, events = handover.version, handover.round, events[events.index(handover) :]
@@ -62,10 +66,7 @@ async def run_round(runtime: Runtime, scope: Scope, turn: str, round_: int) -> E
         has_ended = store.turns.ending(scope.stream, turn) is not None
         if not has_ended and Refusals(broker).tries_again(ending):
             return None
-        fallback = None if handover or has_ended else started.payload.fallback
-        if fallback and isinstance(ending, TurnFailed):
-            events = [event.payload for event in store.record.read(scope.stream, after=started.seq)]
-            store.turns.hand_over(scope.stream, hand_over(events, ending, round_, fallback))
+        if not has_ended and isinstance(ending, TurnFailed) and hand_on(store, scope.stream, ending, round_):
             return None
         ending = store.turns.end(scope.stream, ending)
         if scope.on_end:
@@ -162,6 +163,8 @@ class _Dialogue:
             return TurnFailed(
                 turn=turn, cause="ceiling", reason=f"The harness {overran(outcome.exceeded, self._limits)}."
             )
-        last_words = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        said = excerpt(last_words, 500) or f"it exited with status {outcome.exit_code}"
-        return TurnFailed(turn=turn, cause="harness", reason=f"The harness stopped without a reply: {said}")
+        printed = outcome.stderr.decode(errors="replace").strip()
+        said = excerpt(printed.rpartition("\n")[2], 500) or f"it exited with status {outcome.exit_code}"
+        frames = [(path, int(line)) for path, line in _FRAME.findall(printed[-TRACEBACK_CHARS:])]
+        reason = f"The harness stopped without a reply: {said}"
+        return TurnFailed(turn=turn, cause="harness", reason=reason, traceback=frames)

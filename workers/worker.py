@@ -16,6 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from activities import undoing
 from channels.hub import running_hub
 from evals.crew import Lanes
 from runtime.endpoints import MAIN
@@ -44,6 +45,7 @@ from workers.wiring import for_episodes, make_runtime, make_worker, open_tracer
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 15
+UNDO_SECONDS = 2
 TIDY_SECONDS = 600
 
 
@@ -93,6 +95,7 @@ async def serve(
             await asyncio.to_thread(seeds.announce, store)
             duties.append(_every(SWEEP_SECONDS, control.sweep))
             duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up))
+            duties.append(_every(UNDO_SECONDS, functools.partial(undoing.catch_up, runtime)))
         else:
             duties.append(_every(TIDY_SECONDS, lambda: asyncio.to_thread(_tidy, store)))
         if searchable:

@@ -10,6 +10,8 @@ from sqlalchemy import Row, delete, select, update
 from sqlalchemy.exc import OperationalError
 
 from evals.writer.review import families
+from pawl.erasure.files import erase_files
+from pawl.erasure.notes import erase_notes
 from pawl.erasure.trail import Trail, follow
 from substrate import notices, rules, shelves
 from substrate.arrivals import Admitted
@@ -61,17 +63,20 @@ def check(trail: Trail) -> None:
 
 
 def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasure:
-    """All in one transaction. Erasing again is harmless, and compacts the files again."""
+    """The record's part is one transaction. Erasing again is harmless, and compacts the files again."""
     store.check_owner(store.home.read_owner_token())
     eraser = Eraser(store)
     check(trail := follow(store, conversation, keep_forks=keep_forks))
     if stopped := _stop(store, trail):
         time.sleep(SETTLE_SECONDS)
+        trail = follow(store, conversation, keep_forks=keep_forks)
+    count = erase_files(store, eraser, trail)
     with store.db.transaction():
         check(trail := follow(store, conversation, keep_forks=keep_forks))
         stopped += _stop(store, trail)
         _erase_held(store, trail)
-        count = _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
+        count += erase_notes(store, eraser, trail)
+        count += _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
         store.rules.erase(trail.turns)
         _erase_cases(store, trail)
         _erase_deliveries(store, trail)
