@@ -118,7 +118,8 @@ class Agent:
 
         def stopped() -> bool:
             watch(change := self.store.changes.get(change_id))
-            held_up = change.step == "queued" and not change.needs_a_tap and self.store.controls.paused()
+            waits = change.step == "queued" and not change.needs_a_tap and self.store.controls.paused()
+            held_up = waits and any(each.paused for each in self.store.changes.all("running"))
             return change.state != "running" or change.paused or held_up
 
         await self._until(stopped)

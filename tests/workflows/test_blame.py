@@ -116,7 +116,7 @@ async def test_a_fallback_that_rewords_a_command_cannot_repeat_its_effect_outsid
 ):
     (shared := tmp_path / "shared").mkdir()
     Mounts(store).add(shared, writable=True)
-    adopted(store, "loop", "high", files=loop_that("assert not calls"))
+    adopted(store, "loop", files=loop_that("assert not calls"))
     commands = iter(["echo paid >> /mnt/shared/log", "echo 'paid' >> /mnt/shared/log"])
     model.script = lambda request: None if request.result else tool_call("shell", command=next(commands))
     assert "has not run" in await rig.say("Pay the rent.")

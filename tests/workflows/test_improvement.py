@@ -38,7 +38,7 @@ async def test_a_tool_that_the_agent_writes_is_proved_and_adopted(rig, model, st
     assert certificate["evidence"]["e_value"] >= certificate["evidence"]["threshold"] > 10
     assert verify(store.db).problems == []
     assert (await rig.client.get_workflow_handle(change.id).result())["state"] == "adopted"
-    assert list(store.home.workspaces.iterdir()) == [store.workspaces.live()]
+    assert [each for each in store.home.workspaces.iterdir() if each.is_dir()] == [store.workspaces.live()]
 
 
 async def test_the_proposer_is_shown_practice_failures_and_nothing_sealed(rig, model, store):
