@@ -17,9 +17,10 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
+from substrate import queueing
 from substrate.changes import OPEN, Change
 from substrate.complaints import Complaints
-from substrate.controls import PAUSED
+from substrate.controls import BEHIND, PAUSED
 from substrate.errors import NotReady
 from substrate.initiative.campaigns import AMBIENT
 from substrate.store import Store
@@ -50,6 +51,7 @@ class TemporalControl:
     def __init__(self, client: Client, store: Store) -> None:
         self._client, self._store = client, store
         self._seen_paused: set[str] = set()
+        self._released: set[str] = set()
 
     @property
     def task_queue(self) -> str:
@@ -266,8 +268,13 @@ class TemporalControl:
         elif change.paused and change.id not in self._seen_paused:  # This worker may have a higher spend cap.
             self._seen_paused.add(change.id)
             await self._wake(change.id)
+        if change.paused and change.reason != PAUSED and change.id not in self._released:
+            await self.release_queue(change.id)
+            self._released.add(change.id)
 
     def _was_resumed(self, change: Change) -> bool:
+        if change.reason == BEHIND:
+            return not queueing.is_busy(self._store.changes)
         return change.reason == PAUSED and not self._store.controls.paused()
 
 

@@ -100,6 +100,7 @@ async def test_f06_stop_skips_the_queue_ends_the_command_and_starts_no_other(rig
     assert len(model.requests) == 3
 
 
+@pytest.mark.settings(hearing={"enabled": False})
 async def test_f06_stop_ends_a_wait_for_a_rate_limit_and_the_next_message_is_answered(rig, model, store):
     model.answers(api_error(429, "rate_limit_error", retry_after="300"))
     await rig.send("First.")
