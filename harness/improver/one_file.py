@@ -80,7 +80,8 @@ def _task(turn: Turn, brief: Brief, name: str) -> str:
     failed = [
         each for each in brief["attempts"] if each["state"] != "adopted" and touches(each["diff"], name)
     ]
-    for attempt in failed[-ATTEMPTS_SHOWN:]:
+    # A small model copies a tool that it is shown, faults and all, so it starts each afresh.
+    for attempt in failed[-ATTEMPTS_SHOWN:] if name != "tool" else ():
         added = [line[1:] for line in attempt["diff"].splitlines() if re.match(r"\+(?!\+\+)", line)]
         tried = "\n".join(added)[:1500]
         parts.append(
