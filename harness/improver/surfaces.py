@@ -47,7 +47,10 @@ def _tool_facts(turn: Turn, brief: Brief) -> list[str]:
 
 
 def _read_tool(answer: str, _: Brief) -> tuple[str, str]:
-    code = fenced(answer)[1]
+    """A model that finds fault with its own code writes it out again, so the last whole function counts."""
+    blocks = re.findall(r"```\w*[ \t]*\n(.*?)```", answer, re.DOTALL)
+    whole = [block.strip() + "\n" for block in blocks if python_source.main_function(block)]
+    code = whole[-1] if whole else fenced(answer)[1]
     if not (name := python_source.main_function(code)):
         raise Unusable("There is no function in that answer.")
     return f"tools/{name}.py", python_source.without_examples(code, name)

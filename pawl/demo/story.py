@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from activities.propose import NOTHING_TO_FIX
 from evals import suites
 from evals.answers import Expected
 from evals.cases import Case
@@ -25,6 +24,7 @@ CORRECTION = "I always end my notes with 'Cheerio, Sam'."
 SECOND_NOTE = "Write a short note telling the cleaner that the key is under the mat."
 HABIT = "Cheerio, Sam"
 ADVICE = "No, it's {}. From now on, take more care when you work out my shifts."
+GOAL = "Give the length of a shift in minutes, also when it runs past midnight."
 
 
 @dataclass
@@ -51,6 +51,7 @@ class Story:
         suites.add(store, SUITE, draw(f"{self.seed} suite", SUITE_CASES))
         split = Selection(suites.members(store, SUITE))
         _heading("3. The agent writes itself a fix, and the gate judges it")
+        tell(f"You:  pawl improve {GOAL!r}")
         tell(f"It may study {len(split.practice)} practice cases. {len(split.sealed)} more are sealed.")
         if (adopted := await self._improve_until_adopted()) is None:
             return self._end(f"{first} No fix was proved better, so none was adopted.")
@@ -114,12 +115,10 @@ class Story:
             change = await self._improve()
             if change.state == "adopted":
                 return change
-            if change.reason == NOTHING_TO_FIX:
-                break
         return None
 
     async def _improve(self) -> Change:
-        change = await self.agent.improve("", [SUITE], surface="tool")
+        change = await self.agent.improve(GOAL, [SUITE], surface="tool")
         tell(f"\nProposal {len(self.outcome['changes']) + 1}: {self.agent.services.link(change.id)}")
         change = await self.agent.wait_for_change(change.id, narrator(indent="  "))
         if change.paused and "spend cap" in change.reason:
