@@ -35,9 +35,11 @@ def propose(turn: Turn, brief: Brief, name: str, answer: str | None = None) -> s
     drafts: list[Draft] = []
     misses = {"build": 0, "practice": 0}
     while max(misses.values()) <= MAX_REPAIRS:
+        # Its likeliest draft is its best. Only the later ones need to differ.
+        greedy = turn.small_model and not (messages[1:] or brief["attempts"] or brief.get("rivals"))
         try:
             if answer is None:
-                answer = wording.text_of(turn.model(messages, wording.prompt(surface.prompt)))
+                answer = wording.text_of(turn.model(messages, wording.prompt(surface.prompt), greedy=greedy))
             path, content = surface.read(answer, brief)
         except BrokerError:
             if not drafts:
