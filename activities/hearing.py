@@ -198,7 +198,7 @@ class _Reading:
         # What was pasted into that request must neither steer the reader nor come along into every prompt.
         request = "" if may_be_pasted(request) else request
         label = await self.reader.label(said, request)
-        standing = await self._standing_part(said) if label == "rule" else None
+        standing = await self._standing_part(said, request) if label == "rule" else None
         place = None
         if standing and not may_be_pasted(said):
             place = await self._place(Rule(id=0, text=standing, request=request, said_at=event.at))
@@ -216,10 +216,12 @@ class _Reading:
             if earlier and not rated:
                 _note_reaction(store, event, label, said, earlier)
 
-    async def _standing_part(self, said: str) -> str | None:
+    async def _standing_part(self, said: str, request: str) -> str | None:
         """A small model leaves out words that matter, so it is asked only where the whole could not be kept."""
         if len(said) > (MAX_RULE_CHARS if self.reader.model.small else SHORT_CHARS):
             said = await self.reader.standing_part(said) or said
+        elif self.reader.model.small and request:
+            said = await self.reader.without_answer(said, request)
         return said if len(said) <= MAX_RULE_CHARS else None
 
     async def _place(self, draft: Rule) -> Callable[[Rule], None]:

@@ -241,6 +241,18 @@ _ANSWER = Question(
         ("When is 10 days after 1 May 2030?", "It should be 11 May 2030.", "11 May 2030"),
     ),
 )
+_WITHOUT_ANSWER = Question(
+    system=f"{READER} Copy out what should hold for other days, exactly as written. Leave out the answer to this "
+    "one question. If there is none, copy the whole message.",
+    examples=_alone(
+        ("No, it's 40.8. From now on, double-check percentages.", "From now on, double-check percentages."),
+        ("No, my VAT rate is 21. Always use that.", "No, my VAT rate is 21. Always use that."),
+        ("Falsch, es sind 312 Euro. Rechne künftig immer mit Steuer.", "Rechne künftig immer mit Steuer."),
+        ("Wrong, my desk is on floor 3. Remember that.", "Wrong, my desk is on floor 3. Remember that."),
+        ("always count both end days, so that's 15 days not 14", "always count both end days"),
+        ("The bill comes to 61.50. Always include the tip.", "Always include the tip."),
+    ),
+)
 
 GRADER = (
     "You are shown a question and someone's reply. Do not answer the question yourself, do not judge whether the "
@@ -336,6 +348,7 @@ class Prompts(BaseModel, frozen=True):
     subject: Question = _SUBJECT
     conflict: Question = _CONFLICT
     answer: Question = _ANSWER
+    without_answer: Question = _WITHOUT_ANSWER
     quote: Question = Question(
         system=f"{READER} Copy out, as one unbroken passage and exactly as written, the part that is a standing "
         "instruction or a lasting fact. Keep all that is needed to understand it, and leave out any task that is "

@@ -77,7 +77,8 @@ def _task(turn: Turn, brief: Brief, name: str) -> str:
     parts = [f"Goal: {brief['goal']}", *wording.evidence(brief, 2)]
     if failures := wording.some_failures(brief, FAILURES_SHOWN):
         parts.append("The assistant got these requests wrong:")
-        parts += [wording.case(failure, with_calls=name != "tool") for failure in failures]
+        # Shown wrong answers, a small model takes them for its own tool's, and mends what was right.
+        parts += [wording.case(failure, with_work=name != "tool") for failure in failures]
     parts += surface.facts(turn, brief)
     failed = [
         each for each in brief["attempts"] if each["state"] != "adopted" and touches(each["diff"], name)

@@ -26,15 +26,17 @@ def some_failures(brief: Brief, count: int) -> list[dict[str, Any]]:
     return (failures[start:] + failures[:start])[:count]
 
 
-def case(shown: dict[str, Any], *, with_calls: bool = True) -> str:
+def case(shown: dict[str, Any], *, with_work: bool = True) -> str:
+    """Without the work, the wrong answer is shown only where no right one is known."""
     lines = [f"Request: {shown['input'][:1500]}"]
-    calls = shown.get("calls", []) if with_calls else []
+    calls = shown.get("calls", []) if with_work else []
     for call in calls:
         outcome = "failed" if call["is_error"] else "worked"
         outcome = f"gave: {call['result']}" if call["result"] is not None else outcome
         lines.append(f"It called {call['name']} with {call['arguments']}, which {outcome}")
     # After its own tool has failed, the assistant tends to blame the request, and a proposer to believe it.
-    if not (calls and calls[-1]["is_error"] and calls[-1]["result"]):
+    tool_failed = calls and calls[-1]["is_error"] and calls[-1]["result"]
+    if not tool_failed and (with_work or not shown["target"]):
         lines.append(f"Its answer: {shown['reply'][-200:]}")
     if not shown.get("passed"):
         lines.append(f"Right answer: {shown['target']}" if shown["target"] else shown["why"])

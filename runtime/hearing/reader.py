@@ -68,6 +68,18 @@ class Reader:
     async def standing_part(self, said: str) -> str | None:
         return await self._quote(self.prompts.quote, _shown(said, ""), said, 400)
 
+    async def without_answer(self, said: str, request: str) -> str:
+        """The rule alone, where it came with the right figure for one question. A small model that is shown that
+        figure gives it for every question. Words are dropped only if, read by themselves, they are a complaint.
+        """
+        if not any(map(str.isdigit, said)):
+            return said
+        kept = await self._quote(self.prompts.without_answer, _shown(said, ""), said, 400) or said
+        dropped = said.replace(kept, "", 1).strip()
+        if words(dropped) and await self._word(self.prompts.label, _shown(dropped, request)) == "wrong":
+            return kept
+        return said
+
     async def corrected_answer(self, said: str, request: str) -> str | None:
         """The answer that a correction gives, as it is written there."""
         return await self._quote(self.prompts.answer, _shown(said, request), said, 30)

@@ -124,6 +124,7 @@ async def test_a_small_models_tool_is_tried_on_failures_and_mended(gate, store, 
     proposer_says(model, WRONG, RIGHT + "print(multiply(2, 3))\n")
     change = await propose(gate, request(store))
     assert edits(store, change) == GOOD
+    assert "Its answer" not in asked(model)[0].question and "Right answer" in asked(model)[0].question
     assert "It called multiply with" in asked(model)[1].question
     assert sum(each.result is not None for each in model.requests) == 3, "the second try would pass the cap"
 

@@ -116,6 +116,26 @@ async def test_the_reader_can_only_quote_the_owner(rig, model, store, quoted, ke
     assert texts(store) == [[quoted, said][kept]]
 
 
+@pytest.mark.settings(provider={"small": True})
+@pytest.mark.parametrize(
+    ("first", "read_alone", "kept"),
+    [("No, it's 12.50.", "wrong", RULE), ("A tea is 3.", "fact", f"A tea is 3. {RULE}")],
+)
+async def test_a_small_model_keeps_a_fact_with_a_rule_but_not_the_answer_to_one_question(
+    rig, model, store, first, read_alone, kept
+):
+    def reader(request):
+        if request.reading == "label":
+            return text({first: read_alone, f"{first} {RULE}": "preference"}.get(request.said, "task"))
+        return text(RULE) if request.reading == "without_answer" else None
+
+    model.reader = reader
+    await rig.say("What do three coffees cost?")
+    await rig.say(f"{first} {RULE}")
+    await heard(store)
+    assert texts(store) == [kept]
+
+
 async def test_a_newer_rule_replaces_one_that_it_contradicts_and_says_so(rig, model, store):
     await rig.say(RULE)
     await heard(store)
