@@ -3,10 +3,11 @@
 import contextlib
 import json
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from improver import wording
 from improver.choice import touches
+from improver.redraft import redraft
 from improver.surfaces import SURFACES, Unusable
 from improver.wording import Brief, message
 from pawl_turn import BrokerError, Turn
@@ -31,12 +32,13 @@ def propose(turn: Turn, brief: Brief, name: str, answer: str | None = None) -> s
     surface = SURFACES[name]
     if name == "routing" and len(brief.get("models", [])) < 2:
         return "There is only one model, so there is nothing to route."
-    messages = [message("user", _task(turn, brief, name))]
+    messages = [message("user", task := _task(turn, brief, name))]
     drafts: list[Draft] = []
     misses = {"build": 0, "practice": 0}
     while max(misses.values()) <= MAX_REPAIRS:
         # Its likeliest draft is its best. Only the later ones need to differ.
         greedy = turn.small_model and not (messages[1:] or brief["attempts"] or brief.get("rivals"))
+        wrong: list[dict[str, Any]] = []
         try:
             if answer is None:
                 answer = wording.text_of(turn.model(messages, wording.prompt(surface.prompt), greedy=greedy))
@@ -49,14 +51,15 @@ def propose(turn: Turn, brief: Brief, name: str, answer: str | None = None) -> s
             score, problem = float(BROKEN), str(unusable)
         else:
             _write(turn, path, content, drafts)
-            score, problem = _try(turn, brief, name)
+            score, problem, wrong = _try(turn, brief, name)
             drafts.append(Draft(score, path, content))
             if not problem:
                 break
         misses["build" if score == BROKEN else "practice"] += 1
         again = f"{problem}\nSend the whole {surface.noun} again."
         messages += [message("assistant", answer or "..."), message("user", again)]
-        answer = None
+        first_miss = name == "tool" and wrong and misses["practice"] == 1
+        answer = redraft(turn, brief, task, content, wrong) if first_miss else None
     if not drafts:
         return f"The model wrote no {surface.noun}."
     best = max(reversed(drafts), key=lambda draft: draft.score)
@@ -93,16 +96,16 @@ def _task(turn: Turn, brief: Brief, name: str) -> str:
     return "\n\n".join([*parts, surface.order])
 
 
-def _try(turn: Turn, brief: Brief, name: str) -> tuple[float, str]:
-    """How good the draft in the workspace is, and what to tell the model if it should try again."""
+def _try(turn: Turn, brief: Brief, name: str) -> tuple[float, str, list[dict[str, Any]]]:
+    """How good the draft in the workspace is. If the model should try again: what to tell it, and the failed cases."""
     check = turn.tool("check_build", {})
     if check["is_error"]:
-        return BROKEN, check["content"]
+        return BROKEN, check["content"], []
     allowed = brief.get("practice", {}).get("episodes", 0)
     # The contest begins with these too, and will not run them again.
     numbers = sorted(each.get("number", 0) for each in brief["failures"])[: min(CASES_TRIED, allowed)]
     if not numbers or (ran := turn.tool("run_practice", {"cases": numbers}))["is_error"]:
-        return UNTRIED, ""
+        return UNTRIED, "", []
     results = []
     for line in ran["content"].splitlines()[1:]:
         with contextlib.suppress(ValueError):  # A long result is cut.
@@ -110,10 +113,9 @@ def _try(turn: Turn, brief: Brief, name: str) -> tuple[float, str]:
     wrong = [each for each in results if not each["passed"]]
     passed = len(results) - len(wrong)
     if 2 * len(wrong) < len(results) or not wrong:
-        return passed, ""
+        return passed, "", []
     advice = SURFACES[name].advice
     if name == "tool" and not any(call["result"] is not None for each in wrong for call in each["calls"]):
         advice = "It did not call your function. Make the docstring say which requests it answers."
-    return passed, "\n\n".join(
-        ["With that, the assistant still fails:", *map(wording.case, wrong[:2]), advice]
-    )
+    told = ["With that, the assistant still fails:", *map(wording.case, wrong[:2]), advice]
+    return passed, "\n\n".join(told), wrong

@@ -121,12 +121,21 @@ async def test_with_no_surface_given_the_priors_choose_unless_the_goal_names_one
 
 @pytest.mark.settings(provider=SMALL, proposer={"practice_episodes": 4})
 async def test_a_small_models_tool_is_tried_on_failures_and_mended(gate, store, model, practice_products):
-    proposer_says(model, WRONG, RIGHT + "print(multiply(2, 3))\n")
+    proposer_says(model, *[WRONG] * 6, RIGHT + "print(multiply(2, 3))\n")
     change = await propose(gate, request(store))
     assert edits(store, change) == GOOD
     assert "Its answer" not in asked(model)[0].question and "Right answer" in asked(model)[0].question
-    assert "It called multiply with" in asked(model)[1].question
+    assert "It called multiply with" in asked(model)[-1].question
     assert sum(each.result is not None for each in model.requests) == 3, "the second try would pass the cap"
+
+
+@pytest.mark.settings(provider=SMALL, proposer={"practice_episodes": 9})
+async def test_fresh_drafts_of_a_wrong_tool_are_chosen_by_running_them(gate, store, model, practice_products):
+    waiting = proposer_says(model, WRONG, "Sorry.", tool("multiply", "return a // 0"), WRONG, RIGHT, WRONG)
+    change = await propose(gate, request(store))
+    assert (edits(store, change), len(waiting)) == (GOOD, 1)
+    assert all(len(each["messages"]) == 1 for each in asked(model)), "no draft is shown another"
+    assert sum(each.result is not None for each in model.requests) == 6, "only the first and the chosen one"
 
 
 @pytest.mark.settings(proposer={"practice_episodes": 2}, policy={"withheld_tools": ["write_file"]})
