@@ -28,7 +28,7 @@ from workers import lifecycle
 from workers.doctor import model_problem
 from workers.settings import Settings, load_settings
 
-LOCAL_DURATION = "On two cores the demo takes about 50 minutes."
+LOCAL_DURATION = "On two cores the demo takes one to two hours."
 GATE = {"starter": False, "auditor": "off", "locale": "en"}
 """The first two would multiply the demo's time and cost. A replay may be in any locale."""
 CANARY = {"first_share": 0.25}
