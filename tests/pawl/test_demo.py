@@ -1,9 +1,12 @@
 import json
 import re
 
+import pytest
+
 from tests.support.model_server import text
 
 
+@pytest.mark.timeout(900)
 def test_with_no_model_the_demo_replays_a_real_run_and_says_so(pawl):
     done = pawl.run("demo", "--json", ANTHROPIC_BASE_URL="")
     outcome = json.loads(done.stdout)
