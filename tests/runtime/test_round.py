@@ -10,6 +10,7 @@ from runtime.handover import INTERRUPTED
 from runtime.round import run_round, run_turn
 from sandbox.supervisor import Supervised
 from substrate.events import TurnStarted
+from tests.support.family import adopt
 from tests.support.model_server import api_error, tool_call
 from tests.support.samples import GOOD, kinds, tool, until
 
@@ -184,20 +185,13 @@ async def test_the_turn_after_one_that_was_stopped_sends_a_valid_transcript(ask,
     ],
 )
 async def test_a_fallback_inherits_the_calls_that_ran_and_no_other(runtime, scope, store, call, expected):
-    def version(loop, **files):
-        files = {
-            **store.versions.tree(store.incumbent()),
-            "agent.py": f"def step(turn):\n    {loop}\n",
-            **files,
-        }
-        return store.versions.commit(files, store.incumbent(), "Test")
-
+    seed = store.incumbent()
+    crashes = store.versions.tree(seed) | loop(f"turn.tool({call}); 1 / 0")
+    candidate = store.versions.commit(crashes, seed, "Test")
     mark = {"tools/mark.py": 'def mark() -> str:\n    """Mark."""\n    return "marked"\n'}
     again = f"turn.tool({call.replace('script', 'command')})['content']"
-    fallback = version(f"turn.reply(repr([{again}, {again}, turn.round]))", **mark)
-    started = TurnStarted(
-        turn="t", version=version(f"turn.tool({call}); 1 / 0"), text="Go.", fallback=fallback
-    )
+    adopt(store, mark | loop(f"turn.reply(repr([{again}, {again}, turn.round]))"))
+    started = TurnStarted(turn="t", version=candidate, text="Go.", fallback=store.incumbent())
     store.record.append(scope.stream, started, key="t:start")
     assert (await run_turn(runtime, scope, "t")).text == repr([*expected, 0])
 
