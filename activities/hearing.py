@@ -197,10 +197,10 @@ class _Reading:
         request = Withdrawn(store, event.stream).text(earlier[0], _own_words(earlier[0])) if earlier else ""
         # What was pasted into that request must neither steer the reader nor come along into every prompt.
         request = "" if may_be_pasted(request) else request
-        label = await self.reader.label(said, request)
+        label, sure = await self.reader.label(said, request)
         standing = await self._standing_part(said, request) if label == "rule" else None
         place = None
-        if standing and not may_be_pasted(said):
+        if standing and sure and not may_be_pasted(said):
             place = await self._place(Rule(id=0, text=standing, request=request, said_at=event.at))
         with store.db.transaction():
             if not store.unheard.remove(self.entry) or store.turns.received(self.entry.turn)[0].erased:

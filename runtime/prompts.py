@@ -149,12 +149,22 @@ _HABITS_AND_EDITS = (
     ("Use cups, I'm sending it to my cousin in Ohio", ""),
     ("Say that helmets must always be worn.", ""),
 )
+# Without these, nothing short is worth noting. The question of habit does not get them: it would say yes to any edit.
+_TERSE = (
+    ("Quit apologising.", "Do not apologise."),
+    ("Shorter.", ""),
+    ("I work in Ghent.", "They work in Ghent."),
+    ("That'll do for today, I'm off.", ""),
+    ("No hashtags.", "Use no hashtags."),
+    ("Mein Sohn heißt Ole", "Their son is called Ole."),
+    ("I've never been good at maths.", ""),
+    ("Don't flatter me, just answer", "Do not flatter them."),
+)
+_MIXED = [row for at, terse in enumerate(_TERSE) for row in (*_HABITS_AND_EDITS[2 * at : 2 * at + 2], terse)]
 _WORTH_NOTING = Question(
     system=f"{READER} Note what the assistant should remember for other days. If the message is only about this "
     "one piece or occasion, or is just a question, write: Nothing",
-    examples=[
-        (to_note(said), f"Remember: {note}" if note else "Nothing") for said, note in _HABITS_AND_EDITS
-    ],
+    examples=[(to_note(said), f"Remember: {note}" if note else "Nothing") for said, note in _MIXED],
 )
 _HABIT = Question(
     system=f"{READER} Answer with one word: habit or one-off.",
@@ -205,6 +215,23 @@ _SUBJECT = Question(
         ("Put comparisons in a table please.", "comparisons"),
         ("nearly, but my job title goes under my emails. add it when you write one for me", "emails"),
         ("That once made me ill. Any time you give me a recipe, warn me about nuts.", "recipes"),
+    ),
+)
+_REACH = Question(
+    system=f"{READER} It is a standing instruction. Say what it applies to, in a few of its own words. If it names "
+    "no kind of text, reader or occasion, write: everything",
+    examples=_alone(
+        ("Quit apologising.", "everything"),
+        ("Keep it warm when you write to my aunt.", "messages to my aunt"),
+        ("Too stiff. Anything for the team chat should sound relaxed", "the team chat"),
+        ("Use British spelling for me. It's colour, not color.", "everything"),
+        ("Keep your replies to one paragraph, I have little time.", "everything"),
+        ("No jokes when I ask about money.", "questions about money"),
+        ("no more semicolons or brackets please", "everything"),
+        ("Don't open with 'Sure' or 'Great question', it grates.", "everything"),
+        ("Tell me if you don't know something.", "everything"),
+        ("I use Linux, so give me its commands only", "commands"),
+        ("Call me Nico, always.", "everything"),
     ),
 )
 _CONFLICT = Question(
@@ -346,6 +373,7 @@ class Prompts(BaseModel, frozen=True):
         examples=_alone(("Gewichte bitte in Kilo.", "German"), ("End with 'Ciao, Bo' pls", "English")),
     )
     subject: Question = _SUBJECT
+    reach: Question = _REACH
     conflict: Question = _CONFLICT
     answer: Question = _ANSWER
     without_answer: Question = _WITHOUT_ANSWER

@@ -135,7 +135,7 @@ class Rules:
         return rule
 
     def keep(self, text: str, source: Source, request: str, said_at: datetime, *, sure: bool) -> Rule:
-        """What the reader heard. Unless it is `sure` that the words are the owner's own, they are only offered."""
+        """What the reader heard. Words are only offered unless it is `sure` that they are the owner's own rule."""
         with self._db.transaction():
             has_room = len(self.in_force()) < MAX_RULES
             rule = self._new(
@@ -268,7 +268,8 @@ class Rules:
         """What became of the owner's words."""
         if rule.state == "offered":
             full = len(self.in_force()) >= MAX_RULES
-            why = f"you have {MAX_RULES} rules already" if full else "the words may not be your own"
+            doubt = "the words may not be meant to last, or may not be your own"
+            why = f"you have {MAX_RULES} rules already" if full else doubt
             return f"Not kept, as {why}: {quoted(rule, len(rule.text))}."  # Whole, as it is to be confirmed.
         if rule.state == "replaced":
             return f"Not in force, as rule {rule.replaced_by} replaced it: {quoted(rule)}."

@@ -40,20 +40,23 @@ class Reader:
     call: closeness.Ask
     """Pays for the request, records it, and gives the answer's text."""
 
-    async def label(self, said: str, request: str) -> Label:
-        """`request` is the owner's message before this one, if there was one."""
+    async def label(self, said: str, request: str) -> tuple[Label, bool]:
+        """Also whether it is sure. `request` is the owner's message before this one, if there was one."""
         word = await self._word(self.prompts.label, _shown(said, request))
+        label = _LABELS.get(word, "unread")
+        if self.model.small and label == "rule":  # It says so of "Less formal." too.
+            return label, await self._is_worth_noting(said)
         if self.model.small and request and word in _MAY_HIDE_A_RULE and await self._tells_of_a_habit(said):
-            return "rule"
-        return _LABELS.get(word, "unread")
+            return "rule", True
+        return label, True
+
+    async def _is_worth_noting(self, said: str) -> bool:
+        return await self._word(self.prompts.worth_noting, to_note(excerpt(said, READ_CHARS))) == "remember"
 
     async def _tells_of_a_habit(self, said: str) -> bool:
         """Either question alone says yes to a third of all edits, but seldom to the same ones."""
-        said = excerpt(said, READ_CHARS)
-        return (
-            await self._word(self.prompts.worth_noting, to_note(said)) == "remember"
-            and await self._word(self.prompts.habit, habit_or_not(said)) == "habit"
-        )
+        asked = habit_or_not(excerpt(said, READ_CHARS))
+        return await self._is_worth_noting(said) and await self._word(self.prompts.habit, asked) == "habit"
 
     async def in_english(self, said: str) -> str:
         """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""
@@ -62,8 +65,12 @@ class Reader:
         return " ".join((await self._ask(self.prompts.translate, _shown(said, ""), 150)).split())
 
     async def holds_everywhere(self, said: str) -> bool:
-        """Whether it is about every reply, and not about one subject."""
-        return await self._word(self.prompts.subject, _shown(said, "")) in ("style", "")
+        """Whether it is about every reply, and not about one subject. A small model calls any rule of tone "style",
+        and would then begin every reply with the "Dear" that was meant for clients, so it is asked in two ways.
+        """
+        said = _shown(said, "")
+        is_style = await self._word(self.prompts.subject, said) in ("style", "")
+        return is_style and await self._word(self.prompts.reach, said) in ("everything", "")
 
     async def standing_part(self, said: str) -> str | None:
         return await self._quote(self.prompts.quote, _shown(said, ""), said, 400)

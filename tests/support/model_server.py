@@ -187,6 +187,8 @@ class ModelServer:
             return labelled(
                 next((labels[each] for each in labels if request.said.startswith(each)), "request")
             )
+        if request.reading == "worth_noting" and re.search("Always|Never", request.question):
+            return text("Remember")
         if request.reading == "answer":
             return text(next(iter(re.findall(r"-?\d(?:[\d.,:-]*\d)?", request.said)), "-"))
         if request.reading == "commitment":

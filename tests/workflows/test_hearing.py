@@ -136,6 +136,27 @@ async def test_a_small_model_keeps_a_fact_with_a_rule_but_not_the_answer_to_one_
     assert texts(store) == [kept]
 
 
+@pytest.mark.settings(provider={"small": True})
+async def test_a_rule_that_a_small_model_doubts_is_only_offered(rig, model, store):
+    model.reader = lambda request: text("Nothing") if request.reading == "worth_noting" else None
+    await rig.say(RULE)
+    await heard(store)
+    [offer] = store.rules.all()
+    assert (offer.state, offer.text) == ("offered", RULE) and "confirm" in store.rules.line(offer)
+
+
+@pytest.mark.settings(provider={"small": True})
+@pytest.mark.parametrize(("reach", "everywhere"), [("everything", True), ("client emails", False)])
+async def test_a_rule_of_style_for_one_kind_of_text_is_not_for_every_reply(
+    rig, model, store, reach, everywhere
+):
+    answers = {"language": text("English"), "subject": text("style"), "reach": text(reach)}
+    model.reader = lambda request: answers.get(request.reading)
+    await rig.say(RULE)
+    await heard(store)
+    assert [rule.everywhere for rule in store.rules.in_force()] == [everywhere]
+
+
 async def test_a_newer_rule_replaces_one_that_it_contradicts_and_says_so(rig, model, store):
     await rig.say(RULE)
     await heard(store)
