@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from evals.cases import Case
-from runtime.prompts import READER
+from runtime.prompts.reading import READER
 
 Block = dict[str, Any]
 

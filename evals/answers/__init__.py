@@ -17,7 +17,7 @@ from evals.answers.reader import Reader
 from evals.answers.target import Quote, Target, Verdict, tokens
 from evals.answers.times import Clock, Day
 from evals.answers.words import Choice, Words, YesOrNo
-from runtime.prompts import NO_ANSWER
+from runtime.prompts.grading import NO_ANSWER
 
 __all__ = ["Expected", "Reader", "Verdict"]
 

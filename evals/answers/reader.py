@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from runtime.closeness import Ask
-from runtime.prompts import NO_ANSWER, Prompts, replied
+from runtime.prompts import Prompts
+from runtime.prompts.grading import NO_ANSWER, replied
 from substrate.encoding import excerpt
 
 QUESTION_CHARS = 1500

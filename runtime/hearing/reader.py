@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from runtime import closeness
 from runtime.models import Model
-from runtime.prompts import Prompts, Question, habit_or_not, paired, shown, to_note
+from runtime.prompts import Prompts
+from runtime.prompts.question import Question
+from runtime.prompts.reading import habit_or_not, paired, shown, to_note
 from substrate.encoding import excerpt
 from substrate.events.rules import Label
 from substrate.fulltext import find_among

@@ -18,7 +18,7 @@ from benchmarks.chaos.result import Result, Strike
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import Sent
 from runtime.handover import INTERRUPTED
-from runtime.prompts import READER
+from runtime.prompts.reading import READER
 from sandbox.protocol import Command
 from substrate import adoption, rollback
 from substrate.events import EpisodeScored, Replied, ToolFinished, TurnFailed, VersionAdopted

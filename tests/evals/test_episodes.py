@@ -9,7 +9,7 @@ from evals import generators, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
 from evals.episodes import run_episode
-from runtime.prompts import NO_ANSWER
+from runtime.prompts.grading import NO_ANSWER
 from substrate.errors import BadInput, ModelUnavailable
 from substrate.memory import Memory
 from tests.support.model_server import api_error, text, tool_call
