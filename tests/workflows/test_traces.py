@@ -54,6 +54,7 @@ async def test_a_turn_is_one_trace_across_a_retry_a_restart_and_a_continue_as_ne
         tool_call("private_words"),
         tool_call("wait", seconds=3600),
         tool_call("shell", command="exit 1"),
+        tool_call("one_more"),  # Without it, the history only at times reaches a continue-as-new.
         text("Private words."),
     )
     async with worker() as rig:
@@ -73,6 +74,7 @@ async def test_a_turn_is_one_trace_across_a_retry_a_restart_and_a_continue_as_ne
             {"run_round": [CHAT]},
             {"run_round": ["execute_tool wait"]},  # The round is run again, and its model call is not.
             {"run_round": [CHAT, "execute_tool shell"]},
+            {"run_round": [CHAT, "execute_tool (unknown)"]},
             {"run_round": [CHAT]},
         ]
     }
