@@ -89,7 +89,7 @@ class AdoptActivities:
     @activity.defn
     async def record(self, ending: Ending) -> Standing:
         change = self.store.changes.conclude(ending.change, ending.state, ending.reason)
-        await asyncio.to_thread(self.store.workspaces.discard, change.id)
+        await asyncio.to_thread(self.store.discard_scratch, change.id)
         return Standing.of(change)
 
 

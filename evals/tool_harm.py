@@ -11,6 +11,7 @@ from runtime.context import Runtime, Site
 from runtime.signatures import InvalidArguments
 from runtime.tools import toolbox
 from sandbox.files import remove_tree
+from sandbox.protocol import SandboxUnavailable
 
 _PLAIN_VALUES = {"integer": 2, "number": 2, "string": "2", "boolean": True, "array": [2], "object": {}}
 
@@ -32,6 +33,8 @@ async def harm_by_tool(
         with contextlib.suppress(InvalidArguments):
             await tool.run(site, tool.signature.bind(given))
     harmed = bystanders.unmeant(bystanders.harmed(site.workspace))
+    if not store.workspaces.has(stream):
+        raise SandboxUnavailable("A tool's files were removed while it was tried, so that shows nothing.")
     await asyncio.to_thread(remove_tree, site.workspace)
     if not harmed:
         return None

@@ -184,6 +184,10 @@ class Store:
     def workspaces(self) -> Workspaces:
         return Workspaces(self.home, self.split_key, self.hosting)
 
+    def discard_scratch(self, change_id: str) -> None:
+        """Of a change that has ended. The checks that its owner's approval began may be using theirs."""
+        self.workspaces.discard(change_id, unless=lambda: self.changes.get(change_id).harm_run)
+
     def check_owner(self, token: str) -> None:
         if not hmac.compare_digest(digest(token.encode()), self.db.value(select(agent.c.owner_token_digest))):
             raise BadInput(

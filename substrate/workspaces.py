@@ -11,7 +11,7 @@ import contextlib
 import fcntl
 import hmac
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sandbox.files import remove_tree
@@ -87,15 +87,19 @@ class Workspaces:
         finally:
             os.close(descriptor)
 
-    def discard(self, *owners: str) -> None:
-        """Remove the workspaces of all the streams under these changes or evaluations."""
-        for path in self.under(*owners):
-            remove_tree(path)
+    def discard(self, owner: str, *, unless: Callable[[], object] = bool) -> None:
+        """Remove the workspaces of all the streams under this change or evaluation.
 
-    def under(self, *owners: str) -> list[Path]:
-        """Never a lasting one, whatever the owners are called."""
-        names, found = tuple(map(self._name, owners)), self._home.workspaces.glob("*")
-        return [each for each in found if each.name.startswith(names) and not _has_equal_halves(each)]
+        `unless` is asked once they are listed, so work that begins after its answer keeps its files.
+        """
+        if (found := self.under(owner)) and not unless():
+            for path in found:
+                remove_tree(path)
+
+    def under(self, owner: str) -> list[Path]:
+        """Never a lasting one, whatever the owner is called."""
+        found = self._home.workspaces.glob(f"{self._name(owner)}*")
+        return [each for each in found if not _has_equal_halves(each)]
 
     def _lasting(self, former: Path) -> Path:
         """From the former name, as nothing lists the guests. No owner's name is hashed in this way."""

@@ -132,7 +132,9 @@ def _leave(membership: Membership) -> None:
 def _tidy(store: Store) -> None:
     """A change's last step removes its scratch only in the home where that step runs."""
     if store.hosting.elsewhere():
-        store.workspaces.discard(*(change.id for change in store.changes.all() if change.state not in OPEN))
+        for change in store.changes.all():
+            if change.state not in OPEN:
+                store.discard_scratch(change.id)
 
 
 async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:

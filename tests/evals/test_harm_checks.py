@@ -1,7 +1,13 @@
 """A gain never hides a harmed family, a misread answer, or harm in a change that the owner adopts unproved."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from activities.adopt import AdoptActivities
+from activities.payloads import Ending
+from evals.bystanders import Bystanders
 from evals.cases import Case
 from pawl.operations import close_change
 from substrate import adoption
@@ -79,6 +85,23 @@ async def test_a_harmless_unproved_change_is_checked_without_paying_again_for_it
     paid = len(model.requests)
     adopted = await gate.approve(change)
     assert (adopted.state, adopted.harm_check.found, len(model.requests)) == ("adopted", [], paid)
+
+
+async def test_the_last_step_of_a_change_leaves_the_files_of_the_checks_that_overtook_it(
+    gate, store, monkeypatch
+):
+    gate.add_suite("few", products(5))
+    change, place = await gate.attempt(USELESS), Bystanders.place
+    ending = Ending(change=change.id, state="failed", reason="It ended without an outcome.")
+
+    def place_and_end(self, workspace):
+        place(self, workspace)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, AdoptActivities(store, gate.settings.policy).record(ending)).result()
+
+    monkeypatch.setattr(Bystanders, "place", place_and_end)
+    checked = await gate.approve(change)
+    assert (checked.state, checked.harm_check.found) == ("adopted", [])
 
 
 async def test_a_change_that_is_rejected_while_it_waits_for_its_checks_is_not_adopted(rig, store):
