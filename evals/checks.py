@@ -61,6 +61,19 @@ class Answer(Strict):
 
     type: Literal["answer"] = "answer"
     any_of: list[Words] = Field(min_length=1, max_length=100)
+    question: Words | None = None
+    """What it is the answer to, where the case's input asks for more than one thing."""
+
+
+class Says(Strict):
+    """By the reply's own account, the answer to `question` is yes, or no. A reply that does not tell fails."""
+
+    type: Literal["says"] = "says"
+    question: Words
+    answer: bool
+    passing: list[Words] = Field(min_length=1, max_length=5)
+    failing: list[Words] = Field(min_length=1, max_length=5)
+    """Replies that the model must read rightly, with those in `passing`, before its reading counts."""
 
 
 class Number(Strict):
@@ -131,7 +144,7 @@ class Rubric(Strict):
 
 
 Check = Annotated[
-    Answer | Number | Equals | Contains | Regex | Json | Workspace | ToolCalled | Rubric,
+    Answer | Says | Number | Equals | Contains | Regex | Json | Workspace | ToolCalled | Rubric,
     Field(discriminator="type"),
 ]
 

@@ -17,7 +17,7 @@ from typing import Any
 import regex
 
 from evals import checks
-from evals.answers import Expected, Reader
+from evals.answers import Expected, Reader, Verdict
 from evals.cases import Case
 from sandbox.files import remove_tree
 from sandbox.protocol import Command, Mount, Sandbox, run
@@ -25,11 +25,14 @@ from substrate.encoding import excerpt
 from substrate.events import ToolStarted
 from substrate.trees import write_directory
 
-VERSION = 3
+VERSION = 4
 """Raise it whenever grading changes, so that scores from the old grader are not reused."""
 MATCH_SECONDS = 2
 MAX_OUTPUT_BYTES = 10_000_000
 UNGRADED = "Ungraded: the grader could not tell which answer the reply gives."
+
+_Read = checks.Answer | checks.Number | checks.Says
+"""The checks that may take a model call."""
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,25 @@ async def first_failure(
 ) -> str | None:
     """The first check that the work fails, in words, or `UNGRADED`, or None if it passes all.
 
-    Answers come last, since reading one may take a model call. Rubrics are the judge's.
+    Facts come first, so they fail a reply whether or not a model can read it. Rubrics are the judge's.
     """
     if not work.reply.strip():
         return "There was no reply."
     ungraded = False
-    for check in sorted(case.all_checks, key=lambda check: isinstance(check, checks.Answer | checks.Number)):
-        if isinstance(check, checks.Answer | checks.Number):
-            verdict = await expected_by(check, case.input, locale).grade(work.reply, reader)
+    for check in sorted(case.all_checks, key=lambda check: isinstance(check, _Read)):
+        if isinstance(check, _Read):
+            verdict = await (
+                _says(check, work.reply, reader)
+                if isinstance(check, checks.Says)
+                else expected_by(check, case.input, locale).grade(work.reply, reader)
+            )
             passed, ungraded = verdict != "wrong", ungraded or verdict == "ungraded"
         elif isinstance(check, checks.Workspace):
             passed = await _workspace_holds(check, work.workspace, sandbox)
         else:
             passed = isinstance(check, checks.Rubric) or await asyncio.to_thread(_holds, check, work)
         if not passed:
-            wanted = check.model_dump_json(exclude_defaults=True, exclude={"files"})
+            wanted = check.model_dump_json(exclude_defaults=True, exclude={"files", "passing", "failing"})
             if isinstance(check, checks.Answer):
                 wanted = f"the reply had to commit to {' or '.join(check.any_of)}"
             return f"The `{check.type}` check failed: {excerpt(wanted, 400)}"
@@ -71,8 +78,20 @@ async def first_failure(
 
 def expected_by(check: checks.Answer | checks.Number, question: str, locale: str = "en") -> Expected:
     if isinstance(check, checks.Answer):
-        return Expected(check.any_of, question, locale)
+        return Expected(check.any_of, check.question or question, locale)
     return Expected([f"{check.value:f}"], question, locale, check.tolerance)
+
+
+async def _says(check: checks.Says, reply: str, reader: Reader) -> Verdict:
+    async def read(text: str) -> Verdict:
+        said = await reader.account(check.question, text)
+        return "ungraded" if not said else "right" if said == ("yes" if check.answer else "no") else "wrong"
+
+    for controls, verdict in ((check.passing, "right"), (check.failing, "wrong")):
+        for control in controls:
+            if await read(control) != verdict:
+                return "ungraded"
+    return await read(reply)
 
 
 def _holds(check: checks.Check, work: Work) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from runtime.closeness import Ask
 from runtime.prompts import Prompts
-from runtime.prompts.grading import NO_ANSWER, replied
+from runtime.prompts.grading import NO_ANSWER, replied, reported
+from runtime.prompts.question import Question
 from substrate.encoding import excerpt
 
 QUESTION_CHARS = 1500
@@ -28,7 +29,16 @@ class Reader:
 
     async def yes_or_no(self, question: str, reply: str) -> str:
         """Or `NO_ANSWER`. Empty if the model gave none of the three."""
-        request = self.prompts.stance.request(_shown(question, reply), 6, small=self.small)
+        return await self._side(self.prompts.stance, _shown(question, reply))
+
+    async def account(self, question: str, reply: str) -> str:
+        """As `yes_or_no`, for a question about the reply, which its writer was not asked."""
+        if len(reply) > REPLY_CHARS:  # Any one sentence can turn it round, so an excerpt will not do.
+            return ""
+        return await self._side(self.prompts.account, reported(reply, question))
+
+    async def _side(self, prompt: Question, shown: str) -> str:
+        request = prompt.request(shown, 6, small=self.small)
         return _STANCES.get((await self.call(request)).strip(" .*\n").casefold(), "")
 
 

@@ -30,6 +30,7 @@ class Prompts(BaseModel, frozen=True):
 
     commitment: Question = grading.COMMITMENT
     stance: Question = grading.STANCE
+    account: Question = grading.ACCOUNT
 
     closeness: str = "Name the topic or kind of task of the text, in one English word."
     ordinary_texts: list[str] = [

@@ -11,7 +11,7 @@ from substrate.trees import write_directory
 
 
 async def quotes_the_last_value(request):
-    reply = request.messages[-1].content[0].text.partition("<reply>")[2]
+    reply = request.messages[-1].content[0].text.partition("<reply>")[2].partition("</reply>")[0]
     return "".join(re.findall(r"[\w-]*\d(?:[\w,.:-]*\w)?(?: \d\d:\d\d)?", reply)[-1:])
 
 
@@ -20,7 +20,7 @@ def failure(tmp_path, real_sandbox):
     """Grades a reply to a case, after the given tool calls and changes to its files. None deletes a file."""
     numbers = itertools.count()
 
-    async def grade(case, reply, files=None, calls=()):
+    async def grade(case, reply, files=None, calls=(), reader=quotes_the_last_value):
         workspace = tmp_path / str(next(numbers))
         if any(check.type == "workspace" for check in case.checks):
             workspace.mkdir()
@@ -34,7 +34,7 @@ def failure(tmp_path, real_sandbox):
             case,
             Work(reply, record, workspace),
             real_sandbox,
-            Reader(Prompts(), False, quotes_the_last_value),
+            Reader(Prompts(), False, reader),
         )
 
     return grade
