@@ -12,6 +12,7 @@ from evals import draws, generators, suites
 from evals.cases import Case, keyed_number
 from evals.settings import GateSettings
 from evals.suites import STARTER, Member
+from evals.writer import review
 from runtime.context import Runtime
 from sandbox.protocol import Sandbox
 from substrate.errors import BadInput
@@ -78,7 +79,11 @@ class Catalogue:
                 else "Add one with `pawl suite add FILE --name NAME`."
             )
             raise BadInput(f"There is no suite {unknown[0]!r}. {have}")
-        own = [name for name in suites.names(self.store) if name != suites.CONVERSATIONS]
+        own = [
+            name
+            for name in suites.names(self.store)
+            if name != suites.CONVERSATIONS and not review.only_waits(self.store, name)
+        ]
         return list(dict.fromkeys(named)) or ([] if tags else own) or known
 
     def generators(self, suite: str) -> dict[str, str]:
@@ -88,7 +93,7 @@ class Catalogue:
         """The cases of these suites that have one of the tags. Generated ones depend on `draw`."""
         members = []
         for suite in names:
-            members += [each for each in suites.members(self.store, suite) if each.matches(tags)]
+            members += [each for each in review.in_use(self.store, suite) if each.matches(tags)]
             if drawn := await self._generate(suite, tags, draw):
                 members += (enrolled := suites.enrol(self.store, suite, drawn))
                 if draw == STANDING:
@@ -98,6 +103,8 @@ class Catalogue:
     async def select_some(self, named: Sequence[str], tags: Sequence[str]) -> Selection:
         """For a command: what its options choose, or an error if that is nothing."""
         selection = await self.select(self.resolve(named, tags), tags)
+        if named and all(review.only_waits(self.store, name) for name in named):
+            raise BadInput(f"The cases of {named[0]} wait for your review. {review.how_to_review(named[0])}")
         if not selection.members:
             raise BadInput(
                 f"No case has the tag {' or '.join(tags)}. `pawl suite show NAME` lists a suite's tags."
@@ -114,6 +121,7 @@ class Catalogue:
             "proof": len(selection.sealed),
             "must_pass": sum(member.must_pass for member in selection.members),
             "model_labelled": len(selection.model_labelled),
+            "waiting": len(review.unreviewed(self.store, name)),
             "generators": list(self.generators(name)),
             "tags": dict(sorted(Counter(tag for member in selection.members for tag in member.tags).items())),
         }

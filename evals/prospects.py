@@ -7,6 +7,7 @@ from evals.catalogue import Selection
 from evals.gate.margin import ties_to_prove
 from evals.trial.better import TOO_FEW
 from evals.trial.margins import MARGINS
+from evals.writer import review
 from substrate.changes import Change
 from substrate.initiative.pace import is_hopeless
 from substrate.store import Store
@@ -28,6 +29,8 @@ def set_aside(store: Store, weaknesses: Sequence[Weakness]) -> dict[str, str]:
             found[weakness.id] = f"It has the cases of {first}, and one fix serves both."
         elif weakness.suites == [suites.CONVERSATIONS]:
             found[weakness.id] = "Its suite is for practice only, so no fix could be proved."
+        elif weakness.suites and all(review.only_waits(store, suite) for suite in weakness.suites):
+            found[weakness.id] = f"Its cases wait for your review. {review.how_to_review(weakness.suites[0])}"
         elif any(_proved_on(each) == _proved_on(weakness) and _lacks_cases(store, each) for each in unproved):
             found[weakness.id] = (
                 "It is set aside until its suite has more cases, as there are too few for a proof. "
@@ -46,7 +49,7 @@ def _lacks_cases(store: Store, change: Change) -> bool:
     """Its trial had too few sealed cases whatever the candidate, and none has been added since."""
     if not (change.evidence and (tried := change.evidence.sealed)):
         return False
-    members = [each for suite in change.suites for each in suites.members(store, suite)]
+    members = [each for suite in change.suites for each in review.in_use(store, suite)]
     held = len(Selection([each for each in members if each.matches(change.tags)]).sealed)
     if change.claim == "better":
         return change.reason == TOO_FEW and held <= tried.cases

@@ -14,7 +14,7 @@ from evals.writer.asking import Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken
 from evals.writer.labels import case_for, is_figure, labelled, places_of, plain
 from evals.writer.programs import Programs
-from evals.writer.review import Family, families
+from evals.writer.review import Family, families, unreviewed
 from evals.writer.values import Template
 from runtime.context import Runtime
 from substrate.complaints import CaseRequest, Complaint, Complaints
@@ -111,7 +111,11 @@ class _Writer:
             self._keep(suite, "complaint", Draft(corrected, _BY_THE_OWNER), "practice")
             for seed, draft in drafts:
                 if draft.own and not seed.target:
-                    own = Draft([labelled(draft.own, [])], f"The owner's own request. {draft.verified}")
+                    own = Draft(
+                        [labelled(draft.own, [])],
+                        f"The owner's own request. {draft.verified}",
+                        programs=draft.programs,
+                    )
                     self._keep(suite, "complaint", own, "practice")
                 self._keep(suite, "written", draft, None)
             if drafts:
@@ -235,6 +239,12 @@ class _Writer:
         return " ".join(dict.fromkeys(self.refusals)) or otherwise
 
     def _end(self, state: str, reason: str, suite: str | None = None) -> None:
+        if suite and unreviewed(self.store, suite):
+            waits = (
+                "Some have only the model's word for their answers, and are not used until you accept them."
+            )
+            self.store.notices.tell(f"Pawl has written cases. {waits} See `pawl suite review`.")
+            reason = f"{reason} {waits}"
         Complaints(self.store).advance(self.request.id, reason, state=state, suite=suite)
 
 

@@ -1,5 +1,6 @@
 """The owner's review of cases that no person wrote. Nothing here is for the agent's eyes."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Literal
 
@@ -41,11 +42,44 @@ class Entry(BaseModel, frozen=True):
     sealed: bool
     model_labelled: bool
     verified: str
-    state: Literal["waiting", "in_use", "accepted"] = Field(description="Only `waiting` is in no suite.")
+    state: Literal["waiting", "in_use", "accepted"] = Field(
+        description="`waiting` is not used until accepted."
+    )
 
 
 def families(store: Store) -> Shelf[Family]:
     return Shelf(store.db, None, "case-families", Family)
+
+
+def unreviewed(store: Store, suite: str) -> set[str]:
+    """The cases whose answer is only a model's word: no person gave or accepted it, and no program computed it.
+
+    A model agrees with itself on a fact that it has wrong, so these can neither prove a change nor veto one.
+    """
+    ours = [each for each in families(store).all().values() if each.suite == suite]
+    backed = {case for each in ours for case in (each.cases if each.programs else each.accepted)}
+    doubtful = {case for each in ours for case in each.cases} - backed
+    members = suites.members(store, suite) if doubtful else []
+    return {each.case for each in members if each.model_labelled and each.case in doubtful}
+
+
+def in_use(store: Store, suite: str) -> list[suites.Member]:
+    waiting = unreviewed(store, suite)
+    return [each for each in suites.members(store, suite) if each.case not in waiting]
+
+
+def only_waits(store: Store, suite: str) -> bool:
+    """Whether all of it waits for review, apart from the requests that it was written from."""
+    if not unreviewed(store, suite) or suites.generators(store, suite):
+        return False
+    own = {
+        case for each in families(store).all().values() if each.origin == "complaint" for case in each.cases
+    }
+    return all(each.case in own for each in in_use(store, suite))
+
+
+def how_to_review(suite: str) -> str:
+    return f"Check them with `pawl suite review {shlex.quote(suite)} --show-sealed`, and accept those that are right."
 
 
 def entries(store: Store, suite: str | None = None, *, sealed: bool = False) -> list[Entry]:
@@ -70,6 +104,7 @@ def entries(store: Store, suite: str | None = None, *, sealed: bool = False) -> 
         if suite not in (None, family.suite):
             continue
         held = {member.case: member for member in suites.members(store, family.suite)}
+        waiting = unreviewed(store, family.suite)
         for member in (held[case] for case in family.cases if case in held):
             if sealed or not member.sealed:
                 case = suites.load(store, member.case)[0]
@@ -82,21 +117,25 @@ def entries(store: Store, suite: str | None = None, *, sealed: bool = False) -> 
                         answer=answer_of(case),
                         sealed=member.sealed,
                         model_labelled=member.model_labelled,
-                        state="accepted" if member.case in family.accepted else "in_use",
+                        state="waiting"
+                        if member.case in waiting
+                        else "accepted"
+                        if member.case in family.accepted
+                        else "in_use",
                     )
                 )
     return found
 
 
 def accept(store: Store, ids: Sequence[str]) -> list[Entry]:
-    """A suggestion becomes a practice case. A written case is marked as seen, and stays model-labelled.
+    """A suggestion becomes a practice case. A written case is put to use, and stays model-labelled.
 
     Each id is a family's, a case's, or the start of a case's. If one is unknown, nothing is done.
     """
     with store.db.transaction():
         chosen, shelf = _choose(store, ids), families(store)
         for entry in chosen:
-            if entry.state == "waiting":
+            if entry.family is None:
                 _take_in(store, entry)
         for name, family in shelf.all().items():
             if new := {entry.id for entry in chosen if entry.family == name}:

@@ -95,7 +95,7 @@ def review(
     shown = [each for each in everything if show_sealed or not each.sealed]
     sizes, lines = Counter(each.family for each in everything), list[str]()
     found = [each for each in reviewing.families(store).all().values() if sizes[each.id]]
-    if waiting := [each for each in shown if each.state == "waiting"]:
+    if waiting := [each for each in shown if each.family is None]:
         lines += [f"Suggested by the agent, model-labelled. {waiting[0].verified}", _table(waiting), ""]
     listed: list[dict[str, Any]] = []
     for family in sorted(found, key=lambda each: (each.suite, each.origin)):
@@ -126,7 +126,7 @@ def review(
 
 
 def _table(entries: "list[Entry]") -> str:
-    """A suggestion is shown whole, as the owner answers for all of it."""
+    """A case that waits is shown whole, as the owner answers for all of it."""
     return table(
         (
             f"- {each.id[:8]}",
@@ -135,7 +135,9 @@ def _table(entries: "list[Entry]") -> str:
                 if each.state == "waiting"
                 else (shorten(each.input, 100), each.answer)
             ),
-            ", ".join(["sealed"] * each.sealed + ["accepted"] * (each.state == "accepted")),
+            ", ".join(
+                ["sealed"] * each.sealed + [each.state] * (each.state != "in_use" and each.family is not None)
+            ),
         )
         for each in entries
     )
@@ -168,9 +170,10 @@ def _run(
         lines = [
             request.reason,
             in_words(counts),
-            f"Check them with `pawl suite review {name}`, then run `pawl improve --suite {name}`.",
+            f"Check them with `pawl suite review {name}{' --show-sealed' * bool(counts['waiting'])}`, "
+            f"then run `pawl improve --suite {name}`.",
         ]
-        if not counts["practice"]:
+        if not (counts["practice"] or counts["waiting"]):
             lines.append(
                 "Its originals are all sealed, so the proposer has none to study. Add a few more cases."
             )

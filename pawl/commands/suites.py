@@ -138,10 +138,13 @@ def evaluate(
     from pawl.reports import counter
     from pawl.scores import Scores
     from substrate.errors import BadInput
+    from substrate.mounts import Mounts
 
     catalogue = open_catalogue()
     if junit and (junit.is_dir() or not junit.parent.is_dir()):
         raise BadInput(f"Cannot write {junit}. Name a file in a directory that exists.")
+    if junit:
+        Mounts(catalogue.store).check_unseen(junit.resolve(), "the file holds results on sealed cases")
 
     async def run() -> Scores:
         selection, store = await catalogue.select_some(suite or [], tag or []), catalogue.store
@@ -171,4 +174,6 @@ def in_words(facts: dict[str, Any]) -> str:
         text += f" The other {rest} are rewordings, or can only veto."
     if facts["model_labelled"]:
         text += f" In all, {facts['model_labelled']} are model-labelled."
+    if facts["waiting"]:
+        text += f" Another {facts['waiting']} wait for `pawl suite review`, and are not used until you accept them."
     return f"{text} `pawl gate plan` says what that can prove."

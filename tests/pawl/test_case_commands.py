@@ -16,6 +16,7 @@ def test_review_hides_sealed_cases_and_drops_only_written_ones(command, store):
     suggested, *shown = command("suite", "review")["cases"]
     assert (suggested["state"], {each["sealed"] for each in shown}) == ("waiting", {False})
     assert len(command("suite", "review", "sums", "--show-sealed")["cases"]) == 20
+    assert command("suite", "show", "sums")["waiting"] == 20
     refused = command("suite", "review", "--accept", suggested["id"], "--drop", own.id, status=1)
     assert "nothing was done" in refused["error"] and suites.names(store) == ["sums"]
     done = command("suite", "review", "--drop", ids[0][:8], "--accept", "f")

@@ -34,7 +34,9 @@ class WrittenCase(View):
     id: str
     input: str
     answer: str
-    state: Literal["waiting", "in_use", "accepted"] = Field(description="Only `waiting` is in no suite.")
+    state: Literal["waiting", "in_use", "accepted"] = Field(
+        description="`waiting` is not used until accepted."
+    )
 
 
 class Family(View):
@@ -66,6 +68,7 @@ class Suite(View):
     proof: int
     must_pass: int
     model_labelled: int
+    waiting: int = Field(description="Further cases, which are not used until they are accepted.")
     generators: list[str]
     tags: dict[str, int]
     practice_cases: list[PracticeCase] = Field(description=f"The first {CASES_SHOWN}.")
@@ -74,7 +77,7 @@ class Suite(View):
 
 def summaries(catalogue: Catalogue) -> list[SuiteSummary]:
     """It runs no generator."""
-    selections = {name: Selection(suites.members(catalogue.store, name)) for name in catalogue.names()}
+    selections = {name: Selection(review.in_use(catalogue.store, name)) for name in catalogue.names()}
     return [
         SuiteSummary(
             name=name,

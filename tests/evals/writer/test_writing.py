@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from evals import suites
+from evals import prospects, suites
 from evals.cases import Case
 from evals.catalogue import Catalogue
 from evals.writer import programs, requests, review
@@ -19,8 +19,8 @@ from substrate.people import SCHEDULER, Sender, guest
 from substrate.weaknesses import Weakness
 from tests.support.caller import Caller
 from tests.support.hearing import hear
-from tests.support.model_server import api_error
-from tests.support.samples import kinds, products, until
+from tests.support.model_server import api_error, text
+from tests.support.samples import NOTE, kinds, products, until
 from tests.support.writer import PRODUCT, Writer, complain, reads, solver
 
 ASKED, RIGHT = "What is 347 times 29?", "No, it's 10,063."
@@ -111,6 +111,7 @@ async def test_answers_in_doubt_make_no_family(write, gate, store, model, solver
 async def test_a_value_that_the_solvers_ignore_is_not_varied(write, store, model):
     model.script = Writer(solver("number1 * 29"))
     family = written(store, (await write(complain(store, ASKED, "That's useless."))).suite)
+    assert {each.state for each in review.entries(store, sealed=True)} == {"in_use"}
     assert family and all(int(each.answer) == math.prod(figures(each)) for each in family)
 
 
@@ -149,6 +150,40 @@ async def test_questions_are_kept_where_separate_answers_agree(write, store, mod
     assert {each.input: each.answer for each in family} == {lands[n]: f"L{n}ton" for n in range(3, 30)}
 
 
+@pytest.mark.parametrize("correction", [None, "It's L0ton"])
+async def test_a_models_word_on_a_fact_counts_for_nothing_until_the_owner_accepts_it(
+    write, gate, store, model, correction
+):
+    lands = [f"What is the capital of L{number}?" for number in range(1, 46)]
+    model.reader = reads(answer="L0ton")
+    model.script = Writer(
+        nature="FACT",
+        questions=[lands[:15], lands[15:30], lands[30:]],
+        answer=lambda question, _: f"{question.rstrip('?').split()[-1]}ton",
+    )
+    done = await write(complain(store, "What is the capital of L0?", correction))
+    family, catalogue = written(store, done.suite), Catalogue.of(gate.runtime, gate.settings.gate)
+    theirs = weakness("turn").model_copy(update={"suites": [done.suite]})
+    assert ({each.state for each in family}, "until you accept" in done.reason) == ({"waiting"}, True)
+    assert len((await catalogue.select([done.suite])).cases) == bool(correction)
+    assert "wait for your review" in prospects.set_aside(store, [theirs])["w"]
+    with pytest.raises(BadInput, match="wait for your review"):
+        await catalogue.select_some([done.suite], [])
+
+    def script(request):
+        if "Multiply carefully" in request.system and request.question in lands:
+            return text(f"{request.question.rstrip('?').split()[-1]}ton")
+        return text("Sydney")
+
+    model.script = script
+    assert (await gate.attempt(NOTE, [done.suite])).state == "inconclusive"
+    assert not [each for each in model.requests if each.question in lands]
+
+    review.accept(store, [family[0].family])
+    assert prospects.set_aside(store, [theirs]) == {}
+    assert (await gate.attempt(NOTE, [done.suite])).state == "adopted"
+
+
 async def test_only_the_owners_own_words_are_written_from(gate, store, model):
     complaints = Complaints(store)
     others = [
@@ -168,13 +203,13 @@ async def test_only_the_owners_own_words_are_written_from(gate, store, model):
     )
 
     turns = []
-    for text, sender in [
+    for said, sender in [
         (RIGHT, Sender()),
         (RIGHT, Sender(verified=False)),
         ("Thanks. And 3 times 4?", Sender()),
     ]:
         turns.append(complain(store, ASKED, rating=None))
-        complain(store, text, sender=sender, rating=None)
+        complain(store, said, sender=sender, rating=None)
     await hear(gate.runtime)
     assert [each.remark for each in complaints.read(turns)] == [None, None, RIGHT]
 
