@@ -74,6 +74,13 @@ class Mounts:
     def all(self) -> dict[str, Folder]:
         return self._shelf.all()
 
+    def check_unseen(self, path: Path, why: str) -> None:
+        """Refuses a place for a file that is for the owner only."""
+        shared = [Path(folder.path) for folder in self.all().values()]
+        for folder in (self._home.workspaces, self._home.workspace, *shared):
+            if path.is_relative_to(folder.resolve()):
+                raise BadInput(f"The agent can read {folder}, and {why}. Name another place.")
+
     def problem(self, folder: Folder) -> str | None:
         """What keeps it from being mounted now."""
         return self.look(folder).problem

@@ -48,7 +48,7 @@ class Saved:
 def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | None = None) -> Saved:
     """Raises `BadInput` or `NotReady`, and then leaves `path` as it was."""
     store.hosting.check()
-    _check_place(store, path)
+    Mounts(store).check_unseen(path, "a backup holds its keys and sealed cases")
     check_replaceable(store, path, passphrase)
     note_backup(store.home, path)
     with _replacing(path) as file:
@@ -125,15 +125,6 @@ def _workspaces(store: Store) -> list[tuple[Path, bool]]:
     lasting = {store.workspaces.path("live"), *(store.workspaces.of_guest(row.person) for row in people)}
     found = (each for each in store.home.workspaces.glob("*") if WORKSPACE_NAME.fullmatch(each.name))
     return sorted(((each, each in lasting) for each in found), key=lambda each: each[::-1])
-
-
-def _check_place(store: Store, path: Path) -> None:
-    shared = [Path(folder.path) for folder in Mounts(store).all().values()]
-    for folder in (store.home.workspaces, store.home.workspace, *shared):
-        if path.is_relative_to(folder.resolve()):
-            raise BadInput(
-                f"The agent can read {folder}, and a backup holds its keys and sealed cases. Name another place."
-            )
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:

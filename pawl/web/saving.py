@@ -10,10 +10,12 @@ from pawl.web.rendering import render
 from pawl.web.views import changes
 from substrate.changes import Change
 from substrate.errors import BadInput
+from substrate.mounts import Mounts
 from substrate.store import Store
 
 
 def save_page(store: Store, change: Change, file: Path) -> Path:
+    Mounts(store).check_unseen(file.resolve(), "the page holds sealed figures")
     style = (Path(__file__).with_name("static") / "console.css").read_text(encoding="utf-8")
     text = render(
         "change",

@@ -46,3 +46,13 @@ def test_the_owner_rewinds_the_workspace(run, store):
         ("before the rewind to 1", 1),
     ]
     assert list(store.home.workspace.iterdir()) == []
+
+
+def test_no_sealed_figure_is_saved_where_the_agent_reads(store, command, tmp_path):
+    (shared := tmp_path / "Documents").mkdir()
+    command("mount", "add", shared)
+    change = store.changes.request("owner", "Anything.").id
+    for folder in (shared, store.home.workspace):
+        for words in (("show", change, "--html", "--output"), ("eval", "--junit")):
+            assert "The agent can read" in command(*words, folder / "saved", status=1)["error"]
+        assert not (folder / "saved").exists()
