@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evals import suites
 from evals.family import Exposure
+from evals.sealed_text import learnt
 from evals.spiking import quotes_cases
 from substrate import merging
 from substrate.changes import OPEN, Change
@@ -39,6 +40,7 @@ def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, 
         )
     source = Offer(clone=clone.agent_id, name=name, change=change_id)
     _check_quotes(parent, clone, theirs)
+    exposure.judged.update(learnt(clone, str(theirs.candidate), parent))
     with parent.db.transaction():
         if earlier := [each for each in parent.changes.all(*OPEN, "adopted") if each.offer == source]:
             offered = Offered(earlier[-1], again=True)

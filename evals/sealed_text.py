@@ -1,54 +1,84 @@
-"""Finding a sealed case's question in a model call that is to be trained on."""
+"""Finding a sealed case's question in what an adapter is to learn from, or has learnt from."""
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 
+from evals import suites
 from evals.cases import Case, normalise
 from runtime.training.job import Example
-from substrate import schema
+from substrate import schema, weights
+from substrate.history_index import said
+from substrate.lineage import Lineage
 from substrate.messages import Text, ToolResult, ToolUse
 from substrate.store import Store
 
 SHORTEST_QUOTE = 12
 """A shorter question counts only as a whole message: it can turn up anywhere by chance."""
+_SAID = ("message_received", "replied", "tool_started", "tool_finished")
 
 
 def sealed_cases(store: Store) -> list[Case]:
-    rows = store.db.rows(select(schema.cases.c.body).where(schema.cases.c.sealed))
-    return [Case.model_validate_json(row.body) for row in rows]
+    rows = store.db.rows(select(schema.cases.c.id).where(schema.cases.c.sealed))
+    return [case for _, case in suites.load_many(store, [row.id for row in rows])]
+
+
+def learnt(store: Store, version: str, cases_of: Store) -> set[str]:
+    """The facts of the sealed cases that came up in the chats which the version's adapter learnt from.
+
+    Training leaves out those that are sealed by then. These were added, or drawn, afterwards.
+    """
+    adapter = weights.Adapters(store.artifacts).get(weights.named(store.versions.tree(version)) or "")
+    if not (adapter and adapter.turns):
+        return set()
+    sealed, found, read = Sealed(sealed_cases(cases_of)), set[str](), set[str]()
+    for message in filter(None, map(store.record.get, adapter.turns)):
+        lineage = Lineage(store.record, message.stream)
+        end = store.record.find(message.stream, f"{message.id}:end") or message
+        pages = lineage.pages(_SAID, 500, before=lineage.position(end) + 1)
+        new = list(
+            itertools.takewhile(lambda each: each.id not in read, itertools.chain.from_iterable(pages))
+        )
+        read.update(each.id for each in new)
+        texts = [(each.payload.kind, said(each.payload) or "") for each in new]
+        asked = [text for kind, text in texts if kind == "message_received"]
+        found.update(sealed.facts_in([text for _, text in texts], asked))
+    return found
 
 
 class Sealed:
     """The owner may have asked a sealed case's question in chat, in those words or in others."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        self._quotes: dict[str, list[str]] = defaultdict(list)
-        self._wordings: set[str] = set()
-        self._targets: dict[str, set[str]] = defaultdict(set)
-        for case in (*cases, *(case.twin for case in cases if case.twin)):
-            if len(question := _words(case.input)) >= SHORTEST_QUOTE:
-                self._quotes[max(question.split(), key=len)].append(question)
-            self._wordings.add(_wording(case.input))
-            if case.target and len(re.findall(r"\d", case.target)) >= 2:
-                self._targets[_figures(case.input)].add(_words(case.target))
+        self._quotes = defaultdict[str, set[tuple[str, str]]](set)
+        self._wordings = defaultdict[str, set[str]](set)
+        self._targets = defaultdict[str, set[tuple[str, str]]](set)
+        for whole in cases:
+            for case in filter(None, (whole, whole.twin)):
+                if len(question := _words(case.input)) >= SHORTEST_QUOTE:
+                    self._quotes[max(question.split(), key=len)].add((question, whole.facts))
+                self._wordings[_wording(case.input)].add(whole.facts)
+                if case.target and len(re.findall(r"\d", case.target)) >= 2:
+                    self._targets[_figures(case.input)].add((_words(case.target), whole.facts))
 
     def shows_in(self, example: Example) -> bool:
-        said = [
+        texts = [
             _text(block) for each in (*example.request.messages, example.answer) for block in each.content
         ]
-        whole = _words(" ".join(said))
-        if any(quote in whole for word in set(whole.split()) for quote in self._quotes.get(word, ())):
-            return True
         asked = (block for each in example.request.messages if each.role == "user" for block in each.content)
-        return any(
-            _wording(block.text) in self._wordings
-            or any(target in whole for target in self._targets.get(_figures(block.text), ()))
-            for block in asked
-            if isinstance(block, Text) and block.text.strip()
-        )
+        return any(self.facts_in(texts, [block.text for block in asked if isinstance(block, Text)]))
+
+    def facts_in(self, texts: Sequence[str], asked: Sequence[str]) -> Iterator[str]:
+        """Of each case that shows in the texts, of which `asked` are the user's."""
+        whole = _words(" ".join(texts))
+        for word in set(whole.split()):
+            yield from (facts for quote, facts in self._quotes.get(word, ()) if quote in whole)
+        for text in filter(str.strip, asked):
+            yield from self._wordings.get(_wording(text), ())
+            yield from (facts for target, facts in self._targets.get(_figures(text), ()) if target in whole)
 
 
 def _text(block: object) -> str:

@@ -11,6 +11,7 @@ from evals.catalogue import Catalogue, Selection
 from evals.family import judged_elsewhere
 from evals.gate import History
 from evals.results import Episode
+from evals.sealed_text import learnt
 from evals.settings import GateSettings
 from evals.suites import Member
 from evals.trial.families import CaseFamily, find_families, pooled
@@ -70,7 +71,9 @@ async def plan_trial(
         standing = Selection([member for member in everything if member.suite in named])
     practice = standing.practice[: settings.practice_cases]
     drawn = await catalogue.select(named, change.tags, draw)
-    spent = judged_elsewhere(store, change.id)
+    spent = judged_elsewhere(store, change.id) | await asyncio.to_thread(
+        learnt, store, change.candidate, store
+    )
     sealed = Selection([member for member in drawn.members if member.facts not in spent]).sealed
 
     def in_claim(member: Member) -> bool:
