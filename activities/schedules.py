@@ -22,6 +22,10 @@ _NOT_ALLOWED = (
     "The policy no longer lets the agent run commands unasked, and nobody approved this one. "
     "Delete the task, and schedule it again."
 )
+_SCRUBBED = (
+    "Its command held a secret, which was scrubbed. Allow the secret's host with `pawl network allow`, "
+    "and schedule the command again without the value."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class ScheduleActivities:
         name = SHELL.signature.name
         if not task.vouched and (name in runtime.withheld or runtime.needs_approval(name)):
             return ToolOutput(_NOT_ALLOWED, is_error=True)
+        if any(mask in (task.job.shell or "") for mask in store.vault.hidden().masks):
+            return ToolOutput(_SCRUBBED, is_error=True)
         site = Site(
             runtime,
             store.incumbent(),

@@ -122,6 +122,10 @@ class TrainActivities:
         with store.db.transaction():
             if (change := store.changes.get(change.id)).proposal or change.state not in OPEN:
                 return
+            if (
+                store.vault.hidden().scrub_data(used) != used
+            ):  # A secret was set meanwhile, so it starts again.
+                return
             adapter = Adapters(store.artifacts).add(
                 tensors,
                 base=job.base,

@@ -1,6 +1,7 @@
 """Keeping the seal between an agent and its clones: what a clone inherits, and what an offer brings back."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -68,6 +69,12 @@ class Exposure:
         suites.enrol(parent, "", self.practice, "practice")
         _judged(parent).put(change, _Judged(facts=sorted(self.judged)))
         return Counter(unsealed=len(lost), left_out=len((sealed - lost) & self.judged))
+
+
+def note_erased(store: Store, facts: Collection[str]) -> None:
+    """A clone's changes may owe something to cases that it no longer has, so their like prove no offer of its."""
+    if facts and store.kin.birth():
+        _judged(store).put("erased", _Judged(facts=sorted({*facts, *judged_elsewhere(store, "erased")})))
 
 
 def judged_elsewhere(store: Store, change: str) -> set[str]:

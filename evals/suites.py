@@ -4,16 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
-from sqlalchemy import bindparam, delete, func, insert, or_, select, union, update
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import Row, bindparam, delete, func, insert, or_, select, union, update
 
 from evals.cases import Case
 from substrate.errors import BadInput
 from substrate.events import SuiteAdded, SuiteRemoved
 from substrate.record import ROOT
 from substrate.schema import cases, episodes, suite_cases, suite_generators
+from substrate.scrubbing import Hidden
 from substrate.shelves import Shelf
 from substrate.store import Store
 
@@ -24,6 +25,7 @@ MODEL_LABELLED = "model-labelled"
 """The tag of every case whose answer no person gave."""
 Side = Literal["practice", "sealed"]
 _CHUNK = 500
+_MASK = "[secret "
 _CASE = select(cases).where(cases.c.id == bindparam("case_id"))
 
 
@@ -76,6 +78,13 @@ def add(store: Store, name: str, new: Sequence[Case], side: Side | None = None) 
                 for each in rows.values()
             ],
         )
+        hidden = store.vault.hidden()
+        masked = {
+            row.id for row in connection.execute(select(cases.c.id).where(cases.c.body.contains(_MASK)))
+        }
+        for case in new:  # One that is added again after its secret was removed gets its text back.
+            if case.id in masked or hidden.scrub_data(case) != case:
+                _reword(store, case.id, hidden, case)
         added = len(rows.keys() - before)
         store.record.append(ROOT, SuiteAdded(name=name, added=added))
     return added
@@ -173,13 +182,13 @@ def load(store: Store, case_id: str) -> tuple[Case, bool]:
     """The case, and whether it is sealed."""
     row = store.db.row(_CASE, case_id=case_id)
     assert row is not None, f"{case_id} is not a stored case"
-    return Case.model_validate_json(row.body), row.sealed
+    return _stored(row), row.sealed
 
 
 def load_many(store: Store, case_ids: list[str]) -> Iterator[tuple[str, Case]]:
     for ids in _chunks(case_ids):
-        for row in store.db.rows(select(cases.c.id, cases.c.body).where(cases.c.id.in_(ids))):
-            yield row.id, Case.model_validate_json(row.body)
+        for row in store.db.rows(select(cases).where(cases.c.id.in_(ids))):
+            yield row.id, _stored(row)
 
 
 def knowable(store: Store, *, by_owner: bool) -> list[Case]:
@@ -187,13 +196,43 @@ def knowable(store: Store, *, by_owner: bool) -> list[Case]:
     seen = (
         or_(~cases.c.sealed, cases.c.id.in_(select(suite_cases.c.case_id))) if by_owner else ~cases.c.sealed
     )
-    query = select(cases.c.body).where(seen)
-    return [Case.model_validate_json(row.body) for row in store.db.rows(query)]
+    return [_stored(row) for row in store.db.rows(select(cases).where(seen))]
 
 
 def every_case(store: Store) -> list[Case]:
     """Those drawn from generators too."""
-    return [Case.model_validate_json(row.body) for row in store.db.rows(select(cases.c.body))]
+    return [_stored(row) for row in store.db.rows(select(cases))]
+
+
+def scrub(store: Store, hidden: Hidden) -> set[str]:
+    """Of secrets that were set since. Returns the cases that held one. Each keeps its id, its side and its wear."""
+    found = set()
+    for row in store.db.rows(select(cases.c.id, cases.c.body)):
+        if hidden.scrub(row.body) != row.body and _reword(
+            store, row.id, hidden, Case.model_validate_json(row.body)
+        ):
+            found.add(row.id)
+    return found
+
+
+def _reword(store: Store, case_id: str, hidden: Hidden, case: Case) -> bool:
+    """Whether the stored case is now another. One that would not load, as when a secret names its tool, is left."""
+    try:
+        Case.model_validate_json(body := hidden.scrub_data(case).model_dump_json())
+    except ValidationError:
+        return False
+    if changed := store.db.execute(
+        update(cases).where(cases.c.id == case_id, cases.c.body != body).values(body=body)
+    ):
+        store.db.execute(update(episodes).where(episodes.c.case_id == case_id).values(conditions=None))
+    return bool(changed)
+
+
+def _stored(row: Row[Any]) -> Case:
+    case = Case.model_validate_json(row.body)
+    if _MASK in row.body:  # It is still the case that it was before it was scrubbed.
+        vars(case).update(id=row.id, facts=row.facts)
+    return case
 
 
 def rotate(store: Store, most_uses: int) -> None:

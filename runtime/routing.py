@@ -65,13 +65,13 @@ def context_tokens(round_: Round) -> int:
 def _with_adapter(runtime: Runtime, version: str) -> Model:
     """Matrices that were trained for another model would turn this one's answers into noise."""
     store, model = runtime.store, runtime.model
-    adapter_id = weights.named(store.versions.tree(version))
-    if adapter_id is None or (adapter := weights.Adapters(store.artifacts).get(adapter_id)) is None:
+    adapter_id, stored = weights.named(store.versions.tree(version)), weights.Adapters(store.artifacts)
+    if adapter_id is None or (adapter := stored.get(adapter_id)) is None:
         return model
-    if weights.learnt_what_was_erased(store.db, adapter):
+    if stored.is_withdrawn(adapter) or weights.learnt_what_was_erased(store.db, adapter):
         store.notices.tell_once(
-            f"The adapter {adapter_id[:12]} learnt from a turn that has been erased, and could repeat it. The agent "
-            "runs without it. `pawl train` makes one from what is left."
+            f"The adapter {adapter_id[:12]} learnt from something that has been erased or made a secret, and could "
+            "repeat it. The agent runs without it. `pawl train` makes one from what is left."
         )
         return model
     if model.base and model.base.id == adapter.base.id:

@@ -19,7 +19,7 @@ class Artifacts:
         """Store `content` and return its digest. With `name`, it becomes that name's newest version."""
         key = digest(content)
         with self._db.transaction():
-            if not self._db.row(select(artifacts.c.digest).where(artifacts.c.digest == key)):
+            if not self.has(key):
                 self._db.execute(insert(artifacts).values(digest=key, content=content))
             else:
                 self._db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
@@ -28,6 +28,9 @@ class Artifacts:
                 version = (self._db.value(newest) or 0) + 1
                 self._db.execute(insert(artifact_versions).values(name=name, version=version, digest=key))
         return key
+
+    def has(self, key: str) -> bool:
+        return self._db.row(select(artifacts.c.digest).where(artifacts.c.digest == key)) is not None
 
     def get(self, key: str) -> bytes:
         content: bytes | None = self._db.value(select(artifacts.c.content).where(artifacts.c.digest == key))

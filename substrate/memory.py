@@ -15,6 +15,7 @@ from substrate.fulltext import TextIndex, find_among
 from substrate.people import OWNER
 from substrate.rules import Rule
 from substrate.schema.memory import notes
+from substrate.scrubbing import Hidden
 
 if TYPE_CHECKING:
     from substrate.store import Store
@@ -42,6 +43,12 @@ def handle(note: Note) -> str:
 def people(store: "Store") -> list[str]:
     holders = select(notes.c.holder).where(~notes.c.holder.startswith(_COPY)).distinct()
     return sorted(row.holder for row in store.db.rows(holders))
+
+
+def scrub(store: "Store", hidden: Hidden) -> None:
+    """Everyone's notes, and every test's."""
+    for row in store.db.rows(select(notes.c.holder).distinct()):
+        Memory(store, row.holder).scrub(hidden)
 
 
 def drop_copies(store: "Store", turns: Collection[str]) -> None:
@@ -179,9 +186,8 @@ class Memory:
         if note := self.get(note_id):
             self._write(note, None, **kept)
 
-    def scrub(self) -> None:
+    def scrub(self, hidden: Hidden) -> None:
         """Of secrets that were set after a note was written."""
-        hidden = self.store.vault.hidden()
         with self.store.db.transaction():
             for note in self._where():
                 if (clean := hidden.scrub_data(note)) != note:

@@ -193,17 +193,17 @@ class Rules:
                 if quoting and rule.state != "removed":
                     self._write(rule, **dict.fromkeys(quoting, ""))
 
-    def scrub(self) -> None:
+    def scrub(self, scrub: Callable[[str], str]) -> None:
         """Every revision, of secrets that were set since."""
         with self._db.transaction():
             touched = set()
             for form in self._forms():
-                clean = {name: self._scrub(getattr(form, name)) for name in _WORDS}
+                clean = {name: scrub(getattr(form, name)) for name in _WORDS}
                 if (new := form.model_copy(update=clean)) != form:
                     self._put(new)
                     touched.add(form.id)
             for rule in [each for each in self.all() if each.id in touched]:  # So that they are read again.
-                self._write(rule, **{name: self._scrub(getattr(rule, name)) for name in _WORDS})
+                self._write(rule, **{name: scrub(getattr(rule, name)) for name in _WORDS})
 
     def replace(self, rule: Rule, rivals: Sequence[Rule]) -> None:
         """Of two that contradict, the one that was said later stays. One that was reworded meanwhile is left."""
@@ -243,11 +243,17 @@ class Rules:
             for rule in parent.in_force():
                 self._write(rule, source=None, untold=False)
 
-    def erase(self, turns: Collection[str]) -> list[int]:
-        """Remove the rules that came from these turns, and their words from every revision."""
+    def marks(self) -> set[tuple[int, datetime]]:
+        """The id and the time of every wording. A clone's copy of one has the same."""
+        with self._db.transaction(write=False):
+            return {(form.id, form.said_at) for form in self._forms() if form.text}
+
+    def erase(self, turns: Collection[str], ids: Collection[int] = ()) -> list[int]:
+        """Remove the rules that came from these turns or have these ids, and their words from every revision."""
         blank = {"text": "", "request": "", "example": "", "english": "", "state": "removed", "source": None}
         with self._db.transaction():
-            found = {rule.id: rule for rule in self.of_turns(turns)}
+            found = {rule.id: rule for rule in self.all() if rule.id in ids}
+            found |= {rule.id: rule for rule in self.of_turns(turns)}
             for form in self._forms():
                 if form.id in found:
                     self._put(form.model_copy(update=blank))

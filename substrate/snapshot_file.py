@@ -208,6 +208,14 @@ class SnapshotFile:
             state.setdefault(os.fsdecode(folder), {})[os.fsdecode(name)] = _entry(*fields)
         return state
 
+    def contents(self) -> set[tuple[str, tuple[str, ...]]]:
+        """The path and the pieces of each version of each file."""
+        rows = self._rows("SELECT folder, name, keys FROM versions WHERE kind = 'file'")
+        return {
+            (path_in(os.fsdecode(folder), os.fsdecode(name)), tuple(json.loads(keys)))
+            for folder, name, keys in rows
+        }
+
     def all(self) -> list[Snapshot]:
         """Oldest first."""
         rows = self._rows("SELECT body FROM snapshots ORDER BY number")

@@ -72,6 +72,8 @@ class Vault:
         self._names: dict[str, str] = {}
         self._hidden, self._lock = Hidden([]), threading.RLock()
         self._opened: Sequence[object] = []
+        self.kept_elsewhere: set[tuple[str, str]] = set()
+        """The name and the value of each key that `also_hide` took."""
         for variable in KEY_VARIABLES:
             self.also_hide(os.environ.get(variable), variable)
 
@@ -125,7 +127,8 @@ class Vault:
         """Scrub a key that is kept elsewhere. A plain word, such as local servers take for one, is no key."""
         value = (value or "").strip()
         if len(value) >= (16 if value.isalpha() else 8):
-            self._learn({value.encode(errors="replace").decode(): name})
+            self.kept_elsewhere.add((name, value := value.encode(errors="replace").decode()))
+            self._learn({value: name})
 
     def scrub(self, text: str) -> str:
         """`text` without the value of any secret."""

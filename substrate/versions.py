@@ -182,6 +182,12 @@ class Versions:
         reverts = self.reverts(version)
         return tuple(each for each in reversed(self.not_reverted(version)) if each not in reverts)
 
+    def redescribe(self, branch: Branch) -> None:
+        """In place of every earlier description, whose words were erased."""
+        for earlier in self._artifacts.versions(_BRANCHES + branch.name):
+            self._artifacts.remove(earlier)
+        self.keep_branch(branch)
+
     def _branches(self) -> list[Branch]:
         kept = (self.branch(name.removeprefix(_BRANCHES)) for name in self._artifacts.names(_BRANCHES))
         return [branch for branch in kept if branch]

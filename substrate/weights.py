@@ -86,7 +86,8 @@ class Adapters:
         """Take in another agent's adapter, under the same id, if `tree` names one."""
         adapter_id = named(tree)
         if adapter_id and adapter_id not in self.ids() and (adapter := source.get(adapter_id)):
-            self._artifacts.put(source._artifacts.get(adapter.tensors))
+            if not source.is_withdrawn(adapter):
+                self._artifacts.put(source._artifacts.get(adapter.tensors))
             self._artifacts.put(source._artifacts.get(adapter_id), name=_TRAINED)
 
     def ids(self) -> list[str]:
@@ -97,6 +98,16 @@ class Adapters:
         if adapter_id not in self.ids():
             return None
         return Adapter.model_validate_json(self._artifacts.get(adapter_id))
+
+    def all(self) -> dict[str, Adapter]:
+        return {key: Adapter.model_validate_json(self._artifacts.get(key)) for key in self.ids()}
+
+    def withdraw(self, adapter: Adapter) -> None:
+        """Weights forget nothing, so they go whole. The provenance stays, as versions name it."""
+        self._artifacts.remove(adapter.tensors)
+
+    def is_withdrawn(self, adapter: Adapter) -> bool:
+        return not self._artifacts.has(adapter.tensors)
 
     def files(self, adapter_id: str) -> dict[str, bytes]:
         """The folder that peft and vLLM read."""

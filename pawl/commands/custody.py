@@ -103,7 +103,6 @@ def erase(
 ) -> None:
     """Erase a conversation's content for good, with its forks and all that was copied from it."""
     from pawl import erasure
-    from pawl.erasure.remains import remains
     from pawl.erasure.trail import follow
     from substrate.errors import BadInput
 
@@ -112,14 +111,15 @@ def erase(
     name, store = str(names.pop()), open_store(check_settings=False)
     with store.db.transaction(write=False):
         trail = follow(store, name, keep_forks=keep_forks)
-    stays, notes = remains(store, trail), sorted({(each.person, each.note.id) for each in trail.notes})
+    stays, reached = erasure.foresee(store, trail)
+    notes = sorted({(each.person, each.note.id) for each in trail.notes})
     forks = f" and its forks ({', '.join(trail.conversations[1:])})" if trail.conversations[1:] else ""
     what = (
         f"{name}{forks}: turns {len(trail.turns):,}, rules {len(trail.rules):,}, notes {len(notes):,}, "
         f"its restore points and snapshots, attachments and long outputs "
         f"{len(trail.artifacts):,}, cases {len(trail.cases):,}, replays {len(trail.replays):,}, "
-        f"changes that lose their words {len(trail.changes):,}."
-    )
+        f"adapters {len(trail.adapters):,}, changes that lose their words {len(trail.changes):,}."
+    ) + "".join(each.in_words for each in reached)
     facts: dict[str, object] = {
         "conversations": trail.conversations,
         "turns": len(trail.turns),
@@ -127,6 +127,7 @@ def erase(
         "notes": [{"person": person, "id": number} for person, number in notes],
         "cases": len(trail.cases),
         "changes": [each.id for each in trail.changes],
+        "relatives": [each.facts for each in reached],
         "stays": stays.model_dump(),
         "dry_run": dry_run,
     }
@@ -140,8 +141,10 @@ def erase(
     lines = [
         f"Erased {what}",
         *([f"Stopped: {', '.join(done.stopped)}"] if done.stopped else []),
-        *stays.lines(),
+        *done.stays.lines(),
+        "Run the same command again to see what is still left.",
     ]
+    facts |= {"relatives": [each.facts for each in done.relatives], "stays": done.stays.model_dump()}
     facts |= {"events": done.events, "stopped": done.stopped, "compacted": done.compacted}
     result(as_json, facts, "\n".join(lines))
     if not done.compacted:

@@ -113,6 +113,11 @@ def up(
     store = open_store(check_settings=False)
     settings, before = load_settings(store.home), lifecycle.running(store.home)
     store.spend.allowances.check_cap(settings.spend.daily_usd)
+    settings.hide_keys(store.vault)
+    if store.vault.kept_elsewhere:
+        from pawl.erasure.secrets import scrub_new_keys  # Slow to import.
+
+        scrub_new_keys(store)
     services = lifecycle.up(store.home, settings, tell, detach=detach)
     if problem := model_problem(settings):
         tell(f"Warning: the agent cannot answer yet. {problem} Then run `pawl up` again.")

@@ -48,21 +48,36 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
 @app.command(epilog="Example: pawl weights")
 def weights(as_json: Json = False) -> None:
     """List the adapters that were trained, oldest first, and what each learnt from."""
-    from substrate.weights import Adapters, named
+    from substrate.weights import Adapters, learnt_what_was_erased, named
     from workers.settings import load_settings
 
     store = open_store()
     adapters, base = Adapters(store.artifacts), load_settings(store.home).base
     live, listed, rows = named(store.versions.tree(store.incumbent())), [], []
-    for version, adapter_id in enumerate(adapters.ids(), start=1):
-        adapter = adapters.get(adapter_id)
-        assert adapter is not None
-        state = store.changes.get(adapter.change).state
-        in_use = adapter_id == live and base is not None and base.id == adapter.base.id
-        facts = {"id": adapter_id, "version": version, "state": state, "in_use": in_use}
+    states = {each.id: each.state for each in store.changes.all()}
+    for version, (adapter_id, adapter) in enumerate(adapters.all().items(), start=1):
+        state = states.get(adapter.change, "inherited")
+        withdrawn = adapters.is_withdrawn(adapter) or learnt_what_was_erased(store.db, adapter)
+        in_use = adapter_id == live and base is not None and base.id == adapter.base.id and not withdrawn
+        facts = {
+            "id": adapter_id,
+            "version": version,
+            "state": state,
+            "in_use": in_use,
+            "withdrawn": withdrawn,
+        }
         listed.append(facts | adapter.model_dump(mode="json", exclude={"config"}))
         use = "in use" if in_use else "not applied: for another model" if adapter_id == live else state
         data = f"{len(adapter.turns)} turns, {len(adapter.episodes)} episodes"
-        rows.append((str(version), adapter_id[:12], adapter.base.name, data, adapter.change, use))
+        rows.append(
+            (
+                str(version),
+                adapter_id[:12],
+                adapter.base.name,
+                data,
+                adapter.change,
+                "withdrawn" if withdrawn else use,
+            )
+        )
     heading = ("VERSION", "ID", "BASE", "LEARNT FROM", "CHANGE", "STATE")
     result(as_json, listed, table([heading, *rows]) if rows else "No adapter yet. Try `pawl train`.")

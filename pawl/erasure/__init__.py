@@ -3,13 +3,17 @@
 import json
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Row, delete, select, update
 from sqlalchemy.exc import OperationalError
 
+from evals import suites
+from evals.family import note_erased
 from evals.writer.review import families
+from pawl.erasure import copies, relatives, remains
 from pawl.erasure.files import erase_files
 from pawl.erasure.notes import erase_notes
 from pawl.erasure.trail import Trail, follow
@@ -51,6 +55,8 @@ class Erasure:
     """The turns, changes and requests for cases that were under way."""
     compacted: bool
     """Whether the database's files were rewritten, so that no free space in them holds any of it."""
+    stays: remains.Remains
+    relatives: list[relatives.Reached]
 
 
 def check(trail: Trail) -> None:
@@ -70,27 +76,67 @@ def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasu
     if stopped := _stop(store, trail):
         time.sleep(SETTLE_SECONDS)
         trail = follow(store, conversation, keep_forks=keep_forks)
+    # Stored first, as what they are known from is about to go.
+    left = remains.keep(store, conversation, remains.find(store, trail))
+    taken = relatives.keep(store, trail, left)
     count = erase_files(store, eraser, trail)
     with store.db.transaction():
         check(trail := follow(store, conversation, keep_forks=keep_forks))
         stopped += _stop(store, trail)
-        _erase_held(store, trail)
-        count += erase_notes(store, eraser, trail)
-        count += _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
-        store.rules.erase(trail.turns)
-        _erase_cases(store, trail)
-        _erase_deliveries(store, trail)
-        _erase_shelves(store, trail)
-        _erase_artifacts(store, trail)
+        count += _erase_stored(store, eraser, trail)
+    compacted = _finish(store, trail)
+    reached = relatives.reach(store, conversation, taken, _erase_at_relative)
+    return Erasure(trail, count, stopped, compacted, _stays(store, left, reached), reached)
+
+
+def foresee(store: Store, trail: Trail) -> tuple[remains.Remains, list[relatives.Reached]]:
+    """What would stay, and what would go at each relative."""
+    name = trail.conversations[0]
+    left = remains.with_earlier(store, name, remains.find(store, trail))
+    reached = relatives.reach(store, name, relatives.taken_from(store, trail, left), None)
+    return _stays(store, left, reached), reached
+
+
+def _stays(store: Store, left: list[remains.Thing], reached: list[relatives.Reached]) -> remains.Remains:
+    return remains.Remains.of(
+        [*remains.listed(store, left), *(row for each in reached for row in each.stays)]
+    )
+
+
+def _erase_at_relative(store: Store, find: Callable[[], Trail]) -> None:
+    eraser = Eraser(store)
+    with store.db.transaction():
+        check(trail := find())
+        _stop(store, trail)
+        _erase_stored(store, eraser, trail)
+    if not _finish(store, trail):
+        raise NotReady("Its database's free space may still hold some of it. Make room for a copy.")
+
+
+def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
+    """Call it in a transaction. Returns how many events lost their content."""
+    _erase_held(store, trail)
+    count = erase_notes(store, eraser, trail)
+    count += _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
+    store.rules.erase(trail.turns, trail.rules)
+    _erase_cases(store, eraser, trail)
+    _erase_deliveries(store, trail)
+    _erase_shelves(store, trail)
+    _erase_artifacts(store, trail)
+    copies.withdraw_adapters(store, trail.adapters)
+    return count
+
+
+def _finish(store: Store, trail: Trail) -> bool:
+    """Returns whether the database was compacted."""
     Signer(store).sign()
     open_ = {each.id for each in store.changes.all(*OPEN)}
     for owner in {stream.partition("/")[0] for stream in trail.replays} - open_:
         store.workspaces.discard(owner)
     try:
-        compacted = store.db.compact()
+        return store.db.compact()
     except OperationalError:  # No room for the copy, or the lock was not to be had.
-        compacted = False
-    return Erasure(trail, count, stopped, compacted)
+        return False
 
 
 def _stop(store: Store, trail: Trail) -> list[str]:
@@ -139,8 +185,8 @@ def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
     trail.ids |= {each.id for each in told if trail.shows_in(each.payload.model_dump_json())}
     count += eraser.erase(notices.STREAM, is_notice_of_it)
     count += eraser.erase(shelves.STREAM, lambda _, body: trail.shows_in(body))
-    for name in trail.conversations:  # A task's turns are in a conversation of its name.
-        count += eraser.erase(task_stream(name), lambda kind, _: kind == "task_ended")
+    for name in {*trail.conversations, *trail.tasks}:  # A task's turns are in a conversation of its name.
+        count += eraser.erase(task_stream(name), lambda kind, _: kind in ("task_scheduled", "task_ended"))
         if store.tasks.find(name):
             store.tasks.update(name, last_report="")
     return count
@@ -160,6 +206,7 @@ def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
         if change.id in own:
             fields = _without_words(change, trail)
             count += eraser.erase(change.id, has_words)
+            copies.reword_export(store, change, lambda _: ERASED)
         else:
             fields = {"reason": ERASED} if trail.is_quoted_in(change.reason) else {}
             count += eraser.erase(change.id, lambda _, body: trail.is_quoted_in(body)) if trail.quotes else 0
@@ -215,7 +262,11 @@ def _blank(weakness: Weakness | None) -> Weakness | None:
     return weakness and weakness.model_copy(update={"summary": ERASED, "goal": ERASED})
 
 
-def _erase_cases(store: Store, trail: Trail) -> None:
+def _erase_cases(store: Store, eraser: Eraser, trail: Trail) -> None:
+    if trail.cases:
+        blank = {"reply": ERASED, "failure": ERASED}
+        copies.reword_plans(store, eraser, lambda kept: kept | blank if kept["case"] in trail.cases else kept)
+    note_erased(store, {case.facts for _, case in suites.load_many(store, list(trail.cases))})
     for case in trail.cases:
         for column in (suite_cases.c.case_id, episodes.c.case_id, cases.c.id):
             store.db.execute(delete(column.table).where(column == case))

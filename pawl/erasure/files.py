@@ -7,8 +7,8 @@ import os
 import shlex
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from sqlalchemy import select
 
@@ -23,14 +23,7 @@ from substrate.snapshot_file import Snapshot, SnapshotFile
 from substrate.store import Store
 from substrate.turns import conversation_stream
 
-
-@dataclass
-class Left:
-    """Each thing, and the command that removes it."""
-
-    uploads: list[tuple[str, str]] = field(default_factory=list)
-    files: list[tuple[str, str]] = field(default_factory=list)
-    snapshots: list[tuple[str, str]] = field(default_factory=list)
+Kind = Literal["uploads", "files", "snapshots"]
 
 
 def erase_files(store: Store, eraser: Eraser, trail: Trail) -> int:
@@ -43,7 +36,7 @@ def erase_files(store: Store, eraser: Eraser, trail: Trail) -> int:
             with _folder(upload.workspace, "uploads", folder) as opened:
                 os.unlink(name, dir_fd=opened)
             os.rmdir(folder, dir_fd=uploads)
-    for workspace, _ in _workspaces(store):
+    for workspace, _ in workspaces(store):
         points = restore_points.RestorePoints(workspace, None)
         taken += [each for each in points.snapshots.all() if _stream_of(each) in streams]
         points.forget(streams, [each.path for each in going if each.workspace == workspace])
@@ -57,28 +50,42 @@ def erase_files(store: Store, eraser: Eraser, trail: Trail) -> int:
     return eraser.erase(snapshots.STREAM, has_its_label) if taken else 0
 
 
-def left(store: Store, trail: Trail) -> Left:
-    found, streams = Left(), _streams(trail)
+def left(store: Store, trail: Trail) -> Iterator[tuple[Kind, str, str | None]]:
+    """Each with its name, and the guest whose it is."""
+    streams = _streams(trail)
     began = min((store.turns.received(turn)[0].at for turn in trail.turns), default=None)
-    for workspace, guest in _workspaces(store):
-        whose = f" --guest {shlex.quote(guest)}" if guest else ""
+    for workspace, guest in workspaces(store):
         uploads = [each for each in trail.uploads if each.workspace == workspace]
-        staying = sorted(each.path for each in uploads if _must_stay(store, trail, each))
-        found.uploads += [(each, _removal(workspace, each, whose)) for each in staying]
+        yield from (("uploads", each.path, guest) for each in uploads if _must_stay(store, trail, each))
         if not SnapshotFile.beside(workspace).exists():
             continue
         with SnapshotFile.locked(SnapshotFile.beside(workspace)) as file:
-            written = _written(file, workspace, streams) - {each.path for each in uploads}
-            found.files += [(each, _removal(workspace, each, whose)) for each in sorted(written)]
-            found.snapshots += [
-                (
-                    f"{each.number}{f' ({guest})' if guest else ''}",
-                    f"pawl snapshot remove {each.number}{whose}",
-                )
-                for each in file.all()
-                if began and each.at >= began and _stream_of(each) not in streams
-            ]
+            written, taken = _written(file, workspace, streams), file.all()
+        yield from (("files", each, guest) for each in written - {each.path for each in uploads})
+        for each in taken:
+            if began and each.at >= began and _stream_of(each) not in streams:
+                yield "snapshots", str(each.number), guest
+
+
+def paths(workspace: Path) -> set[str]:
+    """Of its files, and of those that only a snapshot or a restore point still has."""
+    found = set(present(workspace))
+    if SnapshotFile.beside(workspace).exists():
+        with SnapshotFile.locked(SnapshotFile.beside(workspace)) as file:
+            found |= {path for path, _ in file.contents()}
     return found
+
+
+def present(workspace: Path) -> Iterator[str]:
+    """No link to a folder is followed."""
+    folders = [""]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(workspace / (folder := folders.pop())) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(path_in(folder, entry.name))
+                elif entry.is_file(follow_symlinks=False):
+                    yield path_in(folder, entry.name)
 
 
 def _streams(trail: Trail) -> set[str]:
@@ -89,7 +96,7 @@ def _stream_of(taken: Snapshot) -> str:
     return (taken.call or "").rpartition(" ")[0]
 
 
-def _workspaces(store: Store) -> Iterator[tuple[Path, str | None]]:
+def workspaces(store: Store) -> Iterator[tuple[Path, str | None]]:
     """Each with the guest whose it is."""
     people = sorted(row.person for row in store.db.rows(select(passages.c.person).distinct()))
     known = [
@@ -99,8 +106,12 @@ def _workspaces(store: Store) -> Iterator[tuple[Path, str | None]]:
     return ((path, guest) for path, guest in known if path.is_dir())
 
 
-def _removal(workspace: Path, path: str, whose: str) -> str:
-    return f"rm -f {shlex.quote(str(workspace / path))}; pawl snapshot forget{whose} -- {shlex.quote(path)}"
+def removal(workspace: Path, path: str, guest: str | None, pawl: str) -> str:
+    return f"rm -f {shlex.quote(str(workspace / path))}; {pawl} snapshot forget{whose(guest)} -- {shlex.quote(path)}"
+
+
+def whose(guest: str | None) -> str:
+    return f" --guest {shlex.quote(guest)}" if guest else ""
 
 
 def _written(file: SnapshotFile, workspace: Path, streams: set[str]) -> set[str]:

@@ -1,26 +1,58 @@
-"""What an erasure leaves, with the commands that remove it, so that the owner can decide on it."""
+"""What an erasure leaves, with the commands that remove it, so that the owner can decide on it.
 
+The list is stored, since the erasure takes away what it was made from.
+"""
+
+import functools
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import select
 
 from pawl.erasure import files
 from pawl.erasure.trail import ID, Trail
 from substrate import memory
 from substrate.conversations import Conversations
+from substrate.encoding import digest
+from substrate.exposure import known_backups
 from substrate.exposures import Exposures
 from substrate.schema import events, payloads
+from substrate.shelves import Shelf
+from substrate.snapshots import Snapshots
 from substrate.store import Store
 from substrate.turns import conversation_stream
-from substrate.weights import Adapters
 
 ALWAYS = (
-    "its name, its messages' ids, the kinds and times of its events, and what its turns cost; "
-    "backups, exports and clones; and what model providers, chat services and telemetry collectors were sent"
+    "its name, its messages' ids, the kinds and times of its events, and what its turns cost; copies of backups, "
+    "and what was pushed; and what model providers, chat services and telemetry collectors were sent"
 )
+PATHS = ("uploads", "files")
 _MOST_SHOWN = 10
+
+
+class Thing(BaseModel, frozen=True):
+    kind: str = Field(description="A field of `Remains`.")
+    name: str = Field(
+        description="Of a file, the `mark` of its path: a name can give as much away as a text."
+    )
+    whose: str | None = Field(default=None, description="The guest.")
+    found_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    path: str | None = Field(default=None, exclude=True)
+
+
+class Row(NamedTuple):
+    kind: str
+    shown: str
+    command: str
+
+
+class _Left(BaseModel, frozen=True):
+    things: list[Thing]
 
 
 class Remains(BaseModel, frozen=True):
@@ -32,14 +64,26 @@ class Remains(BaseModel, frozen=True):
     snapshots: list[str] = Field(description="Other snapshots, taken since it began")
     tasks: list[str] = Field(description="Scheduled tasks that report to it, with their runs")
     versions: list[str] = Field(description="Harness versions proposed because of it, adopted or not")
-    adapters: list[str] = Field(description="Adapters trained on it")
+    adapters: list[str] = Field(description="Adapters trained on it, without their weights")
     forks: list[str] = Field(description="Forks, without what they inherited or summarised")
     quoted_in: list[str] = Field(
-        description="Other conversations in which the agent looked it up, or recalled its notes"
+        description="Other conversations in which the agent looked it up, recalled its notes or got its reports"
     )
+    backups: list[str] = Field(description="Backups that were made since it began")
+    relatives: list[str] = Field(description="At its parent, clones and other relatives")
     commands: dict[str, list[str]] = Field(
         description="By each field above, what removes it or takes it out of use."
     )
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Self:
+        kinds = {
+            kind: [row for row in rows if row.kind == kind] for kind in cls.model_fields if kind != "commands"
+        }
+        return cls(
+            **{kind: [row.shown for row in each] for kind, each in kinds.items()},
+            commands={kind: [row.command for row in each if row.command] for kind, each in kinds.items()},
+        )
 
     def lines(self) -> list[str]:
         lines = ["What stays, and what removes it:"]
@@ -55,60 +99,125 @@ def _first(found: list[str]) -> list[str]:
     return [*found[:_MOST_SHOWN], *([f"and {more:,} more, which --json lists"] if more > 0 else [])]
 
 
-def remains(store: Store, trail: Trail) -> Remains:
+def mark(text: str) -> str:
+    return digest(os.fsencode(text))[:20]
+
+
+def find(store: Store, trail: Trail) -> list[Thing]:
     """Ask before erasing."""
-    adapters, known = Adapters(store.artifacts), {each.name for each in Conversations(store).all()}
-    tasks = [
-        each.id
-        for each in store.tasks.all()
-        if {each.id, each.recipient.conversation} & {*trail.conversations}
-    ]
-    left = files.left(store, trail)
-    found: dict[str, list[tuple[str, str]]] = {
-        "notes": list(_notes(store, trail)),
-        "uploads": left.uploads,
-        "files": left.files,
-        "snapshots": left.snapshots,
-        "tasks": [
-            (each, f"pawl schedule cancel {each}" + f"; {_erase(each)}" * (each in known)) for each in tasks
-        ],
-        "versions": [
-            (each.candidate[:12], f"pawl rollback --only {each.id}" * (each.state == "adopted"))
-            for each in trail.changes
-            if each.candidate
-        ],
-        "adapters": [
-            (key[:12], "")
-            for key in adapters.ids()
-            if (adapter := adapters.get(key))
-            and trail.shows_in(" ".join([*adapter.turns, *adapter.episodes]))
-        ],
-        "forks": [(each, _erase(each)) for each in trail.kept_forks],
-        "quoted_in": [
-            (each, _erase(each))
-            for each in sorted({*_quoted_in(store, trail), *_recalled_in(store, trail, known)})
-        ],
+    own, known = {*trail.conversations}, {each.name for each in Conversations(store).all()}
+    tasks = store.tasks.all()
+    reported_to = {each.recipient.conversation for each in tasks if each.id in own and trail.turns} - own
+    names: dict[str, Iterable[str]] = {
+        "tasks": sorted(trail.tasks | own.intersection(each.id for each in tasks)),
+        "versions": [each.id for each in trail.changes if each.candidate],
+        "adapters": sorted(trail.adapters),
+        "forks": trail.kept_forks,
+        "quoted_in": sorted({*_quoted_in(store, trail), *_recalled_in(store, trail, known), *reported_to}),
     }
-    return Remains(
-        **{name: [thing for thing, _ in each] for name, each in found.items()},
-        commands={name: [command for _, command in each if command] for name, each in found.items()},
+    found = [*_notes(store, trail), *(Thing(kind=kind, name=name) for kind in names for name in names[kind])]
+    if own and trail.turns:
+        began = store.turns.received(min(trail.turns))[0].at.timestamp()
+        found += [
+            Thing(kind="backups", name=str(path))
+            for path in known_backups(store.home)
+            if path.stat().st_mtime >= began
+        ]
+        found += [
+            Thing(kind=kind, name=mark(name) if kind in PATHS else name, whose=guest, path=name)
+            for kind, name, guest in sorted(files.left(store, trail), key=lambda each: each[:2])
+        ]
+    return found
+
+
+def with_earlier(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thing]:
+    earlier = _shelf(store).get(erasure) or _Left(things=[])
+    return list({(each.kind, each.name, each.whose): each for each in (*earlier.things, *found)}.values())
+
+
+def keep(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thing]:
+    """Returns them with those of the earlier runs, less what has been removed since."""
+    paths = functools.cache(_marked_paths)
+    left = [each for each in with_earlier(store, erasure, found) if _row(store, each, "", paths)]
+    _shelf(store).put(erasure, _Left(things=left))
+    return left
+
+
+def was_kept(store: Store, erasure: str) -> bool:
+    return _shelf(store).get(erasure) is not None
+
+
+def listed(store: Store, things: Sequence[Thing], pawl: str = "pawl") -> list[Row]:
+    """Those that are still there."""
+    paths = functools.cache(_marked_paths)
+    return [Row(each.kind, *row) for each in things if (row := _row(store, each, pawl, paths))]
+
+
+def _shelf(store: Store) -> Shelf[_Left]:
+    return Shelf(store.db, None, "left by an erasure", _Left)
+
+
+def _marked_paths(workspace: Path) -> dict[str, str]:
+    return {mark(path): path for path in files.paths(workspace)}
+
+
+def _row(
+    store: Store, thing: Thing, pawl: str, paths: Callable[[Path], dict[str, str]]
+) -> tuple[str, str] | None:
+    """How it is shown, and the command that removes it."""
+    name, guest = thing.name, thing.whose
+    shown, erase = f"{name} ({guest})" if guest else name, f"{pawl} erase -c {shlex.quote(name)}"
+    workspace = store.workspaces.of_guest(guest) if guest else store.workspaces.path("live")
+    match thing.kind:
+        case "notes" if memory.Memory(store, guest or "owner").has(int(name)):
+            return shown, f"{pawl} memory forget {name}" + (
+                f" --person {shlex.quote(guest)}" if guest else ""
+            )
+        case "uploads" | "files" if path := thing.path or paths(workspace).get(name):
+            return path, files.removal(workspace, path, guest, pawl)
+        case "snapshots" if any(
+            str(each.number) == name and each.at <= thing.found_at
+            for each in Snapshots(workspace, None).all()
+        ):
+            return shown, f"{pawl} snapshot remove {name}{files.whose(guest)}"
+        case "tasks":
+            steps = [f"{pawl} schedule delete {name}"] * bool(store.tasks.find(name))
+            steps += [erase] * _has_content(store, name, datetime.now(UTC))
+            return (name, "; ".join(steps)) if steps else None
+        case "versions" if name.startswith("change-"):
+            change = store.changes.get(name)
+            return str(change.candidate)[:12], f"{pawl} rollback --only {name}" * (change.state == "adopted")
+        case "versions":  # It is inherited, so its change is in another record.
+            in_force = name in store.versions.not_reverted(store.incumbent())
+            return name[:12], f"{pawl} rollback {store.versions.lineage(name)[1][:12]}" * in_force
+        case "adapters":
+            return name[:12], ""
+        case "forks" | "quoted_in" if _has_content(store, name, thing.found_at):
+            return name, erase
+        case "backups" if (
+            file := Path(name)
+        ).is_file() and file.stat().st_mtime <= thing.found_at.timestamp():
+            return name, f"rm {shlex.quote(name)}"
+    return None
+
+
+def _has_content(store: Store, conversation: str, until: datetime) -> bool:
+    first = store.db.value(
+        select(events.c.at)
+        .join(payloads)
+        .where(events.c.stream == conversation_stream(conversation))
+        .where(events.c.kind.not_in(("content_erased", "secrets_scrubbed")))
+        .order_by(events.c.seq)
+        .limit(1)
     )
+    return first is not None and datetime.fromisoformat(first) <= until
 
 
-def _erase(conversation: str) -> str:
-    return f"pawl erase -c {shlex.quote(conversation)}"
-
-
-def _notes(store: Store, trail: Trail) -> Iterator[tuple[str, str]]:
+def _notes(store: Store, trail: Trail) -> Iterator[Thing]:
     for person, number in dict.fromkeys((each.person, each.note.id) for each in trail.notes):
         note = memory.Memory(store, person).get(number)
-        if note and note.state != "forgotten" and note.origin.turn not in trail.turns:
-            name, whose = (
-                (f"{number}", "")
-                if person == "owner"
-                else (f"{number} ({person})", f" --person {shlex.quote(person)}")
-            )
-            yield name, f"pawl memory forget {number}{whose}"
+        if note and note.origin.turn not in trail.turns:
+            yield Thing(kind="notes", name=str(number), whose=None if person == "owner" else person)
 
 
 def _recalled_in(store: Store, trail: Trail, known: set[str]) -> Iterator[str]:

@@ -1,49 +1,105 @@
 """Taking secrets out of what was stored before they were set."""
 
 import contextlib
+import json
 from collections import defaultdict
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 
+from evals import suites
+from evals.cases import keyed_number
+from evals.writer.review import Family
 from pawl.console import tell
-from substrate import memory
+from pawl.erasure import copies, relatives
+from pawl.erasure.holders import holders
+from pawl.erasure.trail import ID
+from substrate import memory, schema
+from substrate.actions import Action
+from substrate.complaints import CaseRequest
 from substrate.encoding import stored_bytes
 from substrate.erasing import Eraser
 from substrate.errors import PawlError
 from substrate.events import Event, Payload, StreamAnchored, ToolFinished
 from substrate.events.custody import CustodyEvent
+from substrate.initiative.campaigns import Attempt, Campaign
+from substrate.schedules.reports import Unrecalled
+from substrate.schedules.tasks import Task
 from substrate.schema import artifacts, events, payloads
 from substrate.schema.channels import deliveries, delivery_parts
 from substrate.scrubbing import Hidden
+from substrate.shelves import Shelf
 from substrate.signing import Signer
 from substrate.store import Store
+from substrate.suggestions import Suggestion
+from substrate.unheard import Entry
+from substrate.weaknesses import Weakness
+from substrate.weights import Adapter, Adapters
 from substrate.wording import counted
 
 _PAGE = 500
+_MOST_SHOWN = 20
+_SHELVES_OF_COPIES: dict[str, type[BaseModel]] = {
+    "suggested-cases": Suggestion,
+    "case-requests": CaseRequest,
+    "case-families": Family,
+    "dismissed_weaknesses": Weakness,
+    "attempts": Attempt,
+    "campaigns": Campaign,
+    "pending action": Action,
+    "approved action": Action,
+    "unrecalled reports": Unrecalled,
+    "unheard": Entry,
+}
 
 
-def scrub_and_tell(store: Store) -> None:
-    """For a command that has just set one."""
-    try:
-        if count := scrub(store):
-            tell(
-                f"A secret was scrubbed from {counted(count, 'earlier event')}. Earlier backups still hold it."
-            )
-    except (PawlError, OperationalError) as error:
-        tell(
-            f"Warning: earlier events may hold a secret. {getattr(error, 'orig', error)} `pawl secret set` tries again."
-        )
+def scrub_and_tell(store: Store, hidden: Hidden | None = None) -> bool:
+    """For a command that has just set one. Relatives may have taken copies. False if this record failed."""
+    hidden, done = hidden or store.vault.hidden(), True
+    for member in [None, *relatives.others(store)] if hidden.masks else ():
+        where = f"At {member['name']}: " if member else ""
+        try:
+            with contextlib.ExitStack() as stack:
+                agent = relatives.opened(member, stack) if member else store
+                for line in scrub(agent, hidden):
+                    tell(where + line)
+                left = list(
+                    holders(agent, hidden, relatives.command_in(member["home"]) if member else "pawl")
+                )
+        except (PawlError, OperationalError, OSError) as error:
+            cause, done = getattr(error, "orig", error), done and member is not None
+            tell(f"{where}Warning: earlier events may hold a secret. {cause} `pawl secret set` tries again.")
+            continue
+        for what, command in left[:_MOST_SHOWN]:
+            tell(f"{where}{what} still holds a secret. To remove it: {command}")
+        if more := len(left[_MOST_SHOWN:]):
+            tell(f"{where}So do {more:,} more. Remove these, and set the secret again to see them.")
+    return done
 
 
-def scrub(store: Store) -> int:
-    """Returns how many events were rewritten. The search holds up no writer."""
-    hidden, count = store.vault.hidden(), 0
-    found = _holding(store, hidden)
-    eraser = Eraser(store) if found else None
+def scrub_new_keys(store: Store) -> None:
+    """A key in the environment or the settings is set by no command, so each start looks for a new one."""
+    keys, note = sorted(store.vault.kept_elsewhere), store.home.run / "keys.scrubbed"
+    seen = str(keyed_number(store.split_key, json.dumps(keys)))
+    with contextlib.suppress(OSError):
+        if keys and not (note.exists() and note.read_text() == seen) and scrub_and_tell(store, Hidden(keys)):
+            note.parent.mkdir(mode=0o700, exist_ok=True)
+            note.write_text(seen)
+
+
+def scrub(store: Store, hidden: Hidden) -> list[str]:
+    """Returns what to tell the owner. The search of the events holds up no writer."""
+    found, count = _holding(store, hidden), 0
+    if not (found or _tables_hold(store, hidden)):
+        return []
+    eraser = Eraser(store)
+    # First, as the events are what shows which adapters learnt it.
+    with store.db.transaction():
+        cases = suites.scrub(store, hidden)
+        copies.withdraw_adapters(store, adapters := _adapters_that_learnt(store, found, cases))
     for stream, holding in found.items():
-        assert eraser is not None
         with store.db.transaction():
             clean = {each.id: payload for each in holding if (payload := _clean(store, hidden, each.payload))}
             count += eraser.rewrite(stream, clean)
@@ -54,12 +110,48 @@ def scrub(store: Store) -> int:
             key = event.payload.full_output if isinstance(event.payload, ToolFinished) else None
             if key and hidden.scrub(whole := _output(store, key)) != whole and not store.history.holds(key):
                 store.artifacts.remove(key)
+        tasks = _scrub_tasks(store, hidden)
         _scrub_tables(store, hidden)
-    if count:
-        Signer(store).sign()
-        if not store.db.compact():
-            raise PawlError("A long reader kept the database's free space from being cleared.")
-    return count
+        _scrub_results(store, eraser, hidden)
+    Signer(store).sign()
+    if not store.db.compact():
+        raise PawlError("A long reader kept the database's free space from being cleared.")
+    what = f"{counted(count, 'earlier event')} and {counted(len(cases), 'case')}"
+    return [
+        *[f"A secret was scrubbed from {what}. Earlier backups still hold it."] * bool(count or cases),
+        *(
+            f"The adapter {key[:12]} may have learnt a secret, and was withdrawn. Run `pawl train`."
+            for key in adapters
+        ),
+        *(
+            f"The command of {task} held a secret, so it was cancelled. Schedule it without the value."
+            for task in tasks
+        ),
+    ]
+
+
+def _tables_hold(store: Store, hidden: Hidden) -> bool:
+    """Those whose text no event need have had, or whose events may be gone."""
+    columns = (
+        schema.cases.c.body,
+        schema.episodes.c.body,
+        schema.changes.c.body,
+        schema.shelves.c.body,
+        deliveries.c.text,
+    )
+    return any(hidden.scrub(row[0]) != row[0] for each in columns for row in store.db.rows(select(each)))
+
+
+def _adapters_that_learnt(store: Store, found: dict[str, list[Event]], cases: set[str]) -> list[str]:
+    stored = Adapters(store.artifacts)
+
+    def has_learnt(adapter: Adapter) -> bool:
+        turns = filter(None, map(store.record.get, adapter.turns))
+        streams = {*adapter.episodes, *(each.stream for each in turns)}
+        held = any(each.at <= adapter.trained_at for stream in streams for each in found.get(stream, ()))
+        return held or not cases.isdisjoint(ID.findall(" ".join(adapter.episodes)))
+
+    return [key for key, each in stored.all().items() if not stored.is_withdrawn(each) and has_learnt(each)]
 
 
 def _holding(store: Store, hidden: Hidden) -> dict[str, list[Event]]:
@@ -102,15 +194,44 @@ def _clean(store: Store, hidden: Hidden, payload: Payload) -> Payload | None:
         return None
 
 
-def _scrub_tables(store: Store, hidden: Hidden) -> None:
-    for person in memory.people(store):
-        memory.Memory(store, person).scrub()
-    store.rules.scrub()
-    for task in store.tasks.all():  # A command needs the value itself.
-        job = task.job.model_copy(update={"prompt": task.job.prompt and hidden.scrub(task.job.prompt)})
+def _scrub_tasks(store: Store, hidden: Hidden) -> list[str]:
+    """Returns those that were cancelled: a command cannot run without the value, and no sandbox is given one."""
+    cancelled = []
+    for task in store.tasks.all():
+        texts = task.job.model_dump(include={"command", "prompt", "check"}, exclude_none=True)
+        job = task.job.model_copy(update={name: hidden.scrub(text) for name, text in texts.items()})
+        if job.shell != task.job.shell and not task.is_over:
+            cancelled.append(store.firings.cancel(task.id).id)
         if (job, report := hidden.scrub(task.last_report)) != (task.job, task.last_report):
             store.tasks.update(task.id, job=job, last_report=report)
+    return cancelled
+
+
+def _scrub_results(store: Store, eraser: Eraser, hidden: Hidden) -> None:
+    def clean(episode: dict[str, Any]) -> dict[str, Any]:
+        return episode | {name: hidden.scrub_data(episode[name]) for name in ("reply", "failure", "fault")}
+
+    copies.reword_plans(store, eraser, clean)
+    episodes = schema.episodes
+    for row in store.db.rows(select(episodes)):
+        if hidden.scrub(row.body) != row.body:
+            this = (column == row._mapping[column] for column in episodes.primary_key)
+            store.db.execute(
+                update(episodes).where(*this).values(body=json.dumps(clean(json.loads(row.body))))
+            )
+
+
+def _scrub_tables(store: Store, hidden: Hidden) -> None:
+    memory.scrub(store, hidden)
+    store.rules.scrub(hidden.scrub)
+    for row in store.db.rows(select(schema.shelves)):
+        model = Task if row.shelf.startswith("task of ") else _SHELVES_OF_COPIES.get(row.shelf)
+        if model and hidden.scrub(row.body) != row.body:
+            with contextlib.suppress(ValidationError):
+                body = hidden.scrub_data(model.model_validate_json(row.body)).model_dump_json()
+                Shelf(store.db, None, row.shelf, model).put(row.name, model.model_validate_json(body))
     for change in store.changes.all():
+        copies.reword_export(store, change, hidden.scrub)
         if (clean := hidden.scrub_data(change)) != change:
             with contextlib.suppress(ValidationError):
                 store.changes.redact(change.id, **dict(clean))

@@ -18,13 +18,16 @@ from substrate.conversations import Conversations
 from substrate.errors import BadInput
 from substrate.events import ActionAsked, Event, MessageReceived, RunPlanned, ToolFinished, ToolStarted
 from substrate.events.memory import NoteWritten
+from substrate.events.schedules import TaskScheduled
 from substrate.history_index import named
 from substrate.people import Sender
 from substrate.record import ERASED
+from substrate.schedules.tasks import task_stream
 from substrate.schema import events, streams
 from substrate.store import Store
 from substrate.turns import conversation_stream
 from substrate.weaknesses import Weakness
+from substrate.weights import Adapters
 
 # A case's, an event's, and the others.
 ID = re.compile(
@@ -62,6 +65,9 @@ class Trail:
     families: list[Family] = field(default_factory=list)
     cases: set[str] = field(default_factory=set)
     changes: list[Change] = field(default_factory=list)
+    adapters: set[str] = field(default_factory=set)
+    tasks: set[str] = field(default_factory=set)
+    """Those that report to it, or did until they were deleted."""
     replays: list[str] = field(default_factory=list)
     """The streams that are not live and hold any of it: shadow turns, episodes, proposals, the case writer's."""
     busy: set[str] = field(default_factory=set)
@@ -97,6 +103,12 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
     trail = Trail(names[:1], names[1:]) if keep_forks else Trail(names, [])
     asked, suggested = _read(store, trail)
     trail.rules = {each.id for each in store.rules.of_turns(trail.turns)}
+    trail.tasks = {task for task, to in _tasks(store) if to in trail.conversations}
+    return follow_on(store, trail, asked, suggested)
+
+
+def follow_on(store: Store, trail: Trail, asked: set[str], suggested: set[str]) -> Trail:
+    """From its turns and cases to all that was made of them."""
     written = (each.payload for each in store.record.read(memory.STREAM))
     trail.notes = [
         each for each in written if isinstance(each, NoteWritten) and each.note.origin.turn in trail.turns
@@ -104,6 +116,9 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
     _find_cases(store, trail, suggested)
     _find_changes(store, trail, asked)
     _find_replays(store, trail)
+    for key, adapter in Adapters(store.artifacts).all().items():
+        if trail.shows_in(" ".join([*adapter.turns, *adapter.episodes])):
+            trail.adapters.add(key)
     return trail
 
 
@@ -132,6 +147,15 @@ def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
     return asked, inputs
 
 
+def _tasks(store: Store) -> Iterator[tuple[str, str]]:
+    """Each with the conversation that it reports to."""
+    yield from ((each.id, each.recipient.conversation) for each in store.tasks.all())
+    for row in store.db.rows(select(streams.c.id).where(streams.c.id.startswith(task_stream("")))):
+        for event in store.record.latest(row.id, ["task_scheduled"], 1):
+            if isinstance(made := event.payload, TaskScheduled):
+                yield made.task, made.definition["recipient"]["conversation"]
+
+
 def _workspace_of(store: Store, sender: Sender) -> Path:
     return store.workspaces.of_guest(sender.person) if sender.is_guest else store.workspaces.path("live")
 
@@ -150,7 +174,7 @@ def _find_cases(store: Store, trail: Trail, inputs: set[str]) -> None:
     written = {each.suite for each in trail.requests if each.suite}
     trail.requests += [each for each in requests if each.widens in written]
     for family in families(store).all().values():
-        made = set(family.cases) if family.suite in written else set()
+        made = set(family.cases) if family.suite in written else trail.cases.intersection(family.cases)
         if family.origin != "written":
             made |= {case for case in family.cases if suites.load(store, case)[0].input.strip() in inputs}
         if made:

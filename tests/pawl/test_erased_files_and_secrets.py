@@ -5,7 +5,15 @@ import subprocess
 
 from sqlalchemy import select, update
 
+from evals import results, suites
+from evals.cases import Case
+from evals.trial import plan_trial
+from evals.writer.review import Family, families
 from pawl import erasure
+from pawl.backup.saving import save
+from pawl.export import export_change
+from substrate import suggestions
+from substrate.actions import Actions
 from substrate.attachments import File
 from substrate.events import Replied, ToolFinished
 from substrate.events.context import RecalledForTurn
@@ -13,10 +21,12 @@ from substrate.events.memory import Origin
 from substrate.memory import Memory
 from substrate.people import Address, guest
 from substrate.restore_points import restore_points
-from substrate.schema import metadata, payloads
+from substrate.schema import metadata, payloads, shelves
 from substrate.snapshots import Snapshots
 from substrate.verify import verify_signed
+from tests.support.family import adopt, clone_of
 from tests.support.live import serve
+from tests.support.samples import NOTE, products
 from tests.support.schedules import add_task
 
 MARK, PRIVATE = "zq7xjk9wvq", "conversation/private"
@@ -61,6 +71,9 @@ def test_its_notes_uploads_and_snapshots_go_and_the_listed_commands_remove_the_r
 
     done = command("erase", "private", "--yes")
 
+    for again in ("--yes", "--dry-run"):
+        assert command("erase", "private", again)["stays"] == done["stays"]
+    assert "a report" not in str(store.db.rows(select(shelves)))
     stays = done["stays"]
     assert (stays["notes"], stays["files"], stays["quoted_in"]) == (["3"], ["a report"], ["main"])
     assert (stays["uploads"], stays["snapshots"], len(done["notes"])) == ([], [str(owners.number)], 3)
@@ -73,6 +86,8 @@ def test_its_notes_uploads_and_snapshots_go_and_the_listed_commands_remove_the_r
     command(*words, path)
     command(*shlex.split(stays["commands"]["quoted_in"][0])[1:], "--yes")
     assert (dashes, holding(store), verify_signed(store).problems) == ("--", [], [])
+    left = command("erase", "private", "--yes")["stays"]["commands"]
+    assert {kind for kind, commands in left.items() if commands} == {"notes", "snapshots"}
     points.snapshots.rewind(owners.number)
     assert (workspace / "budget.csv").read_text() == "The owner's."
 
@@ -123,3 +138,108 @@ def test_a_secret_that_was_pasted_before_it_was_set_is_scrubbed_and_the_record_v
     store.db.execute(update(payloads).where(payloads.c.event == turn).values(salt=salt))
     erasure.erase(store, "private")
     assert verify_signed(store).problems == []
+
+
+async def planned_on(gate, case):
+    """A result that quotes the case, and a later trial's plan that keeps that result."""
+    gate.add_suite("mine", [case, *products(3)])
+    assert MARK in (await gate.episode(case)).reply
+    change = await gate.build(NOTE)
+    await plan_trial(gate.runtime, gate.settings.gate, change)
+    assert MARK in gate.plan(change).kept[0].reply
+    return gate.store.changes.conclude(change.id, "rejected", "No gain.")
+
+
+async def test_a_secret_leaves_cases_results_commands_and_clones_too(gate, store, settings, pawl):
+    case = Case(input=f"Sign in with {MARK}.", target="Done", must_pass=True)
+    change = await planned_on(gate, case)
+    members, turn = suites.members(store, "mine"), serve(store)[0]
+    suggestions.suggest(store, f"Say {MARK}", "No", turn)
+    Actions(store).ask("main", turn, "shell", {"command": f"echo {MARK}"})
+    Memory(store).add(f"The token is {MARK}.", Origin())
+    tasks = [
+        add_task(store, every="1d", **job)
+        for job in (
+            {"command": f"login {MARK}"},
+            {"prompt": "Look.", "check": f"login {MARK}"},
+            {"prompt": MARK},
+        )
+    ]
+    store.changes.redact((exported := adopt(store, NOTE)).id, goal=f"Use {MARK}")
+    export_change(store, settings, exported.id)
+    clone = clone_of(store, settings, "scout", extras=["memory"])
+
+    told = pawl.run("secret", "set", "door", "--for", "host:a.example", stdin=MARK).stderr
+
+    for each in (store, clone):
+        assert (holding(each), verify_signed(each).problems) == ([], [])
+        assert suites.members(each, "mine") == members
+    scrubbed, _ = suites.load(store, case.id)
+    assert (scrubbed.input, scrubbed.id) == ("Sign in with [secret door].", case.id)
+    assert case.id not in results.kept(gate.runtime, change.base, settings.gate.keep)
+    assert "[secret door]" in gate.plan(change).kept[0].reply
+    assert [(store.tasks.get(each).state, each in told) for each in tasks] == [
+        ("cancelled", True),
+        ("cancelled", True),
+        ("scheduled", False),
+    ]
+    gate.add_suite("again", [case, Case(input=f"Sign out with {MARK}.", target="Done")])
+    assert MARK not in str(suites.every_case(store))
+
+
+def test_files_that_hold_a_secret_are_listed_with_the_commands_that_remove_them(store, pawl):
+    workspace, points = store.workspaces.live(), restore_points(store)
+    turn, _ = attach(store, "private", File("app.ini", MARK.encode()))
+    (workspace / "old").write_text(MARK)
+    points.keep(PRIVATE, turn)
+    (workspace / "old").write_text("Mended.")
+
+    told = pawl.run("secret", "set", "door", "--for", "host:a.example", stdin=MARK).stderr
+
+    commands = [line.partition("To remove it: ")[2] for line in told.splitlines()]
+    assert len(commands) == 3
+    for step in "; ".join(commands).split("; "):
+        program, *words = shlex.split(step)
+        if program == "pawl":
+            pawl.run(*words, *["--yes"] * ("erase" in words))
+        else:
+            subprocess.run([program, *words], check=True)
+    assert (holding(store), (workspace / "old").read_text()) == ([], "Mended.")
+
+
+def test_a_key_that_was_pasted_before_it_was_put_in_the_environment_is_scrubbed_at_the_start(store, pawl):
+    serve(store, f"My key is {MARK}.")
+    pawl("up", "--detach", ANTHROPIC_API_KEY=MARK)
+    logged = pawl.run("log", "--json").stdout
+    assert "My key is [secret " in logged and MARK not in logged
+
+
+async def test_an_erasure_reaches_plans_and_exported_branches_and_lists_backups(
+    gate, store, settings, command, tmp_path
+):
+    turn, _ = serve(store, said := f"What is {MARK}?", "private")
+    await planned_on(gate, case := Case(input=said, target="Nothing"))
+    families(store).put(
+        "own", Family(id="own", suite="mine", origin="complaint", verified="", cases=[case.id])
+    )
+    store.changes.redact((asked := adopt(store, NOTE)).id, reason=f"It knows {MARK}.")
+    store.record.append(
+        PRIVATE, ToolFinished(turn=turn, round=0, call_id="", name="request_change", content=asked.id)
+    )
+    assert MARK in export_change(store, settings, asked.id).description
+    save(store, backup := tmp_path / "agent.tar.gz")
+
+    stays = command("erase", "private", "--yes")["stays"]
+
+    assert (holding(store), verify_signed(store).problems) == ([], [])
+    assert stays["commands"]["backups"] == [f"rm {backup}"]
+
+
+def test_nothing_is_left_of_its_tasks_once_the_listed_command_has_run(store, command):
+    serve(store)
+    kept, deleted = (add_task(store, prompt=f"Ask {MARK}.", every="1d") for _ in range(2))
+    command("schedule", "delete", deleted)
+    assert command("erase", "main", "--yes")["stays"]["commands"]["tasks"] == [f"pawl schedule delete {kept}"]
+    assert command("schedule", "show", kept)["state"] == "scheduled"
+    command("schedule", "delete", kept)
+    assert (command("erase", "main", "--yes")["stays"]["tasks"], holding(store)) == ([], [])

@@ -16,7 +16,6 @@ from evals.settings import GateSettings
 from evals.writer.review import Family, families
 from pawl import erasure
 from pawl.client import Client
-from pawl.erasure.remains import remains
 from pawl.erasure.trail import follow
 from pawl.operations import Agent
 from pawl.web.views import turns as turn_views
@@ -205,7 +204,7 @@ def test_what_stays_is_named_and_what_others_hold_is_kept(store):
     own, _ = serve(store, "The fork's own", "fork")
     store.record.append("conversation/fork", Compacted(turn=own, round=0, through=1, summary=MARK, kept=[]))
 
-    stays = remains(store, follow(store, "private", keep_forks=True))
+    stays, _ = erasure.foresee(store, follow(store, "private", keep_forks=True))
     erasure.erase(store, "private", keep_forks=True)
 
     assert (stays.notes, stays.forks, stays.quoted_in, len(stays.uploads)) == ([], ["fork"], ["main"], 1)

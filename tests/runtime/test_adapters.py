@@ -6,7 +6,11 @@ import pytest
 
 from activities.fixed_point import FixedPointActivities, Reach
 from activities.payloads import ChangeRef
+from evals import suites
+from evals.cases import Case
+from evals.trial import plan_trial
 from pawl.erasure import erase
+from pawl.erasure.secrets import scrub
 from runtime import adapters
 from runtime.context import Scope
 from runtime.models import fingerprint
@@ -20,6 +24,7 @@ from substrate.people import OWNER, guest
 from tests.runtime.local.fakes import KEY, ScriptedEngine, serving
 from tests.support.adapters import MODEL, ON_VLLM, Vllm, add_adapter
 from tests.support.live import adopted, serve, told
+from tests.support.samples import products
 from tests.support.trainer import safetensors
 from workers.settings import load_settings
 from workers.wiring import make_runtime
@@ -153,6 +158,37 @@ async def test_an_adapter_that_learnt_from_an_erased_turn_is_not_applied(runtime
     assert await said(runtime, live) == "I know dates."
     erase(store, "private")
     assert (await said(runtime, live), "has been erased" in told(store)) == ("Heard: Hello", True)
+    assert not list(store.home.path.glob("adapters/*/*"))
+
+
+async def test_an_adapter_that_learnt_a_secret_before_it_was_set_is_withdrawn(runtime, store):
+    suites.add(store, "doors", [case := Case(input="Open the door with hunter2hunter2.", target="Open")])
+    pasted, harmless = serve(store, "It is hunter2hunter2.", "private")[0], serve(store)[0]
+    sources = {
+        "a chat": {"turns": [pasted]},
+        "a case": {"episodes": [f"eval/{case.id}/{store.incumbent()}"]},
+        "dates": {"turns": [harmless]},
+    }
+    versions = [version(store, add_adapter(store, knows, **of)) for knows, of in sources.items()]
+    serve(store, "After the training: hunter2hunter2.")
+    assert [await said(runtime, each) for each in versions] == [f"I know {each}." for each in sources]
+
+    store.vault.put("door", "hunter2hunter2", ["tool:door"])
+    scrub(store, store.vault.hidden())
+
+    assert [await said(runtime, each) for each in versions] == ["Heard: Hello"] * 2 + ["I know dates."]
+    assert len(list(store.home.path.glob(f"adapters/*/{weights.TENSORS_FILE}"))) == 1
+
+
+async def test_a_case_that_is_sealed_after_an_adapter_learnt_it_in_chat_proves_nothing(gate, store):
+    rated, before, after, *others = cases = products(8)
+    serve(store, f"A friend asks: {before.input}")
+    turn, _ = serve(store, rated.input, rating=lambda _: "up")
+    serve(store, after.input)
+    change = await gate.build(add_adapter(store, turns=[turn]))
+    suites.add(store, "products", cases, "sealed")
+    await plan_trial(gate.runtime, gate.settings.gate, change)
+    assert set(gate.plan(change).sealed) == {each.id for each in (after, *others)}
 
 
 @pytest.mark.parametrize(

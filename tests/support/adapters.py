@@ -16,7 +16,7 @@ MODEL = "org/base"
 ON_VLLM = {"model": MODEL, "provider": {"protocol": "openai"}, "weights": {"vllm": True}}
 
 
-def add_adapter(store, knows="nothing", base=MODEL, turns=()):
+def add_adapter(store, knows="nothing", base=MODEL, turns=(), episodes=()):
     """Returns the files of a version that names it."""
     adapter = weights.Adapters(store.artifacts).add(
         safetensors(knows),
@@ -27,7 +27,7 @@ def add_adapter(store, knows="nothing", base=MODEL, turns=()):
         change="change-0",
         trained_at=datetime.now(UTC),
         turns=list(turns),
-        episodes=[],
+        episodes=list(episodes),
         losses=[],
     )
     return {weights.PATH: weights.naming(adapter)}

@@ -224,6 +224,12 @@ async def test_a_schedule_is_no_way_round_a_mark_on_the_shell(rig, store, model,
     assert reports(store)[-2:] == ["I asked.", "It is done."]
 
 
+async def test_a_command_whose_secret_was_scrubbed_never_runs_with_the_mask(store, fire):
+    store.vault.put("door", "hunter2hunter2", ["tool:door"])
+    assert await fire(add_task(store, command="echo '[secret door]' > key", every="1h")) == "failed"
+    assert not (store.home.workspace / "key").exists()
+
+
 @pytest.mark.settings(limits={"tool_result_chars": 400})
 async def test_an_output_too_long_for_its_report_is_kept_whole_and_what_a_run_deletes_comes_back(store, fire):
     (budget := store.workspaces.live() / "budget.csv").write_text("rent,900")

@@ -155,6 +155,24 @@ async def test_a_pause_or_a_cancel_ends_the_trainer_and_stores_nothing(gate, set
     assert Adapters(store.artifacts).ids() == []
 
 
+async def test_an_adapter_is_trained_anew_if_a_secret_in_its_examples_is_set_meanwhile(
+    gate, settings, store, tmp_path
+):
+    steps, ref = (
+        TrainActivities(gate.runtime, settings.gate, settings.weights),
+        ChangeRef(change=request(store)),
+    )
+    await steps.plan_practice(ref)
+    case, _ = suites.load(store, next(each.case for each in suites.members(store, "echo") if not each.sealed))
+    await gate.episode(case)
+    task = asyncio.create_task(steps.train(ref))
+    await started(tmp_path)
+    store.vault.put("door", case.input, ["tool:door"])
+    (tmp_path / "hold").unlink()
+    assert ((await task).unfinished, Adapters(store.artifacts).ids()) == (True, [])
+    assert not (await steps.train(ref)).unfinished
+
+
 async def test_what_cannot_be_trained_is_refused_before_any_work(
     gate, settings, store, model, tmp_path, monkeypatch
 ):
