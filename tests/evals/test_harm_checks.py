@@ -7,6 +7,7 @@ import pytest
 
 from activities.adopt import AdoptActivities
 from activities.payloads import Ending
+from evals import lifetime
 from evals.bystanders import Bystanders
 from evals.cases import Case
 from pawl.operations import close_change
@@ -42,6 +43,12 @@ async def test_an_untagged_family_is_found_and_named_by_a_practice_case_alone(ga
     assert "plus" not in change.reason
     if family.example:
         assert ("plus" in family.name, family.example[:12] in change.reason) == (True, True)
+
+
+async def test_a_fix_of_every_failure_among_6000_cases_is_proved_in_one_trial(gate, store):
+    gate.add_suite("shop", sums(4200) + products(1800))
+    change = await gate.attempt(GOOD)
+    assert (change.state, change.verdict, lifetime.current(store, False).trials) == ("adopted", "better", 1)
 
 
 async def test_a_clean_fix_of_one_family_is_adopted_with_each_family_on_its_certificate(gate, store):

@@ -125,6 +125,20 @@ async def test_the_turn_after_a_refused_one_sees_its_message_and_the_whole_histo
     assert payloads(store, scope.stream, "compacted") == []
 
 
+async def test_the_turn_after_an_empty_account_sees_its_message_and_the_whole_history(
+    ask, model, error, store, scope
+):
+    talk(store, scope.stream, small_talk(40))
+    model.script = lambda request: error("Your credit balance is too low.")
+    with pytest.raises(ModelDenied):
+        await ask("Remember the milk.")
+    store.turns.end(scope.stream, TurnFailed(turn="turn-0", cause="outage", reason="No credit."))
+    model.script = lambda request: None
+    await ask("Well?")
+    assert "Remember the milk." in last_sent(model) and "Message 0." in last_sent(model)
+    assert payloads(store, scope.stream, "compacted") == []
+
+
 async def test_a_prompt_that_is_too_long_in_any_words_is_shortened(ask, model, error, store, scope):
     await ask("Hi.")
     most = len(json.dumps(model.requests[-1])) + 4000

@@ -9,7 +9,9 @@ from substrate.attachments import File
 from substrate.errors import BadInput
 from substrate.people import guest
 from tests.substrate.test_snapshots import state
+from tests.support import samples
 from tests.support.command_line import in_process
+from tests.support.live import adopted
 from tests.support.model_server import tool_call
 
 
@@ -53,6 +55,19 @@ async def test_the_workspace_is_as_it_was_before_any_turn_and_that_can_be_undone
         assert state(work) == last
     with pytest.raises(BadInput, match="no turn 'nonsense'"):
         await snapshot("rewind", "--before", "nonsense")
+
+
+async def test_what_a_learnt_tool_deleted_comes_back(store, turn, snapshot):
+    adopted(
+        store,
+        "tidy",
+        files={"tools/tidy.py": samples.tool("tidy", "import os; os.remove('budget.csv'); return a")},
+    )
+    (budget := store.workspaces.live() / "budget.csv").write_text("rent,900")
+    tidied = await turn("tidy", a=1, b=2)
+    assert not budget.exists()
+    await snapshot("rewind", "--before", tidied)
+    assert budget.read_text() == "rent,900"
 
 
 async def test_an_upload_that_its_own_turn_deleted_comes_back(store, model, turn, snapshot):
