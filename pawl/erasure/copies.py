@@ -5,16 +5,16 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from substrate.changes import Change
 from substrate.erasing import Eraser
 from substrate.errors import PawlError
 from substrate.events import ChangeExported, RunPlanned
 from substrate.repository import Repository
-from substrate.schema import events
+from substrate.schema import episodes, events
 from substrate.store import Store
-from substrate.weights import Adapters, WeightsSettings
+from substrate.weights import Adapters, WeightsSettings, named
 from workers.settings import load_settings
 
 
@@ -58,6 +58,13 @@ def withdraw_adapters(store: Store, ids: Collection[str]) -> None:
     stored, settings = Adapters(store.artifacts), WeightsSettings()
     with contextlib.suppress(PawlError):
         settings = load_settings(store.home).weights
+    for row in store.db.rows(select(episodes.c.version).distinct()):
+        if (
+            named(store.versions.tree(row.version)) in ids
+        ):  # Its results say nothing of it without the adapter.
+            store.db.execute(
+                update(episodes).where(episodes.c.version == row.version).values(conditions=None)
+            )
     for key, adapter in stored.all().items():
         if key in ids:
             stored.withdraw(adapter)

@@ -51,6 +51,9 @@ def holders(store: Store, hidden: Hidden, pawl: str) -> Iterator[tuple[str, str]
         if store.artifacts.has(row.digest) and holds(store.artifacts.get(row.digest)):
             conversation = shlex.quote(row.stream.removeprefix("conversation/"))
             yield f"The attachment {row.name}", f"{pawl} erase -c {conversation}"
+    for log in sorted(store.home.logs.glob("*.log*")):
+        if holds(log.read_bytes()):
+            yield f"The log {log.name}", f"cp /dev/null {shlex.quote(str(log))}"
     for suite in suites.names(store):
         if any(map(holds, suites.generators(store, suite).values())):
             yield f"A generator of the suite {suite}", f"{pawl} suite remove {shlex.quote(suite)}"

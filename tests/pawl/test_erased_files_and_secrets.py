@@ -193,11 +193,13 @@ def test_files_that_hold_a_secret_are_listed_with_the_commands_that_remove_them(
     (workspace / "old").write_text(MARK)
     points.keep(PRIVATE, turn)
     (workspace / "old").write_text("Mended.")
+    store.home.logs.mkdir(exist_ok=True)
+    (store.home.logs / "worker.log").write_text(f"The server refused {MARK}.")
 
     told = pawl.run("secret", "set", "door", "--for", "host:a.example", stdin=MARK).stderr
 
     commands = [line.partition("To remove it: ")[2] for line in told.splitlines()]
-    assert len(commands) == 3
+    assert len(commands) == 4
     for step in "; ".join(commands).split("; "):
         program, *words = shlex.split(step)
         if program == "pawl":

@@ -1,13 +1,15 @@
 """Serving each version with its own adapter. Real vLLM is not run."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from activities.fixed_point import FixedPointActivities, Reach
 from activities.payloads import ChangeRef
-from evals import suites
+from evals import results, suites
 from evals.cases import Case
+from evals.episodes import run_episode
 from evals.trial import plan_trial
 from pawl.erasure import erase
 from pawl.erasure.secrets import scrub
@@ -154,11 +156,15 @@ async def test_an_adapter_that_learnt_from_an_erased_turn_is_not_applied(runtime
     learnt = [serve(store, conversation=name)[0] for name in ("main", "private")]
     serve(store, conversation="other")
     live = adopted(store, "dates", files=add_adapter(store, "dates", turns=learnt)).candidate
+    await run_episode(runtime, "eval", suites.enrol(store, "loose", products(1))[0].case, live)
     erase(store, "other")
+    assert results.kept(runtime, live, timedelta(days=1))
     assert await said(runtime, live) == "I know dates."
     erase(store, "private")
     assert (await said(runtime, live), "has been erased" in told(store)) == ("Heard: Hello", True)
-    assert not list(store.home.path.glob("adapters/*/*"))
+    assert not list(store.home.path.glob("adapters/*/*")) and not results.kept(
+        runtime, live, timedelta(days=1)
+    )
 
 
 async def test_an_adapter_that_learnt_a_secret_before_it_was_set_is_withdrawn(runtime, store):
