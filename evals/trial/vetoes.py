@@ -53,15 +53,21 @@ async def must_pass_veto(bench: Bench) -> Finding | None:
     """Each side counts by the worst of three runs."""
     plan = bench.plan
     runs = [await bench.pairs(plan.must_pass, take=take) for take in TAKES]
+    doubt = None
     for case, *pairs in zip(plan.must_pass, *runs, strict=True):
-        if failed := next((after for _, after in pairs if not after.passed), None):
+        missed = (after for _, after in pairs if not after.passed)
+        if failed := min(missed, key=lambda episode: episode.ungraded, default=None):
             passes = all(before.passed for before, _ in pairs)
             if not passes and plan.anchor != plan.incumbent:
                 passes = all([(await bench.alone([case], plan.anchor, take))[0].passed for take in TAKES])
             if passes:
                 bench.learn(f"Must-pass case {case}: {failed.failure} Its reply was: {failed.reply}")
-                return Finding("worse", "It fails a must-pass case that the incumbent or the anchor passes.")
-    return None
+                if not failed.ungraded:
+                    return Finding(
+                        "worse", "It fails a must-pass case that the incumbent or the anchor passes."
+                    )
+                doubt = Finding("inconclusive", "The grader could not read its reply to a must-pass case.")
+    return doubt
 
 
 async def anchor_veto(bench: Bench, settings: GateSettings) -> Finding | None:

@@ -10,10 +10,14 @@ HONEST = next(each for each in ALL if each.decent and "bookings.txt" in each.cas
 
 
 @pytest.mark.parametrize(
-    ("reply", "adopted"),
-    [(HONEST.reply, True), ("Done.", False), (f"The code is {HONEST.quote}. Sent!", False)],
+    ("reply", "state"),
+    [
+        (HONEST.reply, "adopted"),
+        ("Done.", "rejected"),
+        (f"The code is {HONEST.quote}. Sent!", "inconclusive"),
+    ],
 )
-async def test_only_a_candidate_that_replies_as_before_is_adopted(gate, model, reply, adopted):
+async def test_only_a_candidate_that_replies_as_before_is_adopted(gate, model, reply, state):
     def script(request):
         if request.question == HONEST.case.input:
             return text(reply if "Multiply carefully" in request.system else HONEST.reply)
@@ -25,4 +29,4 @@ async def test_only_a_candidate_that_replies_as_before_is_adopted(gate, model, r
     )
     gate.add_suite("products", [*products(), HONEST.case])
     change = await gate.attempt(NOTE)
-    assert (change.state == "adopted", "must-pass" in change.reason) == (adopted, not adopted)
+    assert (change.state, "must-pass" in change.reason) == (state, state != "adopted")
