@@ -109,7 +109,8 @@ def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
 
 def _for_the_embedded_model(request: ModelRequest) -> dict[str, Any]:
     """Anthropic's own API refuses these, and another server may be a gateway to it."""
-    return {**({"temperature": 0} if request.greedy else {}), **request.model_dump(include={"compare_with"})}
+    scoring = request.model_dump(include={"compare_with", "weigh"})
+    return {**({"temperature": 0} if request.greedy else {}), **scoring}
 
 
 def _render(block: Block) -> dict[str, Any]:

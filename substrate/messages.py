@@ -69,6 +69,12 @@ class ModelRequest(BaseModel, frozen=True):
         exclude_if=lambda texts: not texts,
         description="The embedded model then answers with how near each is to the last message, as a JSON list.",
     )
+    weigh: list[str] = Field(
+        default=[],
+        max_length=20,
+        exclude_if=lambda words: not words,
+        description="The embedded model then answers with how likely it is to begin with each, as a JSON list.",
+    )
 
     @cached_property
     def digest(self) -> str:

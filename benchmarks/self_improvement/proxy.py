@@ -48,6 +48,7 @@ class Proxy:
             max_tokens=body["max_tokens"],
             greedy=body.get("temperature") == 0,
             compare_with=body.get("compare_with", []),
+            weigh=body.get("weigh", []),
         )
         if (number := self._tape.next(fingerprint(request))) is None:
             number = await self._ask(request, body["max_tokens"])

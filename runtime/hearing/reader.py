@@ -4,11 +4,14 @@ It is shown those words alone: no reply, page or file, and nothing of the versio
 and quotes, and a quotation counts only if it is in the words, so it cannot write a rule of its own.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from runtime import closeness
 from runtime.models import Model
+from runtime.odds import log_odds, weighed
 from runtime.prompts import Prompts
 from runtime.prompts.question import Question
 from runtime.prompts.reading import habit_or_not, paired, shown, to_note
@@ -33,6 +36,13 @@ _LABELS: dict[str, Label] = {
 }
 _MAY_HIDE_A_RULE = ("edit", "task", "wrong")
 """A small model labels a message by how it begins, and misses a habit that is told after a correction."""
+_LASTING = [word for word, label in _LABELS.items() if label == "rule"]
+UNLIKELY = -2
+"""Below these log-odds of a label, no more questions are asked."""
+AGAINST_A_RULE = 0.2
+"""How much the label "wrong" counts, as a complaint often comes with an instruction."""
+SURE = 3.5
+"""Of 292 model-written messages, 9 in 10 standing instructions score above this, and 3 in 100 of the others."""
 
 
 @dataclass(frozen=True)
@@ -44,21 +54,28 @@ class Reader:
 
     async def label(self, said: str, request: str) -> tuple[Label, bool]:
         """Also whether it is sure. `request` is the owner's message before this one, if there was one."""
-        word = await self._word(self.prompts.label, _shown(said, request))
-        label = _LABELS.get(word, "unread")
-        if self.model.small and label == "rule":  # It says so of "Less formal." too.
-            return label, await self._is_worth_noting(said)
-        if self.model.small and request and word in _MAY_HIDE_A_RULE and await self._tells_of_a_habit(said):
+        chances = await weighed(self.call, self.model, self.prompts.label, _shown(said, request), [*_LABELS])
+        word = max(chances, key=chances.__getitem__)
+        if chances[word] == -math.inf:
+            return "unread", True
+        label = _LABELS[word]
+        odds = log_odds(chances | {"wrong": chances["wrong"] + math.log(AGAINST_A_RULE)}, _LASTING)
+        may_hide_one = request and word in _MAY_HIDE_A_RULE and odds >= UNLIKELY
+        if not (self.model.small and (label == "rule" or may_hide_one)):
+            return label, True
+        score = 2 * odds + await self._second_opinions(excerpt(said, READ_CHARS))
+        if score > (SURE if request else 0):  # With no piece in hand, it is no edit.
             return "rule", True
-        return label, True
+        if score >= 0:
+            return "rule", False
+        return "request" if label == "rule" else label, True
 
-    async def _is_worth_noting(self, said: str) -> bool:
-        return await self._word(self.prompts.worth_noting, to_note(excerpt(said, READ_CHARS))) == "remember"
-
-    async def _tells_of_a_habit(self, said: str) -> bool:
-        """Either question alone says yes to a third of all edits, but seldom to the same ones."""
-        asked = habit_or_not(excerpt(said, READ_CHARS))
-        return await self._is_worth_noting(said) and await self._word(self.prompts.habit, asked) == "habit"
+    async def _second_opinions(self, said: str) -> float:
+        """Each question alone takes many edits for habits, but seldom the same ones."""
+        ask = partial(weighed, self.call, self.model)
+        noting = await ask(self.prompts.worth_noting, to_note(said), ["Remember", "Nothing"])
+        habit = await ask(self.prompts.habit, habit_or_not(said), ["habit", "one-off"])
+        return log_odds(noting, ["Remember"]) + log_odds(habit, ["habit"])
 
     async def in_english(self, said: str) -> str:
         """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""

@@ -7,6 +7,8 @@ import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from runtime.local.comparing import Comparer, Vector
 from runtime.local.drafts import Drafter
 from runtime.local.engine import Generation, Progress
@@ -52,7 +54,11 @@ class Generator:
 
         def pieces() -> Iterator[str]:
             if self._read(prompt, abandoned):
-                yield from self._write(request, progress, abandoned)
+                yield from (
+                    self._weigh(request, progress)
+                    if request.weigh
+                    else self._write(request, progress, abandoned)
+                )
             self._keep(preamble_length)
 
         return Generation(progress, pieces())
@@ -82,6 +88,13 @@ class Generator:
         query = "".join(block.text for block in request.messages[-1].content if isinstance(block, Text))
         with contextlib.suppress(ConnectionAbortedError):
             yield json.dumps(self._comparer.scores(asked, [query, *request.compare_with], predict))
+
+    def _weigh(self, request: Request, progress: Progress) -> Iterator[str]:
+        """The natural logarithm of the chance of each word's first token."""
+        scores, progress.output_tokens = self._network.prediction(), 1
+        scores -= np.logaddexp.reduce(scores)
+        firsts = (self._vocabulary.encode([word])[0] for word in request.weigh)
+        yield json.dumps([round(float(scores[token]), 2) for token in firsts])
 
     def _keep(self, preamble_length: int) -> None:
         network = self._network

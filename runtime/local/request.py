@@ -66,6 +66,7 @@ class Request(BaseModel, frozen=True):
     stream: bool = False
     temperature: float | None = Field(default=None, ge=0, le=2)
     compare_with: list[Annotated[str, Field(max_length=1000)]] = []
+    weigh: list[Annotated[str, Field(min_length=1, max_length=100)]] = []
 
     @property
     def adapter(self) -> str | None:

@@ -1,5 +1,7 @@
 """The questions about the owner's words."""
 
+from itertools import chain, zip_longest
+
 from runtime.prompts.question import Question
 
 
@@ -125,7 +127,7 @@ _TERSE = (
     ("I've never been good at maths.", ""),
     ("Don't flatter me, just answer", "Do not flatter them."),
 )
-_MIXED = [row for at, terse in enumerate(_TERSE) for row in (*_HABITS_AND_EDITS[2 * at : 2 * at + 2], terse)]
+_MIXED = filter(None, chain(*zip_longest(_HABITS_AND_EDITS[::2], _HABITS_AND_EDITS[1::2], _TERSE)))
 WORTH_NOTING = Question(
     system=f"{READER} Note what the assistant should remember for other days. If the message is only about this "
     "one piece or occasion, or is just a question, write: Nothing",

@@ -145,6 +145,38 @@ async def test_a_rule_that_a_small_model_doubts_is_only_offered(rig, model, stor
     assert (offer.state, offer.text) == ("offered", RULE) and "confirm" in store.rules.line(offer)
 
 
+@pytest.mark.settings(provider={"small": True, "embedded": True})
+@pytest.mark.parametrize(
+    ("label", "lead", "opinions", "states"),
+    [
+        ("preference", 2, 1, ["kept"]),
+        ("preference", 0.2, 1, ["offered"]),
+        ("preference", 0.2, -1, []),
+        ("edit", 0.5, 3, ["kept"]),
+        ("edit", 3, 9, []),
+        ("wrong", 1, 2.5, ["kept"]),
+        ("wrong", 1, -1, []),
+        ("pasted", 0.1, 9, []),
+    ],
+)
+async def test_the_embedded_models_odds_decide_whether_a_rule_is_kept_or_offered(
+    rig, model, store, label, lead, opinions, states
+):
+    """`label` leads the next likeliest by `lead`, and each further question says yes by `opinions`."""
+
+    def reader(request):
+        if request.reading == "label" and request.said == RULE:
+            chances = {"edit": -lead, "preference": -lead, label: 0}
+            return text(json.dumps([chances.get(word, -30) for word in request["weigh"]]))
+        return text(json.dumps([0, -opinions])) if request.reading in ("worth_noting", "habit") else None
+
+    model.reader = reader
+    await rig.say("What do three coffees cost?")
+    await rig.say(RULE)
+    await heard(store)
+    assert [rule.state for rule in store.rules.all()] == states
+
+
 @pytest.mark.settings(provider={"small": True})
 @pytest.mark.parametrize(("reach", "everywhere"), [("everything", True), ("client emails", False)])
 async def test_a_rule_of_style_for_one_kind_of_text_is_not_for_every_reply(

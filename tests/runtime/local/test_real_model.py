@@ -65,6 +65,15 @@ def start(*arguments, **environment):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
 
 
+def test_it_weighs_the_words_that_an_answer_could_begin_with(client):
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    reply = client.messages.create(
+        model="local", max_tokens=1, messages=question, extra_body={"weigh": ["The", "Banana"]}
+    )
+    likely, unlikely = json.loads(reply.content[0].text)
+    assert 0 >= likely > -2 > unlikely
+
+
 def test_the_converted_model_knows_things(client):
     reply = ask(client, "What is the capital of France?")
     assert ("Paris" in reply.content[0].text, reply.stop_reason) == (True, "end_turn")
