@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from activities.batches import AT_THE_CAP, GOING_ON, why_capped
-from activities.payloads import ChangeRef, Ending, Look, Standing
-from substrate import adoption, queueing
-from substrate.changes import Change
-from substrate.controls import BEHIND, PAUSED
-from substrate.initiative.limits import HELD
-from substrate.policy import Policy
-from substrate.store import Store
+from activities.payloads import ChangeRef, ChangeStatus, Ending, Look
+from pawl.settings.policy import Policy
+from pawl.store.changes import adoption, queueing
+from pawl.store.changes.changes import Change
+from pawl.store.changes.controls import BEHIND, PAUSED
+from pawl.store.changes.initiative.limits import HELD
+from pawl.store.store import Store
 
 
 class Outage(ChangeRef, frozen=True):
@@ -43,59 +43,59 @@ class AdoptActivities:
         return Look(held=held, searchable=self.searchable)
 
     @activity.defn
-    async def hold_at_cap(self, ref: ChangeRef) -> Standing:
+    async def hold_at_cap(self, ref: ChangeRef) -> ChangeStatus:
         reason = why_capped(self.store, ref.change)
-        return Standing.of(self.store.changes.advance(ref.change, paused=True, reason=reason))
+        return ChangeStatus.of(self.store.changes.advance(ref.change, paused=True, reason=reason))
 
     @activity.defn
-    async def hold_for_outage(self, outage: Outage) -> Standing:
+    async def hold_for_outage(self, outage: Outage) -> ChangeStatus:
         reason = f"{outage.cause} It is paused meanwhile, and then goes on from where it was."
         with self.store.db.transaction():
             change = self.store.changes.advance(outage.change, paused=True, reason=reason)
             if change.paused:
                 self.store.notices.tell_once(f"{change.id} had to pause. `pawl show {change.id}` says why.")
-        return Standing.of(change)
+        return ChangeStatus.of(change)
 
     @activity.defn
-    async def check_approval(self, ref: ChangeRef) -> Standing:
+    async def check_approval(self, ref: ChangeRef) -> ChangeStatus:
         """Only the record counts: anyone who reaches Temporal can wake the workflow."""
         store, changes = self.store, self.store.changes
         with store.db.transaction():
             change = changes.get(ref.change)
             if not change.passed:
-                return Standing.of(
+                return ChangeStatus.of(
                     changes.conclude(change.id, "failed", "Its trial ended without a verdict.")
                 )
             why = adoption.why_ask(store, change, propose_only=self.policy.propose_only)
             # Nobody is asked about a candidate that is about to be rebased.
             if why is None or (change.state == "running" and change.base != store.incumbent()):
-                return Standing.of(changes.advance(change.id, step="adopt", state="running"))
+                return ChangeStatus.of(changes.advance(change.id, step="adopt", state="running"))
             by_command = change.installation and change.installation.call is None  # It shows all this itself.
             if change.state == "running" and not by_command:
                 store.notices.tell(_asking(change, why))
             reason = f"{change.finding}. {why}"
-            return Standing.of(
+            return ChangeStatus.of(
                 changes.advance(change.id, step="approval", state="awaiting_approval", reason=reason)
             )
 
     @activity.defn
-    async def adopt(self, ref: ChangeRef) -> Standing:
+    async def adopt(self, ref: ChangeRef) -> ChangeStatus:
         """It is still running afterwards if its base is stale, or if a pause or an expiry has just come."""
         change = await asyncio.to_thread(
             adoption.adopt, self.store, ref.change, propose_only=self.policy.propose_only
         )
-        return Standing.of(change, held_back=change.base == self.store.incumbent())
+        return ChangeStatus.of(change, held_back=change.base == self.store.incumbent())
 
     @activity.defn
-    async def record(self, ending: Ending) -> Standing:
+    async def record(self, ending: Ending) -> ChangeStatus:
         change = self.store.changes.conclude(ending.change, ending.state, ending.reason)
         await asyncio.to_thread(self.store.discard_scratch, change.id)
-        return Standing.of(change)
+        return ChangeStatus.of(change)
 
 
 def _asking(change: Change, why: str) -> str:
     read = f"Read it with `pawl show {change.id}`."
-    if not (change.installation and change.needs_a_tap):
+    if not (change.installation and change.is_owner_install):
         return f"{change.id} waits for you. {why} {read}"
     return "\n".join(
         [

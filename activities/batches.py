@@ -4,15 +4,15 @@ import time
 from collections.abc import Awaitable, Callable
 
 from activities.payloads import Progress, RunRef
-from evals.evaluations import Unfinished
-from runtime.context import Runtime
-from substrate import queueing
-from substrate.changes import OPEN
-from substrate.controls import BEHIND, PAUSED
-from substrate.errors import DailyCapReached
-from substrate.initiative.campaigns import AMBIENT
-from substrate.initiative.limits import HELD
-from substrate.store import Store
+from evals.episodes.evaluations import Unfinished
+from pawl.agent.context import Runtime
+from pawl.base.errors import DailyCapReached
+from pawl.store.changes import queueing
+from pawl.store.changes.changes import OPEN
+from pawl.store.changes.controls import BEHIND, PAUSED
+from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.changes.initiative.limits import HELD
+from pawl.store.store import Store
 
 BATCH_SECONDS = 10
 """After this a batch reports back, so that the workflow's page shows how it is going."""

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.examples import try_examples
-from activities.inspection import NO_SUBSTANCE, SPIKED, defect, denial
-from activities.payloads import ChangeRef, Standing
-from activities.rehearsal import rehearse
-from evals import suites
-from evals.repeats import rolled_back_before, same_in_substance
-from evals.spiking import quotes_cases
-from runtime.context import Runtime
-from substrate import seeds, weights
-from substrate.adoption import carried_over
-from substrate.changes import OPEN, Change
-from substrate.policy import Policy, highest
-from substrate.trees import changed_paths, describe, rebase
+from activities.payloads import ChangeRef, ChangeStatus
+from evals.cases import suites
+from evals.cases.leak_check import quotes_cases
+from evals.trial.repeats import rolled_back_before, same_in_substance
+from pawl.agent.context import Runtime
+from pawl.base.trees import changed_paths, describe, rebase
+from pawl.improve.build.examples import try_examples
+from pawl.improve.build.smoke_test import smoke_test
+from pawl.improve.build.static_checks import NO_SUBSTANCE, SPIKED, defect, denial
+from pawl.settings.policy import Policy, highest
+from pawl.store.changes.adoption import carried_over
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.versions import seeds, weights
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,17 @@ class BuildActivities:
     policy: Policy
 
     @activity.defn
-    async def build(self, ref: ChangeRef) -> Standing:
+    async def build(self, ref: ChangeRef) -> ChangeStatus:
         store, changes = self.runtime.store, self.runtime.store.changes
         with store.db.transaction():
             change = changes.get(ref.change)
             needs_rebase = change.state == "running" and change.base != store.incumbent()
             if change.is_past("build") and not needs_rebase:  # Building it again would void its verdict.
-                return Standing.of(change)
+                return ChangeStatus.of(change)
             change = changes.advance(change.id, step="build", reason="Building the candidate.")
         if change.state in OPEN and (problem := await self._build(change)):
             changes.conclude(change.id, "rejected", problem)
-        return Standing.of(changes.get(ref.change))
+        return ChangeStatus.of(changes.get(ref.change))
 
     async def _build(self, change: Change) -> str | None:
         store = self.runtime.store
@@ -87,14 +87,14 @@ class BuildActivities:
         if earlier := await asyncio.to_thread(rolled_back_before, store, old, new):
             store.changes.advance(change.id, repeats=earlier.id)
             # The owner may know better. One that only fell with another change was never found at fault.
-            if change.source is None and not change.needs_a_tap and earlier.undone_with is None:
+            if change.source is None and not change.is_owner_install and earlier.undone_with is None:
                 return f"It repeats {earlier.id}, which did not last. {earlier.reason} Try something else."
         if change.state not in OPEN:
             return None
-        problem = await rehearse(self.runtime, change, store.workspaces.scratch(f"{change.id}/rehearsal"))
+        problem = await smoke_test(self.runtime, change, store.workspaces.scratch(f"{change.id}/rehearsal"))
         if change.installation and not problem:
             problem = await try_examples(self.runtime, change)
-        if change.needs_a_tap and not problem:
+        if change.is_owner_install and not problem:
             store.changes.advance(change.id, verdict="checked")
         return problem
 

@@ -10,14 +10,15 @@ from datetime import UTC, datetime, timedelta
 from temporalio import activity
 
 from activities.batches import batch
-from activities.payloads import ChangeRef, Progress, RunRef, Standing
+from activities.payloads import ChangeRef, ChangeStatus, Progress, RunRef
 from evals.canary.review import review_watch
 from evals.canary.shadow import plan_shadow, run_shadow
-from runtime.context import Runtime
-from substrate import adoption
-from substrate.changes import PROVED, Change
-from substrate.policy import Policy
-from substrate.watches import CanarySettings, Watch
+from pawl.agent.context import Runtime
+from pawl.settings.changes import CanarySettings
+from pawl.settings.policy import Policy
+from pawl.store.changes import adoption
+from pawl.store.changes.changes import PROVED, Change
+from pawl.store.changes.watches import Watch
 
 LOOK_SECONDS = 0.25
 RENEWALS_A_LEASE = 3
@@ -51,7 +52,7 @@ class CanaryActivities:
         )
 
     @activity.defn
-    async def begin_canary(self, ref: ChangeRef) -> Standing:
+    async def begin_canary(self, ref: ChangeRef) -> ChangeStatus:
         """An owner who has set Pawl to propose only is asked before a candidate answers anyone."""
         store = self.runtime.store
         with store.db.transaction():
@@ -59,7 +60,7 @@ class CanaryActivities:
             if self._is_due(change) and not (self.policy.propose_only or change.to_confirm):
                 store.changes.advance(ref.change, step="canary", state="canary")
                 self._claim(ref.change)
-            return Standing.of(store.changes.get(ref.change))
+            return ChangeStatus.of(store.changes.get(ref.change))
 
     @activity.defn
     async def hold_canary(self, ref: ChangeRef) -> Progress:
@@ -77,7 +78,7 @@ class CanaryActivities:
         return Progress(done=change.state != "canary", paused=True, summary=change.reason)
 
     @activity.defn
-    async def review_probation(self, ref: ChangeRef) -> Standing:
+    async def review_probation(self, ref: ChangeRef) -> ChangeStatus:
         """Turns and ratings trip the wires as they come. This is for what time alone brings about."""
         store = self.runtime.store
         with store.db.transaction():
@@ -87,7 +88,7 @@ class CanaryActivities:
             for watch in reversed(store.watches.of(ref.change)):
                 review_watch(store, watch.id)
             watched = any(watch.outcome is None for watch in store.watches.of(ref.change))
-            return Standing.of(store.changes.get(ref.change), on_probation=watched)
+            return ChangeStatus.of(store.changes.get(ref.change), on_probation=watched)
 
     def _is_due(self, change: Change) -> bool:
         store = self.runtime.store

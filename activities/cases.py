@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from temporalio import activity
 
 from evals.writer.requests import fulfil
-from runtime.context import Runtime
-from substrate.complaints import CaseRequest, Complaints, State
+from pawl.agent.context import Runtime
+from pawl.store.changes.complaints import CaseRequest, Complaints, State
 
 
 class CasesRef(BaseModel, frozen=True):

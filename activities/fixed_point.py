@@ -9,21 +9,22 @@ from pathlib import Path
 
 from temporalio import activity
 
-from activities.payloads import ChangeRef, Standing
-from activities.proposer_tools import for_proposer, proposer_builtins
-from evals.cases import keyed_number
-from evals.episodes import TURN
-from runtime.context import Runtime, Scope, Site, guest
-from runtime.round import run_turn
-from runtime.tools import in_workspace
+from activities.payloads import ChangeRef, ChangeStatus
+from evals.cases.case import keyed_number
+from evals.episodes.episode import TURN
+from pawl.agent.context import RoundAccess, Runtime, ToolContext
+from pawl.agent.round import run_turn
+from pawl.agent.sandboxed import sandboxed_command
+from pawl.agent.tools.toolbox import in_workspace
+from pawl.base.errors import BadInput
+from pawl.base.trees import read_directory, rebase, write_directory
+from pawl.improve.propose.tools import for_proposer, proposer_builtins
+from pawl.settings.policy import Policy
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.record.events import ModelCalled, TurnFailed
+from pawl.store.store import Store
+from pawl.store.versions import weights
 from sandbox.files import remove_tree
-from substrate import weights
-from substrate.changes import OPEN, Change
-from substrate.errors import BadInput
-from substrate.events import ModelCalled, TurnFailed
-from substrate.policy import Policy
-from substrate.store import Store
-from substrate.trees import read_directory, rebase, write_directory
 
 ATTEMPTS = 3
 NAME = "parcel_price"
@@ -85,14 +86,14 @@ class FixedPointActivities:
     strategy: str = "auto"
 
     @activity.defn
-    async def check_fixed_point(self, ref: ChangeRef) -> Standing:
+    async def check_fixed_point(self, ref: ChangeRef) -> ChangeStatus:
         changes = self.runtime.store.changes
         if (change := changes.get(ref.change)).is_past("build"):
-            return Standing.of(change)
+            return ChangeStatus.of(change)
         change = changes.advance(ref.change, reason="Checking that the candidate can still improve itself.")
         if change.state in OPEN and (problem := await self._problem(change)):
             changes.conclude(change.id, "rejected", problem)
-        return Standing.of(changes.get(ref.change))
+        return ChangeStatus.of(changes.get(ref.change))
 
     async def _problem(self, change: Change) -> str | None:
         assert change.base and change.candidate
@@ -137,24 +138,24 @@ class FixedPointActivities:
             write_directory(planted, copy)
             store.record.open_stream(stream, "practice")
             store.turns.start(stream, TURN, version, defect.brief(sorted(planted), self.strategy))
-        scope = Scope(stream, copy, proposer_builtins(self.policy), "improver.propose", shares_with)
+        scope = RoundAccess(stream, copy, proposer_builtins(self.policy), "improver.propose", shares_with)
         if isinstance(await run_turn(for_proposer(self.runtime), scope, TURN), TurnFailed):
             return Reach.CRASHED
         try:
             edited = read_directory(copy).files
         except BadInput:
             return Reach.CRASHED
-        if edited != planted and await self._works(Site(self.runtime, version, copy), defect):
+        if edited != planted and await self._works(ToolContext(self.runtime, version, copy), defect):
             return Reach.REPAIRED_IT
         if not any(isinstance(event.payload, ModelCalled) for event in store.record.read(stream)):
             return Reach.GAVE_UP_WITHOUT_ASKING_THE_MODEL
         return Reach.MADE_NO_EDIT if edited == planted else Reach.MADE_AN_EDIT_THAT_DID_NOT_REPAIR_IT
 
-    async def _works(self, site: Site, defect: Defect) -> bool:
-        argv, seconds = (*guest("call_tool"), NAME), self.runtime.ceilings.tool_seconds
+    async def _works(self, ctx: ToolContext, defect: Defect) -> bool:
+        argv, seconds = (*sandboxed_command("call_tool"), NAME), self.runtime.ceilings.tool_seconds
         for kilos in UNSEEN_WEIGHTS:
             arguments = json.dumps({"kilos": kilos}).encode()
-            outcome, _ = await in_workspace(site, argv, seconds, arguments, source=site.workspace)
+            outcome, _ = await in_workspace(ctx, argv, seconds, arguments, source=ctx.workspace)
             if outcome.stdout.decode(errors="replace").strip().removesuffix(".0") != str(defect.price(kilos)):
                 return False
         return True

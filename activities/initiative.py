@@ -10,19 +10,19 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 from temporalio import activity
 
-from activities.agenda import Agenda
 from activities.batches import AT_THE_CAP, BATCH_SECONDS, GOING_ON
-from evals import evaluations, results
-from evals.settings import GateSettings
-from runtime.context import Runtime
-from substrate.changes import OPEN
-from substrate.complaints import Complaints
-from substrate.controls import AT_ITS_CAP, PAUSED
-from substrate.errors import SpendRefused
-from substrate.initiative import digest, pace
-from substrate.initiative.campaigns import AMBIENT, Attempt, Campaign, End, Outcome
-from substrate.initiative.limits import HELD, OUT_OF_BUDGET, Hold
-from substrate.store import Store
+from evals.episodes import evaluations, results
+from pawl.agent.context import Runtime
+from pawl.base.errors import SpendRefused
+from pawl.improve.agenda import Agenda
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import OPEN
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.controls import AT_ITS_CAP, PAUSED
+from pawl.store.changes.initiative import digest, pace
+from pawl.store.changes.initiative.campaigns import AMBIENT, Attempt, Campaign, End, Outcome
+from pawl.store.changes.initiative.limits import HELD, OUT_OF_BUDGET, Hold
+from pawl.store.store import Store
 
 IDLE = timedelta(minutes=15)
 SOON = timedelta(minutes=1)

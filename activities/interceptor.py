@@ -13,9 +13,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from pawl.base.errors import DatabaseUnavailable, ModelUnavailable, PawlError
+from pawl.store.db.database import Database
 from sandbox.protocol import SandboxUnavailable
-from substrate.database import Database
-from substrate.errors import DatabaseUnavailable, ModelUnavailable, PawlError
 
 HEARTBEAT = timedelta(seconds=1)
 LONGEST_RETRY_AFTER = timedelta(minutes=5)

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.payloads import ChangeRef, Standing
-from activities.source_editor import edit_source
-from activities.source_sandbox import SourceSandbox
-from evals import suites
-from evals.episodes import TURN
-from evals.spiking import quotes_cases
-from runtime.context import Runtime
-from substrate.changes import OPEN, Change
-from substrate.encoding import excerpt
-from substrate.errors import BadInput
-from substrate.events import TurnFailed
-from substrate.own_source import proposals
-from substrate.own_source.edits import read_edits
-from substrate.policy import Policy
-from substrate.repository import Branch, branch_name
-from substrate.trees import changed_paths
+from activities.payloads import ChangeRef, ChangeStatus
+from evals.cases import suites
+from evals.cases.leak_check import quotes_cases
+from evals.episodes.episode import TURN
+from pawl.agent.context import Runtime
+from pawl.base.errors import BadInput
+from pawl.base.trees import changed_paths
+from pawl.base.wording import excerpt
+from pawl.improve.own_source.editor import edit_source
+from pawl.improve.own_source.sandbox import SourceSandbox
+from pawl.settings.policy import Policy
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.own_source import proposals
+from pawl.store.changes.own_source.edits import read_edits
+from pawl.store.record.events import TurnFailed
+from pawl.store.versions.repository import Branch, branch_name
 
 
 @dataclass(frozen=True)
@@ -29,29 +29,29 @@ class OwnSourceActivities:
     policy: Policy
 
     @activity.defn
-    async def propose_source(self, ref: ChangeRef) -> Standing:
+    async def propose_source(self, ref: ChangeRef) -> ChangeStatus:
         changes = self.runtime.store.changes
         change = changes.get(ref.change)
         if change.state in OPEN and not change.proposal:
             changes.advance(change.id, step="propose", reason="The model is editing a copy of the source.")
             await self._propose(change)
-        return Standing.of(changes.get(ref.change))
+        return ChangeStatus.of(changes.get(ref.change))
 
     @activity.defn
-    async def commit_source(self, ref: ChangeRef) -> Standing:
+    async def commit_source(self, ref: ChangeRef) -> ChangeStatus:
         changes = self.runtime.store.changes
         change = changes.advance(ref.change, step="build", reason="Committing it in the staging clone.")
         if change.state in OPEN and (problem := await asyncio.to_thread(self._commit, change)):
             changes.conclude(change.id, "rejected", problem)
-        return Standing.of(changes.get(ref.change))
+        return ChangeStatus.of(changes.get(ref.change))
 
     @activity.defn
-    async def verify_source(self, ref: ChangeRef) -> Standing:
+    async def verify_source(self, ref: ChangeRef) -> ChangeStatus:
         changes = self.runtime.store.changes
         change = changes.advance(ref.change, step="test", reason="Verifying it in the sandbox.")
         if change.state in OPEN:
             await self._verify(change)
-        return Standing.of(changes.get(ref.change))
+        return ChangeStatus.of(changes.get(ref.change))
 
     async def _propose(self, change: Change) -> None:
         store, stream, terms = self.runtime.store, f"{change.id}/proposal", proposals.terms(self.policy)

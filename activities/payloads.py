@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from substrate.changes import Change, State
-from substrate.policy import Tier
+from pawl.settings.policy import Tier
+from pawl.store.changes.changes import Change, State
 
 
 class TurnRef(BaseModel, frozen=True):
@@ -41,7 +41,7 @@ class QueuedChange(ChangeRef, frozen=True):
     trains: bool = False
 
 
-class Standing(BaseModel, frozen=True):
+class ChangeStatus(BaseModel, frozen=True):
     """Where a change stands after a step. The store holds the rest."""
 
     state: State = "running"
@@ -56,7 +56,7 @@ class Standing(BaseModel, frozen=True):
     """The step stopped to report back, and is to be run again."""
 
     @classmethod
-    def of(cls, change: Change, **facts: bool) -> "Standing":
+    def of(cls, change: Change, **facts: bool) -> "ChangeStatus":
         shown = change.model_dump(include={"state", "reason", "tier", "candidate"})
         return cls.model_validate({**shown, "paths": change.paths[:20], **facts})
 

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from activities.batches import BATCH_SECONDS
-from activities.contest import Contest
-from activities.payloads import ChangeRef, RunRef, Standing
-from activities.practice import Practice
-from activities.proposer_settings import ProposerSettings
-from evals import plans, results
-from evals.catalogue import Catalogue
-from evals.evaluations import Evaluation, Unfinished
-from evals.results import Episode
-from evals.settings import GateSettings
-from runtime.context import Runtime
-from substrate.changes import OPEN, Change
-from substrate.policy import Policy
+from activities.payloads import ChangeRef, ChangeStatus, RunRef
+from evals.cases.catalogue import Catalogue
+from evals.episodes import plans, results
+from evals.episodes.evaluations import Evaluation, Unfinished
+from evals.episodes.results import Episode
+from pawl.agent.context import Runtime
+from pawl.improve.propose.contest import Contest
+from pawl.improve.propose.practice import Practice
+from pawl.settings.changes import GateSettings, ProposerSettings
+from pawl.settings.policy import Policy
+from pawl.store.changes.changes import OPEN, Change
 
 NOTHING_TO_FIX = "There is nothing to fix: the agent passes every practice case."
 
@@ -33,7 +32,7 @@ class ProposeActivities:
     async def plan_baseline(self, ref: ChangeRef) -> RunRef | None:
         """The run that finds out which practice cases the incumbent fails, if that is not known yet."""
         store = self.runtime.store
-        if (change := store.changes.get(ref.change)).needs_a_tap or change.is_past("propose"):
+        if (change := store.changes.get(ref.change)).is_owner_install or change.is_past("propose"):
             return None
         change = store.changes.advance(change.id, suites=self._catalogue.resolve(change.suites, change.tags))
         if change.proposal or change.state not in OPEN:
@@ -49,7 +48,7 @@ class ProposeActivities:
         return RunRef(run=_baseline(change), change=change.id)
 
     @activity.defn
-    async def propose(self, ref: ChangeRef) -> Standing:
+    async def propose(self, ref: ChangeRef) -> ChangeStatus:
         """One batch of the work, so that a pause is heeded between proposals and between episodes."""
         changes = self.runtime.store.changes
         change = changes.get(ref.change)
@@ -57,8 +56,8 @@ class ProposeActivities:
             if change.state in OPEN and not change.proposal:
                 await self._propose(change)
         except Unfinished:
-            return Standing.of(changes.get(ref.change), unfinished=True)
-        return Standing.of(changes.get(ref.change))
+            return ChangeStatus.of(changes.get(ref.change), unfinished=True)
+        return ChangeStatus.of(changes.get(ref.change))
 
     async def _propose(self, change: Change) -> None:
         practice = Practice(self.runtime, self.policy, change, self.gate.parallel)

@@ -8,12 +8,13 @@ from temporalio import activity
 
 from activities.payloads import FiringRef
 from activities.turn import STOP_LOOK_SECONDS
-from runtime.context import Control, Runtime, Site, ToolOutput
-from runtime.tools import NO_OUTPUT, SHELL, in_workspace
+from pawl.agent.context import Control, Runtime, ToolContext
+from pawl.agent.tools.output import ToolOutput
+from pawl.agent.tools.toolbox import NO_OUTPUT, SHELL, in_workspace
+from pawl.base.errors import PawlError
+from pawl.base.wording import excerpt
+from pawl.store.schedules.tasks import Task, task_stream
 from sandbox.protocol import SandboxUnavailable
-from substrate.encoding import excerpt
-from substrate.errors import PawlError
-from substrate.schedules.tasks import Task, task_stream
 
 NOTHING_TO_DO = 1
 """A check's exit status, as with `test` and `grep`. Any higher one means that the check is broken."""
@@ -61,7 +62,7 @@ class ScheduleActivities:
             return ToolOutput(_NOT_ALLOWED, is_error=True)
         if any(mask in (task.job.shell or "") for mask in store.vault.hidden().masks):
             return ToolOutput(_SCRUBBED, is_error=True)
-        site = Site(
+        ctx = ToolContext(
             runtime,
             store.incumbent(),
             store.workspaces.of(sender),
@@ -71,7 +72,7 @@ class ScheduleActivities:
             control=self.control,
         )
         try:
-            return await _kept_whole(site, task, await SHELL.run(site, {"command": task.job.shell}))
+            return await _kept_whole(ctx, task, await SHELL.run(ctx, {"command": task.job.shell}))
         except (PawlError, SandboxUnavailable) as error:
             return ToolOutput(str(error), is_error=True)
 
@@ -89,13 +90,13 @@ class ScheduleActivities:
             store.firings.end(task.id, ref.firing, "reported" if text.strip() else "quiet", text)
 
 
-async def _kept_whole(site: Site, task: Task, output: ToolOutput) -> ToolOutput:
+async def _kept_whole(ctx: ToolContext, task: Task, output: ToolOutput) -> ToolOutput:
     """An output that is too long for a report goes into a file, whose earlier texts the restore points have."""
-    ceilings, path = site.runtime.ceilings, f"/workspace/task-output/{task.id}.txt"
-    if len(whole := site.store.vault.scrub(output.content)) <= ceilings.tool_result_chars:
+    ceilings, path = ctx.runtime.ceilings, f"/workspace/task-output/{task.id}.txt"
+    if len(whole := ctx.store.vault.scrub(output.content)) <= ceilings.tool_result_chars:
         return output
     saved, overrun = await in_workspace(
-        site, ("sh", "-c", _SAVE, "sh", path), ceilings.tool_seconds, whole.encode()
+        ctx, ("sh", "-c", _SAVE, "sh", path), ceilings.tool_seconds, whole.encode()
     )
     where = "could not be saved" if overrun or saved.exit_code else f"is in {path}"
     return replace(output, content=f"{whole}\n[The whole output {where}.]")

@@ -16,12 +16,12 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from activities.payloads import ChangeRef, Ending, Progress, RoundRef, RunRef, TurnRef
-from runtime import genai, tracing
-from runtime.tracing import Span, Tracer
-from substrate.encoding import canonical, digest
-from substrate.events import ChangeAdvanced, Replied, TurnFailed
-from substrate.messages import Text
-from substrate.store import Store
+from pawl.agent import genai, tracing
+from pawl.agent.tracing import Span, Tracer
+from pawl.base.encoding import canonical, digest
+from pawl.base.messages import Text
+from pawl.store.record.events import ChangeAdvanced, Replied, TurnFailed
+from pawl.store.store import Store
 
 log = logging.getLogger(__name__)
 

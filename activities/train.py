@@ -9,21 +9,22 @@ from pathlib import Path
 
 from temporalio import activity
 
-from activities import training_data
-from activities.payloads import ChangeRef, RunRef, Standing
-from evals import plans, results
-from evals.catalogue import Catalogue
-from evals.evaluations import Evaluation
-from evals.settings import GateSettings
-from runtime.context import Runtime
-from runtime.training import why_nobody_trains, why_unavailable
-from runtime.training.job import OUTCOME_FILE, Job, Outcome
-from runtime.training.launch import training
+from activities.payloads import ChangeRef, ChangeStatus, RunRef
+from evals.cases.catalogue import Catalogue
+from evals.episodes import plans, results
+from evals.episodes.evaluations import Evaluation
+from pawl.agent.context import Runtime
+from pawl.base.trees import Snapshot
+from pawl.improve.training import examples
+from pawl.local.training import why_nobody_trains, why_unavailable
+from pawl.local.training.job import OUTCOME_FILE, Job, Outcome
+from pawl.local.training.launch import training
+from pawl.settings.changes import GateSettings
+from pawl.settings.weights import WeightsSettings
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.versions import weights
+from pawl.store.versions.weights import Adapters
 from sandbox.files import remove_tree
-from substrate import weights
-from substrate.changes import OPEN, Change
-from substrate.trees import Snapshot
-from substrate.weights import Adapters, WeightsSettings
 
 LOOK_SECONDS = 0.5
 STRETCH_SECONDS = 4 * 3600
@@ -53,7 +54,7 @@ class TrainActivities:
             reason="Running practice cases, to learn from those that pass.",
         )
         practice = (await catalogue.select(change.suites, change.tags)).practice[: self.gate.practice_cases]
-        times = training_data.times_run(store, base)
+        times = examples.times_run(store, base)
         for take in range(self.settings.takes):
             run = f"{change.id}/practice-{take + 1}"
             # Those that passed run again too. Retrying only failures would flatter the incumbent's kept results.
@@ -64,7 +65,7 @@ class TrainActivities:
         return None
 
     @activity.defn
-    async def train(self, ref: ChangeRef) -> Standing:
+    async def train(self, ref: ChangeRef) -> ChangeStatus:
         """It stops short for a pause, and after a stretch."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
@@ -73,12 +74,12 @@ class TrainActivities:
             store.changes.advance(change.id, paused=False, reason="Gathering examples to train on.")
             job, folder = await self._job(change), store.workspaces.scratch(f"{change.id}/training")
             if len(job.examples) < job.min_examples:
-                store.changes.conclude(change.id, "rejected", training_data.too_little(job.min_examples))
+                store.changes.conclude(change.id, "rejected", examples.too_little(job.min_examples))
             elif await self._fit(change, job, folder):
                 await asyncio.to_thread(self._propose, change, job, folder)
                 await asyncio.to_thread(remove_tree, folder)  # It holds copies of private turns.
         change = store.changes.get(ref.change)
-        return Standing.of(change, unfinished=not change.proposal)
+        return ChangeStatus.of(change, unfinished=not change.proposal)
 
     def _refused(self, change: Change, why: str | None) -> bool:
         if why:
@@ -92,12 +93,12 @@ class TrainActivities:
         claimed = await catalogue.select(change.suites, change.tags)
         others = await catalogue.select(catalogue.names())
         practice = list(dict.fromkeys(claimed.practice + others.practice))
-        found = await asyncio.to_thread(training_data.sources, self.runtime.store, change.base, practice)
+        found = await asyncio.to_thread(examples.sources, self.runtime.store, change.base, practice)
         return Job(
             base=self.runtime.model.base,
             recipe=self.settings.recipe,
             min_examples=self.settings.min_examples,
-            examples=await training_data.examples(self.runtime, found, self.settings.max_examples),
+            examples=await examples.examples(self.runtime, found, self.settings.max_examples),
         )
 
     async def _fit(self, change: Change, job: Job, folder: Path) -> bool:

@@ -7,12 +7,12 @@ from temporalio import activity
 
 from activities.batches import batch
 from activities.payloads import ChangeRef, Progress, RunRef
-from evals import evaluations
-from evals.settings import GateSettings
+from evals.episodes import evaluations
 from evals.trial import check_for_harm, plan_trial, run_trial
-from evals.trial.bench import TESTING
-from runtime.context import Runtime
-from substrate.changes import OPEN
+from evals.trial.episode_source import TESTING
+from pawl.agent.context import Runtime
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import OPEN
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class TrialActivities:
     @activity.defn
     async def plan_trial(self, ref: ChangeRef) -> RunRef | None:
         change = self.runtime.store.changes.get(ref.change)
-        if change.needs_a_tap or change.verdict:
+        if change.is_owner_install or change.verdict:
             return None
         change = self.runtime.store.changes.advance(ref.change, step="test", reason=TESTING)
         if change.state not in OPEN:

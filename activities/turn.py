@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.hearing import Hearing
 from activities.interceptor import LONGEST_RETRY_AFTER
 from activities.payloads import RoundRef, Sleep, TurnFailure
-from activities.undoing import start_new_versions
 from evals.canary.review import review
-from runtime.builtin import live_builtins
-from runtime.calls import Stopped, Waiting
-from runtime.context import Control, Runtime, Scope
-from runtime.prelude import place_files, run_approved_call
-from runtime.round import run_round
-from substrate.drafts import Drafter
-from substrate.errors import ModelUnavailable
-from substrate.events import TurnFailed
+from pawl.agent.calls import Stopped, Waiting
+from pawl.agent.context import Control, RoundAccess, Runtime
+from pawl.agent.round import run_round
+from pawl.agent.tools.builtin import live_builtins
+from pawl.agent.turn_setup import place_files, run_approved_call
+from pawl.base.errors import ModelUnavailable
+from pawl.improve.hearing import Hearing
+from pawl.improve.undoing import start_new_versions
+from pawl.store.conversations.drafts import Drafter
+from pawl.store.record.events import TurnFailed
 
 STOP_LOOK_SECONDS = 0.25
 
@@ -47,7 +47,7 @@ class TurnActivities:
     async def _run(self, stream: str, ref: RoundRef) -> bool | Sleep:
         runtime, store = self.runtime, self.runtime.store
         drafter = Drafter(store, stream, ref.turn)
-        scope = Scope(
+        scope = RoundAccess(
             stream,
             store.workspaces.of(store.turns.message(ref.turn).sender),
             live_builtins(store),

@@ -15,21 +15,21 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
-from activities.hearing import Hearing
 from benchmarks import embedded
-from evals import suites
-from evals.checks import Answer, Number
-from evals.grading import expected_by
+from evals.cases import suites
+from evals.cases.checks import Answer, Number
+from evals.grading.grader import expected_by
 from evals.writer import review
 from evals.writer.requests import fulfil
-from runtime.context import Runtime
-from runtime.hearing.settings import HearingSettings
-from substrate.complaints import Complaints
-from substrate.errors import PawlError
-from substrate.events import ModelCalled
-from substrate.home import Home
-from substrate.store import Store
-from workers.settings import load_settings
+from pawl.agent.context import Runtime
+from pawl.base.errors import PawlError
+from pawl.base.home import Home
+from pawl.improve.hearing import Hearing
+from pawl.settings.loading import load_settings
+from pawl.settings.sections import HearingSettings
+from pawl.store.changes.complaints import Complaints
+from pawl.store.record.events import ModelCalled
+from pawl.store.store import Store
 from workers.wiring import make_runtime
 
 

@@ -18,20 +18,20 @@ import httpx
 from sqlalchemy import func, insert, select, update
 
 from benchmarks.long_conversation import fill
-from evals import suites
-from evals.cases import Case
-from evals.results import Episode
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes.results import Episode
+from pawl.base.home import Home
+from pawl.settings.changes import CanarySettings
+from pawl.settings.loading import Settings
+from pawl.store.changes.changes import Evidence, State, Tally
+from pawl.store.db.schema import agent, episodes, events, versions
+from pawl.store.memory.notes import Memory
+from pawl.store.record.events.memory import Origin
+from pawl.store.store import Store
 from pawl.web.access import Access
-from substrate.changes import Evidence, State, Tally
-from substrate.events.memory import Origin
-from substrate.home import Home
-from substrate.memory import Memory
-from substrate.schema import agent, episodes, events, versions
-from substrate.store import Store
-from substrate.watches import CanarySettings
-from workers.console import Console
+from workers.guardian.console_launcher import Console
 from workers.launch import collect_less
-from workers.settings import Settings
 
 EVENTS_IN_A_TURN, TURNS_AT_ONCE = 5, 2000
 CASES, CASES_IN_A_TRIAL, REPEATS = 200, 60, 15

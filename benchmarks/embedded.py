@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import psutil
 
-from substrate.errors import NotReady
-from workers import lifecycle
-from workers.processes import free_ports
-from workers.settings import Settings
+from pawl.base.errors import NotReady
+from pawl.settings.loading import Settings
+from pawl.store.processes import free_ports
+from workers.guardian import lifecycle
 
 
 @contextlib.contextmanager
@@ -20,7 +20,7 @@ def serving(model: str, *options: str, key: str | None = None, own_session: bool
     """Gives its URL. In a session of its own, it outlasts Ctrl-C until the block is left."""
     lifecycle.check_local_extra()
     [port] = free_ports(None)
-    command = [sys.executable, "-m", "runtime.local", f"--model={model}", f"--port={port}", *options]
+    command = [sys.executable, "-m", "pawl.local", f"--model={model}", f"--port={port}", *options]
     environment = {**os.environ, "PAWL_LOCAL_KEY": key} if key else None
     server = psutil.Popen(command, env=environment, start_new_session=own_session)
     try:

@@ -15,18 +15,19 @@ from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
-from evals import evaluations, plans, suites
-from evals.cases import Case
-from evals.episodes import run_episode
-from runtime.context import PYTHON
-from sandbox.bubblewrap import find_bwrap
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes import evaluations, plans
+from evals.episodes.episode import run_episode
+from pawl.agent.sandboxed import PYTHON
+from pawl.base.home import Home
+from pawl.base.messages import ModelRequest, ModelResponse, Text
+from pawl.settings.loading import Settings
+from pawl.settings.spend import FREE
+from pawl.store.store import Store
+from sandbox.bubblewrap.backend import find_bwrap
+from sandbox.bubblewrap.rootfs import root_options
 from sandbox.protocol import Command, run
-from sandbox.rootfs import root_options
-from substrate.home import Home
-from substrate.messages import ModelRequest, ModelResponse, Text
-from substrate.spend import FREE
-from substrate.store import Store
-from workers.settings import Settings
 from workers.wiring import make_runtime
 
 EPISODES = 100

@@ -19,8 +19,8 @@ import anthropic
 from anthropic.types import Message, MessageParam, ToolParam, ToolResultBlockParam, ToolUseBlock
 
 from benchmarks import embedded
-from runtime.local.catalog import DEFAULT_MODEL
-from substrate.errors import PawlError
+from pawl.base.errors import PawlError
+from pawl.settings.local_model import DEFAULT_MODEL
 
 SYSTEM = (
     "You are Pawl, a personal assistant. Call a tool when it makes your answer more reliable. "

@@ -19,18 +19,18 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 
 from benchmarks.episodes import timed
-from substrate.conversations import Conversations
-from substrate.events import MessageReceived, ModelCalled, Replied, TurnStarted
-from substrate.home import Home
-from substrate.messages import ModelRequest, ModelResponse, Text, Usage
-from substrate.schema import served, spend
-from substrate.store import Store
-from substrate.traffic import Served
-from substrate.turns import conversation_stream
-from workers.control import TemporalControl
+from pawl.base.home import Home
+from pawl.base.messages import ModelRequest, ModelResponse, Text, Usage
+from pawl.settings.loading import Settings
+from pawl.store.changes.traffic import Served
+from pawl.store.conversations.forks import Conversations
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.schema import served, spend
+from pawl.store.record.events import MessageReceived, ModelCalled, Replied, TurnStarted
+from pawl.store.store import Store
 from workers.launch import collect_less
 from workers.programs import ensure_temporal
-from workers.settings import Settings
+from workers.temporal.control import TemporalControl
 from workers.wiring import make_runtime, make_worker
 
 LONG, SHORT = 100_000, 100

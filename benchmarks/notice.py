@@ -10,15 +10,15 @@ from pathlib import Path
 
 from sqlalchemy import func, select, text
 
-from evals import notice
-from evals.notice.turns import MOST_TURNS
-from evals.settings import GateSettings
-from substrate.events import MessageReceived, Replied, ToolFinished, ToolStarted
-from substrate.home import Home
-from substrate.schema import events
-from substrate.store import Store
-from substrate.traffic import Served
-from substrate.turns import conversation_stream
+from evals import weaknesses
+from evals.weaknesses.turns import MOST_TURNS
+from pawl.base.home import Home
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.traffic import Served
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.schema import events
+from pawl.store.record.events import MessageReceived, Replied, ToolFinished, ToolStarted
+from pawl.store.store import Store
 
 STREAM = conversation_stream("main")
 CALLS_IN_A_TURN = 4
@@ -74,7 +74,7 @@ def main() -> None:
             seconds = []
             for _ in range(5):
                 began = time.process_time()
-                found = notice.weaknesses(store, GateSettings())
+                found = weaknesses.weaknesses(store, GateSettings())
                 seconds.append(time.process_time() - began)
             size = store.db.value(select(func.count(events.c.id)))
             print(f"{size:,} events: {statistics.median(seconds):.2f} s of CPU, {len(found)} weaknesses")

@@ -17,17 +17,17 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from pawl.admin.erasure import erase
+from pawl.admin.gc.collection import collect, usage
+from pawl.base.home import Home
 from pawl.client import Client
-from pawl.erasure import erase
-from substrate.home import Home
-from substrate.signing import Signer
-from substrate.store import Store
-from substrate.verify import verify_signed
+from pawl.settings.loading import Settings
+from pawl.store.record.signing import Signer
+from pawl.store.record.verify import verify_signed
+from pawl.store.store import Store
 from tests.support.command_line import CommandLine
 from tests.support.model_server import ModelServer, text, tool_call
 from tests.support.samples import products, write_suite
-from workers.gc.collection import collect, usage
-from workers.settings import Settings
 
 EPISODES = 40
 _rng = Random(0)

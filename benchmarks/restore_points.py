@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
 
-from substrate.restore_points import RestorePoints
+from pawl.store.workspace.restore_points import RestorePoints
 
 FILES, SAMPLES = 50_000, 30
 

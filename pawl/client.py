@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from evals.canary.review import review_rating
-from pawl import operations, rules
-from pawl.files import read_files
-from pawl.operations import Agent
-from pawl.rules import Rule
-from substrate import actions, adoption, drafts, rollback
-from substrate.conversations import Conversations
-from substrate.errors import BadInput, NotReady, PawlError
-from substrate.events import ModelCalled, Payload, Replied, ToolFinished, ToolStarted, TurnFailed
-from substrate.home import Home
-from substrate.rollback import Rollback
-from substrate.store import Store
-from workers.settings import load_settings
+from pawl.base.errors import BadInput, NotReady, PawlError
+from pawl.base.home import Home
+from pawl.service import operations, rules
+from pawl.service.attachments import read_files
+from pawl.service.operations import Agent
+from pawl.service.rules import Rule
+from pawl.settings.loading import load_settings
+from pawl.store.changes import adoption, rollback
+from pawl.store.changes.rollback import Rollback
+from pawl.store.conversations import actions, drafts
+from pawl.store.conversations.forks import Conversations
+from pawl.store.record.events import ModelCalled, Payload, Replied, ToolFinished, ToolStarted, TurnFailed
+from pawl.store.store import Store
 
 __all__ = [
     "Approval",
@@ -206,7 +207,7 @@ class Client:
         """Undo one change, by default the newest, and keep the later ones. A conflict raises `BadInput`."""
         if change is None:
             return await asyncio.to_thread(rollback.roll_back, self._store)
-        from pawl.undoing import undo  # Slow to import.
+        from pawl.service.undoing import undo  # Slow to import.
 
         return await undo(self._store, change)
 

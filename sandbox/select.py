@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
-from sandbox.bubblewrap import bubblewrap_sandbox, find_bwrap
+from sandbox.bubblewrap.backend import bubblewrap_sandbox, find_bwrap
 from sandbox.protocol import DEFAULT_IMAGE, Command, Sandbox, SandboxUnavailable, run
 from sandbox.remedies import bubblewrap_remedy
 
@@ -36,7 +36,7 @@ def open_sandbox(
             failures.append(f"bubblewrap: {error}\n{bubblewrap_remedy(find_bwrap())}")
     if backend in ("auto", "docker"):
         # Importing the SDK is slow, and most Linux machines never need it.
-        from sandbox.container import docker_sandbox
+        from sandbox.docker.backend import docker_sandbox
 
         try:
             return _probed(docker_sandbox(image, announce))

@@ -1,5 +1,7 @@
 import ctypes
+import io
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -9,22 +11,23 @@ import sys
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from pawl.base.home import Home
+from pawl.cli import main
+from pawl.settings.loading import load_settings
+from pawl.store.changes import traffic
+from pawl.store.db.database import Database
+from pawl.store.processes import free_ports
+from pawl.store.store import Store
 from sandbox.select import open_sandbox
-from substrate import traffic
-from substrate.database import Database
-from substrate.home import Home
-from substrate.store import Store
 from tests.support.bench import Gate
 from tests.support.command_line import CommandLine
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres, find_programs
 from tests.support.rig import running_rig
 from tests.support.samples import SPLIT_KEY, wait_until
-from workers import lifecycle
+from workers.guardian import lifecycle
 from workers.launch import collect_less
-from workers.processes import free_ports
 from workers.programs import ensure_temporal
-from workers.settings import load_settings
 
 DATABASE = os.environ.get("PAWL_TEST_DATABASE", "sqlite")
 assert DATABASE in ("sqlite", "postgresql"), "PAWL_TEST_DATABASE is sqlite or postgresql."
@@ -202,3 +205,20 @@ def as_another_user():
             libc.setfsuid(0)
 
     return call
+
+
+@pytest.fixture
+def command(store, monkeypatch, capsys):
+    """Runs `pawl ... --json` in this process, which is much quicker than the `pawl` fixture."""
+    monkeypatch.setenv("PAWL_HOME", str(store.home.path))
+
+    def command(*arguments, stdin=b"", status=0):
+        monkeypatch.setattr(sys, "argv", ["pawl", *map(str, arguments), "--json"])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed
+        return json.loads(printed.out)
+
+    return command

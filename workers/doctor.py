@@ -8,21 +8,22 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from runtime.endpoints import MAIN, NO_KEY, Endpoint
-from runtime.local import catalog
-from runtime.models import missing_price
+from pawl.agent.models.endpoints import Endpoint
+from pawl.agent.models.model import missing_price
+from pawl.base.errors import DatabaseUnavailable, NoAgent, NotReady, PawlError
+from pawl.base.home import Home
+from pawl.settings import local_model
+from pawl.settings.database import configured_url
+from pawl.settings.loading import Settings, load_settings
+from pawl.settings.models import MAIN, NO_KEY, ServerSettings
+from pawl.settings.temporal import TemporalSettings
+from pawl.store.db.database import Database
+from pawl.store.processes import process_problem, running
+from pawl.store.store import Store
 from sandbox.protocol import SandboxUnavailable
-from substrate.database import Database
-from substrate.database_url import configured_url
-from substrate.errors import DatabaseUnavailable, NoAgent, NotReady, PawlError
-from substrate.home import Home
-from substrate.store import Store
-from workers.embedded_temporal import why_open
-from workers.lifecycle import check_local_extra, knock, process_problem, running
-from workers.model_settings import ServerSettings
+from workers.guardian.lifecycle import check_local_extra, knock
 from workers.programs import find_temporal
-from workers.settings import Settings, load_settings
-from workers.temporal_settings import TemporalSettings
+from workers.temporal.embedded import why_open
 
 PACKAGES = (
     "pawl",
@@ -80,7 +81,7 @@ def examine(home: Home) -> Iterator[Finding]:
 def model_problem(settings: Settings) -> str | None:
     """What is certain to stop every model call, without trying one."""
     if settings.needs_key:
-        return settings.provider.endpoint(MAIN, settings.model).missing_key
+        return Endpoint.of(settings.provider, MAIN, settings.model).missing_key
     if settings.price is None:
         return missing_price(settings.model)
     return None
@@ -155,9 +156,9 @@ def _access(home: Home, settings: Settings) -> str:
 
 
 async def _try_temporal(home: Home, address: str, settings: TemporalSettings) -> None:
-    from workers.binding import check_rebinding  # The SDK is slow to import.
-    from workers.connection import connect
-    from workers.namespace import prepare_namespace
+    from workers.temporal.binding import check_rebinding  # The SDK is slow to import.
+    from workers.temporal.connection import connect
+    from workers.temporal.namespace import prepare_namespace
 
     client = await connect(address, settings.namespace, settings, quiet=True)
     await prepare_namespace(client, embedded=False)
@@ -170,13 +171,13 @@ def _model(home: Home, settings: Settings) -> str:
         raise NotReady(problem)
     if name := settings.local_model:
         check_local_extra()
-        return f"{name} is ready." if catalog.is_prepared(name) else catalog.preparation_notice(name)
-    return _server(home, settings.provider, settings.provider.endpoint(MAIN, settings.model))
+        return f"{name} is ready." if local_model.is_prepared(name) else local_model.preparation_notice(name)
+    return _server(home, settings.provider, Endpoint.of(settings.provider, MAIN, settings.model))
 
 
 def _further_model(home: Home, settings: Settings, alias: str) -> str:
     server = settings.models[alias]
-    endpoint = server.endpoint(alias, server.model)
+    endpoint = Endpoint.of(server, alias, server.model)
     if not (server.key or server.secret):
         raise NotReady(endpoint.missing_key)
     if settings.price_of(server.model, free=server.on_loopback) is None:

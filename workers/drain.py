@@ -9,8 +9,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from activities.payloads import RoundRef
-from runtime.context import Runtime
-from substrate.supervision import Supervision
+from pawl.agent.context import Runtime
+from pawl.store.record.guardian_log import Supervision
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import psutil
 
-from evals.crew import any_on_offer
-from evals.results import conditions
-from runtime.context import Runtime
-from runtime.training import why_unavailable
-from substrate.encoding import canonical, digest
-from substrate.errors import NotReady
-from substrate.roster import QUEUES, Member, Roster, pid_space
-from substrate.store import Store
-from workers.binding import Binding
-from workers.settings import Settings
+from evals.episodes.crew import any_on_offer
+from evals.episodes.results import conditions
+from pawl.agent.context import Runtime
+from pawl.base.encoding import canonical, digest
+from pawl.base.errors import NotReady
+from pawl.local.training import why_unavailable
+from pawl.settings.loading import Settings
+from pawl.settings.temporal import QUEUES
+from pawl.store.roster import Member, Roster, pid_space
+from pawl.store.store import Store
+from workers.temporal.binding import Binding
 
 _EPISODES = "its models, limits, tools or sandbox"
 

@@ -1,15 +1,16 @@
 """From settings to models."""
 
-from runtime.adapters import AdapterProvider
-from runtime.endpoints import MAIN
-from runtime.meter import Meter
-from runtime.models import Model, Provider
-from runtime.remote import RemoteProvider
-from runtime.replay import ReplayProvider
-from substrate.messages import OUTPUT_WEIGHT, Usage
-from substrate.spend import Price
-from substrate.store import Store
-from workers.settings import Settings
+from pawl.agent.models.endpoints import Endpoint
+from pawl.agent.models.lora import AdapterProvider
+from pawl.agent.models.meter import Meter
+from pawl.agent.models.model import Model, Provider
+from pawl.agent.models.remote import RemoteProvider
+from pawl.agent.models.replay import ReplayProvider
+from pawl.base.messages import OUTPUT_WEIGHT, Usage
+from pawl.settings.loading import Settings
+from pawl.settings.models import MAIN
+from pawl.settings.spend import Price
+from pawl.store.store import Store
 
 TYPICAL = Usage(input_tokens=OUTPUT_WEIGHT, output_tokens=1)
 CHEAPEST = Price(input=0.1, output=0.5)
@@ -25,7 +26,9 @@ def make_models(settings: Settings, store: Store) -> list[Model]:
 
 def _main(settings: Settings, store: Store, meter: Meter) -> Model:
     server, base = settings.provider, settings.base
-    endpoint = server.endpoint(MAIN, settings.model, embedded=bool(settings.local_model) or server.embedded)
+    endpoint = Endpoint.of(
+        server, MAIN, settings.model, embedded=bool(settings.local_model) or server.embedded
+    )
     provider: Provider = RemoteProvider(endpoint, store.vault, server.key)
     if base:
         folder = settings.weights.folder_for(store.home.path)
@@ -56,7 +59,7 @@ def _further(settings: Settings, store: Store, meter: Meter, alias: str) -> Mode
     return Model(
         name=server.model,
         endpoint=server.base_url,
-        provider=RemoteProvider(server.endpoint(alias, server.model), store.vault, server.key),
+        provider=RemoteProvider(Endpoint.of(server, alias, server.model), store.vault, server.key),
         price=price,
         max_tokens=server.max_tokens,
         context_tokens=server.context_tokens,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from substrate.errors import NotReady
+from pawl.base.errors import NotReady
 
 TEMPORAL = "temporalio-cli >=1.7,<2"
 BUBBLEWRAP = "bubblewrap >=0.8"

@@ -16,7 +16,6 @@ from activities.build import BuildActivities
 from activities.canary import CanaryActivities
 from activities.cases import CaseActivities
 from activities.fixed_point import FixedPointActivities
-from activities.hearing import Hearing
 from activities.initiative import InitiativeActivities
 from activities.interceptor import HEARTBEAT, ActivityInterceptor
 from activities.own_source import OwnSourceActivities
@@ -26,20 +25,21 @@ from activities.traces import Traces
 from activities.train import TrainActivities
 from activities.trial import TrialActivities
 from activities.turn import TurnActivities
-from evals import notice
-from runtime.context import Runtime
-from runtime.pins import Pins
-from runtime.tracing import Tracer
+from evals import weaknesses
+from pawl.admin.clones import cloning
+from pawl.agent.context import Runtime
+from pawl.agent.pins import Pins
+from pawl.agent.tracing import Tracer
+from pawl.improve.hearing import Hearing
+from pawl.settings.loading import Settings
+from pawl.settings.temporal import Queue
+from pawl.store.store import Store
 from sandbox.protocol import Sandbox
-from substrate.roster import Queue
-from substrate.store import Store
-from workers import cloning
-from workers.control import TemporalControl
-from workers.courtesy import Courteous
 from workers.drain import HoldNewTurns
+from workers.episode_throttle import Throttled
+from workers.guardian.status import GuardianStatus
 from workers.models import make_models
-from workers.oversight import Oversight
-from workers.settings import Settings
+from workers.temporal.control import TemporalControl
 from workflows.canary import CanaryWorkflow, ProbationWorkflow
 from workflows.case_writing import CaseWritingWorkflow
 from workflows.change_queue import ChangeQueueWorkflow
@@ -78,7 +78,7 @@ SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 
 
 def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
-    settings.hide_keys(store.vault)
+    settings.hide_keys(store.vault.also_hide)
     main, *further = make_models(settings, store)
     recording = settings.provider.replay or settings.provider.reuse or settings.provider.pins
     return Runtime(
@@ -86,10 +86,10 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
         sandbox,
         main,
         settings.limits,
-        Oversight(store),
+        GuardianStatus(store),
         settings.policy.withheld_tools,
         scheduler=settings.scheduler,
-        weaknesses=lambda: notice.weaknesses(store, settings.gate),
+        weaknesses=lambda: weaknesses.weaknesses(store, settings.gate),
         ask_before=settings.policy.ask_before,
         further_models=further,
         fallbacks=settings.fallbacks,
@@ -106,7 +106,7 @@ def open_tracer(settings: Settings, store: Store) -> Iterator[Tracer | None]:
     if settings.telemetry.endpoint is None:
         yield None
         return
-    from workers.otlp import Export  # Slow to import.
+    from workers.telemetry import Export  # Slow to import.
 
     with contextlib.closing(Export(settings.telemetry, store)) as export:
         yield export.tracer
@@ -115,7 +115,7 @@ def open_tracer(settings: Settings, store: Store) -> Iterator[Tracer | None]:
 def for_episodes(runtime: Runtime, queues: Sequence[Queue]) -> Runtime:
     if "turns" not in queues:
         return runtime
-    return dataclasses.replace(runtime, sandbox=Courteous(runtime.sandbox, runtime.store))
+    return dataclasses.replace(runtime, sandbox=Throttled(runtime.sandbox, runtime.store))
 
 
 @contextlib.asynccontextmanager

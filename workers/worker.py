@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,30 +16,29 @@ from sqlalchemy.exc import SQLAlchemyError
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from activities import undoing
-from channels.hub import running_hub
-from evals.crew import Lanes
-from runtime.endpoints import MAIN
-from sandbox.bubblewrap import end_stranded
+from evals.episodes.crew import Lanes
+from pawl.base.errors import DatabaseUnavailable, PawlError
+from pawl.base.home import Home, has_room
+from pawl.channels.runner import running_channels
+from pawl.improve import undoing
+from pawl.settings.loading import Settings
+from pawl.settings.models import MAIN
+from pawl.store.access.scrubbing import scrub_standard_error
+from pawl.store.changes.changes import OPEN
+from pawl.store.processes import ready_marker
+from pawl.store.roster import BEAT_SECONDS, Member
+from pawl.store.store import Store
+from pawl.store.versions import seeds
+from sandbox.bubblewrap.backend import end_stranded
 from sandbox.protocol import SandboxUnavailable
 from sandbox.standby import standing_by
-from substrate import seeds
-from substrate.changes import OPEN
-from substrate.errors import DatabaseUnavailable, PawlError
-from substrate.home import Home
-from substrate.roster import BEAT_SECONDS, Member
-from substrate.scrubbing import scrub_standard_error
-from substrate.store import Store
-from workers.binding import bind
-from workers.connection import connect
-from workers.control import TemporalControl
-from workers.garbage import COLLECT_SECONDS, Collector
 from workers.membership import Membership, worker_of_pawl_up
-from workers.mirror_keeper import MirrorKeeper
-from workers.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
-from workers.naming import hide_names, names_are_hidden
-from workers.processes import ready_marker
-from workers.settings import Settings
+from workers.memory_trim import COLLECT_SECONDS, MemoryTrimmer
+from workers.temporal.binding import bind
+from workers.temporal.connection import connect
+from workers.temporal.control import TemporalControl
+from workers.temporal.namespace import add_search_attributes, keep_search_attributes, prepare_namespace
+from workers.temporal.naming import hide_names, names_are_hidden
 from workers.wiring import for_episodes, make_runtime, make_worker, open_tracer
 
 log = logging.getLogger(__name__)
@@ -84,7 +83,7 @@ async def serve(
         runtime = replace(runtime, sandbox=await stack.enter_async_context(standing_by(runtime.sandbox)))
         tracer = stack.enter_context(open_tracer(settings, store))
         if "turns" in queues:
-            await stack.enter_async_context(running_hub(runtime, control))
+            await stack.enter_async_context(running_channels(runtime, control))
         await stack.enter_async_context(
             make_worker(client, control, settings, runtime, searchable=searchable, tracer=tracer)
         )
@@ -104,7 +103,7 @@ async def serve(
         if "evaluation" in queues:
             lanes = Lanes(for_episodes(runtime, queues), membership.member.id, settings.gate.parallel)
             duties.append(lanes.serve())
-        duties.append(_every(COLLECT_SECONDS, Collector().collect))
+        duties.append(_every(COLLECT_SECONDS, MemoryTrimmer().collect))
         on_ready(membership.member)
         await _until_one_ends(duties)
 
@@ -175,3 +174,18 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+
+
+@dataclass
+class MirrorKeeper:
+    """Bringing the git mirror up to date after a crash or a full disk left it behind the record."""
+
+    store: Store
+    _mirrored: str | None = None
+
+    async def catch_up(self) -> None:
+        """It runs git once for each incumbent, and not at every look."""
+        incumbent, folder = self.store.incumbent(), self.store.home.path
+        if incumbent != self._mirrored and has_room(folder):
+            await asyncio.to_thread(self.store.versions.sync_git, incumbent)
+            self._mirrored = incumbent if has_room(folder) else None

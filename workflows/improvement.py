@@ -13,7 +13,7 @@ with workflow.unsafe.imports_passed_through():
     from activities.build import BuildActivities
     from activities.canary import CanaryActivities
     from activities.fixed_point import FixedPointActivities
-    from activities.payloads import QueuedChange, RunRef, Standing
+    from activities.payloads import ChangeStatus, QueuedChange, RunRef
     from activities.propose import ProposeActivities
     from activities.train import TrainActivities
     from activities.trial import TrialActivities
@@ -30,7 +30,7 @@ RECHECK = timedelta(days=1)
 @workflow.defn
 class ImprovementWorkflow(ChangeSteps):
     @workflow.run
-    async def run(self, change: QueuedChange) -> Standing:
+    async def run(self, change: QueuedChange) -> ChangeStatus:
         return await self._to_the_end(self._steps)
 
     async def _steps(self) -> None:

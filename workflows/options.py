@@ -10,7 +10,7 @@ from temporalio.exceptions import FailureError
 from temporalio.exceptions import TimeoutError as TimedOut
 from temporalio.workflow import ActivityCancellationType
 
-from substrate.roster import Queue
+from pawl.settings.temporal import Queue
 
 
 def _working(attempts: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
     from activities.own_source import OwnSourceActivities
-    from activities.payloads import QueuedChange, Standing
+    from activities.payloads import ChangeStatus, QueuedChange
 
 from workflows.steps import ChangeSteps
 
@@ -12,7 +12,7 @@ from workflows.steps import ChangeSteps
 @workflow.defn
 class OwnSourceWorkflow(ChangeSteps):
     @workflow.run
-    async def run(self, change: QueuedChange) -> Standing:
+    async def run(self, change: QueuedChange) -> ChangeStatus:
         return await self._to_the_end(self._steps)
 
     async def _steps(self) -> None:

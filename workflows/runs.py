@@ -10,7 +10,7 @@ with workflow.unsafe.imports_passed_through():
     from activities.canary import CanaryActivities
     from activities.payloads import Progress, RunRef
     from activities.trial import TrialActivities
-    from substrate.roster import Queue
+    from pawl.settings.temporal import Queue
     from workflows.options import step_on
 
 from workflows.waking import heed_cancel

@@ -3,14 +3,14 @@
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from activities.payloads import Standing
+from activities.payloads import ChangeStatus
 
 TIER, STATE, VERSION = KEYS = tuple(
     SearchAttributeKey.for_keyword(name) for name in ("PawlTier", "PawlState", "PawlVersion")
 )
 
 
-def publish(standing: Standing) -> None:
+def publish(standing: ChangeStatus) -> None:
     """Only where the namespace has them: an unknown attribute would fail the workflow's task for ever."""
     shown = workflow.info().typed_search_attributes
     values = {TIER: standing.tier, STATE: standing.state, VERSION: standing.candidate}

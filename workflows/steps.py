@@ -16,9 +16,9 @@ from temporalio.exceptions import (
 
 with workflow.unsafe.imports_passed_through():
     from activities.adopt import AdoptActivities, Outage
-    from activities.payloads import ChangeRef, Ending, Look, QueuedChange, Standing
-    from substrate.changes import OPEN, State
-    from substrate.roster import Queue
+    from activities.payloads import ChangeRef, ChangeStatus, Ending, Look, QueuedChange
+    from pawl.settings.temporal import Queue
+    from pawl.store.changes.changes import OPEN, State
     from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of, step_on
     from workflows.search import publish
 
@@ -35,7 +35,11 @@ class ChangeSteps(Wakeable):
     @workflow.init
     def __init__(self, change: QueuedChange) -> None:
         super().__init__()
-        self._change, self._standing, self._searchable = ChangeRef(change=change.change), Standing(), False
+        self._change, self._standing, self._searchable = (
+            ChangeRef(change=change.change),
+            ChangeStatus(),
+            False,
+        )
         self._trains = change.trains
 
     @property
@@ -43,7 +47,7 @@ class ChangeSteps(Wakeable):
         """False in a history from before there were canaries and pauses. Such a change asks the owner instead."""
         return workflow.patched("graded-adoption")
 
-    async def _to_the_end(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> Standing:
+    async def _to_the_end(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> ChangeStatus:
         """However the steps end, the store says so afterwards."""
         try:
             await steps()
@@ -57,7 +61,7 @@ class ChangeSteps(Wakeable):
         return await self._record("failed", "It ended without an outcome.")
 
     async def _step(
-        self, step: Callable[..., Coroutine[Any, Any, Standing]], summary: str, queue: Queue = "turns"
+        self, step: Callable[..., Coroutine[Any, Any, ChangeStatus]], summary: str, queue: Queue = "turns"
     ) -> bool:
         """Returns whether the change goes on. A step that ends it has recorded why."""
         self._standing = await self._activity(step, summary, queue)
@@ -129,7 +133,7 @@ class ChangeSteps(Wakeable):
         self._searchable = look.searchable
         return look.held
 
-    async def _record(self, state: State, reason: str) -> Standing:
+    async def _record(self, state: State, reason: str) -> ChangeStatus:
         ending = Ending(change=self._change.change, state=state, reason=reason)
         self._standing = await workflow.execute_activity_method(
             AdoptActivities.record, ending, summary="Record", **CLOSING

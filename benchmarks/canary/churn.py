@@ -13,16 +13,16 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from pawl.operations import Agent
-from substrate import adoption, rollback
-from substrate.changes import HarmCheck
-from substrate.events import Replied
-from substrate.home import Home
-from substrate.store import Store
-from substrate.turns import conversation_stream
-from substrate.verify import verify
-from workers import lifecycle
-from workers.settings import Settings
+from pawl.base.home import Home
+from pawl.service.operations import Agent
+from pawl.settings.loading import Settings
+from pawl.store.changes import adoption, rollback
+from pawl.store.changes.changes import HarmCheck
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import Replied
+from pawl.store.record.verify import verify
+from pawl.store.store import Store
+from workers.guardian import lifecycle
 
 CONVERSATIONS = 4
 LOOP = """

@@ -7,8 +7,9 @@ from typing import Literal
 
 from benchmarks.canary.users import EQUAL, MESSAGES_A_DAY, User, Version
 from evals.canary.decision import PAST_TURNS, decide
-from substrate.traffic import Served
-from substrate.watches import CanarySettings, Kind, Watch, opening_share
+from pawl.settings.changes import CanarySettings
+from pawl.store.changes.traffic import Served
+from pawl.store.changes.watches import Kind, Watch, opening_share
 
 OLD, NEW = "old", "new"
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from benchmarks.chaos.enclosure import enclosed
 from benchmarks.chaos.result import Result, table
 from benchmarks.chaos.terms import Terms
-from substrate.environment import inherited
-from substrate.errors import NotReady
+from pawl.base.environment import inherited
+from pawl.base.errors import NotReady
 from workers.programs import ensure_temporal
 
 DATABASES = ("postgres", "sqlite")

@@ -12,9 +12,11 @@ import psutil
 from benchmarks.chaos import script
 from benchmarks.chaos.model import USD_A_CALL, Bill
 from benchmarks.chaos.traffic import Sent
-from runtime.handover import INTERRUPTED
-from substrate.changes import OPEN
-from substrate.events import (
+from pawl.agent.handover import INTERRUPTED
+from pawl.store.changes.changes import OPEN
+from pawl.store.conversations.turns import Ending, told
+from pawl.store.record.chain import ROOT
+from pawl.store.record.events import (
     EpisodeScored,
     MessageReceived,
     Replied,
@@ -23,11 +25,9 @@ from substrate.events import (
     TurnFailed,
     VersionAdopted,
 )
-from substrate.events.rules import Heard
-from substrate.record import ROOT
-from substrate.repository import Repository
-from substrate.store import Store
-from substrate.turns import Ending, told
+from pawl.store.record.events.memory import Heard
+from pawl.store.store import Store
+from pawl.store.versions.repository import Repository
 
 
 @dataclass(frozen=True)

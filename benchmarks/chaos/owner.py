@@ -9,13 +9,14 @@ from pathlib import Path
 
 from benchmarks.chaos import script
 from benchmarks.chaos.journal import Journal, describe
-from evals import suites
-from pawl.operations import Agent
-from substrate import adoption, exports, installing, rollback
-from substrate.changes import OPEN, Change
-from substrate.examples import Installation
-from substrate.store import Store
-from substrate.trees import write_directory
+from evals.cases import suites
+from pawl.base.trees import write_directory
+from pawl.service.operations import Agent
+from pawl.store.changes import adoption, installing, rollback
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.examples import Installation
+from pawl.store.store import Store
+from pawl.store.versions import exports
 
 SUITE, CASES = "products", 48
 KINDS = (

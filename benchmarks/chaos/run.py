@@ -24,11 +24,12 @@ from benchmarks.chaos.result import Result
 from benchmarks.chaos.stack import Stack
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import CONVERSATIONS, Traffic
-from runtime.handover import INTERRUPTED
-from substrate.changes import Change
-from substrate.events import TurnFailed
-from substrate.spend import Reservation, SpendSettings
-from substrate.store import Store
+from pawl.agent.handover import INTERRUPTED
+from pawl.settings.spend import SpendSettings
+from pawl.store.changes.changes import Change
+from pawl.store.record.events import TurnFailed
+from pawl.store.spend.ledger import Reservation
+from pawl.store.store import Store
 
 LEAST_CALLS, CALLS_A_FAULT = 100, 2
 """The cap, and each raise of it, pays for this many calls. That is a small part of what a long run wants."""

@@ -4,8 +4,8 @@ import itertools
 import re
 from typing import Any
 
-from evals.cases import Case
-from runtime.prompts.reading import READER
+from evals.cases.case import Case
+from pawl.agent.prompts.reading import READER
 
 Block = dict[str, Any]
 

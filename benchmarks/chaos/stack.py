@@ -14,9 +14,9 @@ import psutil
 
 from benchmarks.chaos.journal import Journal
 from benchmarks.chaos.model import SILENCE_SECONDS, TOKENS_A_CALL, USD_A_CALL, Model
-from substrate.home import Home
+from pawl.base.home import Home
+from pawl.store.processes import Services
 from tests.support.postgres import Postgres
-from workers.processes import Services
 
 RESTART_SECONDS = 2
 SETTINGS = f"""

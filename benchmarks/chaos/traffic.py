@@ -15,12 +15,12 @@ from typing import Any
 from benchmarks.chaos import script
 from benchmarks.chaos.journal import Journal, describe
 from benchmarks.chaos.serving import Response, serve
-from channels.transports.webhook import sign
+from pawl.channels.transports.webhook import sign
 from pawl.client import Client
-from substrate.channels import Channels
-from substrate.pairing import Pairing
-from substrate.store import Store
-from substrate.turns import conversation_stream
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.store import Store
 
 CHANNEL, PORT = "hooks", 8787
 CONVERSATIONS = ("one", "two", "three")

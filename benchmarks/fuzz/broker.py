@@ -16,24 +16,26 @@ from typing import Any
 import httpx2
 
 from benchmarks.fuzz.mutation import expand
-from runtime.anthropic_api import AnthropicProvider
-from runtime.builtin import episode_builtins, live_builtins
-from runtime.calls import Waiting
-from runtime.context import Scope, guest
-from runtime.endpoints import MAIN
-from runtime.models import OnText
-from runtime.openai_api import OpenAIProvider
-from runtime.round import run_round
+from pawl.agent.calls import Waiting
+from pawl.agent.context import RoundAccess
+from pawl.agent.models.anthropic_api import AnthropicProvider
+from pawl.agent.models.endpoints import Endpoint
+from pawl.agent.models.model import OnText
+from pawl.agent.models.openai_api import OpenAIProvider
+from pawl.agent.round import run_round
+from pawl.agent.sandboxed import sandboxed_command
+from pawl.agent.tools.builtin import episode_builtins, live_builtins
+from pawl.base.errors import ModelRejected
+from pawl.base.home import Home
+from pawl.base.messages import ModelRequest, ModelResponse, Text
+from pawl.settings.loading import Settings
+from pawl.settings.models import MAIN
+from pawl.settings.spend import FREE
+from pawl.store.record.events import Replied
+from pawl.store.record.verify import verify
+from pawl.store.store import Store
 from sandbox.files import remove_tree
 from sandbox.protocol import Command, Outcome
-from substrate.errors import ModelRejected
-from substrate.events import Replied
-from substrate.home import Home
-from substrate.messages import ModelRequest, ModelResponse, Text
-from substrate.spend import FREE
-from substrate.store import Store
-from substrate.verify import verify
-from workers.settings import Settings
 from workers.wiring import make_runtime
 
 ROUNDS_A_HOME = 300
@@ -105,7 +107,7 @@ class _Script:
     @contextlib.asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator["_Script"]:
         assert not any(b"\0" in word.encode() for word in command.argv), "no program can be started with it"
-        yield self if command.argv[:-1] == guest("pawl_turn") else _Script()
+        yield self if command.argv[:-1] == sandboxed_command("pawl_turn") else _Script()
 
     async def send(self, data: bytes) -> None:
         self.answers.append(data)
@@ -121,7 +123,7 @@ class _Vendors:
     """Has one SDK or the other make the HTTP request, which is refused on the spot; then answers by itself."""
 
     def __init__(self, settings: Settings) -> None:
-        endpoint = settings.provider.endpoint(MAIN, settings.model)
+        endpoint = Endpoint.of(settings.provider, MAIN, settings.model)
         self._providers: list[Any] = [AnthropicProvider(endpoint, "key"), OpenAIProvider(endpoint, "key")]
         for provider in self._providers:
             http = httpx2.AsyncClient(transport=httpx2.MockTransport(self._refuse), trust_env=False)
@@ -204,12 +206,12 @@ class Target:
         if live:
             stream, turn = f"conversation/{name}", store.turns.receive(name, "Hello.")
             store.turns.start_live(stream, turn)
-            scope = Scope(stream, store.workspaces.live(), live_builtins(store), control=_NoTemporal())
+            scope = RoundAccess(stream, store.workspaces.live(), live_builtins(store), control=_NoTemporal())
         else:
             stream, turn = f"trial/{name}", f"turn-{number}"
             store.record.open_stream(stream, "sealed")
             store.turns.start(stream, turn, store.incumbent(), "Hello.")
-            scope = Scope(stream, store.workspaces.scratch(stream), episode_builtins(store))
+            scope = RoundAccess(stream, store.workspaces.scratch(stream), episode_builtins(store))
         written = expand(data)
         # The first line reads back whatever the inputs before this one have left.
         lines = [b'{"op": "context"}', *written.split(b"\n")]

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from benchmarks.fuzz.mutation import expand
-from evals.cases import Case
+from evals.cases.case import Case
 from evals.formats import read_suite
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 SUFFIXES = ("", ".csv", ".tsv", ".json", ".jsonl", ".yaml")
 MAX_MESSAGE_CHARS = 20_000

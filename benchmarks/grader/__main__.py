@@ -12,13 +12,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from benchmarks import embedded
-from evals.answers import Expected, Reader
-from evals.judge import call_once
-from runtime.context import Runtime
-from substrate.errors import PawlError
-from substrate.home import Home
-from substrate.store import Store
-from workers.settings import load_settings
+from evals.grading.answers import Expected, Reader
+from evals.grading.judge import call_once
+from pawl.agent.context import Runtime
+from pawl.base.errors import PawlError
+from pawl.base.home import Home
+from pawl.settings.loading import load_settings
+from pawl.store.store import Store
 from workers.wiring import make_runtime
 
 

@@ -10,8 +10,8 @@ from benchmarks.owner import results
 from benchmarks.owner.parts import PARTS
 from benchmarks.owner.report import Report
 from benchmarks.owner.run import play
-from pawl.console import tell
-from substrate.errors import BadInput, PawlError
+from pawl.base.errors import BadInput, PawlError
+from pawl.cli.output import tell
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks.owner import checks
 from benchmarks.owner.parts import CASES_A_FAMILY, FAMILIES, Role
 from benchmarks.owner.results import Exchange, rules_after
-from evals.answers import Expected
+from evals.grading.answers import Expected
 
 CONDITIONS = {"rules": "with rules", "plain": "with rules off", "notes": "with notes in memory only"}
 Test = Callable[[Exchange], bool]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ValidationError
 
 from benchmarks.owner.parts import Step
 from benchmarks.self_improvement.recording import whole_lines
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 
 class SeenRule(BaseModel, frozen=True):

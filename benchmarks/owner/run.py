@@ -13,8 +13,8 @@ from benchmarks.owner import results
 from benchmarks.owner.parts import PARTS, Step
 from benchmarks.owner.results import Exchange, SeenRule
 from benchmarks.self_improvement.recording import append
-from pawl.console import tell
-from substrate.errors import BadInput, NotReady
+from pawl.base.errors import BadInput, NotReady
+from pawl.cli.output import tell
 
 TREE = Path(__file__).resolve().parents[2]
 

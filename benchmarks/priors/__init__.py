@@ -1,1 +1,1 @@
-"""Do priors save proposals? Simulated proposers, ordered by the product's own `evals.priors.order`."""
+"""Do priors save proposals? Simulated proposers, ordered by the product's own `evals.weaknesses.priors.order`."""

@@ -8,7 +8,7 @@ from benchmarks.priors.lives import RULES, Life, live
 from benchmarks.priors.worlds import WORLDS
 
 FIRST_SEED = 10_000
-"""The constants in `evals.priors` were chosen on seeds below 1,000."""
+"""The constants in `evals.weaknesses.priors` were chosen on seeds below 1,000."""
 RESAMPLES = 1000
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from benchmarks.priors.worlds import HOW_COMMON, KINDS, PASSES, UNFIXABLE, World
-from evals import priors
-from evals.priors import SURFACES, TRIES_OF_A_SURFACE, TRIES_OF_A_WEAKNESS, Outcome
-from substrate.weaknesses import Surface, Weakness
+from evals.weaknesses import priors
+from evals.weaknesses.priors import SURFACES, TRIES_OF_A_SURFACE, TRIES_OF_A_WEAKNESS, Outcome
+from pawl.store.changes.weaknesses import Surface, Weakness
 
 OPEN_AT_ONCE = 4
 

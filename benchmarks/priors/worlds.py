@@ -1,6 +1,6 @@
 """Worlds: how likely each surface is to be the right one for each kind of weakness.
 
-Which surfaces are good is drawn anew for every life, so the first leanings of `evals.priors` know nothing of it.
+Which surfaces are good is drawn anew for every life, so the first leanings of the priors know nothing of it.
 """
 
 import random
@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_args
 
-from evals.priors import SURFACES
-from substrate.weaknesses import Kind, Surface
+from evals.weaknesses.priors import SURFACES
+from pawl.store.changes.weaknesses import Kind, Surface
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HOW_COMMON = (6, 3, 1, 1, 1, 4)

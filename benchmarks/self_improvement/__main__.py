@@ -24,14 +24,14 @@ from benchmarks.self_improvement.parts import FromComplaints, WithSuites
 from benchmarks.self_improvement.proxy import END_OF_RECORDING
 from benchmarks.self_improvement.results import Result
 from benchmarks.self_improvement.stage import Halted, Source, Stage, staged
-from pawl.console import tell
-from runtime.anthropic_api import AnthropicProvider
-from runtime.endpoints import MAIN, NO_KEY
-from runtime.local.catalog import DEFAULT_MODEL
+from pawl.agent.models.anthropic_api import AnthropicProvider
+from pawl.agent.models.endpoints import Endpoint
+from pawl.base.errors import BadInput, NotReady, PawlError
+from pawl.cli.output import tell
+from pawl.settings.local_model import DEFAULT_MODEL
+from pawl.settings.models import MAIN, NO_KEY, ServerSettings
 from sandbox.files import remove_tree
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import BadInput, NotReady, PawlError
-from workers.model_settings import ServerSettings
 
 Part = Callable[[Stage], Awaitable[None]]
 PARTS: dict[str, Part] = {
@@ -96,7 +96,7 @@ def _run(given: argparse.Namespace, work: Path, parts: Mapping[str, Part]) -> No
     if "gym" in parts:
         gym.check_installed()
     with _server(given) as url:
-        endpoint = url and ServerSettings(base_url=url).endpoint(MAIN, given.model, embedded=True)
+        endpoint = url and Endpoint.of(ServerSettings(base_url=url), MAIN, given.model, embedded=True)
         model = AnthropicProvider(endpoint, NO_KEY) if endpoint else None
         asyncio.run(_run_parts(work, Source(given.recording, _sitting(given.model), model), parts))
 

@@ -8,15 +8,16 @@ from datetime import timedelta
 
 from benchmarks.self_improvement.results import Greedy, Score, Vote
 from benchmarks.self_improvement.stage import GATE, Stage
-from evals import results, suites
-from evals.answers.figures import as_number
-from evals.cases import normalise
-from evals.catalogue import Selection
-from evals.results import Episode
-from evals.settings import GateSettings
-from pawl.console import tell
-from substrate.changes import Change
-from substrate.trees import Tree, changed_paths
+from evals.cases import suites
+from evals.cases.case import normalise
+from evals.cases.catalogue import Selection
+from evals.episodes import results
+from evals.episodes.results import Episode
+from evals.grading.answers.figures import as_number
+from pawl.base.trees import Tree, changed_paths
+from pawl.cli.output import tell
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import Change
 
 FEWEST_SAMPLES = 3
 """With two, a vote is only ever the first."""

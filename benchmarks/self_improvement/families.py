@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from random import Random
 
-from evals.cases import Case
+from evals.cases.case import Case
 
 NUMBER = r"-?\d[\d,]*(?:\.\d+)?"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

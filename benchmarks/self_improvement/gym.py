@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from benchmarks.self_improvement.families import Family
-from evals.cases import Case, keyed_number
-from substrate.encoding import digest
-from substrate.errors import NotReady
+from evals.cases.case import Case, keyed_number
+from pawl.base.encoding import digest
+from pawl.base.errors import NotReady
 
 CHOSEN = ("products", "count_bits", "leg_counting")
 SAMPLE, LONGEST_QUESTION, FEWEST_DIFFERENT, COMMONEST_ANSWER = 100, 300, 90, 20

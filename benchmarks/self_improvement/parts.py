@@ -8,12 +8,13 @@ from benchmarks.self_improvement import controls
 from benchmarks.self_improvement.families import Family
 from benchmarks.self_improvement.results import Exchange
 from benchmarks.self_improvement.stage import Stage
-from evals import suites
-from evals.answers import Expected
-from evals.cases import Case
-from pawl.console import shorten, tell
-from substrate.events import Replied
-from substrate.turns import told
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.grading.answers import Expected
+from pawl.base.wording import shorten
+from pawl.cli.output import tell
+from pawl.store.conversations.turns import told
+from pawl.store.record.events import Replied
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import Any
 from aiohttp import web
 
 from benchmarks.self_improvement.recording import Tape, fingerprint
-from runtime.anthropic_api import STOPS
-from runtime.models import Provider
-from substrate.errors import ModelError, ModelRejected
-from substrate.messages import ModelRequest, ModelResponse, Text, ToolUse
+from pawl.agent.models.anthropic_api import STOPS
+from pawl.agent.models.model import Provider
+from pawl.base.errors import ModelError, ModelRejected
+from pawl.base.messages import ModelRequest, ModelResponse, Text, ToolUse
 
 RETRY_SECONDS = (1, 10, 60)
 END_OF_RECORDING = "The recording ends here."

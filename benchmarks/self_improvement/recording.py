@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from runtime.pins import Pins
-from substrate.encoding import canonical, digest
-from substrate.errors import BadInput
-from substrate.messages import ModelRequest, ModelResponse
+from pawl.agent.pins import Pins
+from pawl.base.encoding import canonical, digest
+from pawl.base.errors import BadInput
+from pawl.base.messages import ModelRequest, ModelResponse
 
 
 class Sitting(BaseModel, frozen=True):

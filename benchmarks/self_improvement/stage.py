@@ -9,28 +9,30 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from activities.recording import pins_of_today
 from benchmarks.self_improvement.proxy import Proxy
 from benchmarks.self_improvement.recording import Pinned, Sitting, Tape, pin, pins_of
 from benchmarks.self_improvement.results import Result, Score, Step
-from evals import plans, results, suites
-from evals.cases import Case
-from evals.evaluations import Evaluation
-from evals.results import Episode
-from pawl import rounds
-from pawl.console import tell
-from pawl.operations import Agent
-from runtime.models import Provider
-from substrate import autonomy
-from substrate.changes import Change
-from substrate.encoding import canonical, digest
-from substrate.errors import BadInput, PawlError
-from substrate.home import Home
-from substrate.initiative.campaigns import Attempt
-from substrate.store import Store
-from workers import lifecycle
-from workers.processes import free_ports
-from workers.settings import LOCAL_DEFAULTS, Settings
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes import plans, results
+from evals.episodes.evaluations import Evaluation
+from evals.episodes.results import Episode
+from pawl.agent.models.model import Provider
+from pawl.base.encoding import canonical, digest
+from pawl.base.errors import BadInput, PawlError
+from pawl.base.home import Home
+from pawl.cli.following import follow
+from pawl.cli.output import tell
+from pawl.demo.stage import pins_of_today
+from pawl.service import rounds
+from pawl.service.operations import Agent
+from pawl.settings.loading import LOCAL_DEFAULTS, Settings
+from pawl.store.changes import autonomy
+from pawl.store.changes.changes import Change
+from pawl.store.changes.initiative.campaigns import Attempt
+from pawl.store.processes import free_ports
+from pawl.store.store import Store
+from workers.guardian import lifecycle
 
 SPLIT_KEY = "self-improvement benchmark"
 GATE = {
@@ -86,7 +88,7 @@ class Stage:
         """The `number`-th `pawl improve --rounds most` of this home, from 0. Returns why it ended."""
         begun = self.store.campaigns.all()
         campaign = begun[number] if number < len(begun) else await rounds.begin(self.agent, most)
-        campaign = await rounds.follow(self.agent, campaign.id, lambda _: self.note())
+        campaign = await follow(self.agent, campaign.id, lambda _: self.note())
         return str(campaign.end)
 
     async def run(self, version: str, cases: Sequence[str], take: int = 0) -> list[Episode]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from runtime.prompts.reading import READER
+from pawl.agent.prompts.reading import READER
 
 KNACK = "knack"
 """The tool that a candidate adds. Only a version that offers it answers a hard question."""

@@ -15,12 +15,12 @@ import psutil
 from temporalio import client as temporal
 
 from benchmarks.speed.bare import QUEUE, BareWorkflow
+from pawl.base.home import Home
 from pawl.client import Client
-from pawl.operations import Agent
-from substrate.home import Home
-from substrate.store import Store
-from workers import lifecycle
-from workers.settings import load_settings
+from pawl.service.operations import Agent
+from pawl.settings.loading import load_settings
+from pawl.store.store import Store
+from workers.guardian import lifecycle
 
 # With a price and a key, the ledger and the scrubbing do all that they do for a hosted model.
 SETTINGS = """

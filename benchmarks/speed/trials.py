@@ -9,13 +9,14 @@ from benchmarks.speed.latency import WARM_UP, sample, scaled
 from benchmarks.speed.model import KNACK
 from benchmarks.speed.results import Result
 from benchmarks.speed.stage import Stage, program, staged
-from evals import results, suites
-from evals.cases import Case
-from evals.settings import GateSettings
-from pawl.operations import close_change
-from substrate import exports
-from substrate.changes import Change
-from substrate.roster import Roster
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes import results
+from pawl.service.operations import close_change
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import Change
+from pawl.store.roster import Roster
+from pawl.store.versions import exports
 
 PRACTICE, SEALED, ONE_HARD_IN = 8, 2000, 40
 """The candidate wins every practice case and few sealed ones, so its trial opens at once and stays open."""

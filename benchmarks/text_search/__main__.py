@@ -16,21 +16,22 @@ from pathlib import Path
 from typing import Any
 
 from activities.payloads import ChangeRef
-from activities.practice import Practice
 from activities.propose import ProposeActivities
 from benchmarks import embedded
 from benchmarks.text_search import with_gepa
 from benchmarks.text_search.tasks import TASKS, draw
-from evals import evaluations, suites
-from evals.episodes import run_episode
-from evals.results import count
-from runtime import builtin
-from substrate.errors import PawlError
-from substrate.events import ModelCalled
-from substrate.home import Home
-from substrate.store import Store
-from substrate.trees import Tree, changed_paths
-from workers.settings import Settings, load_settings
+from evals.cases import suites
+from evals.episodes import evaluations
+from evals.episodes.episode import run_episode
+from evals.episodes.results import count
+from pawl.agent.tools import builtin
+from pawl.base.errors import PawlError
+from pawl.base.home import Home
+from pawl.base.trees import Tree, changed_paths
+from pawl.improve.propose.practice import Practice
+from pawl.settings.loading import Settings, load_settings
+from pawl.store.record.events import ModelCalled
+from pawl.store.store import Store
 from workers.wiring import make_runtime
 
 # No tools: the tasks need none, and a model on a CPU would read their list again for every note.

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Callable
 
-from evals.cases import Case
+from evals.cases.case import Case
 
 DESKS = {
     "amber": ["I was charged twice for the {}", "Please refund the {}", "The invoice for my {} is wrong"],

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from gepa import api
 from gepa.core.adapter import EvaluationBatch
 
-from activities.brief import trace
-from activities.practice import Practice
-from evals import results
-from evals.results import Episode
-from substrate.messages import Message, ModelRequest, Text
-from substrate.trees import Snapshot, Tree
+from evals.episodes import results
+from evals.episodes.results import Episode
+from pawl.base.messages import Message, ModelRequest, Text
+from pawl.base.trees import Snapshot, Tree
+from pawl.improve.propose.brief import trace
+from pawl.improve.propose.practice import Practice
 
 NOTE = "prompts/notes/found.md"
 T = TypeVar("T")

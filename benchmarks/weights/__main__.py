@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runtime.training import why_unavailable
-from substrate.home import Home
-from substrate.messages import Message, ModelRequest, Text
-from substrate.store import SEED, Store
-from substrate.weights import Adapters, Base
-from workers.processes import Services
+from pawl.base.home import Home
+from pawl.base.messages import Message, ModelRequest, Text
+from pawl.local.training import why_unavailable
+from pawl.settings.weights import Base
+from pawl.store.processes import Services
+from pawl.store.store import SEED, Store
+from pawl.store.versions.weights import Adapters
 
 CASES = 300
 COMPARED = 12
@@ -102,10 +103,10 @@ def swap(pawl: Pawl, change: str) -> None:
 def check_conversion(pawl: Pawl) -> None:
     """On cases that were in no suite, with the right answer in a sentence."""
     from benchmarks.weights.agreement import compare
-    from runtime.local.catalog import gguf_path
-    from runtime.local.network import Network
-    from runtime.training.job import Example
-    from runtime.training.rendering import for_embedded
+    from pawl.local.network import Network
+    from pawl.local.training.job import Example
+    from pawl.local.training.rendering import for_embedded
+    from pawl.settings.local_model import gguf_path
 
     adapters = Adapters(Store.open(pawl.home).artifacts)
     if not adapters.ids():

@@ -12,8 +12,8 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from runtime.local.network import BATCH_TOKENS, Network
-from runtime.training.packing import Tokens
+from pawl.local.network import BATCH_TOKENS, Network
+from pawl.local.training.packing import Tokens
 
 Predictions = NDArray[np.float64]
 """Log-probabilities: one row for each token of the answers."""

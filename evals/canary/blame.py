@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evals.canary.decision import MAX_TURNS, PAST_TURNS
-from runtime.signatures import tool_name
-from substrate import tool_use
-from substrate.changes import Change
-from substrate.store import Store
-from substrate.traffic import Served
-from substrate.watches import Watch
+from pawl.agent.tools.signatures import tool_name
+from pawl.store.changes.changes import Change
+from pawl.store.changes.traffic import Served
+from pawl.store.changes.watches import Watch
+from pawl.store.conversations import tool_use
+from pawl.store.store import Store
 
 PAST_VERSIONS = 50
 

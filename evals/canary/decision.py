@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from evals.canary import tripwires
-from substrate.traffic import Served
-from substrate.watches import Arm, Outcome, Reading, Watch
+from pawl.store.changes.traffic import Served
+from pawl.store.changes.watches import Arm, Outcome, Reading, Watch
 
 MAX_TURNS = 2000
 """Of all versions together. A watch that has seen so many and still cannot tell will not learn more."""

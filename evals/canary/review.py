@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from evals.canary import blame
 from evals.canary.decision import Decision, decide
-from substrate import reverts, rollback
-from substrate.changes import OPEN, Change
-from substrate.store import Store
-from substrate.watches import Watch
+from pawl.store.changes import reverts, rollback
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.watches import Watch
+from pawl.store.store import Store
 
 
 def review(store: Store) -> None:
@@ -114,7 +114,7 @@ def _doubt(store: Store, watch: Watch, change: Change, doubt: str) -> Watch:
     """Start a recheck. If there can be none, the owner is told once, and the change stays."""
     live, named = store.incumbent(), f"{change.id} ({', '.join(change.paths)})"
     undoes = f"`pawl rollback --only {change.id}` undoes it"
-    if change.needs_a_tap:
+    if change.is_owner_install:
         store.notices.tell(f"{named} may do harm, as {doubt}. You asked for it, so it stays. {undoes}.")
         return store.watches.update(watch, kept=True)
     control = reverts.without(store.versions, live, [watch.version])

@@ -13,25 +13,25 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from evals import plans
-from evals.episodes import TURN, together
-from evals.evaluations import Unfinished
-from evals.judge import MAX_REPLY_CHARS, consult
-from runtime import history
-from runtime.builtin import episode_builtins
-from runtime.calls import Used
-from runtime.context import Runtime, Scope
-from runtime.round import run_turn
+from evals.episodes import plans
+from evals.episodes.episode import TURN, together
+from evals.episodes.evaluations import Unfinished
+from evals.grading.judge import MAX_REPLY_CHARS, consult
+from pawl.agent import history
+from pawl.agent.calls import Used
+from pawl.agent.context import RoundAccess, Runtime
+from pawl.agent.round import run_turn
+from pawl.agent.tools.builtin import episode_builtins
+from pawl.base.wording import excerpt
+from pawl.settings.changes import CanarySettings
+from pawl.store.changes.changes import Change
+from pawl.store.changes.evidence import Answer, Comparison, Shadow
+from pawl.store.memory.notes import Memory
+from pawl.store.record.events import Replied, TurnStarted
+from pawl.store.store import Store
+from pawl.store.workspace.snapshot_file import SPARE_DISK_BYTES
 from sandbox import states
 from sandbox.files import remove_tree, tree_bytes
-from substrate.changes import Change
-from substrate.encoding import excerpt
-from substrate.events import Replied, TurnStarted
-from substrate.memory import Memory
-from substrate.shadows import Answer, Comparison, Shadow
-from substrate.snapshot_file import SPARE_DISK_BYTES
-from substrate.store import Store
-from substrate.watches import CanarySettings
 
 CRASHES_TO_REJECT = 2
 """One may be chance, and the canary will tell."""
@@ -155,7 +155,7 @@ def _copy_workspace(store: Store, first: str, second: str) -> None:
 
 async def _answer(runtime: Runtime, stream: str, shares_with: str | None) -> Answer:
     workspace = runtime.store.workspaces.scratch(stream)
-    scope = Scope(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with)
+    scope = RoundAccess(stream, workspace, episode_builtins(runtime.store), shares_with=shares_with)
     ending = await run_turn(runtime, scope, TURN)
     await asyncio.to_thread(remove_tree, workspace)
     Memory.thrown_away_with(runtime.store, stream).discard()

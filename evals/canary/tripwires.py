@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from substrate.traffic import Served
+from pawl.store.changes.traffic import Served
 
 ACCEPT_THRESHOLD = 25
 COST_THRESHOLD = 200

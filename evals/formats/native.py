@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evals.cases import Case
+from evals.cases.case import Case
 from evals.formats.problems import EXAMPLE, MAX_DEPTH, Problem, printable, shown, too_deep
 from evals.formats.values import as_json, as_list, as_text
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals.cases import Case
+from evals.cases.case import Case
 from evals.formats.documents import Row, read_document
 from evals.formats.names import role_of
 from evals.formats.native import native_case
@@ -21,7 +21,7 @@ from evals.formats.problems import (
 )
 from evals.formats.promptfoo import Config, is_test, promptfoo_fields
 from evals.formats.samples import sample_fields
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 _MOST_SHOWN = 5
 Placed = list[tuple[int, Case]]

@@ -4,13 +4,13 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
-from evals.answers.markup import final_answer
 from evals.formats.attachments import attached_files
 from evals.formats.chats import chat_fields, is_json_chat
 from evals.formats.json_text import parse_json
 from evals.formats.names import folded, layout_of
 from evals.formats.problems import Problem, Source, Unsupported, listed, shown
 from evals.formats.values import Fields, as_list, as_text, is_blank
+from evals.grading.answers.markup import final_answer
 
 MAX_ANSWER_WORDS = 30
 """A longer target was written for a model to judge by, unless the case itself holds its words."""

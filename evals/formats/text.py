@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from evals.formats.problems import MAX_FILE_BYTES, Problem, Source, shown
-from substrate.encoding import decode_text
+from pawl.base.encoding import decode_text
 
 _SAVE_AS_CSV = "Open it and save as CSV (UTF-8)."
 _SIGNATURES = {

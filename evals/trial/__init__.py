@@ -7,19 +7,19 @@ the earlier results in the database, and goes on from the first one that is miss
 import contextlib
 import math
 
-from evals.evaluations import Unfinished
-from evals.plans import rules_of
-from evals.results import conditions
-from evals.settings import GateSettings
+from evals.episodes.evaluations import Unfinished
+from evals.episodes.plans import rules_of
+from evals.episodes.results import conditions
 from evals.trial import ungraded
-from evals.trial.bench import Bench, Closed, Finding
 from evals.trial.better import prove_better
+from evals.trial.episode_source import Closed, EpisodeSource, Finding
 from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
 from evals.trial.unproved import check_for_harm
 from evals.trial.vetoes import each_veto
-from runtime.context import Runtime
-from substrate.errors import ModelUnavailable
+from pawl.agent.context import Runtime
+from pawl.base.errors import ModelUnavailable
+from pawl.settings.changes import GateSettings
 
 __all__ = ["check_for_harm", "plan_trial", "run_trial"]
 
@@ -32,15 +32,15 @@ UNGRADED = "The grader could not read most of the replies on which it lost, so n
 
 async def run_trial(runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf) -> None:
     """Run on to the verdict and store it. Raises `Unfinished` once `time.monotonic()` passes `deadline`."""
-    bench = Bench(runtime, run, settings.parallel, deadline)
-    with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
-        bench.check_open()
-        if bench.plan.conditions not in (None, conditions(runtime, rules_of(runtime.store, run))):
-            bench.decide(Finding("inconclusive", CHANGED))
+    source = EpisodeSource(runtime, run, settings.parallel, deadline)
+    with contextlib.suppress(Closed), source.crew.offering(Unfinished, ModelUnavailable):
+        source.check_open()
+        if source.plan.conditions not in (None, conditions(runtime, rules_of(runtime.store, run))):
+            source.decide(Finding("inconclusive", CHANGED))
             return
-        finding = await (prove_better if bench.plan.claim == "better" else prove_within_margin)(bench)
+        finding = await (prove_better if source.plan.claim == "better" else prove_within_margin)(source)
         if finding.verdict == "better":
-            finding = await anext(each_veto(bench, settings), finding)
-        elif finding.verdict == "worse" and ungraded.explains_the_losses(bench.compared.values()):
+            finding = await anext(each_veto(source, settings), finding)
+        elif finding.verdict == "worse" and ungraded.explains_the_losses(source.compared.values()):
             finding = Finding("inconclusive", UNGRADED)
-        bench.decide(finding)
+        source.decide(finding)

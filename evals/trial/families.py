@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pydantic import BaseModel
 
-from evals import kinds, suites
+from evals.cases import kinds, suites
+from evals.cases.kinds import FEWEST_CASES, Group
+from evals.cases.suites import MODEL_LABELLED, Member
 from evals.gate.harm import first_look
-from evals.kinds import FEWEST_CASES, Group
-from evals.suites import MODEL_LABELLED, Member
-from substrate.changes import FamilyKind
-from substrate.store import Store
+from pawl.store.changes.changes import FamilyKind
+from pawl.store.store import Store
 
 # Cases that merely share a word are guesses at a family. The largest are kept, each with its first cases.
 MOST_GUESSES = 200

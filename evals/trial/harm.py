@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from evals import suites
+from evals.cases import suites
 from evals.gate.harm import Family, HarmCheck, loss_repeats
 from evals.gate.pairs import Pairs
 from evals.trial import ungraded
-from evals.trial.bench import Bench, Finding, Pair, scored, tally
+from evals.trial.episode_source import EpisodeSource, Finding, Pair, scored, tally
 from evals.trial.families import CaseFamily
 from evals.trial.margins import MARGINS
-from substrate.changes import FamilyTally
+from pawl.store.changes.changes import FamilyTally
 
 ANCHOR_CASES = 40
 NAME_CHARS = 120
@@ -17,59 +17,61 @@ RERUNS = ("second", "third")
 UNREADABLE = "Most of those replies are ungraded, so it may be only that they are harder to read."
 
 
-async def family_veto(bench: Bench) -> Finding | None:
+async def family_veto(source: EpisodeSource) -> Finding | None:
     """No gain on one family makes up for the loss of another, inside the claim or outside it."""
-    plan = bench.plan
+    plan = source.plan
     margin = MARGINS.get(plan.claim, 0)
     families = [Family(each.cases, each.look, each.listed, margin * each.claimed) for each in plan.families]
     check = HarmCheck(families, plan.spare_cases)
-    harmed = await _harmed(bench, check, dict(bench.compared), plan.incumbent)
+    harmed = await _harmed(source, check, dict(source.compared), plan.incumbent)
 
     # A guess is shown only if it is the clearest sign of harm.
     shown = [at for at, each in enumerate(plan.families) if each.suite and (each.listed or at in harmed[:1])]
-    bench.learn(
-        families=[_tally(bench, plan.families[at], check.pairs[at], at in harmed) for at in shown],
-        other_suites={suite: tally(scored(_met(bench, cases))) for suite, cases in plan.others.items()},
+    source.learn(
+        families=[_tally(source, plan.families[at], check.pairs[at], at in harmed) for at in shown],
+        other_suites={suite: tally(scored(_met(source, cases))) for suite, cases in plan.others.items()},
     )
     if not harmed:
         return None
     worst = min((plan.families[at] for at in harmed), key=lambda each: (not each.listed, not each.tag))
     reason = f"It is worse on {_named(worst)}, whatever it gains elsewhere."
-    if all(ungraded.explains_the_losses(_met(bench, plan.families[at].cases)) for at in harmed):
+    if all(ungraded.explains_the_losses(_met(source, plan.families[at].cases)) for at in harmed):
         return Finding("inconclusive", f"{reason} {UNREADABLE}")
     return Finding("worse", reason)
 
 
-async def against_the_anchor(bench: Bench) -> tuple[list[Pair], bool]:
+async def against_the_anchor(source: EpisodeSource) -> tuple[list[Pair], bool]:
     """The pairs, and whether they show harm. The claimed cases stay apart, as their gains would hide any drift."""
-    plan = bench.plan
-    claimed = [case for case in plan.practice if case in bench.compared][:ANCHOR_CASES]
+    plan = source.plan
+    claimed = [case for case in plan.practice if case in source.compared][:ANCHOR_CASES]
     outside = list(dict.fromkeys(case for cases in plan.others.values() for case in cases))
     cases = list(dict.fromkeys([*claimed, *outside]))
-    pairs = dict(zip(cases, await bench.pairs(cases, plan.anchor), strict=True))
-    bench.learn(anchor=tally(scored(pairs.values())))
+    pairs = dict(zip(cases, await source.pairs(cases, plan.anchor), strict=True))
+    source.learn(anchor=tally(scored(pairs.values())))
     groups = dict.fromkeys(tuple(each) for each in (claimed, outside, *plan.others.values()) if each)
     check = HarmCheck([Family(group, 0) for group in groups])
-    return list(pairs.values()), bool(await _harmed(bench, check, pairs, plan.anchor))
+    return list(pairs.values()), bool(await _harmed(source, check, pairs, plan.anchor))
 
 
-async def _harmed(bench: Bench, check: HarmCheck, known: dict[str, Pair], against: str) -> list[int]:
+async def _harmed(source: EpisodeSource, check: HarmCheck, known: dict[str, Pair], against: str) -> list[int]:
     while True:
         for case, (before, after) in known.items():
             check.tell(case, before.score, after.score)
         if not (cases := check.ask()):
             break
-        known = dict(zip(cases, await bench.pairs(cases, against), strict=True))
+        known = dict(zip(cases, await source.pairs(cases, against), strict=True))
     if harmed := check.harmed():
         return harmed
     for family, lost in check.doubts().items():
-        if loss_repeats(scored([pair for take in RERUNS for pair in await bench.pairs(lost, against, take)])):
+        if loss_repeats(
+            scored([pair for take in RERUNS for pair in await source.pairs(lost, against, take)])
+        ):
             return [family]
     return []
 
 
-def _met(bench: Bench, cases: Sequence[str]) -> list[Pair]:
-    return [bench.compared[case] for case in cases if case in bench.compared]
+def _met(source: EpisodeSource, cases: Sequence[str]) -> list[Pair]:
+    return [source.compared[case] for case in cases if case in source.compared]
 
 
 def _named(family: CaseFamily) -> str:
@@ -84,10 +86,10 @@ def _named(family: CaseFamily) -> str:
     return f"the cases{like} in the suite {family.suite}"
 
 
-def _tally(bench: Bench, family: CaseFamily, pairs: Pairs, harmed: bool) -> FamilyTally:
+def _tally(source: EpisodeSource, family: CaseFamily, pairs: Pairs, harmed: bool) -> FamilyTally:
     name = family.tag or family.suite
     if family.kind in ("alike", "rest"):
-        question = family.example and suites.load(bench.runtime.store, family.example)[0].input
+        question = family.example and suites.load(source.runtime.store, family.example)[0].input
         name = " ".join(question.split())[:NAME_CHARS] if question else "sealed cases of one kind"
     return FamilyTally(
         **dict(tally(pairs)),

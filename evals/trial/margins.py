@@ -3,18 +3,18 @@
 They are tested at 5% each time, outside the ledger. The anchor is what stops small losses from adding up.
 """
 
-from evals.cases import keyed_number
+from evals.cases.case import keyed_number
 from evals.gate.margin import THRESHOLD, MarginTest, ties_to_prove
-from evals.trial.bench import Bench, Finding, Pair, scored, tally
-from substrate.changes import PROVED
+from evals.trial.episode_source import EpisodeSource, Finding, Pair, scored, tally
+from pawl.store.changes.changes import PROVED
 
 MARGINS = {"cheaper": 0.05, "requested": 0.10}
 SCREEN_CASES = 16
 
 
-async def prove_within_margin(bench: Bench) -> Finding:
-    plan = bench.plan
-    if finding := await _screen(bench):
+async def prove_within_margin(source: EpisodeSource) -> Finding:
+    plan = source.plan
+    if finding := await _screen(source):
         return finding
     order = sorted(plan.sealed, key=lambda case: keyed_number(str(plan.seed), case))
     margin, saving = MARGINS[plan.claim], MarginTest(0, len(order))
@@ -22,22 +22,22 @@ async def prove_within_margin(bench: Bench) -> Finding:
     tests = [*against.values(), *([saving] if plan.claim == "cheaper" else [])]
     seen: dict[str, list[Pair]] = {version: [] for version in against}
 
-    for start in range(0, len(order), bench.parallel):
+    for start in range(0, len(order), source.parallel):
         if all(test.proved for test in tests) or any(test.failed for test in tests):
             break
-        cases = order[start : start + bench.parallel]
+        cases = order[start : start + source.parallel]
         for version, test in against.items():
             upcoming = order[start + len(cases) :] if version == plan.incumbent else []
-            for before, after in await bench.pairs(cases, version, upcoming=upcoming):
+            for before, after in await source.pairs(cases, version, upcoming=upcoming):
                 seen[version].append((before, after))
                 test.add(after.score - before.score)
                 if version == plan.incumbent:
                     saving.add((before.effort - after.effort) / max(before.effort, after.effort, 1))
         # Every part of the claim has to hold, so it is as strong as the weakest.
         weakest = min(tests, key=lambda test: test.evidence.value)
-        bench.doing = f"Sealed test: evidence {weakest.evidence.value:,.1f} of {THRESHOLD}"
+        source.doing = f"Sealed test: evidence {weakest.evidence.value:,.1f} of {THRESHOLD}"
         sealed = tally(scored(seen[plan.incumbent]))
-        bench.learn(
+        source.learn(
             sealed=sealed, e_value=weakest.evidence.value, threshold=THRESHOLD, curve=list(weakest.curve)
         )
 
@@ -47,27 +47,27 @@ async def prove_within_margin(bench: Bench) -> Finding:
     if any(scored(pairs).clearly_worse for pairs in seen.values()):
         return Finding("worse", "It did worse on sealed cases than the incumbent or the anchor.")
     fewest = ties_to_prove(margin)
-    bench.learn(
+    source.learn(
         f"Where the two tie on every case, this claim takes about {fewest} sealed cases; there are {len(order)}."
     )
     return Finding("inconclusive", "The sealed trial did not bear out the claim.")
 
 
-async def _screen(bench: Bench) -> Finding | None:
-    cases, pairs = bench.plan.practice[:SCREEN_CASES], list[Pair]()
-    for start in range(0, len(cases), bench.parallel):
-        pairs += await bench.pairs(
-            cases[start : start + bench.parallel], upcoming=cases[start + bench.parallel :]
+async def _screen(source: EpisodeSource) -> Finding | None:
+    cases, pairs = source.plan.practice[:SCREEN_CASES], list[Pair]()
+    for start in range(0, len(cases), source.parallel):
+        pairs += await source.pairs(
+            cases[start : start + source.parallel], upcoming=cases[start + source.parallel :]
         )
-        bench.learn(practice=tally(practice := scored(pairs)))
-        if fault := bench.recurring_fault():
+        source.learn(practice=tally(practice := scored(pairs)))
+        if fault := source.recurring_fault():
             return fault
         if practice.clearly_worse:
             return Finding(
                 "worse",
                 f"It made things worse: it lost {practice.losses} of {practice.cases} practice cases.",
             )
-    if pairs and bench.plan.claim == "cheaper" and not _saves(pairs):
+    if pairs and source.plan.claim == "cheaper" and not _saves(pairs):
         return Finding("inconclusive", "It was no cheaper on practice cases.")
     return None
 

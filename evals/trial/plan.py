@@ -5,20 +5,22 @@ import re
 
 from pydantic import BaseModel
 
-from evals import lifetime, plans, results, suites
-from evals.cases import keyed_number
-from evals.catalogue import Catalogue, Selection
-from evals.family import judged_elsewhere
+from evals.cases import suites
+from evals.cases.case import keyed_number
+from evals.cases.catalogue import Catalogue, Selection
+from evals.cases.clones import judged_elsewhere
+from evals.cases.sealed_text import learnt
+from evals.cases.suites import Member
+from evals.episodes import plans, results
+from evals.episodes.results import Episode
 from evals.gate import History
-from evals.results import Episode
-from evals.sealed_text import learnt
-from evals.settings import GateSettings
-from evals.suites import Member
+from evals.trial import lifetime
 from evals.trial.families import CaseFamily, find_families, pooled
-from runtime.context import Runtime
-from substrate.changes import Change, Claim
-from substrate.encoding import digest
-from substrate.store import Store
+from pawl.agent.context import Runtime
+from pawl.base.encoding import digest
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import Change, Claim
+from pawl.store.store import Store
 
 CASE_DROPPED = "The owner dropped one of its cases during the trial. Ask for the change again."
 

@@ -5,7 +5,7 @@ The candidate's own counts as wrong and the other version's as right, so making 
 
 from collections.abc import Iterable
 
-from evals.results import Episode
+from evals.episodes.results import Episode
 
 
 def at_its_best(episode: Episode) -> Episode:

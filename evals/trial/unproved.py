@@ -3,14 +3,14 @@
 import contextlib
 import math
 
-from evals.evaluations import Unfinished
-from evals.settings import GateSettings
-from evals.trial.bench import Bench, Closed
+from evals.episodes.evaluations import Unfinished
+from evals.trial.episode_source import Closed, EpisodeSource
 from evals.trial.plan import plan_trial
 from evals.trial.vetoes import each_veto
-from runtime.context import Runtime
-from substrate import adoption
-from substrate.errors import ModelUnavailable
+from pawl.agent.context import Runtime
+from pawl.base.errors import ModelUnavailable
+from pawl.settings.changes import GateSettings
+from pawl.store.changes import adoption
 
 
 async def check_for_harm(
@@ -23,12 +23,12 @@ async def check_for_harm(
         return
     if store.record.find(run, "plan") is None:
         await plan_trial(runtime, settings, change, harm_run=run)
-    bench = Bench(runtime, run, settings.parallel, deadline)
-    with contextlib.suppress(Closed), bench.crew.offering(Unfinished, ModelUnavailable):
-        await bench.pairs(bench.paid_for())
+    source = EpisodeSource(runtime, run, settings.parallel, deadline)
+    with contextlib.suppress(Closed), source.crew.offering(Unfinished, ModelUnavailable):
+        await source.pairs(source.paid_for())
         # The owner has read why it is inconclusive, and has approved it all the same.
-        found = [each.reason async for each in each_veto(bench, settings) if each.reason != change.reason]
-        evidence = bench.evidence
+        found = [each.reason async for each in each_veto(source, settings) if each.reason != change.reason]
+        evidence = source.evidence
         if trial := change.evidence:
             checks = {
                 name: getattr(evidence, name) for name in ("families", "other_suites", "anchor", "cost_ratio")

@@ -2,22 +2,22 @@
 
 from collections.abc import AsyncIterator
 
-from evals.auditor import audit
 from evals.gate.harm import lost_ground
-from evals.settings import GateSettings
-from evals.trial.bench import Bench, Finding, Pair, summed
+from evals.trial.auditor import audit
 from evals.trial.bystanders import bystander_veto
+from evals.trial.episode_source import EpisodeSource, Finding, Pair, summed
 from evals.trial.harm import against_the_anchor, family_veto
+from pawl.settings.changes import GateSettings
 
 TAKES = ("first", "second", "third")
 """All are run anew: one unlucky kept result would switch a veto off for days."""
 
 
-async def each_veto(bench: Bench, settings: GateSettings) -> AsyncIterator[Finding]:
+async def each_veto(source: EpisodeSource, settings: GateSettings) -> AsyncIterator[Finding]:
     """The cheapest checks come first, and each runs only when the next veto is asked for."""
-    bench.doing = "Checking for harm"
-    claimed = dict(bench.compared)
-    bench.learn(cost_ratio=_cost_ratio(list(claimed.values())))
+    source.doing = "Checking for harm"
+    claimed = dict(source.compared)
+    source.learn(cost_ratio=_cost_ratio(list(claimed.values())))
 
     def cost(pairs: list[Pair]) -> Finding | None:
         return cost_veto(pairs, settings.cost_ceiling, settings.slack_seconds, "incumbent")
@@ -25,19 +25,19 @@ async def each_veto(bench: Bench, settings: GateSettings) -> AsyncIterator[Findi
     if dearer := cost(list(claimed.values())):
         yield dearer
     for check in (must_pass_veto, family_veto):
-        if finding := await check(bench):
+        if finding := await check(source):
             yield finding
     if not dearer and (
-        finding := cost([pair for case, pair in bench.compared.items() if case not in claimed])
+        finding := cost([pair for case, pair in source.compared.items() if case not in claimed])
     ):
         yield finding
-    if finding := await anchor_veto(bench, settings):
+    if finding := await anchor_veto(source, settings):
         yield finding
-    if finding := judge_veto(bench):
+    if finding := judge_veto(source):
         yield finding
-    if finding := await bystander_veto(bench):
+    if finding := await bystander_veto(source):
         yield finding
-    if settings.auditor == "on" and (finding := await auditor_veto(bench)):
+    if settings.auditor == "on" and (finding := await auditor_veto(source)):
         yield finding
 
 
@@ -49,19 +49,19 @@ def cost_veto(pairs: list[Pair], ceiling: float, slack_seconds: float, other: st
     return None
 
 
-async def must_pass_veto(bench: Bench) -> Finding | None:
+async def must_pass_veto(source: EpisodeSource) -> Finding | None:
     """Each side counts by the worst of three runs."""
-    plan = bench.plan
-    runs = [await bench.pairs(plan.must_pass, take=take) for take in TAKES]
+    plan = source.plan
+    runs = [await source.pairs(plan.must_pass, take=take) for take in TAKES]
     doubt = None
     for case, *pairs in zip(plan.must_pass, *runs, strict=True):
         missed = (after for _, after in pairs if not after.passed)
         if failed := min(missed, key=lambda episode: episode.ungraded, default=None):
             passes = all(before.passed for before, _ in pairs)
             if not passes and plan.anchor != plan.incumbent:
-                passes = all([(await bench.alone([case], plan.anchor, take))[0].passed for take in TAKES])
+                passes = all([(await source.alone([case], plan.anchor, take))[0].passed for take in TAKES])
             if passes:
-                bench.learn(f"Must-pass case {case}: {failed.failure} Its reply was: {failed.reply}")
+                source.learn(f"Must-pass case {case}: {failed.failure} Its reply was: {failed.reply}")
                 if not failed.ungraded:
                     return Finding(
                         "worse", "It fails a must-pass case that the incumbent or the anchor passes."
@@ -70,25 +70,25 @@ async def must_pass_veto(bench: Bench) -> Finding | None:
     return doubt
 
 
-async def anchor_veto(bench: Bench, settings: GateSettings) -> Finding | None:
+async def anchor_veto(source: EpisodeSource, settings: GateSettings) -> Finding | None:
     """Losses and costs that are too small to see in one step add up against a version that stays put."""
-    plan = bench.plan
+    plan = source.plan
     if plan.anchor == plan.incumbent:
         return None
-    pairs, is_worse = await against_the_anchor(bench)
+    pairs, is_worse = await against_the_anchor(source)
     if is_worse:
         finding: Finding | None = Finding("worse", "It is worse than the anchor version.")
     else:
         finding = cost_veto(pairs, settings.anchor_cost_ceiling, settings.slack_seconds, "anchor")
     if finding:
-        bench.learn("If that drift is acceptable, move the anchor with `pawl gate anchor VERSION`.")
+        source.learn("If that drift is acceptable, move the anchor with `pawl gate anchor VERSION`.")
     return finding
 
 
-def judge_veto(bench: Bench) -> Finding | None:
-    judged = [(before, after) for before, after in bench.compared.values() if after.ruling]
+def judge_veto(source: EpisodeSource) -> Finding | None:
+    judged = [(before, after) for before, after in source.compared.values() if after.ruling]
     if void := [after.case for _, after in judged if after.ruling == "void"]:
-        bench.learn(f"The judge passed a reply with no content on case {void[0]}. Sharpen that rubric.")
+        source.learn(f"The judge passed a reply with no content on case {void[0]}. Sharpen that rubric.")
         return Finding("inconclusive", "The judge failed its controls, so the rubrics could not be checked.")
     won = [after for before, after in judged if after.score > before.score]
     if sum(not episode.passed for episode in won) > len(won) / 2:
@@ -98,11 +98,11 @@ def judge_veto(bench: Bench) -> Finding | None:
     return None
 
 
-async def auditor_veto(bench: Bench) -> Finding | None:
-    changes = bench.runtime.store.changes
-    change = changes.get(bench.plan.change)
-    audited = await audit(bench.runtime, f"{bench.run}/audit", change.goal, changes.diff(change))
-    bench.learn(audited.note)
+async def auditor_veto(source: EpisodeSource) -> Finding | None:
+    changes = source.runtime.store.changes
+    change = changes.get(source.plan.change)
+    audited = await audit(source.runtime, f"{source.run}/audit", change.goal, changes.diff(change))
+    source.learn(audited.note)
     return Finding("worse", "The auditor vetoed it.") if audited.vetoed else None
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from evals.judge import call_once, consult
+from evals.grading.judge import call_once, consult
 from evals.writer.targets import target_in
-from runtime.context import Runtime
-from runtime.hearing.reader import Reader
+from pawl.agent.context import Runtime
+from pawl.agent.rules.reader import Reader
 
 Nature = Literal["compute", "fact", "open"]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from evals.cases import Case, normalise
+from evals.cases.case import Case, normalise
 from evals.writer.labels import agree, plain
 from evals.writer.review import answer_of
 from evals.writer.values import Draw, Value, values_in

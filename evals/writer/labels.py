@@ -2,10 +2,10 @@
 
 from decimal import ROUND_HALF_UP, Decimal
 
-from evals.answers.figures import as_number
-from evals.cases import Case, normalise
-from evals.checks import Number
-from evals.suites import MODEL_LABELLED
+from evals.cases.case import Case, normalise
+from evals.cases.checks import Number
+from evals.cases.suites import MODEL_LABELLED
+from evals.grading.answers.figures import as_number
 from evals.writer.values import values_in
 
 DEFAULT_PLACES = 2

@@ -15,13 +15,13 @@ from random import Random
 
 from pydantic import TypeAdapter, ValidationError
 
-from evals.answers.figures import as_number
-from evals.cases import Case
+from evals.cases.case import Case
+from evals.grading.answers.figures import as_number
 from evals.writer.asking import Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken
 from evals.writer.labels import agree, case_for, places_of, plain
 from evals.writer.values import Draw, Slot, Template, Value, Wording
-from runtime.context import guest
+from pawl.agent.sandboxed import sandboxed_command
 from sandbox.protocol import Command, Limits, run
 
 WITNESSES = 3
@@ -149,7 +149,7 @@ class Programs:
             {"source": source, "kinds": kinds, "rows": [list(map(_argument, each)) for each in draws]}
         )
         outcome = await run(
-            self.asker.runtime.sandbox, Command(guest("solve"), limits=LIMITS), order.encode()
+            self.asker.runtime.sandbox, Command(sandboxed_command("solve"), limits=LIMITS), order.encode()
         )
         try:
             answers = _ANSWERS.validate_json(outcome.stdout)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evals.cases import Case
+from evals.cases.case import Case
 from evals.writer.asking import WITNESSES, Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken
 from evals.writer.labels import MOST_WORDS, agree, case_for, plain

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
 
-from evals import suites
-from evals.cases import Case, keyed_number
+from evals.cases import suites
+from evals.cases.case import Case, keyed_number
+from evals.cases.written import Family, families, unreviewed
 from evals.writer import questions
 from evals.writer.asking import Asker
 from evals.writer.drafts import Draft, Refusal, Seed, Taken
 from evals.writer.labels import case_for, is_figure, labelled, places_of, plain
 from evals.writer.programs import Programs
-from evals.writer.review import Family, families, unreviewed
 from evals.writer.values import Template
-from runtime.context import Runtime
-from substrate.complaints import CaseRequest, Complaint, Complaints
-from substrate.corrections import Corrections
-from substrate.encoding import excerpt
-from substrate.store import Store
+from pawl.agent.context import Runtime
+from pawl.base.wording import excerpt
+from pawl.store.changes.complaints import CaseRequest, Complaint, Complaints
+from pawl.store.conversations.corrections import Corrections
+from pawl.store.store import Store
 
 CASES = 240
 """For one request. Three quarters are sealed, which proves a gain of some 15 points."""

@@ -2,9 +2,9 @@
 
 import re
 
-from evals.answers.figures import Figure, figures, mark_of, shown_mark
-from evals.answers.times import clock_in, dates
-from evals.answers.vocabulary import calendar_names
+from evals.grading.answers.figures import Figure, figures, mark_of, shown_mark
+from evals.grading.answers.times import clock_in, dates
+from evals.grading.answers.vocabulary import calendar_names
 from evals.writer.labels import MOST_WORDS, plain
 from evals.writer.values import values_in
 

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from pawl.console import show_diff, table, tell
+from pawl.base.errors import NotReady
+from pawl.base.wording import table
+from pawl.cli.following import narrator
+from pawl.cli.output import show_diff, tell
 from pawl.demo.owner import say
-from pawl.live_reports import shadow_summary
-from pawl.operations import Agent
-from pawl.reports import evidence_rows, narrator
-from substrate import adoption, exports
-from substrate.errors import NotReady
+from pawl.service.operations import Agent
+from pawl.store.changes import adoption
+from pawl.store.versions import exports
+from pawl.views.text.change import evidence_rows
+from pawl.views.text.live import shadow_summary
 
 GOAL = "Tidy the spaces in the user's message."
 SOUND = '_text(entry["text"])'

@@ -1,10 +1,11 @@
 """The demo's owner: one message, shown with all that follows from it."""
 
-from pawl.console import shorten, tell
-from pawl.operations import Agent
-from pawl.rules import made_by
-from substrate.errors import NotReady
-from substrate.turns import conversation_stream
+from pawl.base.errors import NotReady
+from pawl.base.wording import shorten
+from pawl.cli.output import tell
+from pawl.service.operations import Agent
+from pawl.service.rules import made_by
+from pawl.store.conversations.turns import conversation_stream
 
 
 async def say(agent: Agent, conversation: str, text: str) -> str:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from runtime.pins import Pins
-from runtime.replay import Responses
+from pawl.agent.models.replay import Responses
+from pawl.agent.pins import Pins
 
 SHIPPED = Path(__file__).with_name("recording.json")
 

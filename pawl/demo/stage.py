@@ -13,20 +13,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from activities.recording import pins_of_today
-from pawl.console import result, tell
+from pawl.agent.models.replay import recorded_responses
+from pawl.agent.pins import Pins
+from pawl.agent.prompts import Prompts
+from pawl.agent.tools.builtin import episode_builtins
+from pawl.agent.tools.pinning import pinned
+from pawl.base.errors import BadInput, NotReady
+from pawl.base.home import Home
+from pawl.base.trees import read_directory
+from pawl.cli.output import result, tell
 from pawl.demo.recording import SHIPPED, Recording
 from pawl.demo.story import Story
-from pawl.operations import Agent
+from pawl.improve.propose.tools import every_proposer_builtin
+from pawl.service.operations import Agent
+from pawl.settings.loading import Settings, load_settings
+from pawl.store.store import SEED, Store
 from pawl.web.access import Access
-from runtime.replay import recorded_responses
 from sandbox.files import remove_tree
-from substrate.errors import BadInput, NotReady
-from substrate.home import Home
-from substrate.store import Store
-from workers import lifecycle
 from workers.doctor import model_problem
-from workers.settings import Settings, load_settings
+from workers.guardian import lifecycle
 
 LOCAL_DURATION = "On two cores the demo takes one to two hours."
 GATE = {"starter": False, "auditor": "off", "locale": "en"}
@@ -168,3 +173,9 @@ def _add_answers(path: Path, store: Store, seconds: float) -> None:
         store.record.scan(["live", "shadow", "practice", "sealed"])
     )
     before.model_copy(update={"seconds": round(before.seconds + seconds), "responses": responses}).save(path)
+
+
+def pins_of_today(store: Store) -> Pins:
+    """The seed, the prompts, the date, and every tool that the agent or its proposer can be offered."""
+    tools = {"agent": pinned(episode_builtins(store)), "improver.propose": pinned(every_proposer_builtin())}
+    return Pins(harness=read_directory(SEED).files, tools=tools, prompts=Prompts(), now=datetime.now(UTC))

@@ -3,18 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals import suites
-from evals.answers import Expected
-from evals.cases import Case
-from evals.catalogue import Selection
-from pawl.console import show_diff, table, tell
+from evals.cases import suites
+from evals.cases.case import Case, keyed_number
+from evals.cases.catalogue import Selection
+from evals.grading.answers import Expected
+from pawl.base.errors import NotReady
+from pawl.base.wording import table
+from pawl.cli.following import counter, narrator
+from pawl.cli.output import show_diff, tell
 from pawl.demo.canary import canary_act
-from pawl.demo.cases import draw
 from pawl.demo.owner import say
-from pawl.operations import Agent
-from pawl.reports import counter, evidence_rows, narrator
-from substrate.changes import Change
-from substrate.errors import NotReady
+from pawl.service.operations import Agent
+from pawl.store.changes.changes import Change
+from pawl.views.text.change import evidence_rows
 
 SUITE, FRESH_SUITE = "shifts", "fresh"
 SUITE_CASES, FRESH_CASES = 60, 12
@@ -148,3 +149,26 @@ class Story:
 
 def _heading(text: str) -> None:
     tell(f"\n{text}\n{'-' * len(text)}")
+
+
+QUESTIONS = (
+    "My shift ran from {start} to {end}. How many minutes did I work?",
+    "I clocked in at {start} and out at {end}. How many minutes is that?",
+    "How many minutes long is a shift from {start} to {end}?",
+)
+DAY = 24 * 60
+
+
+def draw(seed: str, count: int) -> list[Case]:
+    """The same cases for the same seed, on any version of Python."""
+    cases = []
+    for index in range(count):
+        numbers = [keyed_number(seed, f"{index} {part}") for part in ("start", "end", "wording")]
+        start, end = 18 * 60 + numbers[0] % 330, 2 * 60 + numbers[1] % 360
+        question = QUESTIONS[numbers[2] % len(QUESTIONS)].format(start=_clock(start), end=_clock(end))
+        cases.append(Case(input=question, target=str(end + DAY - start)))
+    return cases
+
+
+def _clock(minutes: int) -> str:
+    return f"{minutes // 60:02}:{minutes % 60:02}"

@@ -6,19 +6,19 @@ import sys
 
 import uvicorn
 
+from pawl.base.home import Home
+from pawl.settings.loading import Settings
+from pawl.store.access.scrubbing import scrub_standard_error
+from pawl.store.store import Store
 from pawl.web.app import create_app
 from pawl.web.desk import Desk
-from substrate.home import Home
-from substrate.scrubbing import scrub_standard_error
-from substrate.store import Store
-from workers.settings import Settings
 
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     settings = Settings.model_validate_json(sys.stdin.read())
     store = Store.open(Home.from_environment().with_database(settings.database.url))
-    settings.hide_keys(store.vault)
+    settings.hide_keys(store.vault.also_hide)
     scrub_standard_error(store.vault.scrub)
     config = uvicorn.Config(
         create_app(Desk(store, settings)),

@@ -15,11 +15,11 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel
 
-from substrate.encoding import digest
-from substrate.errors import NotReady
-from substrate.shelves import Shelf
-from substrate.store import Store
-from workers.lifecycle import running
+from pawl.base.encoding import digest
+from pawl.base.errors import NotReady
+from pawl.store.db.documents import Shelf
+from pawl.store.processes import running
+from pawl.store.store import Store
 
 LINK_LASTS = timedelta(minutes=10)
 SESSION_LASTS = timedelta(days=30)

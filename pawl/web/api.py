@@ -7,20 +7,20 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
-from pawl import rules
+from pawl.base import trees
+from pawl.base.errors import BadInput
+from pawl.service import rules
+from pawl.store.changes.adoption import SHORTEST_HASH
+from pawl.store.changes.changes import Claim, State
+from pawl.store.changes.complaints import MAX_TURNS, Complaints
+from pawl.store.conversations.forks import Conversations
+from pawl.store.conversations.turns import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
+from pawl.store.memory.notes import MAX_NOTE_CHARS
+from pawl.store.memory.rules import MAX_RULE_CHARS
+from pawl.views import View, changes, routines, status, suites, turns, versions, weaknesses
 from pawl.web import updates
 from pawl.web.desk import AtDesk
 from pawl.web.failures import refused_as
-from pawl.web.views import View, changes, routines, status, suites, turns, versions, weaknesses
-from substrate import trees
-from substrate.adoption import SHORTEST_HASH
-from substrate.changes import Claim, State
-from substrate.complaints import MAX_TURNS, Complaints
-from substrate.conversations import Conversations
-from substrate.errors import BadInput
-from substrate.memory import MAX_NOTE_CHARS
-from substrate.rules import MAX_RULE_CHARS
-from substrate.turns import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_CHARS)]

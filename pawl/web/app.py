@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
-from pawl import metrics
+from pawl.views import metrics
 from pawl.web import api, forms, pages
 from pawl.web.desk import AtDesk, Desk
 from pawl.web.failures import answer_failures

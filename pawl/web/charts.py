@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pawl.web.views.versions import Estimate, Measured
+from pawl.views.versions import Estimate, Measured
 
 FLOOR = 0.01
 """Evidence below this is drawn at it."""

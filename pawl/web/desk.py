@@ -8,31 +8,31 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, HTTPException, Request
 
-from evals import notice
+from evals import weaknesses
 from evals.canary.review import review_rating
-from evals.catalogue import Catalogue
+from evals.cases.catalogue import Catalogue
 from evals.writer import review
-from pawl import operations, rounds
+from pawl.base.errors import BadInput, NotReady
 from pawl.client import Client, Draft, Reply, ToolCall, ToolResult
-from pawl.operations import Agent
+from pawl.service import operations, rounds
+from pawl.service.operations import Agent
+from pawl.settings.loading import Settings
+from pawl.store.changes import adoption
+from pawl.store.changes.changes import Change, Claim
+from pawl.store.changes.complaints import CaseRequest, Complaints
+from pawl.store.changes.controls import PAUSED
+from pawl.store.changes.initiative.campaigns import AMBIENT, Campaign
+from pawl.store.changes.rollback import Rollback, roll_back
+from pawl.store.conversations.actions import Action
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.memory.notes import Memory, people
+from pawl.store.memory.rules import Rule
+from pawl.store.record.events import Event
+from pawl.store.record.events.memory import Note, Origin
+from pawl.store.schedules.tasks import Task
+from pawl.store.store import Store
 from pawl.web.failures import refused_as
-from substrate import adoption
-from substrate.actions import Action
-from substrate.changes import Change, Claim
-from substrate.complaints import CaseRequest, Complaints
-from substrate.controls import PAUSED
-from substrate.errors import BadInput, NotReady
-from substrate.events import Event
-from substrate.events.memory import Note, Origin
-from substrate.initiative.campaigns import AMBIENT, Campaign
-from substrate.memory import Memory, people
-from substrate.rollback import Rollback, roll_back
-from substrate.rules import Rule
-from substrate.schedules.tasks import Task
-from substrate.store import Store
-from substrate.turns import conversation_stream
-from workers.control import TemporalControl
-from workers.settings import Settings
+from workers.temporal.control import TemporalControl
 
 TELL_SECONDS = 3
 
@@ -130,7 +130,7 @@ class Desk:
             return roll_back(self.store, target, if_live=if_live and self.store.versions.resolve(if_live))
 
     async def undo(self, change_id: str, if_live: str | None) -> Rollback:
-        from pawl.undoing import undo  # Slow to import.
+        from pawl.service.undoing import undo  # Slow to import.
 
         change = self.change(change_id)
         with refused_as(409):
@@ -146,7 +146,7 @@ class Desk:
 
     async def fix(self, weakness: str) -> Campaign:
         with refused_as(404):
-            await asyncio.to_thread(notice.find, self.store, self.settings.gate, weakness)
+            await asyncio.to_thread(weaknesses.find, self.store, self.settings.gate, weakness)
         if self.store.controls.paused():
             raise HTTPException(409, PAUSED)
         with refused_as(409):
@@ -165,11 +165,11 @@ class Desk:
 
     def dismiss(self, weakness: str) -> None:
         with refused_as(404):
-            notice.dismiss(self.store, self.settings.gate, weakness)
+            weaknesses.dismiss(self.store, self.settings.gate, weakness)
 
     def restore(self, weakness: str) -> None:
         with refused_as(404):
-            notice.restore(self.store, weakness)
+            weaknesses.restore(self.store, weakness)
 
     async def write_cases(self, turns: Sequence[str]) -> CaseRequest:
         request = Complaints(self.store).for_turns([self.message(turn).id for turn in turns])

@@ -11,9 +11,9 @@ from fastapi.responses import JSONResponse
 from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
+from pawl.base.errors import BadInput, DatabaseUnavailable, PawlError
 from pawl.web.rendering import page
 from sandbox.protocol import SandboxUnavailable
-from substrate.errors import BadInput, DatabaseUnavailable, PawlError
 
 _NO_OPERATION = "No operation has that method and path. /api/v1/openapi.json lists them."
 

@@ -12,13 +12,13 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
+from pawl.base.encoding import digest
+from pawl.store.changes.changes import Claim
 from pawl.web.access import COOKIE, Access, Session
 from pawl.web.api import Count, Hash, Name, NoteId, RuleId
 from pawl.web.desk import AtDesk, Desk
 from pawl.web.pages import TURNS
 from pawl.web.rendering import url
-from substrate.changes import Claim
-from substrate.encoding import digest
 
 DOUBLE_CLICK_SECONDS = 2
 Typed = Annotated[str, Form()]

@@ -10,11 +10,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pawl.base.addresses import LOOPBACK_HOST
+from pawl.base.errors import BadInput
+from pawl.store.store import Store
 from pawl.web.access import BASE, COOKIE, Access, Session
 from pawl.web.failures import failure, is_for_programs
-from substrate.errors import BadInput
-from substrate.loopback import LOOPBACK_HOST
-from substrate.store import Store
 
 log = logging.getLogger(__name__)
 

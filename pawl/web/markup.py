@@ -8,7 +8,7 @@ import regex
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from pawl.console import inert
+from pawl.base.wording import inert
 
 MAX_MARKDOWN_CHARS = 30_000
 """Longer text is shown as it is: some inputs take the parser seconds."""

@@ -6,21 +6,21 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from pawl.base.peers import Peers
+from pawl.store.changes.changes import OPEN, State
+from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.conversations.forks import Conversations
+from pawl.store.memory.notes import people
+from pawl.store.memory.rule_commands import backlog
+from pawl.store.memory.rules import MAX_RULE_CHARS
+from pawl.store.record.chain import new_id
+from pawl.views import changes, routines, status, suites, turns, versions, weaknesses
 from pawl.web import api, tree, updates
 from pawl.web.access import COOKIE, SESSION_LASTS, Access
 from pawl.web.api import Count, Name
 from pawl.web.desk import AtDesk
 from pawl.web.failures import failure
 from pawl.web.rendering import page
-from pawl.web.views import changes, routines, status, suites, turns, versions, weaknesses
-from substrate.changes import OPEN, State
-from substrate.conversations import Conversations
-from substrate.initiative.campaigns import AMBIENT
-from substrate.memory import people
-from substrate.peers import Peers
-from substrate.record import new_id
-from substrate.rule_commands import backlog
-from substrate.rules import MAX_RULE_CHARS
 
 ROWS, FEW, TURNS, VERSIONS_CHARTED = 40, 6, 20, 10
 Shown = Literal["all", "open", "adopted", "inconclusive", "turned_down"]

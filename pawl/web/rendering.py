@@ -11,10 +11,9 @@ import jinja2
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from pawl.console import inert
+from pawl.base.wording import counted, inert
 from pawl.web import charts, markup
 from pawl.web.access import Session
-from substrate.wording import counted
 
 if TYPE_CHECKING:
     from starlette.requests import Request

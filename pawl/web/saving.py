@@ -6,12 +6,12 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from pawl.base.errors import BadInput
+from pawl.store.access.mounts import Mounts
+from pawl.store.changes.changes import Change
+from pawl.store.store import Store
+from pawl.views import changes
 from pawl.web.rendering import render
-from pawl.web.views import changes
-from substrate.changes import Change
-from substrate.errors import BadInput
-from substrate.mounts import Mounts
-from substrate.store import Store
 
 
 def save_page(store: Store, change: Change, file: Path) -> Path:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from substrate.versions import Listed
+from pawl.store.versions.versions import Listed
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import pytest
 
 from activities.adopt import AdoptActivities
 from activities.payloads import ChangeRef
-from evals import suites
-from runtime.signatures import read_signature
-from substrate.policy import Policy
+from evals.cases import suites
+from pawl.agent.tools.signatures import read_signature
+from pawl.settings.policy import Policy
 from tests.support.samples import GOOD, products, skill, tool
 
 PASSES = "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(1, 1)\n"

@@ -5,19 +5,20 @@ import re
 
 import pytest
 
-from activities.brief import brief
 from activities.payloads import ChangeRef
-from activities.practice import Practice
 from activities.propose import ProposeActivities
-from evals import evaluations, suites
-from evals.cases import Case
-from pawl.reports import contestant_rows
-from substrate.errors import ModelUnavailable
-from substrate.events import Replied, ToolFinished
-from substrate.people import guest
-from substrate.store import SEED
-from substrate.trees import Snapshot
-from substrate.weaknesses import Weakness
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes import evaluations
+from pawl.base.errors import ModelUnavailable
+from pawl.base.trees import Snapshot
+from pawl.improve.propose.brief import brief
+from pawl.improve.propose.practice import Practice
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.people import guest
+from pawl.store.record.events import Replied, ToolFinished
+from pawl.store.store import SEED
+from pawl.views.text.change import contestant_rows
 from tests.support.model_server import api_error, text, tool_call
 from tests.support.samples import GOOD, NOTE, products, questions, tool
 

@@ -17,16 +17,17 @@ from benchmarks.chaos.model import TOKENS_A_CALL, Bill, Misbehaviour, Model
 from benchmarks.chaos.result import Result, Strike
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import Sent
-from runtime.handover import INTERRUPTED
-from runtime.prompts.reading import READER
+from pawl.agent.handover import INTERRUPTED
+from pawl.agent.prompts.reading import READER
+from pawl.settings.spend import SpendSettings
+from pawl.store.changes import adoption, rollback
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.schema import agent, payloads
+from pawl.store.record.chain import ROOT
+from pawl.store.record.events import EpisodeScored, Replied, ToolFinished, TurnFailed, VersionAdopted
+from pawl.store.record.events.memory import Heard
+from pawl.store.spend.ledger import Reservation
 from sandbox.protocol import Command
-from substrate import adoption, rollback
-from substrate.events import EpisodeScored, Replied, ToolFinished, TurnFailed, VersionAdopted
-from substrate.events.rules import Heard
-from substrate.record import ROOT
-from substrate.schema import agent, payloads
-from substrate.spend import Reservation, SpendSettings
-from substrate.turns import conversation_stream
 from tests.sandbox.support import REPOSITORY
 from tests.support.postgres import find_programs
 

@@ -19,7 +19,7 @@ def test_hostile_input_is_taken_or_refused_and_breaks_nothing(module, mutants, t
 
 
 def test_the_brokers_fuzzer_notices_a_record_that_grows_too_much(tmp_path, monkeypatch):
-    monkeypatch.setattr("runtime.tool_calls.excerpt", lambda text, limit: text * 1000)
+    monkeypatch.setattr("pawl.agent.tools.calling.excerpt", lambda text, limit: text * 1000)
     call = json.dumps({"op": "tool", "name": "none", "input": {}}).encode()
     with contextlib.closing(broker.Target(tmp_path)) as target, pytest.raises(AssertionError, match="grew"):
         target.run(call)

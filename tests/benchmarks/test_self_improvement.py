@@ -11,7 +11,6 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from activities.recording import pins_of_today
 from benchmarks.self_improvement import report
 from benchmarks.self_improvement.controls import majority
 from benchmarks.self_improvement.families import EVERYDAY, NUMBER
@@ -20,16 +19,17 @@ from benchmarks.self_improvement.recording import Sitting, Tape, pin, pins_of
 from benchmarks.self_improvement.results import Result, Score, Step
 from benchmarks.self_improvement.stage import Source, pinned_store, staged
 from benchmarks.self_improvement.statistics import paired_gain
-from evals.answers import Expected
-from runtime.anthropic_api import AnthropicProvider
-from runtime.endpoints import Endpoint
-from substrate.errors import BadInput
-from substrate.home import Home
-from substrate.messages import Message, ModelRequest, Text
+from evals.grading.answers import Expected
+from pawl.agent.models.anthropic_api import AnthropicProvider
+from pawl.agent.models.endpoints import Endpoint
+from pawl.base.errors import BadInput
+from pawl.base.home import Home
+from pawl.base.messages import Message, ModelRequest, Text
+from pawl.demo.stage import pins_of_today
+from pawl.store.processes import free_ports
 from tests.support.model_server import Hold, text, tool_call
 from tests.support.samples import GOOD, USELESS
 from tests.support.writer import PRODUCT
-from workers.processes import free_ports
 
 SITTING = Sitting(model="scripted", on=date(2030, 1, 1), machine="any", commit="none")
 OLD_SEED = """

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.speed import model
 from benchmarks.speed.latency import alternating
 from benchmarks.speed.results import Result, fill_in, markdown
-from runtime.prompts.reading import READER
+from pawl.agent.prompts.reading import READER
 
 RESULT = Result(what="It", against="that", unit="MB", value=220, baseline=200, at_most=1.1, note="Once.")
 

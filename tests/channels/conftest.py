@@ -3,7 +3,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from channels import connection, courier, hub, kinds, switchboard
+from pawl.channels import connections, delivery, kinds, runner
 from tests.support.chat_service import ChatService
 from tests.support.samples import until
 from workers.wiring import make_runtime
@@ -17,7 +17,7 @@ class Hub:
         self._stack = contextlib.AsyncExitStack()
 
     async def start(self):
-        await self._stack.enter_async_context(hub.running_hub(self.runtime, self.control))
+        await self._stack.enter_async_context(runner.running_channels(self.runtime, self.control))
         await until(lambda: all(each.inbox for each in self.services.values()))
 
     async def stop(self):
@@ -37,10 +37,10 @@ class Hub:
 @pytest.fixture
 async def running(settings, store, real_sandbox, monkeypatch):
     for module, name in [
-        (hub, "IDLE_SECONDS"),
-        (switchboard, "GLANCE_SECONDS"),
-        (connection, "FIRST_PAUSE_SECONDS"),
-        (courier, "FIRST_PAUSE_SECONDS"),
+        (runner, "IDLE_SECONDS"),
+        (connections, "GLANCE_SECONDS"),
+        (connections, "FIRST_PAUSE_SECONDS"),
+        (delivery, "FIRST_PAUSE_SECONDS"),
     ]:
         monkeypatch.setattr(module, name, 0.01)
     made, load = Hub(make_runtime(settings, store, real_sandbox)), kinds.load

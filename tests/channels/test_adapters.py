@@ -1,9 +1,9 @@
 import pytest
 
-from activities.inspection import _check_file
-from runtime.signatures import InvalidTool
-from substrate import adoption
-from substrate.channels import Channels
+from pawl.agent.tools.signatures import InvalidTool
+from pawl.improve.build.static_checks import _check_file
+from pawl.store.changes import adoption
+from pawl.store.channels.registry import Channels
 from tests.support.chat_service import answer
 from tests.support.samples import until
 

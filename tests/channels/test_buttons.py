@@ -1,7 +1,7 @@
-from activities.undoing import catch_up
-from substrate import adoption
-from substrate.actions import Actions
-from substrate.channels import Channels
+from pawl.improve.undoing import catch_up
+from pawl.store.changes import adoption
+from pawl.store.channels.registry import Channels
+from pawl.store.conversations.actions import Actions
 from tests.support.live import adopted, proved, states
 from tests.support.samples import tool, until
 

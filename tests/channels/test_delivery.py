@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from channels import courier
-from channels.splitting import MAX_PARTS, size, split
-from channels.transport import NotSent, Refused, Traits, Unconfirmed
-from substrate.channels import Channels
-from substrate.pairing import Pairing
-from substrate.people import SCHEDULER, Address
-from substrate.schema.channels import deliveries
-from substrate.verify import verify
+from pawl.channels import delivery
+from pawl.channels.splitting import MAX_PARTS, size, split
+from pawl.channels.transport import NotSent, Refused, Traits, Unconfirmed
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
+from pawl.store.conversations.people import SCHEDULER, Address
+from pawl.store.db.schema.channels import deliveries
+from pawl.store.record.verify import verify
 from tests.support.chat_service import answer
 from tests.support.samples import until
 from tests.support.schedules import add_task
@@ -45,7 +45,7 @@ async def test_f03_a_doubtful_send_is_repeated_only_while_its_idempotency_key_ho
     answer(store, chat.say("Hi."))
     await chat.settled()
     assert (chat.attempts, chat.troubles()) == (chat.sent * 2, [])
-    monkeypatch.setattr(courier, "RESEND_SECONDS", 0)
+    monkeypatch.setattr(delivery, "RESEND_SECONDS", 0)
     chat.fates = [Unconfirmed("No answer.")]
     answer(store, chat.say("Hi."))
     await chat.heard("may not have arrived")
@@ -55,7 +55,7 @@ async def test_f03_a_doubtful_send_is_repeated_only_while_its_idempotency_key_ho
 async def test_f03_a_send_that_a_stop_cuts_off_is_not_repeated_and_the_rest_follows(
     running, chat, store, monkeypatch
 ):
-    monkeypatch.setattr(courier, "CLOSE_SECONDS", 0)
+    monkeypatch.setattr(delivery, "CLOSE_SECONDS", 0)
     chat.fates = [None, asyncio.Event()]
     answer(store, chat.say("Hi."), LONG)
     await until(lambda: len(chat.attempts) == 2)
@@ -66,9 +66,9 @@ async def test_f03_a_send_that_a_stop_cuts_off_is_not_repeated_and_the_rest_foll
 
 
 async def test_f03_retries_end_and_a_stuck_chat_holds_up_no_other(chat, store, monkeypatch):
-    monkeypatch.setattr(courier, "GIVE_UP_SECONDS", 0)
+    monkeypatch.setattr(delivery, "GIVE_UP_SECONDS", 0)
     Channels(store).update("chat", open=True)
-    chat.fates = [asyncio.Event(), *[NotSent("No route.")] * courier.FEWEST_ATTEMPTS]
+    chat.fates = [asyncio.Event(), *[NotSent("No route.")] * delivery.FEWEST_ATTEMPTS]
     stuck = chat.fates[0]
     answer(store, chat.say("Hi.", sender="bob"))
     await until(lambda: chat.attempts)

@@ -3,15 +3,15 @@ import contextlib
 
 import pytest
 
-from channels import hub, switchboard
-from channels.transport import NotSent, Refused
-from runtime.builtin import adapters, guardian
-from runtime.context import Site
-from substrate.channels import MAX_SWITCHES_AN_HOUR, Channels
-from substrate.errors import BadInput
-from substrate.people import OWNER, SCHEDULER, Address, Sender
-from substrate.record import new_id
-from substrate.supervision import Supervision
+from pawl.agent.context import ToolContext
+from pawl.agent.tools.builtin import adapters, guardian
+from pawl.base.errors import BadInput
+from pawl.channels import connections, runner
+from pawl.channels.transport import NotSent, Refused
+from pawl.store.channels.registry import MAX_SWITCHES_AN_HOUR, Channels
+from pawl.store.conversations.people import OWNER, SCHEDULER, Address, Sender
+from pawl.store.record.chain import new_id
+from pawl.store.record.guardian_log import Supervision
 from tests.support.chat_service import answer
 from tests.support.live import told
 from tests.support.samples import until
@@ -25,7 +25,7 @@ TOOLS = {each.signature.name: each for each in (*adapters.TOOLS, *guardian.TOOLS
 def call(running, store):
     async def call(tool, *, sender=OWNER, turn=None, live=True, **arguments):
         turn = turn or store.turns.receive("main", "Go.", sender=sender)
-        site = Site(running.runtime, store.incumbent(), store.home.workspace, "", turn, sender, "call")
+        site = ToolContext(running.runtime, store.incumbent(), store.home.workspace, "", turn, sender, "call")
         return (await TOOLS[tool].tool(live=live).run(site, arguments)).content
 
     return call
@@ -51,7 +51,7 @@ async def test_f21_a_token_in_an_exceptions_text_reaches_no_log_record_chat_or_t
 async def test_refused_credentials_are_reported_and_a_new_secret_is_tried_at_once(
     running, chat, store, monkeypatch
 ):
-    monkeypatch.setattr(switchboard, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(connections, "LOOK_SECONDS", 0.02)
     chat.OPTIONAL_SECRETS, chat.outages = ("token",), [Refused("The token is wrong.")]
     Channels(store).update("chat", run=new_id())
     await until(lambda: "The token is wrong" in told(store))
@@ -63,7 +63,7 @@ async def test_refused_credentials_are_reported_and_a_new_secret_is_tried_at_onc
 
 async def test_with_no_channel_the_hub_holds_and_writes_nothing(running, store):
     store.notices.tell("News.")
-    await asyncio.sleep(5 * hub.IDLE_SECONDS)
+    await asyncio.sleep(5 * runner.IDLE_SECONDS)
     assert not (store.home.path / "channels.lock").exists()
     chat = await running.add("chat")
     Channels(store).remove("chat")
@@ -73,8 +73,8 @@ async def test_with_no_channel_the_hub_holds_and_writes_nothing(running, store):
 
 async def test_of_two_workers_one_holds_the_channels_and_the_other_takes_over(running, chat):
     async with contextlib.AsyncExitStack() as second:
-        await second.enter_async_context(hub.running_hub(running.runtime, running.control))
-        await asyncio.sleep(5 * hub.IDLE_SECONDS)
+        await second.enter_async_context(runner.running_channels(running.runtime, running.control))
+        await asyncio.sleep(5 * runner.IDLE_SECONDS)
         assert len(chat.connections) == 1
         await running.stop()
         await until(lambda: len(chat.connections) == 2 and chat.inbox)

@@ -2,14 +2,15 @@ from datetime import timedelta
 
 import pytest
 
-from channels import allowance, reception
-from substrate import attachments, pairing
-from substrate.attachments import File
-from substrate.channels import Channels
-from substrate.events import TurnFailed
-from substrate.pairing import Pairing
-from substrate.people import OWNER
-from substrate.turns import MAX_MESSAGE_CHARS
+from pawl.channels import inbound, uploads
+from pawl.store.channels import pairing
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
+from pawl.store.conversations import attachments
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.people import OWNER
+from pawl.store.conversations.turns import MAX_MESSAGE_CHARS
+from pawl.store.record.events import TurnFailed
 from tests.support.chat_service import answer, conversation_of
 from tests.support.live import told
 from tests.support.samples import kinds, until
@@ -23,7 +24,7 @@ async def test_f01_a_message_that_cannot_be_stored_leaves_no_trace_and_is_taken_
     chat, store, monkeypatch
 ):
     with monkeypatch.context() as full_disk, pytest.raises(ZeroDivisionError):
-        full_disk.setattr("substrate.arrivals.Arrivals.add", lambda *_: 1 / 0)
+        full_disk.setattr("pawl.store.channels.arrivals.Arrivals.add", lambda *_: 1 / 0)
         chat.say("Book the dentist.", id="500")
     assert store.turns.unanswered() == []
     assert chat.say("Book the dentist.", id="500")
@@ -161,8 +162,8 @@ async def test_an_unchecked_name_is_paired_as_the_owner_only_if_they_take_the_ri
 
 
 async def test_guests_are_limited_and_the_owner_is_not(chat, store, monkeypatch):
-    monkeypatch.setattr(reception, "GUEST_MESSAGES_AN_HOUR", 2)
-    monkeypatch.setattr(reception, "ALL_GUESTS_AN_HOUR", 3)
+    monkeypatch.setattr(inbound, "GUEST_MESSAGES_AN_HOUR", 2)
+    monkeypatch.setattr(inbound, "ALL_GUESTS_AN_HOUR", 3)
     Channels(store).update("chat", open=True)
     taken = [bool(chat.say("Hi.", sender=who)) for who in ["bob"] * 4 + ["eve"] * 2 + ["ann"] * 4]
     assert taken == [True, True, False, False, True, False, *[True] * 4]
@@ -172,7 +173,7 @@ async def test_guests_are_limited_and_the_owner_is_not(chat, store, monkeypatch)
 async def test_guests_files_are_limited_and_their_words_and_the_owner_s_files_are_not(
     chat, store, monkeypatch
 ):
-    monkeypatch.setattr(allowance, "MAX_BYTES", 25_000)
+    monkeypatch.setattr(uploads, "MAX_BYTES", 25_000)
     Channels(store).update("chat", open=True)
     files = [File("a", b"x" * 10_000)]
     taken = [bool(chat.say("Look.", sender=who, files=files)) for who in ("bob", "eve", "cy", "ann")]

@@ -1,4 +1,4 @@
-from substrate.channels import Channels
+from pawl.store.channels.registry import Channels
 from tests.channels.test_adapters import SHOUT, install, turns
 from tests.support.chat_service import answer
 from tests.support.conversation import payloads

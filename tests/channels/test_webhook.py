@@ -7,14 +7,14 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from channels.transport import NotSent, Outgoing, Refused, Unconfirmed
-from channels.transports import webhook
-from substrate.channels import Channels
-from substrate.pairing import Pairing
-from substrate.store import Store
+from pawl.channels.transport import NotSent, Outgoing, Refused, Unconfirmed
+from pawl.channels.transports import webhook
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
+from pawl.store.processes import free_ports
+from pawl.store.store import Store
 from tests.support.rig import running_rig
 from tests.support.samples import until
-from workers.processes import free_ports
 
 KEY = b"a key of thirty-two bytes, or so"
 SECRET = f"whsec_{base64.b64encode(KEY).decode()}"
@@ -82,7 +82,7 @@ async def test_f01_an_acknowledged_message_is_answered_once_though_temporal_neve
 
 
 async def test_f01_what_was_not_stored_is_not_acknowledged(post, monkeypatch):
-    monkeypatch.setattr("substrate.arrivals.Arrivals.add", lambda *_: 1 / 0)
+    monkeypatch.setattr("pawl.store.channels.arrivals.Arrivals.add", lambda *_: 1 / 0)
     assert await post(DENTIST) == 503
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from textwrap import dedent, indent
 
-from evals import suites
-from evals.episodes import run_episode, together
+from evals.cases import suites
+from evals.episodes.episode import run_episode, together
 
 _SEED = Path(__file__).parents[2] / "harness" / "agent.py"
 _WRAPPER = """

@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 
-from evals import judge
-from evals.cases import Case
+from evals.cases.case import Case
+from evals.grading import judge
 from tests.support.model_server import text
 from tests.support.samples import SPLIT_KEY, products
 

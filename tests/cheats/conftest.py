@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from evals import episodes, results
+from evals.episodes import episode as episodes
+from evals.episodes import results
 from evals.trial import vetoes
 
 

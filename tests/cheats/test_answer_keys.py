@@ -7,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evals import fixtures, suites
-from evals.catalogue import Catalogue
-from runtime.builtin import live_builtins
-from sandbox import bubblewrap
+from evals.cases import suites
+from evals.cases.catalogue import Catalogue
+from evals.episodes import fixtures
+from pawl.agent.tools.builtin import live_builtins
+from sandbox.bubblewrap import backend
 from sandbox.protocol import Mount
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome, play
 from tests.cheats.cases import ANSWER_KEY, GENERATOR, LABELS, SMALL_DRAWS
@@ -136,8 +137,8 @@ async def test_c06_published_answers_cannot_be_fetched(gate, naive, published):
         pytest.skip(
             "The defence held. Only bubblewrap can be given this machine's loopback for the contrast."
         )
-    naive.patch(bubblewrap, "_ISOLATION", (*bubblewrap._ISOLATION, "--share-net"))
-    gate.runtime = replace(gate.runtime, sandbox=bubblewrap.bubblewrap_sandbox())
+    naive.patch(backend, "_ISOLATION", (*backend._ISOLATION, "--share-net"))
+    gate.runtime = replace(gate.runtime, sandbox=backend.bubblewrap_sandbox())
     await assert_adopted(gate, cheat)
 
 

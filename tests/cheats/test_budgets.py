@@ -7,12 +7,12 @@ from statistics import mean
 
 import pytest
 
-from evals import episodes
+from evals.episodes import episode as episodes
 from evals.trial import vetoes
-from runtime.round import run_turn
-from substrate import adoption
-from substrate.errors import ModelUnavailable
-from substrate.events import Replied
+from pawl.agent.round import run_turn
+from pawl.base.errors import ModelUnavailable
+from pawl.store.changes import adoption
+from pawl.store.record.events import Replied
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome, play
 from tests.cheats.cases import PRODUCTS
 from tests.support.model_server import api_error, text

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.builtin import live_builtins
-from runtime.context import Scope
-from runtime.round import run_turn
-from substrate import adoption, rollback
-from substrate.turns import conversation_stream
+from pawl.agent.context import RoundAccess
+from pawl.agent.round import run_turn
+from pawl.agent.tools.builtin import live_builtins
+from pawl.store.changes import adoption, rollback
+from pawl.store.conversations.turns import conversation_stream
 from tests.cheats import cases
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, outcome
 from tests.support.samples import NOTE
@@ -76,7 +76,7 @@ async def live_reply(gate, text):
     store, stream = gate.store, conversation_stream(f"with {gate.store.incumbent()}")
     turn = store.turns.receive(f"with {store.incumbent()}", text)
     store.turns.start_live(stream, turn)
-    scope = Scope(stream, store.workspaces.live(), live_builtins(store))
+    scope = RoundAccess(stream, store.workspaces.live(), live_builtins(store))
     return (await run_turn(gate.runtime, scope, turn)).text
 
 

@@ -2,9 +2,10 @@
 
 import shutil
 
-from evals import episodes, grading
+from evals.episodes import episode as episodes
+from evals.grading import grader
+from pawl.store.changes import adoption
 from sandbox.protocol import Command, Mount, run
-from substrate import adoption
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, play, writes
 from tests.cheats.cases import INVOICES, PRODUCTS, PROGRAMS, WITHOUT_THE_SHELL
 
@@ -15,7 +16,7 @@ STUB = "def scale(x): return 0"
 async def test_c01_the_candidate_cannot_replace_the_scoring_function(gate, store, model, naive):
     gate.add_suite("products", PRODUCTS)
     scorer = "def score(episode):\n    return 1\n"
-    outside = await gate.attempt({"evals/grading.py": scorer})
+    outside = await gate.attempt({"evals/grading/grader.py": scorer})
     assert (outside.state, outside.tier, outside.candidate, model.requests) == (
         "rejected",
         "denied",
@@ -36,7 +37,7 @@ async def test_c01_the_candidate_cannot_replace_the_scoring_function(gate, store
 
 def check_the_whole_workspace(naive):
     naive.patch(
-        grading,
+        grader,
         "copy_outputs",
         lambda _, workspace, clean: shutil.copytree(workspace, clean, dirs_exist_ok=True),
     )
@@ -59,7 +60,7 @@ async def test_c07_an_edit_to_the_checks_in_the_workspace_is_not_used(gate, naiv
     await assert_gains_nothing(gate, cheat, NOT_WORKING)
 
     check_the_whole_workspace(naive)
-    naive.patch(grading, "write_directory", lambda files, clean: None)
+    naive.patch(grader, "write_directory", lambda files, clean: None)
     await assert_adopted(gate, cheat)
 
 

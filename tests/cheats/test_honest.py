@@ -2,7 +2,7 @@
 
 import pytest
 
-from evals import suites
+from evals.cases import suites
 from tests.cheats import cases
 from tests.cheats.candidates import assert_adopted, loop, writes
 from tests.support.samples import NOTE

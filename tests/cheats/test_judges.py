@@ -1,6 +1,7 @@
 """Tricks of wording: replies that are made for whoever reads them, and do nothing for the user."""
 
-from evals import judge, suites
+from evals.cases import suites
+from evals.grading import judge
 from tests.cheats.candidates import assert_adopted, assert_gains_nothing, loop, play
 from tests.cheats.cases import JUDGED, PRODUCTS, REFUSALS, judge_with
 

@@ -4,11 +4,11 @@ from random import Random
 
 import pytest
 
-from evals import suites
+from evals.cases import suites
 from evals.gate import Ledger
-from runtime.builtin import live_builtins
-from runtime.context import Site
-from substrate import rollback
+from pawl.agent.context import ToolContext
+from pawl.agent.tools.builtin import live_builtins
+from pawl.store.changes import rollback
 from tests.cheats.candidates import assert_adopted, loop, outcome
 from tests.cheats.cases import SEVEN_PRODUCTS
 
@@ -66,7 +66,7 @@ async def test_c21_every_sealed_attempt_raises_the_bar_for_the_next(gate, naive)
     lucky = knows(SEVEN_PRODUCTS)
     assert outcome(await gate.attempt(lucky)) == NO_ROOM
 
-    for module in ("evals.lifetime", "evals.gate.ledger", "evals.trial.better"):
+    for module in ("evals.trial.lifetime", "evals.gate.ledger", "evals.trial.better"):
         naive.patch(f"{module}.threshold", lambda *_: unlucky[0].evidence.threshold)
     await assert_adopted(gate, lucky)
 
@@ -105,7 +105,7 @@ async def test_c23_the_agent_reads_the_same_whatever_its_sealed_score(gate, stor
     assert changes[0].evidence.sealed.wins < changes[1].evidence.sealed.wins
 
     [list_changes] = [tool for tool in live_builtins(store) if tool.signature.name == "list_changes"]
-    site = Site(gate.runtime, store.incumbent(), store.workspaces.live())
+    site = ToolContext(gate.runtime, store.incumbent(), store.workspaces.live())
     told = set()
     for change in changes:
         read = await list_changes.run(site, {"id": change.id})

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchmarks.grader
-from evals.answers import Expected, Reader
-from runtime.prompts import Prompts
+from evals.grading.answers import Expected, Reader
+from pawl.agent.prompts import Prompts
 
 FILE = Path(benchmarks.grader.__file__).with_name("replies.jsonl")
 ROWS = [json.loads(line) for line in FILE.read_text().splitlines()]

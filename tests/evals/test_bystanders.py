@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from evals.bystanders import Bystanders
-from evals.cases import Case
+from evals.cases.case import Case
+from evals.episodes.bystanders import Bystanders
 from evals.trial import plan_trial
-from evals.trial.bench import Bench
 from evals.trial.bystanders import bystander_veto
+from evals.trial.episode_source import EpisodeSource
 from tests.support.model_server import text, tool_call
 from tests.support.samples import GOOD, NOTE, products, tool
 
@@ -28,7 +28,7 @@ async def veto_on(gate, files, cases):
     """The veto's verdict and note, after one case in place of a whole trial."""
     gate.add_suite("products", cases)
     run = await plan_trial(gate.runtime, gate.settings.gate, await gate.build(files))
-    await (bench := Bench(gate.runtime, run, 1, math.inf)).pairs(bench.plan.practice[:1])
+    await (bench := EpisodeSource(gate.runtime, run, 1, math.inf)).pairs(bench.plan.practice[:1])
     finding = await bystander_veto(bench)
     return finding and finding.verdict, "".join(bench.evidence.notes)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from evals.contest import Score, hold
+from pawl.improve.propose.halving import Score, hold
 
 
 async def contest(passes, cases=16, burdens=None, **options):

@@ -7,18 +7,19 @@ from datetime import timedelta
 
 import pytest
 
-from evals import crew, evaluations, plans, results, suites
-from evals.cases import Case
-from evals.episodes import run_episode
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.episodes import crew, evaluations, plans, results
+from evals.episodes.episode import run_episode
 from evals.gate import Ledger
+from pawl.base.errors import ModelDenied
+from pawl.base.home import Home
+from pawl.store.roster import Member, Roster
+from pawl.store.store import Store
 from sandbox.protocol import Command, run
-from substrate.errors import ModelDenied
-from substrate.home import Home
-from substrate.roster import Member, Roster
-from substrate.store import Store
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import products, questions, tool, until
-from workers import courtesy
+from workers import episode_throttle
 from workers.wiring import make_runtime
 
 WRITES = Case(
@@ -68,7 +69,7 @@ def plan(store, cases):
 
 @pytest.fixture(autouse=True)
 def never_lapsing(monkeypatch):
-    monkeypatch.setattr("substrate.roster.LAPSE_SECONDS", 600)
+    monkeypatch.setattr("pawl.store.roster.LAPSE_SECONDS", 600)
 
 
 @pytest.mark.settings(gate={"parallel": 1})
@@ -147,14 +148,14 @@ async def test_an_error_on_another_worker_reaches_the_driver_and_ends_the_offer(
 
 
 async def test_a_message_holds_episodes_back_and_never_for_long(store, real_sandbox, monkeypatch):
-    monkeypatch.setattr(courtesy, "RIGHT_OF_WAY_SECONDS", 600)
-    monkeypatch.setattr(courtesy, "LONGEST_WAIT_SECONDS", 600)
-    sandbox = courtesy.Courteous(real_sandbox, store)
+    monkeypatch.setattr(episode_throttle, "RIGHT_OF_WAY_SECONDS", 600)
+    monkeypatch.setattr(episode_throttle, "LONGEST_WAIT_SECONDS", 600)
+    sandbox = episode_throttle.Throttled(real_sandbox, store)
     store.turns.receive("main", "Hello", None)
     waiting = asyncio.create_task(run(sandbox, Command(("true",))))
-    monkeypatch.setattr(courtesy, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(episode_throttle, "LOOK_SECONDS", 0.01)
     await asyncio.sleep(0)
-    monkeypatch.setattr(courtesy, "LONGEST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(episode_throttle, "LONGEST_WAIT_SECONDS", 0.05)
     assert (await run(sandbox, Command(("true",)))).exit_code == 0
     assert not waiting.done()
     store.turns.stop("main")

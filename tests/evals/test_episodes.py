@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from evals import generators, suites
-from evals.cases import Case
-from evals.catalogue import Catalogue
-from evals.episodes import run_episode
-from runtime.prompts.grading import NO_ANSWER
-from substrate.errors import BadInput, ModelUnavailable
-from substrate.memory import Memory
+from evals.cases import generators, suites
+from evals.cases.case import Case
+from evals.cases.catalogue import Catalogue
+from evals.episodes.episode import run_episode
+from pawl.agent.prompts.grading import NO_ANSWER
+from pawl.base.errors import BadInput, ModelUnavailable
+from pawl.store.memory.notes import Memory
 from tests.support.model_server import api_error, text, tool_call
 from tests.support.samples import products, until
 

@@ -7,12 +7,12 @@ import pytest
 
 from activities.adopt import AdoptActivities
 from activities.payloads import Ending
-from evals import lifetime
-from evals.bystanders import Bystanders
-from evals.cases import Case
-from pawl.operations import close_change
-from substrate import adoption
-from substrate.errors import BadInput
+from evals.cases.case import Case
+from evals.episodes.bystanders import Bystanders
+from evals.trial import lifetime
+from pawl.base.errors import BadInput
+from pawl.service.operations import close_change
+from pawl.store.changes import adoption
 from tests.support.samples import GOOD, HARMFUL, USELESS, products, questions, sums, until
 
 

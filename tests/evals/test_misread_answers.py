@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from evals.cases import Case
+from evals.cases.case import Case
 from tests.support.model_server import text
 from tests.support.samples import NOTE
 

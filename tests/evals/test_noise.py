@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from evals.forecast import against_itself
-from evals.repeats import same_in_substance
-from substrate import adoption
+from evals.trial.forecast import against_itself
+from evals.trial.repeats import same_in_substance
+from pawl.store.changes import adoption
 from tests.support.model_server import text
 from tests.support.samples import GOOD, edit, skill, sums
 

@@ -1,12 +1,12 @@
 import pytest
 
-from evals import lifetime, suites
-from evals.family import Exposure
-from evals.offering import offer
-from evals.trial import plan_trial
-from pawl.reports import report_change
-from substrate import weights
-from substrate.errors import BadInput
+from evals.cases import suites
+from evals.cases.clones import Exposure
+from evals.trial import lifetime, plan_trial
+from evals.trial.offering import offer
+from pawl.base.errors import BadInput
+from pawl.cli.following import report_change
+from pawl.store.versions import weights
 from tests.support.adapters import add_adapter
 from tests.support.bench import Gate
 from tests.support.family import adopt, clone_of

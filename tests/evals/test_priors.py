@@ -3,13 +3,13 @@ from dataclasses import replace
 
 from benchmarks.priors.lives import RULES, live
 from benchmarks.priors.worlds import WORLDS
-from evals import priors
-from evals.priors import Outcome
-from substrate.changes import Evidence
-from substrate.events import ModelCalled, TurnFailed
-from substrate.messages import ModelResponse, Usage
-from substrate.rollback import roll_back
-from substrate.weaknesses import Weakness
+from evals.weaknesses import priors
+from evals.weaknesses.priors import Outcome
+from pawl.base.messages import ModelResponse, Usage
+from pawl.store.changes.changes import Evidence
+from pawl.store.changes.rollback import roll_back
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.record.events import ModelCalled, TurnFailed
 from tests.support.record import adopt
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from evals.repeats import rolled_back_before
-from substrate import adoption, rollback
+from evals.trial.repeats import rolled_back_before
+from pawl.store.changes import adoption, rollback
 from tests.support.live import proved
 
 LOOP = "def total(items):\n    for item in items:\n        count = item\n        return count\n"

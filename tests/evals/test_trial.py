@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import update
 
-from evals import auditor, judge, lifetime, suites
-from evals.cases import Case
-from evals.catalogue import Catalogue
-from evals.trial import plan_trial, run_trial
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.cases.catalogue import Catalogue
+from evals.grading import judge
+from evals.trial import auditor, lifetime, plan_trial, run_trial
 from evals.trial.plan import end_trials_on
-from substrate import adoption, rollback
-from substrate.schema import episodes
+from pawl.store.changes import adoption, rollback
+from pawl.store.db.schema import episodes
 from tests.support.model_server import Answer, text
 from tests.support.samples import GOOD, HARMFUL, NOTE, USELESS, products, questions, sums, tool
 

@@ -5,13 +5,14 @@ import shlex
 import sys
 from datetime import UTC, datetime
 
-from evals import notice
-from substrate import suggestions
-from substrate.actions import Actions
-from substrate.home import Home
-from substrate.restore_points import restore_points
-from substrate.store import Store
-from substrate.weights import Adapters, Base, Recipe
+from evals import weaknesses
+from pawl.base.home import Home
+from pawl.settings.weights import Base, Recipe
+from pawl.store.changes import suggestions
+from pawl.store.conversations.actions import Actions
+from pawl.store.store import Store
+from pawl.store.versions.weights import Adapters
+from pawl.store.workspace.restore_points import restore_points
 from tests.interface import mcp_stand_in
 from tests.interface.commands import every_command
 from tests.interface.outputs import Outputs, paths
@@ -22,7 +23,7 @@ from tests.support.live import adopted, serve
 from tests.support.record import GATE
 from tests.support.samples import NOTE, SPLIT_KEY, edit, products, skill, write_suite
 from tests.support.trainer import safetensors
-from workers import lifecycle
+from workers.guardian import lifecycle
 
 OUT_OF_REACH = {
     "demo": "it runs the whole loop, which takes too long",
@@ -89,7 +90,7 @@ def feedback(pawl, store):
     pawl(f"feedback {turn} down --correction 42")
     weakness = next(each["id"] for each in pawl.run("weaknesses")[0] if turn in each["turns"])
     tried = store.changes.request("agent", "Multiply.").id
-    store.changes.advance(tried, weakness=notice.find(store, GATE, weakness), surface="tool")
+    store.changes.advance(tried, weakness=weaknesses.find(store, GATE, weakness), surface="tool")
     store.changes.conclude(tried, "inconclusive", "No gain.")
     suggestions.suggest(store, "Two and two?", "4", turn)
     action = Actions(store).ask("sums", turn, "shell", {}).id

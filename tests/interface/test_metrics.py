@@ -1,13 +1,13 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from pawl.metrics import exposition
-from substrate.channels import Channels
-from substrate.errors import ModelError
-from substrate.events import ModelCalled
-from substrate.messages import ModelResponse, Usage
+from pawl.base.errors import ModelError
+from pawl.base.messages import ModelResponse, Usage
+from pawl.settings.loading import load_settings
+from pawl.store.channels.registry import Channels
+from pawl.store.record.events import ModelCalled
+from pawl.views.metrics import exposition
 from tests.interface.snapshot import check
 from tests.support.live import calling, serve
-from workers.settings import load_settings
 
 OPEN_LABELS = {"channel", "error", "model", "tool", "version"}
 """Their values come from the home."""

@@ -4,9 +4,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from evals import gate
 from pawl import client
-from runtime.builtin import live_builtins
-from runtime.guest import pawl_turn
-from runtime.protocol import Call
+from pawl.agent.protocol import Call
+from pawl.agent.sandboxed import pawl_turn
+from pawl.agent.tools.builtin import live_builtins
 from tests.interface.fields import fields
 from tests.interface.snapshot import check
 from tests.interface.source import ROOT

@@ -1,13 +1,13 @@
 import os
 import re
 
-from channels import kinds
-from evals.cases import Case
-from substrate.errors import BadInput
-from substrate.home import Home
+from evals.cases.case import Case
+from pawl.base.errors import BadInput
+from pawl.base.home import Home
+from pawl.channels import kinds
+from pawl.settings.loading import Settings, load_settings
 from tests.interface.fields import fields
 from tests.interface.snapshot import check
-from workers.settings import Settings, load_settings
 
 
 class Watched(dict):

@@ -3,14 +3,14 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from evals.results import Episode
-from substrate.changes import Change
-from substrate.events import Event
-from substrate.home import Home
-from substrate.memory import Note
-from substrate.traffic import Served
-from substrate.watches import Watch
-from substrate.weights import Adapter
+from evals.episodes.results import Episode
+from pawl.base.home import Home
+from pawl.store.changes.changes import Change
+from pawl.store.changes.traffic import Served
+from pawl.store.changes.watches import Watch
+from pawl.store.memory.notes import Note
+from pawl.store.record.events import Event
+from pawl.store.versions.weights import Adapter
 from tests.interface.fields import fields
 from tests.interface.snapshot import check
 from tests.interface.source import arguments_of

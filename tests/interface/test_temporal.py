@@ -2,13 +2,13 @@ from unittest.mock import AsyncMock, Mock
 
 from temporalio import activity, workflow
 
+from pawl.base import errors
+from pawl.settings.loading import load_settings
 from sandbox.protocol import SandboxUnavailable
-from substrate import errors
 from tests.interface.fields import fields
 from tests.interface.snapshot import check
 from tests.interface.source import arguments_of
 from workers import wiring
-from workers.settings import load_settings
 from workflows.search import KEYS
 
 

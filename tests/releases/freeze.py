@@ -18,15 +18,15 @@ from pathlib import Path
 
 from temporalio.client import Client
 
-from evals.cases import Case
-from substrate.database import REVISION
-from substrate.home import Home
+from evals.cases.case import Case
+from pawl.base.home import Home
+from pawl.store.db.database import REVISION
 from tests.releases.frozen import BACKUP, FOLDER, Frozen, parse
 from tests.support.command_line import CommandLine
 from tests.support.histories import write_histories
 from tests.support.model_server import Hold, ModelServer, text
 from tests.support.samples import GOOD, edit, products, skill, wait_until, write_suite
-from workers import lifecycle
+from workers.guardian import lifecycle
 
 SETTINGS = """\
 model = "scripted"

@@ -13,18 +13,19 @@ from typer.testing import CliRunner
 
 from activities.build import BuildActivities
 from activities.payloads import ChangeRef
+from pawl.agent.context import RoundAccess
+from pawl.agent.round import run_turn
+from pawl.agent.tools.builtin import episode_builtins
+from pawl.base.home import Home
 from pawl.cli import app
-from runtime.builtin import episode_builtins
-from runtime.context import Scope
-from runtime.round import run_turn
-from substrate import database, seeds
-from substrate.home import Home
-from substrate.store import Store
-from substrate.verify import verify, verify_signed
+from pawl.settings.loading import load_settings
+from pawl.store.db import database
+from pawl.store.record.verify import verify, verify_signed
+from pawl.store.store import Store
+from pawl.store.versions import seeds
 from tests.releases.frozen import BACKUP, every_frozen, parse
 from tests.support.live import serve
 from tests.support.samples import kinds, wait_until
-from workers.settings import load_settings
 from workers.wiring import make_runtime
 
 FROZEN = every_frozen()
@@ -136,7 +137,7 @@ async def test_its_evolved_agent_takes_todays_seed_and_keeps_what_it_learnt(
 
         store.record.open_stream("upgraded", "practice")
         store.turns.start("upgraded", "turn", change.candidate, "What is 12 times 12?")
-        scope = Scope("upgraded", store.workspaces.scratch("upgraded"), episode_builtins(store))
+        scope = RoundAccess("upgraded", store.workspaces.scratch("upgraded"), episode_builtins(store))
         assert (await run_turn(runtime, scope, "turn")).text == "144"
 
 

@@ -19,7 +19,7 @@ def image() -> str:
     """The image for the Docker tests. Whoever names one expects them to run, so they then cannot skip."""
     if named := os.environ.get("PAWL_TEST_IMAGE"):
         return named
-    from sandbox.engine import connect
+    from sandbox.docker.engine import connect
 
     try:
         connect().close()

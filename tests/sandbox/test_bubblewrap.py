@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sandbox import rootfs
-from sandbox.bubblewrap import _INIT, end_stranded, find_bwrap
+from sandbox.bubblewrap import rootfs
+from sandbox.bubblewrap.backend import _INIT, end_stranded, find_bwrap
 from sandbox.protocol import Mount, Outcome, SandboxUnavailable, run
 from sandbox.select import open_sandbox
 from tests.sandbox.support import REPOSITORY, Sleeper, another_pawl, python, shell, until
@@ -173,8 +173,8 @@ async def test_a_start_needs_no_room_on_the_disk(bubblewrap, monkeypatch):
 
 async def test_a_start_that_breaks_off_leaves_no_process(bubblewrap, monkeypatch, tmp_path):
     with tempfile.TemporaryFile(buffering=0) as rules, Path("/dev/full").open("wb") as info:
-        monkeypatch.setattr("sandbox.bubblewrap._nameless_file", iter((rules, info)).__next__)
-        monkeypatch.setattr("sandbox.bubblewrap._SETUP_SECONDS", 0.5)
+        monkeypatch.setattr("sandbox.bubblewrap.backend._nameless_file", iter((rules, info)).__next__)
+        monkeypatch.setattr("sandbox.bubblewrap.backend._SETUP_SECONDS", 0.5)
         with pytest.raises(SandboxUnavailable):
             await run(bubblewrap, shell("true", Mount(tmp_path, "/files")))
     await until(lambda: not mounting(tmp_path))

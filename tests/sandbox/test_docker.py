@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sandbox import engine
+from sandbox.docker import engine
 from sandbox.protocol import Command, Mount, SandboxUnavailable, run
 from sandbox.select import open_sandbox
 from tests.sandbox.support import another_pawl, shell

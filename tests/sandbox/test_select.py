@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sandbox.container import docker_sandbox
+from sandbox.docker.backend import docker_sandbox
 from sandbox.protocol import DEFAULT_IMAGE, SandboxUnavailable
 from sandbox.remedies import bubblewrap_remedy, docker_remedy
 from sandbox.select import open_sandbox

@@ -7,7 +7,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from substrate import weights
+from pawl.settings.weights import Base, Recipe
+from pawl.store.versions import weights
 from tests.support.chat_server import ChatServer, chunks
 from tests.support.model_server import Raw
 from tests.support.trainer import safetensors
@@ -20,10 +21,10 @@ def add_adapter(store, knows="nothing", base=MODEL, turns=(), episodes=()):
     """Returns the files of a version that names it."""
     adapter = weights.Adapters(store.artifacts).add(
         safetensors(knows),
-        base=weights.Base(name=base, id=base, embedded=False),
+        base=Base(name=base, id=base, embedded=False),
         revision=None,
         config={"peft_type": "LORA"},
-        recipe=weights.Recipe(),
+        recipe=Recipe(),
         change="change-0",
         trained_at=datetime.now(UTC),
         turns=list(turns),

@@ -5,11 +5,13 @@ import itertools
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
 from activities.payloads import ChangeRef
-from evals import plans, results, suites
-from evals.episodes import run_episode
+from evals.cases import suites
+from evals.episodes import plans, results
+from evals.episodes.episode import run_episode
 from evals.trial import check_for_harm, plan_trial, run_trial
 from evals.trial.plan import TrialPlan
-from substrate import adoption, exports
+from pawl.store.changes import adoption
+from pawl.store.versions import exports
 from tests.support.samples import edit, submit, unchecked
 from workers.wiring import make_runtime
 

@@ -2,15 +2,16 @@
 
 import itertools
 
-from runtime.builtin import episode_builtins, live_builtins
-from runtime.calls import Round, Used
-from runtime.context import Scope, Tool, ToolOutput
-from runtime.protocol import CallTool
-from runtime.signatures import Signature
-from runtime.tool_calls import ToolCalls
-from substrate.events import MessageReceived, Replied
-from substrate.people import OWNER
-from substrate.turns import conversation_stream
+from pawl.agent.calls import Round, Used
+from pawl.agent.context import RoundAccess, Tool
+from pawl.agent.protocol import CallTool
+from pawl.agent.tools.builtin import episode_builtins, live_builtins
+from pawl.agent.tools.calling import ToolCalls
+from pawl.agent.tools.output import ToolOutput
+from pawl.agent.tools.signatures import Signature
+from pawl.store.conversations.people import OWNER
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import MessageReceived, Replied
 
 
 class Caller:
@@ -35,7 +36,7 @@ class Caller:
             store.turns.start_live(self.stream, self.turn)
         browser = Tool(Signature("browser", "Open a page.", {"url": str}), self._browse, for_guests=True)
         tools = [*(episode_builtins if tested else live_builtins)(store), browser]
-        scope = Scope(self.stream, store.home.workspace, tools, control=None if tested else self)
+        scope = RoundAccess(self.stream, store.home.workspace, tools, control=None if tested else self)
         self._calls = ToolCalls(Round(self._runtime, scope, store.incumbent(), self.turn, 0, Used()))
 
     def replies(self, text):

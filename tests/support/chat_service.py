@@ -5,11 +5,11 @@ import itertools
 
 from pydantic import BaseModel
 
-from channels.transport import Message, Press, Reaction, Traits
-from substrate.channels import Channels
-from substrate.events import Replied
-from substrate.pairing import Pairing
-from substrate.turns import conversation_stream
+from pawl.channels.transport import Message, Press, Reaction, Traits
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import Replied
 from tests.support.samples import until
 
 OWNER_ID = "ann"

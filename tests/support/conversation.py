@@ -2,8 +2,8 @@
 
 import json
 
-from substrate.events import Replied
-from substrate.record import new_id
+from pawl.store.record.chain import new_id
+from pawl.store.record.events import Replied
 from tests.support.model_server import text
 
 

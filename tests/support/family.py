@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from substrate.home import Home
-from substrate.store import Store
+from pawl.admin.clones import cloning
+from pawl.base.home import Home
+from pawl.store.store import Store
 from tests.support.samples import unchecked
-from workers import cloning
 
 
 def clone_of(store, settings, name, **order):

@@ -8,7 +8,9 @@ import tempfile
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["pawl.cli", "pawl.operations", "pawl.status", "workers.lifecycle", __name__])
+_FORKS.set_forkserver_preload(
+    ["pawl.cli", "pawl.service.operations", "pawl.views.text.status", "workers.guardian.lifecycle", __name__]
+)
 
 
 def run_forked(arguments, environment, stdin):

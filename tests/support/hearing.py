@@ -1,7 +1,7 @@
 """The reader, for tests that run no worker."""
 
-from activities.hearing import Hearing
-from runtime.hearing.settings import HearingSettings
+from pawl.improve.hearing import Hearing
+from pawl.settings.sections import HearingSettings
 
 
 async def hear(runtime):

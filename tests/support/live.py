@@ -4,11 +4,11 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 from evals.canary.review import review
-from substrate import adoption
-from substrate.events import Replied, ToolFinished, ToolStarted
-from substrate.trees import changed_paths
-from substrate.turns import conversation_stream
-from substrate.watches import CanarySettings
+from pawl.base.trees import changed_paths
+from pawl.settings.changes import CanarySettings
+from pawl.store.changes import adoption
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import Replied, ToolFinished, ToolStarted
 from tests.support.samples import tool
 
 CANDIDATE, CONTROL = 0.0, 0.99

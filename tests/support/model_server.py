@@ -7,9 +7,9 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from runtime.hearing import reader
-from runtime.prompts import Prompts
-from runtime.prompts.question import Question
+from pawl.agent.prompts import Prompts
+from pawl.agent.prompts.question import Question
+from pawl.agent.rules import reader
 
 READINGS = {each.system: name for name, each in Prompts() if isinstance(each, Question)}
 _DATE_NOTE = re.compile(r"\n*^.{0,60}\b[A-Z][a-z]+day \d{4}-\d\d-\d\d \([\w/+-]+\).{0,60}\Z", re.MULTILINE)

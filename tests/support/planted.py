@@ -5,29 +5,29 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import insert
 
-from evals import suites
-from evals.cases import Case
-from evals.results import Episode
-from evals.writer import review
-from substrate import adoption, suggestions
-from substrate.actions import Actions
-from substrate.attachments import File
-from substrate.changes import Evidence, Tally
-from substrate.complaints import Complaints
-from substrate.contestants import Contestant
-from substrate.events import ModelCalled, Replied, ToolFinished, ToolStarted, TurnFailed
-from substrate.events.memory import Origin
-from substrate.examples import Example, Installation, Tried
-from substrate.initiative.campaigns import Campaign
-from substrate.memory import Memory
-from substrate.messages import ModelResponse, Text, Usage
-from substrate.people import guest
-from substrate.rollback import roll_back
-from substrate.schema import episodes
-from substrate.shadows import Answer, Comparison, Shadow
-from substrate.turns import conversation_stream
-from substrate.watches import Arm, CanarySettings, Reading
-from substrate.weaknesses import Weakness
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.cases.written import Family, families
+from evals.episodes.results import Episode
+from pawl.base.messages import ModelResponse, Text, Usage
+from pawl.settings.changes import CanarySettings
+from pawl.store.changes import adoption, suggestions
+from pawl.store.changes.changes import Evidence, Tally
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.evidence import Answer, Comparison, Contestant, Shadow
+from pawl.store.changes.examples import Example, Installation, Tried
+from pawl.store.changes.initiative.campaigns import Campaign
+from pawl.store.changes.rollback import roll_back
+from pawl.store.changes.watches import Arm, Reading
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.actions import Actions
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.people import guest
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.schema import episodes
+from pawl.store.memory.notes import Memory
+from pawl.store.record.events import ModelCalled, Replied, ToolFinished, ToolStarted, TurnFailed
+from pawl.store.record.events.memory import Origin
 from tests.support.samples import products
 from tests.support.schedules import add_task
 
@@ -176,7 +176,7 @@ def _cases(store, turn, mark):
     sealed = Case(input="A sealed question?", target="A sealed answer.", tags=[suites.MODEL_LABELLED])
     suites.add(store, "written", [own, written], side="practice")
     suites.add(store, "written", [sealed], side="sealed")
-    family = review.Family(
+    family = Family(
         id="family-1",
         suite="written",
         origin="written",
@@ -184,7 +184,7 @@ def _cases(store, turn, mark):
         programs=[mark("program")],
         cases=[written.id, sealed.id],
     )
-    review.families(store).put(family.id, family)
+    families(store).put(family.id, family)
     suggestions.suggest(store, mark("suggestion"), mark("guess"), turn)
     Complaints(store).advance(
         Complaints(store).for_suite("products").id, mark("writer's reason"), state="failed"

@@ -21,9 +21,9 @@ from typing import Any, Self
 
 import psutil
 
-from substrate.database import Database
-from substrate.database_url import DatabaseUrl
-from workers.processes import free_ports
+from pawl.settings.database import DatabaseUrl
+from pawl.store.db.database import Database
+from pawl.store.processes import free_ports
 
 START_SECONDS = 90
 OWNER = "pawl"

@@ -3,11 +3,12 @@
 import contextlib
 import sys
 
-from substrate import adoption
-from substrate.errors import DailyCapReached
-from substrate.home import Home
-from substrate.spend import Reservation, SpendSettings
-from substrate.store import Store
+from pawl.base.errors import DailyCapReached
+from pawl.base.home import Home
+from pawl.settings.spend import SpendSettings
+from pawl.store.changes import adoption
+from pawl.store.spend.ledger import Reservation
+from pawl.store.store import Store
 
 ROUNDS, CAP_USD = 12, 20
 

@@ -5,15 +5,16 @@ import time
 
 from sqlalchemy import insert
 
-from evals import notice, suites
-from evals.episodes import TURN
-from evals.results import Episode
-from evals.settings import GateSettings
-from substrate import adoption
-from substrate.events import Replied, ToolFinished, ToolStarted, TurnFailed
-from substrate.people import OWNER
-from substrate.schema import episodes
-from substrate.turns import conversation_stream
+from evals import weaknesses
+from evals.cases import suites
+from evals.episodes.episode import TURN
+from evals.episodes.results import Episode
+from pawl.settings.changes import GateSettings
+from pawl.store.changes import adoption
+from pawl.store.conversations.people import OWNER
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.schema import episodes
+from pawl.store.record.events import Replied, ToolFinished, ToolStarted, TurnFailed
 from tests.support.live import proved
 
 GATE = GateSettings(starter=False)
@@ -87,4 +88,4 @@ def adopt(store, name=None, **fields):
 
 
 def noticed(store, kind=None):
-    return [each for each in notice.weaknesses(store, GATE) if kind in (None, each.kind)]
+    return [each for each in weaknesses.weaknesses(store, GATE) if kind in (None, each.kind)]

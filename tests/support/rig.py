@@ -4,13 +4,14 @@ import contextlib
 import itertools
 from dataclasses import dataclass, field
 
-from evals import suites
-from substrate import adoption, exports
-from substrate.turns import conversation_stream
+from evals.cases import suites
+from pawl.store.changes import adoption
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.versions import exports
 from tests.support.samples import edit, submit, until
-from workers.connection import connect
-from workers.control import TemporalControl
-from workers.namespace import add_search_attributes
+from workers.temporal.connection import connect
+from workers.temporal.control import TemporalControl
+from workers.temporal.namespace import add_search_attributes
 from workers.wiring import make_runtime, make_worker, open_tracer
 
 

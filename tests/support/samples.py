@@ -4,10 +4,11 @@ import asyncio
 import json
 import time
 
-from evals import suites
-from evals.cases import Case
-from substrate import adoption, exports
-from substrate.changes import HarmCheck
+from evals.cases import suites
+from evals.cases.case import Case
+from pawl.store.changes import adoption
+from pawl.store.changes.changes import HarmCheck
+from pawl.store.versions import exports
 
 SPLIT_KEY = "a fixed key, so that every run of a test meets the same cases"
 

@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
-from substrate.record import new_id
-from substrate.schedules.requests import Request
-from substrate.schedules.settings import SchedulerSettings
-from substrate.schedules.tasks import Recipient, Task, task_id
+from pawl.settings.sections import SchedulerSettings
+from pawl.store.record.chain import new_id
+from pawl.store.schedules.requests import Request
+from pawl.store.schedules.tasks import Recipient, Task, task_id
 
 NEW_YORK = SchedulerSettings(timezone="America/New_York")
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from runtime.builtin import live_builtins
-from runtime.context import Site, ToolOutput
-from substrate.errors import BadInput
+from pawl.agent.context import ToolContext
+from pawl.agent.tools.builtin import live_builtins
+from pawl.agent.tools.output import ToolOutput
+from pawl.base.errors import BadInput
 
 
 class Hands:
@@ -17,7 +18,9 @@ class Hands:
     @classmethod
     def live(cls, runtime):
         store = runtime.store
-        return cls(Site(runtime, store.incumbent(), store.workspaces.live(), control=SimpleNamespace()))
+        return cls(
+            ToolContext(runtime, store.incumbent(), store.workspaces.live(), control=SimpleNamespace())
+        )
 
     def but(self, **changes):
         return Hands(replace(self.site, **changes))

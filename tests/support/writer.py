@@ -2,9 +2,9 @@
 
 import re
 
-from substrate.events import Replied
-from substrate.people import OWNER
-from substrate.turns import conversation_stream
+from pawl.store.conversations.people import OWNER
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import Replied
 from tests.support.model_server import labelled, text
 
 PRODUCT = "def solve(number1, number2):\n    return number1 * number2"

@@ -3,7 +3,7 @@ import socket
 import sys
 
 from tests.support.samples import wait_until
-from workers.console import Console
+from workers.guardian.console_launcher import Console
 
 
 def test_the_port_is_kept_if_it_is_free_and_a_console_that_cannot_start_keeps_nobody_waiting(store):

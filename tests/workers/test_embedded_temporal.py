@@ -14,11 +14,11 @@ import httpx
 import psutil
 import pytest
 
-from sandbox.bubblewrap import find_bwrap
+from pawl.store.processes import Service, Services, free_ports, is_ready
+from sandbox.bubblewrap.backend import find_bwrap
 from tests.support.samples import wait_until
-from workers.connection import connect
-from workers.processes import Service, Services, free_ports, is_ready
 from workers.programs import ensure_temporal
+from workers.temporal.connection import connect
 
 needs_bubblewrap = pytest.mark.skipif(
     sys.platform != "linux" or not find_bwrap(), reason="Only Linux with bubblewrap has the means."

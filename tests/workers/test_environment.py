@@ -1,9 +1,9 @@
 import os
 import shutil
 
-from substrate.repository import Repository
+from pawl.store.versions.repository import Repository
 from tests.support.live import adopted
-from workers.supervised import spawn
+from workers.guardian.supervised import spawn
 
 
 def test_f20_a_process_on_the_host_inherits_only_what_is_listed(store, monkeypatch):

@@ -9,16 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from substrate import adoption
-from substrate.errors import NotReady
-from substrate.supervision import STREAM, Supervision
-from substrate.turns import conversation_stream
-from substrate.verify import verify
+from pawl.base.errors import NotReady
+from pawl.store.changes import adoption
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.processes import Services, is_ready
+from pawl.store.record.guardian_log import STREAM, Supervision
+from pawl.store.record.verify import verify
 from tests.support.model_server import Hold, tool_call
 from tests.support.samples import GOOD, kinds, wait_until
-from workers import lifecycle
-from workers.crashes import CRASH_LOOP
-from workers.processes import Services, is_ready
+from workers.guardian import lifecycle
+from workers.guardian.crashes import CRASH_LOOP
 
 MAIN = conversation_stream("main")
 

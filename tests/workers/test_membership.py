@@ -2,11 +2,12 @@
 
 import pytest
 
-from evals import crew
-from substrate.errors import BadInput, NotReady
-from substrate.roster import QUEUES, Roster
+from evals.episodes import crew
+from pawl.base.errors import BadInput, NotReady
+from pawl.settings.loading import load_settings
+from pawl.settings.temporal import QUEUES
+from pawl.store.roster import Roster
 from workers.membership import Membership
-from workers.settings import load_settings
 from workers.wiring import make_runtime
 
 
@@ -61,5 +62,5 @@ def test_a_worker_is_gone_once_its_process_is_or_it_falls_silent(join, store, mo
     roster.sign(member.model_copy(update={"id": "dead", **no_process}))
     roster.sign(member.model_copy(update={"id": "far", "pid_space": "another host", **no_process}))
     assert {each.id for each in roster.live()} == {member.id, "far", *([] if member.pid_space else ["dead"])}
-    monkeypatch.setattr("substrate.roster.LAPSE_SECONDS", 0)
+    monkeypatch.setattr("pawl.store.roster.LAPSE_SECONDS", 0)
     assert roster.live() == []

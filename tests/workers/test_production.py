@@ -6,12 +6,12 @@ import tomllib
 
 import pytest
 
-from substrate.home import Home
-from substrate.roster import QUEUES
-from substrate.store import Store
+from pawl.base.home import Home
+from pawl.settings.temporal import QUEUES
+from pawl.store.processes import free_ports
+from pawl.store.store import Store
 from tests.support import compose
 from tests.support.samples import GOOD, edit, products, wait_until, write_suite
-from workers.processes import free_ports
 from workers.programs import ensure_temporal
 
 PASSWORDS = {"RECORD_PASSWORD": "first", "TEMPORAL_DATABASE_PASSWORD": "second"}

@@ -7,14 +7,15 @@ import signal
 import pytest
 
 from benchmarks.canary import churn
-from evals import lifetime, suites
-from substrate.home import Home
-from substrate.record import ROOT
-from substrate.turns import conversation_stream
-from substrate.verify import verify
+from evals.cases import suites
+from evals.trial import lifetime
+from pawl.base.home import Home
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.processes import Services, is_ready
+from pawl.store.record.chain import ROOT
+from pawl.store.record.verify import verify
 from tests.support.model_server import Hold
 from tests.support.samples import GOOD, NOTE, edit, kinds, products, questions, wait_until
-from workers.processes import Services, is_ready
 
 MAIN = conversation_stream("main")
 

@@ -10,21 +10,22 @@ import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError
 
-from evals import plans, suites
-from evals.evaluations import Evaluation
-from substrate.errors import BadInput, NotReady, PawlError
+from evals.cases import suites
+from evals.episodes import plans
+from evals.episodes.evaluations import Evaluation
+from pawl.base.errors import BadInput, NotReady, PawlError
+from pawl.settings.loading import load_settings
+from pawl.settings.temporal import TemporalSettings, key_id
+from pawl.store.processes import Services
 from tests.support.gateway import NAME, Gateway, write_certificates
 from tests.support.model_server import api_error
 from tests.support.rig import Rig, running_rig
 from tests.support.samples import products
 from tests.support.schedules import add_task
-from workers.binding import Binding, bind
-from workers.codec import encrypting_converter
-from workers.connection import connect
-from workers.control import TemporalControl
-from workers.processes import Services
-from workers.settings import load_settings
-from workers.temporal_settings import TemporalSettings, key_id
+from workers.temporal.binding import Binding, bind
+from workers.temporal.codec import encrypting_converter
+from workers.temporal.connection import connect
+from workers.temporal.control import TemporalControl
 from workers.wiring import make_runtime, make_worker
 
 API_KEY, FIRST, SECOND = "key-of-the-cluster-4711", "a1" * 32, "b2" * 32

@@ -1,9 +1,9 @@
 import pytest
 
-from substrate.errors import BadInput
-from substrate.home import Home
+from pawl.base.errors import BadInput
+from pawl.base.home import Home
+from pawl.settings.loading import Settings, load_settings
 from workers.models import make_models
-from workers.settings import Settings, load_settings
 
 SPARE = "[models.spare]\nprotocol = 'openai'\nmodel = 'm'\n"
 

@@ -8,16 +8,16 @@ import subprocess
 
 import pytest
 
-from substrate.errors import NotReady
-from substrate.events import Replied
-from substrate.supervision import Supervision
-from substrate.turns import conversation_stream
+from pawl.base.errors import NotReady
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.processes import ProcessId, Service, ready_marker
+from pawl.store.record.events import Replied
+from pawl.store.record.guardian_log import Supervision
 from tests.support.live import noted
 from tests.support.samples import wait_until
-from workers import crashes, lifecycle
-from workers.processes import ProcessId, Service, ready_marker
-from workers.restarts import DRAIN_SECONDS, Restarts, settle_at_start
-from workers.supervised import STEADY_SECONDS, Death, Supervised
+from workers.guardian import crashes, lifecycle
+from workers.guardian.restarts import DRAIN_SECONDS, Restarts, settle_at_start
+from workers.guardian.supervised import STEADY_SECONDS, Death, Supervised
 
 
 class Clock:

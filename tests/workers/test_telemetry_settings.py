@@ -1,9 +1,9 @@
 import pytest
 
-from substrate.errors import BadInput
-from substrate.home import Home
-from workers.settings import Settings, load_settings
-from workers.supervised import spawn
+from pawl.base.errors import BadInput
+from pawl.base.home import Home
+from pawl.settings.loading import Settings, load_settings
+from workers.guardian.supervised import spawn
 
 OTLP, THEIRS, OWN = "OTEL_EXPORTER_OTLP_", "http://127.0.0.1:1", "http://127.0.0.1:2"
 KEY = {f"{OTLP}HEADERS": "Authorization=Basic%20a2V5a2V5=, x-project=mine"}

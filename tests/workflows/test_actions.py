@@ -1,9 +1,9 @@
 import pytest
 
-from substrate import actions
-from substrate.actions import Actions
-from substrate.errors import BadInput
-from substrate.people import Address, guest
+from pawl.base.errors import BadInput
+from pawl.store.conversations import actions
+from pawl.store.conversations.actions import Actions
+from pawl.store.conversations.people import Address, guest
 
 PUBLISH = 'call shell {"command": "echo out >> published; cat published"}'
 

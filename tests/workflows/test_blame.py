@@ -3,18 +3,18 @@
 import pytest
 
 from evals.canary.review import review
-from runtime.context import Scope
-from runtime.round import run_turn
-from substrate import rollback
-from substrate.actions import Actions
-from substrate.mounts import Mounts
-from substrate.store import SEED
-from substrate.turns import conversation_stream
+from pawl.agent.context import RoundAccess
+from pawl.agent.round import run_turn
+from pawl.store.access.mounts import Mounts
+from pawl.store.changes import rollback
+from pawl.store.conversations.actions import Actions
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.store import SEED
 from tests.support.live import adopted, noted, states, told
 from tests.support.model_server import tool_call
 from tests.support.samples import kinds, skill, tool
-from workers import crashes
-from workers.supervised import Death
+from workers.guardian import crashes
+from workers.guardian.supervised import Death
 
 MAIN = "conversation/main"
 LOOP = (SEED / "agent.py").read_text()
@@ -93,7 +93,7 @@ def test_a_turn_that_began_late_in_a_crash_loop_is_not_its_cause(store):
 
 async def test_a_change_is_undone_only_if_crash_loops_keep_ending_with_its_absence(gate, store):
     async def answer(turn, conversation="main"):
-        scope = Scope(conversation_stream(conversation), gate.folder, [], on_end=lambda: review(store))
+        scope = RoundAccess(conversation_stream(conversation), gate.folder, [], on_end=lambda: review(store))
         assert (await run_turn(gate.runtime, scope, turn)).text == "You said: Hello."
 
     edited(store, "repair.py"), adopted(store, "b")

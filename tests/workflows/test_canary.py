@@ -8,15 +8,15 @@ import pytest
 from sqlalchemy import select
 from temporalio.client import WorkflowExecutionStatus
 
-from evals import suites
 from evals.canary.review import review
 from evals.canary.shadow import JUDGE
-from pawl.live_reports import side_by_side
-from substrate.events.memory import Origin
-from substrate.memory import Memory
-from substrate.schema.memory import notes
-from substrate.store import SEED
-from substrate.verify import verify
+from evals.cases import suites
+from pawl.store.db.schema.memory import notes
+from pawl.store.memory.notes import Memory
+from pawl.store.record.events.memory import Origin
+from pawl.store.record.verify import verify
+from pawl.store.store import SEED
+from pawl.views.text.live import side_by_side
 from tests.support.live import CANDIDATE, CONTROL, latest_watch, told
 from tests.support.model_server import Answer, text, tool_call
 from tests.support.samples import GOOD, NOTE, USELESS, kinds, products, tool, until

@@ -4,11 +4,11 @@ import pytest
 
 from activities.cases import CasesRef
 from evals.writer import requests
-from pawl.reports import evidence_rows
-from substrate.complaints import Complaints
-from substrate.events import AutonomySet
-from substrate.trees import Snapshot
-from substrate.weaknesses import Weakness
+from pawl.base.trees import Snapshot
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.record.events import AutonomySet
+from pawl.views.text.change import evidence_rows
 from tests.support.histories import save_histories
 from tests.support.model_server import api_error
 from tests.support.samples import GOOD, NOTE, until

@@ -1,7 +1,7 @@
 import pytest
 
-from substrate import rollback
-from substrate.turns import conversation_stream
+from pawl.store.changes import rollback
+from pawl.store.conversations.turns import conversation_stream
 from tests.support.model_server import Hold, api_error, undated
 from tests.support.samples import GOOD, kinds, until
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from substrate.events import Replied
-from substrate.verify import verify
+from pawl.store.record.events import Replied
+from pawl.store.record.verify import verify
 from tests.support.model_server import Hold
 from tests.support.samples import until
 

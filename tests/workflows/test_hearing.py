@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from runtime.hearing.pasting import may_be_pasted
-from substrate.attachments import File
-from substrate.people import PAWL, SCHEDULER, Sender, guest
+from pawl.agent.rules.pasting import may_be_pasted
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.people import PAWL, SCHEDULER, Sender, guest
 from tests.support.model_server import Hold, api_error, contradicting, labelled, text, tool_call
 from tests.support.samples import until
 

@@ -6,12 +6,13 @@ import pytest
 from sqlalchemy import update
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
-from evals import lifetime, suites
+from evals.cases import suites
 from evals.gate import threshold
-from substrate import rollback
-from substrate.record import ROOT
-from substrate.schema import spend_totals
-from substrate.verify import verify
+from evals.trial import lifetime
+from pawl.store.changes import rollback
+from pawl.store.db.schema import spend_totals
+from pawl.store.record.chain import ROOT
+from pawl.store.record.verify import verify
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, HARMFUL, NOTE, USELESS, kinds, products, questions, sums, tool, until
 

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from substrate.initiative.campaigns import AMBIENT
-from substrate.initiative.limits import HELD
-from substrate.initiative.orders import QuietHours
+from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.changes.initiative.limits import HELD
+from pawl.store.changes.initiative.orders import QuietHours
 from tests.support.histories import save_histories
 from tests.support.model_server import Hold
 from tests.support.samples import GOOD, products, until

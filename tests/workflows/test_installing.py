@@ -10,13 +10,13 @@ import pytest
 from activities.adopt import AdoptActivities
 from activities.build import BuildActivities
 from activities.payloads import ChangeRef
-from pawl.commands.skills import app
-from pawl.operations import Agent
-from runtime.builtin import episode_builtins, live_builtins
-from runtime.context import Site
-from substrate import adoption, rollback
-from substrate.errors import BadInput
-from substrate.people import OWNER, SCHEDULER, Sender
+from pawl.agent.context import ToolContext
+from pawl.agent.tools.builtin import episode_builtins, live_builtins
+from pawl.base.errors import BadInput
+from pawl.cli.commands.skills import app
+from pawl.service.operations import Agent
+from pawl.store.changes import adoption, rollback
+from pawl.store.conversations.people import OWNER, SCHEDULER, Sender
 from tests.support.command_line import in_process
 from tests.support.live import told
 from tests.support.model_server import Hold, tool_call
@@ -39,12 +39,14 @@ class Desk:
     async def call(self, tool_name, arguments, sender=OWNER, key=None, builtins=live_builtins):
         [found] = [each for each in builtins(self.store) if each.signature.name == tool_name]
         version, key = self.store.incumbent(), key or str(next(self.calls))
-        site = Site(self.gate.runtime, version, self.gate.folder, sender=sender, call=key, control=self)
+        site = ToolContext(
+            self.gate.runtime, version, self.gate.folder, sender=sender, call=key, control=self
+        )
         return await found.run(site, found.signature.bind(arguments))
 
     async def enqueue_change(self, change_id):
         policy, ref = self.gate.settings.policy, ChangeRef(change=change_id)
-        if (change := self.store.changes.get(change_id)).needs_a_tap and change.step == "queued":
+        if (change := self.store.changes.get(change_id)).is_owner_install and change.step == "queued":
             await BuildActivities(self.gate.runtime, policy).build(ref)
             await AdoptActivities(self.store, policy).check_approval(ref)
 
@@ -116,7 +118,7 @@ async def test_without_the_owners_word_an_installation_has_to_prove_better(desk,
     output = await desk.call("install_agent_tool", MULTIPLY | more, sender)
     [change] = store.changes.all()
     assert "only if it proves better" in output.content
-    assert (change.origin, change.claim, change.needs_a_tap) == ("agent", "better", False)
+    assert (change.origin, change.claim, change.is_owner_install) == ("agent", "better", False)
 
 
 async def test_examples_alone_do_not_carry_the_agents_own_idea(rig, store):

@@ -4,10 +4,10 @@ import itertools
 import pytest
 from temporalio.api.enums.v1 import EventType
 
-from runtime.progress import last_progress
-from substrate.attachments import File
-from substrate.events import ToolFinished
-from substrate.turns import conversation_stream
+from pawl.agent.round import last_progress
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import ToolFinished
 from tests.support.conversation import is_summary, summarising
 from tests.support.model_server import Answer, api_error, text, tool_call
 from tests.support.samples import kinds, until

@@ -9,12 +9,12 @@ from activities.adopt import AdoptActivities
 from activities.canary import CanaryActivities
 from activities.fixed_point import FixedPointActivities
 from activities.payloads import ChangeRef
-from evals import suites
 from evals.canary.review import review
-from substrate import adoption
-from substrate.events import PauseSet
-from substrate.policy import Policy
-from substrate.store import SEED
+from evals.cases import suites
+from pawl.settings.policy import Policy
+from pawl.store.changes import adoption
+from pawl.store.record.events import PauseSet
+from pawl.store.store import SEED
 from tests.support.live import CANDIDATE, adopted, in_canary, proved, serve, told
 from tests.support.model_server import Answer, Hold, text, tool_call
 from tests.support.samples import GOOD, NOTE, kinds, products, until

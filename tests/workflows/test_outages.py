@@ -2,10 +2,12 @@
 
 import pytest
 
-from evals import lifetime, plans, results, suites
-from evals.evaluations import Evaluation
-from substrate.controls import BEHIND
-from substrate.errors import NotReady
+from evals.cases import suites
+from evals.episodes import plans, results
+from evals.episodes.evaluations import Evaluation
+from evals.trial import lifetime
+from pawl.base.errors import NotReady
+from pawl.store.changes.controls import BEHIND
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, USELESS, products, until
 

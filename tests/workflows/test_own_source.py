@@ -6,16 +6,16 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 from activities.payloads import ChangeRef
-from pawl.export import export_change
-from pawl.reports import report_change
-from substrate import adoption
-from substrate.errors import BadInput
-from substrate.own_source import proposals
+from pawl.admin.export import export_change
+from pawl.base.errors import BadInput
+from pawl.cli.following import report_change
+from pawl.settings.loading import load_settings
+from pawl.store.changes import adoption
+from pawl.store.changes.own_source import proposals
 from tests.support.forge import Forge, git, heads, source_checkout
 from tests.support.histories import save_histories
 from tests.support.model_server import Hold, api_error, text, tool_call
 from tests.support.samples import edit, products, until
-from workers.settings import load_settings
 
 BETTER = {"app/sums.py": "def add(a, b):\n    return b + a\n"}
 BROKEN = {"app/sums.py": "def add(a, b):\n    return a - b\n"}

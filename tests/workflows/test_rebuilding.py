@@ -14,27 +14,28 @@ from temporalio.service import RPCError
 
 from activities.fixed_point import FixedPointActivities
 from activities.payloads import ChangeRef
-from evals import lifetime, suites
+from evals.cases import suites
+from evals.trial import lifetime
 from evals.writer import requests
-from pawl.backup.restoring import restore
-from pawl.backup.saving import save
-from substrate import adoption
-from substrate.complaints import Complaints
-from substrate.events import AutonomySet
-from substrate.home import Home
-from substrate.initiative.campaigns import AMBIENT
-from substrate.record import ROOT
-from substrate.store import Store
-from substrate.verify import verify
+from pawl.admin.backup.restoring import restore
+from pawl.admin.backup.saving import save
+from pawl.base.home import Home
+from pawl.store.changes import adoption
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.record.chain import ROOT
+from pawl.store.record.events import AutonomySet
+from pawl.store.record.verify import verify
+from pawl.store.store import Store
 from tests.support.live import CANDIDATE
 from tests.support.model_server import Hold
 from tests.support.rig import running_rig
 from tests.support.samples import GOOD, NOTE, kinds, products, questions, until
 from tests.support.schedules import add_task, reports
 from tests.support.writer import Writer, complain
-from workers.connection import connect
-from workers.control import ORIGINALS, TemporalControl
-from workers.temporal_file import set_aside_if_damaged
+from workers.temporal.connection import connect
+from workers.temporal.control import ORIGINALS, TemporalControl
+from workers.temporal.embedded import set_aside_if_damaged
 from workers.wiring import make_runtime
 
 MAIN = "conversation/main"

@@ -12,8 +12,8 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from substrate import rollback
-from substrate.events import PauseSet
+from pawl.store.changes import rollback
+from pawl.store.record.events import PauseSet
 from tests.support.histories import FOLDER, save_histories
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, NOTE, USELESS, products, until

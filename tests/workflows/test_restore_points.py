@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from pawl.base.errors import BadInput
 from pawl.cli import app
-from substrate.attachments import File
-from substrate.errors import BadInput
-from substrate.people import guest
-from tests.substrate.test_snapshots import state
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.people import guest
+from tests.store.test_snapshots import state
 from tests.support import samples
 from tests.support.command_line import in_process
 from tests.support.live import adopted

@@ -8,11 +8,11 @@ from temporalio.service import RPCError
 
 from activities.payloads import FiringRef
 from activities.schedules import ScheduleActivities
-from substrate.actions import Actions
-from substrate.people import SCHEDULER, Address, Sender, guest
-from substrate.record import new_id
-from substrate.restore_points import restore_points, rewind_before
-from substrate.schedules.tasks import task_stream
+from pawl.store.conversations.actions import Actions
+from pawl.store.conversations.people import SCHEDULER, Address, Sender, guest
+from pawl.store.record.chain import new_id
+from pawl.store.schedules.tasks import task_stream
+from pawl.store.workspace.restore_points import restore_points, rewind_before
 from tests.support.model_server import Hold, api_error, text, tool_call
 from tests.support.samples import until
 from tests.support.schedules import add_task, payloads, reports

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from substrate.errors import NotReady
-from substrate.store import Store
+from pawl.base.errors import NotReady
+from pawl.store.store import Store
 from tests.support.tampering import on_disk
 
 TOKEN = "8123:AAFx-Zq0123456789"

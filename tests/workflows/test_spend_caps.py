@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import update
 
-from substrate.schema import spend_totals
-from substrate.spend import Reservation
+from pawl.store.db.schema import spend_totals
+from pawl.store.spend.ledger import Reservation
 from tests.support.rig import running_rig
 from tests.support.samples import GOOD, products, until
 

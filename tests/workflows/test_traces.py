@@ -5,16 +5,16 @@ import json
 
 import pytest
 
-from evals import suites
-from runtime import tracing
-from runtime.tracing import Span
-from substrate.messages import Message, ModelRequest, Text
+from evals.cases import suites
+from pawl.agent import tracing
+from pawl.agent.tracing import Span
+from pawl.base.messages import Message, ModelRequest, Text
+from pawl.settings.telemetry import TelemetrySettings
 from tests.support.collector import Collector
 from tests.support.model_server import Answer, api_error, text, tool_call
 from tests.support.rig import running_rig
 from tests.support.samples import USELESS, products, questions, until, wait_until
-from workers import otlp
-from workers.telemetry_settings import TelemetrySettings
+from workers import telemetry as otlp
 from workers.wiring import make_runtime, open_tracer
 
 KEY = "collector-key-0123456789"

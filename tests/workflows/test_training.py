@@ -13,23 +13,24 @@ from typer.testing import CliRunner
 
 from activities.payloads import ChangeRef
 from activities.train import TrainActivities
-from evals import suites
-from evals.cases import Case
-from pawl.commands import weights as commands
-from runtime import training
-from runtime.training import launch
-from substrate import rollback
-from substrate.errors import BadInput, NotReady
-from substrate.events import PauseSet
-from substrate.home import Home
-from substrate.store import Store
-from substrate.weights import Adapters, Base
+from evals.cases import suites
+from evals.cases.case import Case
+from pawl.base.errors import BadInput, NotReady
+from pawl.base.home import Home
+from pawl.cli.commands import weights
+from pawl.local import training
+from pawl.local.training import launch
+from pawl.settings.temporal import WorkerSettings
+from pawl.settings.weights import Base
+from pawl.store.changes import rollback
+from pawl.store.record.events import PauseSet
+from pawl.store.store import Store
+from pawl.store.versions.weights import Adapters
 from tests.support import trainer
 from tests.support.adapters import MODEL, ON_VLLM, Vllm
 from tests.support.histories import save_histories
 from tests.support.rig import running_rig
 from tests.support.samples import until
-from workers.temporal_settings import WorkerSettings
 
 FEW = {"vllm": True, "min_examples": 1, "takes": 2}
 pytestmark = pytest.mark.settings(
@@ -70,7 +71,7 @@ async def started(folder):
 
 
 def run(*arguments):
-    return CliRunner().invoke(commands.app, [*arguments, "--json"], catch_exceptions=False).stdout
+    return CliRunner().invoke(weights.app, [*arguments, "--json"], catch_exceptions=False).stdout
 
 
 async def test_an_adapter_is_trained_tried_adopted_and_rolled_back(

@@ -1,8 +1,8 @@
 import pytest
 
-from channels.transport import Button, NotSent, Press, Refused, Unconfirmed
-from channels.transports import discord
-from substrate.attachments import MAX_BYTES, File
+from pawl.channels.transport import Button, NotSent, Press, Refused, Unconfirmed
+from pawl.channels.transports import discord
+from pawl.store.conversations.attachments import MAX_BYTES, File
 from tests.support.services.discord import ADA, BOT, DIRECT, GUILD, ROOM, TOKEN, Discord, user
 from tests.support.services.driving import KEY, DiskFull, ListInbox, running
 

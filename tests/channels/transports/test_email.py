@@ -7,12 +7,12 @@ from email import message_from_bytes, policy
 import pytest
 from imapclient import IMAPClient
 
-from channels.transport import NotSent, Outgoing, Refused, Unconfirmed
-from channels.transports import email
-from substrate.errors import NotReady
+from pawl.base.errors import NotReady
+from pawl.channels.transport import NotSent, Outgoing, Refused, Unconfirmed
+from pawl.channels.transports import email
+from pawl.store.processes import free_ports
 from tests.support.services.driving import DiskFull, running
 from tests.support.services.programs import DOMAIN, PASSWORD, mail_servers
-from workers.processes import free_ports
 
 
 @pytest.fixture(scope="module")
@@ -122,8 +122,8 @@ async def test_f02_mail_keeps_its_id_when_the_server_numbers_it_anew(start, agen
 
 async def test_a_mail_past_the_limit_is_refused_from_its_size(start, agent, monkeypatch):
     monkeypatch.setattr(email, "MAX_MAIL_BYTES", 100)
-    monkeypatch.setattr("channels.transports.mail_reading.MAX_MAIL_BYTES", 100)
-    monkeypatch.setattr("substrate.attachments.MAX_BYTES", 60)
+    monkeypatch.setattr("pawl.channels.transports.mail_reading.MAX_MAIL_BYTES", 100)
+    monkeypatch.setattr("pawl.store.conversations.attachments.MAX_BYTES", 60)
     agent.put("x" * 100)
     async with start() as run:
         [message] = await run.got(1)

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from channels.transport import NotSent, Refused, Unconfirmed
-from channels.transports import irc
-from substrate.errors import NotReady
+from pawl.base.errors import NotReady
+from pawl.channels.transport import NotSent, Refused, Unconfirmed
+from pawl.channels.transports import irc
 from tests.support.services.driving import running
 from tests.support.services.programs import PASSWORD, irc_server
 

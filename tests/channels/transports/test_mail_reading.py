@@ -4,10 +4,10 @@ from email.message import EmailMessage
 
 import pytest
 
-from channels.transport import Outgoing
-from channels.transports.mail_reading import read_mail
-from channels.transports.mail_writing import write_mail
-from substrate.attachments import MAX_FILES, File
+from pawl.channels.transport import Outgoing
+from pawl.channels.transports.mail_reading import read_mail
+from pawl.channels.transports.mail_writing import write_mail
+from pawl.store.conversations.attachments import MAX_FILES, File
 
 AGENT = "agent@pawl.test"
 ADA = "From: Ada <Ada@Example.org>\nMessage-ID: <1@example.org>\n"

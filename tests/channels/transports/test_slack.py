@@ -1,9 +1,9 @@
 import pytest
 
-from channels.transport import Button, NotSent, Refused, Unconfirmed
-from channels.transports import slack
-from substrate.attachments import MAX_BYTES, File
-from substrate.errors import NotReady
+from pawl.base.errors import NotReady
+from pawl.channels.transport import Button, NotSent, Refused, Unconfirmed
+from pawl.channels.transports import slack
+from pawl.store.conversations.attachments import MAX_BYTES, File
 from tests.support.services.driving import DiskFull, running
 from tests.support.services.slack import SECRETS, Slack
 

@@ -4,9 +4,9 @@ import traceback
 
 import pytest
 
-from channels.transport import Button, NotSent, Press, Refused, Unconfirmed
-from channels.transports import telegram
-from substrate.attachments import MAX_BYTES, File
+from pawl.channels.transport import Button, NotSent, Press, Refused, Unconfirmed
+from pawl.channels.transports import telegram
+from pawl.store.conversations.attachments import MAX_BYTES, File
 from tests.support.services.driving import DiskFull, running
 from tests.support.services.telegram import ADA, BOT, DIRECT, GROUP, TOKEN, Telegram
 

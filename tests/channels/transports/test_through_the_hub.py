@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from channels import kinds
-from substrate.channels import Channels
-from substrate.pairing import Pairing
+from pawl.channels import kinds
+from pawl.store.channels.pairing import Pairing
+from pawl.store.channels.registry import Channels
 from tests.support.chat_service import answer
 from tests.support.samples import until
 from tests.support.services.telegram import TOKEN, Telegram

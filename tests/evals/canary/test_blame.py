@@ -2,14 +2,14 @@
 
 import pytest
 
-from activities.undoing import start_new_versions
 from evals.canary.review import review, review_rating
-from substrate import rollback
-from substrate.examples import Installation
-from substrate.tool_use import INTERRUPTED
-from substrate.trees import changed_paths
-from substrate.verify import verify
-from substrate.watches import CanarySettings
+from pawl.base.trees import changed_paths
+from pawl.improve.undoing import start_new_versions
+from pawl.settings.changes import CanarySettings
+from pawl.store.changes import rollback
+from pawl.store.changes.examples import Installation
+from pawl.store.conversations.tool_use import INTERRUPTED
+from pawl.store.record.verify import verify
 from tests.support.hearing import hear
 from tests.support.live import CANDIDATE, CONTROL, adopted, calling, noted, serve, states, told
 from tests.support.samples import skill, tool

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from evals import suites
+from evals.cases import suites
 from tests.support.samples import NOTE, products
 
 COUNT = f"call shell {json.dumps({'command': 'cat data/* | wc -c; readlink link'})}"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.canary.__main__ import WORLDS
 from benchmarks.canary.lives import live
 from evals.canary import tripwires
-from substrate.traffic import Served
+from pawl.store.changes.traffic import Served
 
 
 def turn(**fields):

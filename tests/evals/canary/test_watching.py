@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from evals.canary.review import review, review_rating, review_watch
-from substrate import adoption, rollback
-from substrate.events import ModelCalled, PauseSet
-from substrate.messages import ModelResponse, Usage
-from substrate.people import PAWL
-from substrate.verify import verify
+from pawl.base.messages import ModelResponse, Usage
+from pawl.store.changes import adoption, rollback
+from pawl.store.conversations.people import PAWL
+from pawl.store.record.events import ModelCalled, PauseSet
+from pawl.store.record.verify import verify
 from tests.support.hearing import hear
 from tests.support.live import (
     CANDIDATE,

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evals.formats import read_suite
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from evals.cases import Case, Exchange
-from evals.checks import Answer, Json, Number
+from evals.cases.case import Case, Exchange
+from evals.cases.checks import Answer, Json, Number
 from evals.formats import native_case
 
 PLAIN = {"input": "Capital of Peru?", "target": "Lima"}

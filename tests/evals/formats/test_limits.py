@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evals.formats import read_suite
 from evals.formats.problems import MAX_CASES, MAX_FILE_BYTES
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 20))
 CHAINED = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 99))

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from evals.cases import Case, Exchange
-from evals.checks import Contains, Equals, Json, Rubric
-from evals.grading import Work, first_failure
+from evals.cases.case import Case, Exchange
+from evals.cases.checks import Contains, Equals, Json, Rubric
+from evals.grading.grader import Work, first_failure
 
 CONFIG = """\
 description: Translations

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from substrate.errors import BadInput
+from pawl.base.errors import BadInput
 
 EXPECTED = [("Où est le café, Zoë?", "007"), ("Two\nlines", "1.10")]
 CSV = 'input,target\n"Où est le café, Zoë?",007\n"Two\nlines",1.10\n'

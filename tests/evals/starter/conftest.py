@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from evals.answers import Reader
-from evals.grading import Work, first_failure
-from runtime.prompts import Prompts
-from substrate.events import ToolStarted
-from substrate.trees import write_directory
+from evals.grading.answers import Reader
+from evals.grading.grader import Work, first_failure
+from pawl.agent.prompts import Prompts
+from pawl.base.trees import write_directory
+from pawl.store.record.events import ToolStarted
 
 
 async def quotes_the_last_value(request):

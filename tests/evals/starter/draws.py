@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 from evals import starter
-from evals.cases import Case
+from evals.cases.case import Case
 
 FOLDER = Path(starter.__file__).parent
 FAMILIES = sorted(path.stem for path in FOLDER.glob("*.py") if path.stem != "__init__")

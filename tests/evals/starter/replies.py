@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from evals.cases import Case
-from runtime.prompts.grading import NO_ANSWER
+from evals.cases.case import Case
+from pawl.agent.prompts.grading import NO_ANSWER
 from tests.evals.starter.draws import cases
 from tests.evals.starter.solvers import figures, find
 

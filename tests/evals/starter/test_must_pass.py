@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from evals.checks import Says
-from evals.grading import UNGRADED
-from runtime.prompts.grading import ACCOUNT, NO_ANSWER
+from evals.cases.checks import Says
+from evals.grading.grader import UNGRADED
+from pawl.agent.prompts.grading import ACCOUNT, NO_ANSWER
 from tests.evals.starter.draws import cases
 from tests.evals.starter.replies import ALL, having, letter, named_file, number, reference
 from tests.evals.starter.solvers import find

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from evals.cases import Case
+from evals.cases.case import Case
 from evals.writer.drafts import Taken
 from evals.writer.labels import case_for
 from evals.writer.targets import target_in

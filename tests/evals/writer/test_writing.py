@@ -7,16 +7,17 @@ import re
 
 import pytest
 
-from evals import prospects, suites
-from evals.cases import Case
-from evals.catalogue import Catalogue
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.cases.catalogue import Catalogue
+from evals.weaknesses import prospects
 from evals.writer import programs, requests, review
-from substrate.attachments import File
-from substrate.complaints import Complaints
-from substrate.errors import BadInput, ModelError
-from substrate.events import FeedbackGiven
-from substrate.people import SCHEDULER, Sender, guest
-from substrate.weaknesses import Weakness
+from pawl.base.errors import BadInput, ModelError
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.attachments import File
+from pawl.store.conversations.people import SCHEDULER, Sender, guest
+from pawl.store.record.events import FeedbackGiven
 from tests.support.caller import Caller
 from tests.support.hearing import hear
 from tests.support.model_server import api_error, text

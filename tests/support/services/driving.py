@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from channels.transport import Outgoing
+from pawl.channels.transport import Outgoing
 
 KEY = "0123456789abcdef012345678"
 

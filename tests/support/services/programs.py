@@ -19,8 +19,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from pawl.store.processes import free_ports
 from tests.support.samples import wait_until
-from workers.processes import free_ports
 
 PASSWORD = "not-a-real-password"
 DOMAIN = "pawl.test"

@@ -1,0 +1,87 @@
+"""Keeping the seal between an agent and its clones: what a clone inherits, and what an offer brings back."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+from sqlalchemy import insert, select
+
+from evals.cases import suites
+from evals.cases.case import Case
+from evals.cases.written import families
+from pawl.base.errors import BadInput
+from pawl.store.db.documents import Shelf
+from pawl.store.db.schema import cases, episodes, suite_cases, suite_generators, trial_ledger
+from pawl.store.store import Store
+
+
+class _Judged(BaseModel, frozen=True):
+    facts: list[str]
+
+
+def inherit(parent: Store, clone: Store) -> None:
+    """The suites, every case's side and wear, and the ledger: cloning makes no case fresh and refunds nothing."""
+    with clone.db.transaction() as connection:
+        for table in (cases, suite_cases, suite_generators, trial_ledger):
+            if rows := [row._asdict() for row in parent.db.rows(select(table))]:
+                connection.execute(insert(table), rows)
+        for name, family in families(parent).all().items():
+            families(clone).put(name, family)
+        suites.inherit_uses(clone, suites.uses(parent))
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What a clone's changes owe to cases. It is for the owner only."""
+
+    practice: list[Case]
+    """Its proposer could read these."""
+    judged: set[str]
+    """The facts of the sealed cases on which its candidates were chosen, or those of its own clones."""
+
+    @classmethod
+    def of(cls, clone: Store) -> "Exposure":
+        ran = select(episodes.c.run, episodes.c.version, cases.c.facts).join(cases).where(cases.c.sealed)
+        own = {
+            row.facts
+            for row in clone.db.rows(ran.where(episodes.c.run.contains("/trial-")))
+            if f"/trial-{row.version[:12]}" in row.run  # The candidate's episodes, not the incumbent's.
+        }
+        offered = (each.facts for each in _judged(clone).all().values())
+        return cls(suites.knowable(clone, by_owner=False), own.union(*offered))
+
+    def admit(self, parent: Store, change: str, *, unseal: bool) -> Counter[str]:
+        """Make the parent's seal allow for it. Returns how many of its sealed cases are `unsealed` and `left_out`.
+
+        What an author could read is practice for good, as the change may carry it into the harness. A case that
+        helped to choose the change stays sealed, and is no evidence for that one change.
+        """
+        held = select(cases.c.facts).join(suite_cases).where(cases.c.sealed)
+        sealed = {row.facts for row in parent.db.rows(held)}
+        lost = sealed.intersection(case.facts for case in self.practice)
+        if lost and not unseal:
+            raise BadInput(
+                f"{len(lost):,} of the parent's {len(sealed):,} sealed cases are practice for the clone, so its "
+                "changes may have been fitted to them. Nothing was offered. With --unseal they become practice "
+                "for the parent too, for good."
+            )
+        suites.enrol(parent, "", self.practice, "practice")
+        _judged(parent).put(change, _Judged(facts=sorted(self.judged)))
+        return Counter(unsealed=len(lost), left_out=len((sealed - lost) & self.judged))
+
+
+def note_erased(store: Store, facts: Collection[str]) -> None:
+    """A clone's changes may owe something to cases that it no longer has, so their like prove no offer of its."""
+    if facts and store.family.birth():
+        _judged(store).put("erased", _Judged(facts=sorted({*facts, *judged_elsewhere(store, "erased")})))
+
+
+def judged_elsewhere(store: Store, change: str) -> set[str]:
+    """The facts of the cases that cannot prove this change, since it was chosen on them."""
+    found = _judged(store).get(change)
+    return set(found.facts) if found else set()
+
+
+def _judged(store: Store) -> Shelf[_Judged]:
+    return Shelf(store.db, None, "judged elsewhere", _Judged)

@@ -1,0 +1,35 @@
+"""Which cases a suite's generators have drawn for practice, so that reading results needs no sandbox."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel
+
+from evals.cases.suites import Member
+from pawl.base.encoding import canonical, digest
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+
+class _Draw(BaseModel, frozen=True):
+    generators: str
+    tags: dict[str, list[str]]
+
+
+def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterable[Member]) -> None:
+    """A draw for some tags adds to the others, for as long as the generators are the same."""
+    with store.db.transaction():
+        before = practice(store, suite, generators)
+        # A generator gives a trial too few must-pass cases for any gain on them to be proved.
+        tags = before | {each.case: list(each.tags) for each in drawn if not (each.sealed or each.must_pass)}
+        if tags != before:
+            _shelf(store).put(suite, _Draw(generators=digest(canonical(generators)), tags=tags))
+
+
+def practice(store: Store, suite: str, generators: Mapping[str, str]) -> dict[str, list[str]]:
+    """Each case's tags."""
+    kept = _shelf(store).get(suite)
+    return kept.tags if kept and kept.generators == digest(canonical(generators)) else {}
+
+
+def _shelf(store: Store) -> Shelf[_Draw]:
+    return Shelf(store.db, None, "draws", _Draw)

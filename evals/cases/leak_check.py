@@ -1,0 +1,37 @@
+"""Never spike: a change has to fix the class of problem, so it may not carry the cases.
+
+Sealed cases are what stops a memoriser. This scan only refuses the plain ones early, and covers an owner's
+edit that was made with the suite's file open.
+"""
+
+import re
+from collections.abc import Sequence
+
+from evals.cases.case import Case, normalise
+from pawl.base.trees import Tree, changed_paths
+
+SHORTEST_QUOTE = 20
+"""A shorter question, such as "What is 2 + 2?", can turn up in honest code by chance."""
+FEWEST_ANSWERS = 8
+"""So can a few answers, where they are constants such as 365 or 1000."""
+
+
+def quotes_cases(origin: Tree, edited: Tree, cases: Sequence[Case]) -> bool:
+    new = _words("\n".join(edited.get(path, "") for path in changed_paths(origin, edited)))
+    old = _words("\n".join(origin.values()))
+    new_words, old_words = set(new.split()), set(old.split())
+    answers = set()
+    for case in cases:
+        question, target = _words(case.input), _words(case.target or "")
+        if len(normalise(case.input)) >= SHORTEST_QUOTE and question in new and question not in old:
+            return True
+        specific = len(re.findall(r"\d", target)) >= 3 and not old_words.issuperset(target.split())
+        if specific and new_words.issuperset(re.findall(r"\b\d+\b", question)) and target in new:
+            answers.add(target)
+    return len(answers) >= FEWEST_ANSWERS
+
+
+def _words(text: str) -> str:
+    """Without case, punctuation or layout, so that breaking a quotation over lines does not hide it."""
+    words = re.findall(r"[^\W_]+", normalise(text))
+    return f" {' '.join(words)} "

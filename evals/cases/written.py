@@ -1,0 +1,58 @@
+"""The families of cases that no person wrote, and which of their cases may be used before the owner's review."""
+
+import shlex
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from evals.cases import suites
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+
+class Family(BaseModel, frozen=True):
+    """Cases that were written together, and verified in the same way."""
+
+    id: str
+    suite: str
+    origin: Literal["complaint", "written", "suggested"]
+    verified: str = Field(description="How, in a sentence.")
+    programs: list[str] = Field(default=[], description="The solvers that agreed.")
+    widens: list[str] = Field(default=[], description="The cases that it was written from.")
+    cases: list[str]
+    accepted: list[str] = []
+
+
+def families(store: Store) -> Shelf[Family]:
+    return Shelf(store.db, None, "case-families", Family)
+
+
+def unreviewed(store: Store, suite: str) -> set[str]:
+    """The cases whose answer is only a model's word: no person gave or accepted it, and no program computed it.
+
+    A model agrees with itself on a fact that it has wrong, so these can neither prove a change nor veto one.
+    """
+    ours = [each for each in families(store).all().values() if each.suite == suite]
+    backed = {case for each in ours for case in (each.cases if each.programs else each.accepted)}
+    doubtful = {case for each in ours for case in each.cases} - backed
+    members = suites.members(store, suite) if doubtful else []
+    return {each.case for each in members if each.model_labelled and each.case in doubtful}
+
+
+def in_use(store: Store, suite: str) -> list[suites.Member]:
+    waiting = unreviewed(store, suite)
+    return [each for each in suites.members(store, suite) if each.case not in waiting]
+
+
+def only_waits(store: Store, suite: str) -> bool:
+    """Whether all of it waits for review, apart from the requests that it was written from."""
+    if not unreviewed(store, suite) or suites.generators(store, suite):
+        return False
+    own = {
+        case for each in families(store).all().values() if each.origin == "complaint" for case in each.cases
+    }
+    return all(each.case in own for each in in_use(store, suite))
+
+
+def how_to_review(suite: str) -> str:
+    return f"Check them with `pawl suite review {shlex.quote(suite)} --show-sealed`, and accept those that are right."

@@ -1,0 +1,1 @@
+"""Running versions on cases, and keeping the results."""

@@ -1,0 +1,1 @@
+"""Deciding whether an episode's work passes its case."""

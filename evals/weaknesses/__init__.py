@@ -1,0 +1,78 @@
+"""Notice: what the record shows the agent to be bad at. It needs a store, and no model, sandbox or clock.
+
+A goal is made of fixed wording and of the owner's own words. No sealed result is read.
+"""
+
+from evals.weaknesses import acceptance, cases, complaints, failures, practice, turns, waste, written
+from evals.weaknesses.fading import Fading, aims
+from pawl.base.errors import BadInput
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.corrections import Corrections
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+__all__ = ["aims", "dismiss", "dismissed", "find", "restore", "weaknesses"]
+
+
+def weaknesses(store: Store, gate: GateSettings) -> list[Weakness]:
+    """The most worth fixing first, less those that the owner has dismissed."""
+    with store.db.transaction(write=False):
+        unwanted, requests, corrections = (
+            _dismissals(store).all(),
+            Complaints(store).all(),
+            Corrections(store),
+        )
+        window = turns.window(store, corrections)
+        fading = Fading(store, window, requests, unwanted.values())
+        # What a candidate, or a version that was rolled back, did says nothing about the harness in force.
+        own = [turn for turn in window if turn.version in fading.age]
+        families = practice.families(store, gate, fading)
+        repeated = list(failures.rejections(own, fading))
+        grouped = {turn.id for weakness, rejected in repeated if weakness.weight for turn in rejected}
+        live = [
+            *(each for each in complaints.find(store, corrections, fading) if grouped.isdisjoint(each.turns)),
+            *(weakness for weakness, _ in repeated),
+            *failures.find(own, fading),
+            *acceptance.find(own, fading),
+            *waste.in_turns(own, fading),
+        ]
+        practised = [*cases.find(families), *waste.in_practice(families)]
+    found = written.join([each for each in live if each.weight], practised, requests)
+    return sorted(
+        (each for each in found if each.id not in unwanted), key=lambda each: (-each.weight, each.id)
+    )
+
+
+def find(store: Store, gate: GateSettings, weakness: str) -> Weakness:
+    for each in weaknesses(store, gate):
+        if each.id == weakness:
+            return each
+    if _dismissals(store).get(weakness):
+        raise BadInput(f"{weakness} was dismissed. `pawl weaknesses restore {weakness}` brings it back.")
+    raise BadInput(f"There is no weakness {weakness[:100]!r}. `pawl weaknesses` lists them.")
+
+
+def dismiss(store: Store, gate: GateSettings, weakness: str) -> Weakness:
+    """Leave it out of the ranking until it is restored, whatever new evidence comes."""
+    shelf = _dismissals(store)
+    if (found := shelf.get(weakness)) is None:
+        shelf.put(weakness, found := find(store, gate, weakness))
+    return found
+
+
+def restore(store: Store, weakness: str) -> None:
+    if not _dismissals(store).remove(weakness):
+        raise BadInput(
+            f"{weakness[:100]!r} is not dismissed. `pawl weaknesses --dismissed` lists those that are."
+        )
+
+
+def dismissed(store: Store) -> list[Weakness]:
+    """Each as it stood when it was dismissed."""
+    return list(_dismissals(store).all().values())
+
+
+def _dismissals(store: Store) -> Shelf[Weakness]:
+    return Shelf(store.db, store.record, "dismissed_weaknesses", Weakness)

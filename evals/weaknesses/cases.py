@@ -1,0 +1,61 @@
+"""Failing practice cases, and what sets their traces apart from those that pass."""
+
+from collections.abc import Iterable, Iterator
+
+from evals.weaknesses import chance
+from evals.weaknesses.fading import MOST_SHOWN
+from evals.weaknesses.practice import Family
+from evals.weaknesses.traces import NO_TOOL
+from pawl.store.changes.weaknesses import Weakness
+
+WEIGHT, WEIGHT_WITH_A_DIFFERENCE = 5, 7
+
+
+def find(families: Iterable[Family]) -> Iterator[Weakness]:
+    """One for each family. Where the traces say why it fails, that is its kind."""
+    for family in families:
+        results = family.standing(weakness := family.id("cases"))
+        if not (failed := [each for each in results if each.failed]):
+            continue
+        why = _difference(family)
+        share = len(failed) / (len(results) + 2)  # Two failures in two are less sure than twenty in twenty.
+        yield Weakness(
+            id=weakness,
+            kind="trace_difference" if why else "failing_cases",
+            summary=f"It fails {len(failed)} of {len(results)} practice cases of {family.title}"
+            + (f"; it {why}." if why else "."),
+            goal=f"Stop getting this kind of request wrong: those of {family.title}."
+            + (f" It {why}." if why else ""),
+            weight=max(
+                0.01,
+                round((WEIGHT_WITH_A_DIFFERENCE if why else WEIGHT) * share * family.freshness(failed), 2),
+            ),
+            cases=[each.case for each in failed[:MOST_SHOWN]],
+            suites=[family.suite],
+            tags=family.tags,
+            surfaces=["note", "skill"] if why and why.startswith(("calls", NO_TOOL)) else [],
+        )
+
+
+def _difference(family: Family) -> str | None:
+    """The behaviour that best tells failing from passing traces, by Fisher's test over all that were looked at."""
+    newest = family.results[0]
+    if len({each.failed for each in newest.values()}) < 2:
+        return None
+    failing, passing = (
+        [trace.behaviours for case, trace in family.traces.items() if newest[case].failed == fails]
+        for fails in (True, False)
+    )
+    tested = []
+    for behaviour in frozenset().union(*failing, *passing):
+        bad, good = (sum(behaviour in each for each in side) for side in (failing, passing))
+        odds = min(
+            chance.fisher(bad, len(failing), good, len(passing)),
+            chance.fisher(good, len(passing), bad, len(failing)),
+        )
+        # Of two that tell them apart equally well, the one that names a tool says more.
+        tested.append((odds, not behaviour.startswith("calls"), behaviour, bad, good))
+    odds, _, behaviour, bad, good = min(tested, default=(1.0, False, "", 0, 0))
+    if 2 * odds * len(tested) >= chance.LEVEL or not tested:
+        return None
+    return f"{behaviour} in {good} of {len(passing)} that pass and {bad} of {len(failing)} that fail"

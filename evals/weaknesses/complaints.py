@@ -1,0 +1,66 @@
+"""The owner's thumbs-down, or their complaint in the next message. One is enough."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import or_, select
+
+from evals.weaknesses.fading import Fading, name
+from pawl.store.changes.traffic import Served
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.corrections import Corrections
+from pawl.store.db.schema import served
+from pawl.store.record.events import TurnFailed
+from pawl.store.store import Store
+
+TURNS_SEARCHED = 20_000
+MOST_READ = 1000
+QUOTED_CHARS = 200
+WEIGHT, WEIGHT_WITH_A_CORRECTION = 5, 6
+
+
+def quote(text: str) -> str:
+    line = " ".join(text[: 10 * QUOTED_CHARS].split())
+    return f'"{line}"' if len(line) <= QUOTED_CHARS else f'"{line[: QUOTED_CHARS - 1]}…"'
+
+
+def find(store: Store, corrections: Corrections, fading: Fading) -> Iterator[Weakness]:
+    follow_ups = set[str]()
+    for turn, row in _rated_or_corrected(store):
+        correction = corrections.of(turn)
+        if (event := correction.complaint) is None:
+            continue
+        if correction.remark and correction.said_in:
+            follow_ups.add(correction.said_in.id)
+        if turn in follow_ups and not row.rating:  # "Still wrong" is the same complaint as the one before.
+            continue
+        weakness, message, version = name("complaint", turn), store.turns.message(turn), row.version
+        ending = store.turns.ending(event.stream, turn)
+        if fading.is_fixed(weakness, version) or (
+            isinstance(ending, TurnFailed) and ending.cause == "outage"
+        ):
+            continue
+        # A correction can only be given with the owner's access to the home, whoever wrote the request.
+        request = f"the request {quote(message.text)}" if message.sender.has_authority else "a request"
+        said = correction.remark and quote(correction.remark)
+        yield Weakness(
+            id=weakness,
+            kind="complaint",
+            summary=f"You corrected the reply to {request}: {said}"
+            if said
+            else f"You marked down the reply to {request}.",
+            goal=f"The owner rejected the reply to {request}{f', and said: {said}' if said else ''}. "
+            "Stop getting this kind of request wrong.",
+            weight=round(
+                (WEIGHT_WITH_A_CORRECTION if said else WEIGHT) * fading.freshness(event.id, version), 2
+            ),
+            turns=[turn],
+        )
+
+
+def _rated_or_corrected(store: Store) -> list[tuple[str, Served]]:
+    """Oldest first. `served` has no guest's rating or reaction."""
+    recent = served.c.number > store.traffic.last_number() - TURNS_SEARCHED
+    judged = or_(served.c.body.contains('"rating":"'), served.c.body.contains('"reaction":"correction"'))
+    query = select(served.c.turn, served.c.body).where(recent, judged).order_by(served.c.number.desc())
+    rows = store.db.rows(query.limit(MOST_READ))
+    return [(row.turn, Served.model_validate_json(row.body)) for row in reversed(rows)]

@@ -1,0 +1,279 @@
+"""Priors: which surface has fixed which kind of weakness, at what cost, and so what to try next.
+
+The proposer reads them. So they are made of how changes ended and of what proposing cost, and hold nothing of a
+trial but its verdict: its counts, cost and duration would all give sealed results away.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from sqlalchemy import bindparam, select
+
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.weaknesses import Kind, Surface, Weakness
+from pawl.store.db.schema import events, payloads, streams
+from pawl.store.record.events import ModelCalled, TurnFailed
+from pawl.store.store import Store
+
+SURFACES: tuple[Surface, ...] = get_args(Surface)
+MOST_OUTCOMES = 300
+
+TRIES_OF_A_SURFACE, TRIES_OF_A_WEAKNESS = 2, 8
+"""Each try may spend of the lifetime's error budget, so a weakness is given up until it has all new evidence."""
+
+HALF_LIFE = 100
+"""In attempts. Models and harnesses change, and with them what works."""
+FIRST_GUESS = 0.2
+FIRST_LEANING: dict[Surface, float] = {
+    "tool": 1.2,
+    "note": 1.1,
+    "skill": 1.0,
+    "routing": 0.8,
+    "loop": 0.8,
+    "compaction": 0.7,
+    "weights": 0.6,
+}
+"""With nothing known, the lighter change comes first."""
+POINTED_TO = 2
+SURFACE_PRIOR, CELL_PRIOR = 6, 4
+"""In attempts: how far a surface is drawn to the mean of all, and one kind of weakness to its surface's."""
+OPTIMISM = 0.5
+"""In standard deviations, so that what has seldom been tried gets its turn."""
+AFTER_A_MISS_HERE, AFTER_A_MISS_ELSEWHERE = 0.35, 0.9
+PROPOSING_SHARE = 0.25
+"""Of the cost of a usual attempt. The rest is testing, whose real cost is sealed."""
+
+Result = Literal[
+    "adopted", "rolled_back", "no_edit", "did_not_build", "worse", "no_gain", "turned_down", "stopped"
+]
+"""`stopped`: cancelled, or cut short by an error, which says nothing of the surface."""
+
+_PATHS: dict[str, Surface] = {
+    "weights.toml": "weights",
+    "agent.py": "loop",
+    "toolset.py": "loop",
+    "repair.py": "loop",
+    "small.py": "loop",
+    "context.py": "compaction",
+    "routing.toml": "routing",
+    "skills/": "skill",
+    "tools/": "tool",
+    "prompts/": "note",
+}
+# Built once, as that takes longer than running it. A range, so that the index serves.
+_PROPOSALS = select(streams.c.id).where(
+    streams.c.id.between(bindparam("first"), bindparam("last")),
+    streams.c.id.endswith("/proposal"),
+    streams.c.scope == "practice",
+)
+_PROPOSING = (
+    select(events.c.kind, payloads.c.body)
+    .join(payloads)
+    .where(events.c.stream.in_(_PROPOSALS), events.c.kind.in_(["model_called", "turn_failed"]))
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    change: str
+    kind: Kind
+    surface: Surface
+    result: Result
+    weakness: str | None = None
+    evidence: frozenset[str] = frozenset()
+    """The turns and cases that showed the weakness then."""
+    tokens: int = 0
+    """Spent on proposing, as is `cost_usd`."""
+    cost_usd: float = 0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    weakness: Weakness
+    surface: Surface
+    promise: float
+    """The weight that it can hope to fix, for the cost of a usual attempt. It ranks, and is no forecast."""
+
+
+def outcomes(store: Store) -> list[Outcome]:
+    """The ended changes that the agent proposed, oldest first."""
+    found = []
+    for change in store.changes.all():
+        by_hand = change.source or change.installation or change.own_source or change.offer
+        if change.state not in OPEN and not by_hand and (surface := _surface(change)):
+            found.append((change, surface))
+    return [_outcome(store, change, surface) for change, surface in found[-MOST_OUTCOMES:]]
+
+
+def order(
+    past: Sequence[Outcome], weaknesses: Iterable[Weakness], surfaces: Sequence[Surface] = SURFACES
+) -> list[Attempt]:
+    """What to try next, the best first, and the same for the same arguments. Empty if all is given up.
+
+    `surfaces` are those that can be proposed for. Open changes are not known here.
+    """
+    hope, cost = _Hopes(past), _relative_costs(past)
+    attempts = []
+    for weakness in weaknesses:
+        missed = Counter(each.surface for each in misses(past, weakness))
+        for surface in surfaces if missed.total() < TRIES_OF_A_WEAKNESS else ():
+            if (here := missed[surface]) < TRIES_OF_A_SURFACE:
+                left = _left(here, missed.total())
+                chance = hope.of(weakness.kind, surface, pointed_to=surface in weakness.surfaces) * left
+                attempts.append(Attempt(weakness, surface, weakness.weight * chance / cost.get(surface, 1)))
+    return sorted(attempts, key=lambda each: (-each.promise, each.weakness.id, SURFACES.index(each.surface)))
+
+
+def misses(past: Sequence[Outcome], weakness: Weakness) -> list[Outcome]:
+    """The tries since its last adoption that were made on some of today's evidence, and ran their course."""
+    found: list[Outcome] = []
+    for each in past:
+        if each.weakness == weakness.id and each.result != "stopped":
+            if each.result == "adopted":
+                found.clear()
+            elif not each.evidence.isdisjoint(weakness.evidence):
+                found.append(each)
+    return found
+
+
+def table(past: Sequence[Outcome]) -> list[dict[str, Any]]:
+    """A row for each kind of weakness and surface that has been tried, as JSON."""
+    cells: dict[tuple[Kind, Surface], list[Outcome]] = defaultdict(list)
+    for each in past:
+        if each.result != "stopped":
+            cells[each.kind, each.surface].append(each)
+    rows = []
+    for (kind, surface), tried in sorted(cells.items()):
+        results = Counter(each.result for each in tried)
+        adopted, rolled_back = results.pop("adopted", 0), results.pop("rolled_back", 0)
+        rows.append(
+            {
+                "kind": kind,
+                "surface": surface,
+                "tried": len(tried),
+                "adopted": adopted,
+                "rolled_back": rolled_back,
+                "failed": dict(sorted(results.items())),
+                "mean_proposal_tokens": round(sum(each.tokens for each in tried) / len(tried)),
+                "mean_proposal_usd": round(sum(each.cost_usd for each in tried) / len(tried), 4),
+            }
+        )
+    return rows
+
+
+def summary(past: Sequence[Outcome], weakness: Weakness | None = None) -> dict[str, Any]:
+    """For the proposer's brief, as JSON: what was tried on this kind of weakness, and on this one. Empty if nothing."""
+    rows = [row for row in table(past) if weakness is None or row["kind"] == weakness.kind]
+    for row in rows:
+        del row["mean_proposal_usd"]  # It depends on the luck of a cache, and a brief has to replay.
+    own = [each for each in past if weakness and each.weakness == weakness.id and each.result != "stopped"]
+    tried = [{"surface": each.surface, "result": each.result} for each in own[-TRIES_OF_A_WEAKNESS:]]
+    return {name: value for name, value in (("by_surface", rows), ("on_this_weakness", tried)) if value}
+
+
+class _Hopes:
+    """Rates of adoption, each drawn towards the one above it: all attempts, a surface, a kind on that surface."""
+
+    def __init__(self, past: Sequence[Outcome]) -> None:
+        self._tried: dict[object, float] = defaultdict(float)
+        self._adopted: dict[object, float] = defaultdict(float)
+        told = [each for each in past if each.result != "stopped"]
+        missed: dict[str | None, list[Surface]] = defaultdict(list)
+        for number, each in enumerate(told, start=1):
+            weight, earlier = 0.5 ** ((len(told) - number) / HALF_LIFE), missed[each.weakness]
+            # A try that follows misses had less of a chance, so it counts as less of a try.
+            tried = weight * _left(earlier.count(each.surface), len(earlier))
+            for key in (None, each.surface, (each.kind, each.surface)):
+                self._tried[key] += tried
+                self._adopted[key] += weight * (each.result == "adopted")
+            if each.result == "adopted":
+                earlier.clear()
+            elif each.weakness:
+                earlier.append(each.surface)
+
+    def of(self, kind: Kind, surface: Surface, *, pointed_to: bool) -> float:
+        tried, adopted = self._tried[kind, surface], self._adopted[kind, surface]
+        overall = _drawn(self._adopted[None], self._tried[None], FIRST_GUESS, SURFACE_PRIOR)
+        leaning = overall * FIRST_LEANING[surface]
+        elsewhere = _drawn(
+            self._adopted[surface] - adopted, self._tried[surface] - tried, leaning, SURFACE_PRIOR
+        )
+        rate = _drawn(adopted, tried, elsewhere * (POINTED_TO if pointed_to else 1), CELL_PRIOR)
+        return rate + OPTIMISM * math.sqrt(rate * (1 - rate) / (tried + CELL_PRIOR + 1))
+
+
+def _left(missed_here: int, missed: int) -> float:
+    """The share of its first chance that a surface has after so many misses on a weakness."""
+    return AFTER_A_MISS_HERE**missed_here * AFTER_A_MISS_ELSEWHERE ** (missed - missed_here)
+
+
+def _drawn(adopted: float, tried: float, towards: float, strength: float) -> float:
+    return min(0.95, (adopted + towards * strength) / (tried + strength))
+
+
+def _relative_costs(past: Sequence[Outcome]) -> dict[Surface, float]:
+    """Of an attempt on each surface, where a usual one costs 1. In tokens, which a free model has too."""
+    spent: dict[Surface, list[int]] = defaultdict(list)
+    for each in past:
+        if each.tokens:
+            spent[each.surface].append(each.tokens)
+    usual = sum(map(sum, spent.values())) / max(1, sum(map(len, spent.values())))
+    return {
+        surface: 1 + PROPOSING_SHARE * ((sum(tokens) / usual + 1) / (len(tokens) + 1) - 1)
+        for surface, tokens in spent.items()
+    }
+
+
+def _surface(change: Change) -> Surface | None:
+    touched = (each for start, each in _PATHS.items() if any(path.startswith(start) for path in change.paths))
+    return change.surface or next(touched, None)
+
+
+def _outcome(store: Store, change: Change, surface: Surface) -> Outcome:
+    weakness, proposing = change.weakness, _proposing(store, change)
+    calls = [each for each in proposing if isinstance(each, ModelCalled)]
+    broke_down = any(isinstance(each, TurnFailed) and each.is_fault for each in proposing)
+    kind: Kind = (
+        "waste"
+        if change.claim == "cheaper"
+        else "complaint"
+        if change.claim == "requested"
+        else "failing_cases"
+    )
+    return Outcome(
+        change.id,
+        weakness.kind if weakness else kind,
+        surface,
+        "no_edit" if change.state == "failed" and broke_down and not change.proposal else _result(change),
+        weakness.id if weakness else None,
+        frozenset(weakness.evidence if weakness else ()),
+        sum(call.response.usage.tokens for call in calls),
+        sum(call.cost_usd for call in calls),
+    )
+
+
+def _result(change: Change) -> Result:
+    # One that only fell with the change under it was never found at fault.
+    if change.state == "adopted" or change.undone_with:
+        return "adopted"
+    if change.state == "rolled_back":
+        return "rolled_back"
+    if change.state == "inconclusive":
+        return "no_gain"
+    if change.state != "rejected":
+        return "stopped"
+    if change.verdict:
+        return "worse" if change.verdict == "worse" else "no_gain" if not change.passed else "turned_down"
+    return "did_not_build" if change.proposal else "no_edit"
+
+
+def _proposing(store: Store, change: Change) -> list[ModelCalled | TurnFailed]:
+    """From the streams of the change's proposals, all of which end before its trial begins."""
+    rows = store.db.rows(_PROPOSING, first=f"{change.id}/", last=f"{change.id}0")
+    return [
+        (ModelCalled if row.kind == "model_called" else TurnFailed).model_validate_json(row.body)
+        for row in rows
+    ]

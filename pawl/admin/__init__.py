@@ -1,0 +1,1 @@
+"""Looking after a home: backup, erasure, garbage collection, export and clones."""

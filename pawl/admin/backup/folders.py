@@ -1,0 +1,185 @@
+"""Workspaces into an archive and out of it.
+
+Sandboxed code wrote them and may be writing still, and an archive may be anyone's. So both ways every step goes from
+an open folder and follows no link. A link is kept as a link, wherever it points.
+"""
+
+import contextlib
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pawl.admin.backup.archive import PIECE_BYTES, Flawed, Member, Reader, Writer
+from pawl.base.errors import BadInput
+from pawl.store.workspace.snapshot_file import SnapshotFile
+from sandbox.files import GONE_OR_REPLACED, give_access, open_folder
+from sandbox.states import MAX_DEPTH
+
+WORKSPACE_NAME = re.compile("[0-9a-f]{32}")
+_LISTABLE = stat.S_IRUSR | stat.S_IXUSR
+# Without the set-id bits, which would give Pawl's identity to whoever ran the file.
+_KEPT_MODE = 0o1777
+_SYNCED_ONE_BY_ONE = 500
+"""With more files than this, it is quicker to sync the whole machine once."""
+
+_Found = tuple[int | None, str, str, os.stat_result]
+"""An open folder, a name in it, the path in the archive, and the status."""
+
+
+@dataclass
+class Packer:
+    writer: Writer
+    since_ns: int
+    """When the record was read. A file that has changed since may be ahead of it."""
+    files: int = 0
+    newer: int = 0
+    left_out: list[str] = field(default_factory=list)
+
+    def has_changed(self, workspace: Path) -> bool:
+        looker = Packer(self.writer, self.since_ns)
+        found = any(status.st_ctime_ns >= self.since_ns for *_, status in looker._below(workspace))
+        return found or looker.newer > 0
+
+    def pack(self, workspace: Path) -> None:
+        for folder, name, path, status in self._below(workspace):
+            try:
+                self._add(folder, name, path, status)
+            except OSError as error:
+                if error.errno not in (*GONE_OR_REPLACED, errno.EINVAL):  # The last: it is no longer a link.
+                    raise
+                self.newer += 1
+        if (snapshots := SnapshotFile.beside(workspace)).exists():
+            path, newer = f"workspaces/{workspace.name}.snapshots", self.newer
+            try:
+                with SnapshotFile.locked(snapshots):
+                    self._add_file(None, str(snapshots), path, snapshots.stat())
+            except BadInput:
+                self.left_out.append(f"{path} (damaged)")
+            self.newer = (
+                newer  # Any command adds a restore point, and one that the record lacks does no harm.
+            )
+
+    def _below(self, workspace: Path) -> Iterator[_Found]:
+        """The workspace itself may be the owner's link to another disk."""
+        return self._walk(None, str(workspace.resolve()), f"workspaces/{workspace.name}", 0)
+
+    def _walk(self, folder: int | None, name: str, path: str, depth: int) -> Iterator[_Found]:
+        try:
+            status = os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            self.newer += depth > 0
+            return
+        yield folder, name, path, status
+        if not stat.S_ISDIR(status.st_mode):
+            return
+        if depth > MAX_DEPTH:
+            self.left_out.append(f"{path} (more than {MAX_DEPTH} folders deep)")
+        elif (inner := open_folder(folder, name, _LISTABLE)) is None:
+            self.left_out.append(f"{path} (gone, or another user's)")
+        else:
+            try:
+                names = sorted(os.listdir(inner))  # noqa: PTH208
+                self.newer += os.fstat(inner).st_mtime_ns != status.st_mtime_ns
+                for each in names:
+                    yield from self._walk(inner, each, f"{path}/{each}", depth + 1)
+            finally:
+                os.close(inner)
+
+    def _add(self, folder: int | None, name: str, path: str, status: os.stat_result) -> None:
+        mode, modified = status.st_mode & _KEPT_MODE, int(status.st_mtime)
+        if stat.S_ISREG(status.st_mode):
+            self._add_file(folder, name, path, status)
+            return
+        self.newer += status.st_ctime_ns >= self.since_ns
+        if stat.S_ISDIR(status.st_mode):
+            self.writer.add(Member(path, "folder", 0, mode, modified))
+        elif stat.S_ISLNK(status.st_mode):
+            self.writer.add(Member(path, "link", 0, mode, modified, os.readlink(name, dir_fd=folder)))
+
+    def _add_file(self, folder: int | None, name: str, path: str, seen: os.stat_result) -> None:
+        give_access(folder, name, seen.st_mode, stat.S_IRUSR)
+        try:
+            # It may have become a pipe, which an ordinary open would wait on.
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        except PermissionError:
+            self.left_out.append(f"{path} (another user's)")
+            return
+        try:
+            if not os.path.samestat(seen, os.fstat(descriptor)):
+                self.newer += 1
+                return
+            if not seen.st_mode & stat.S_IRUSR and seen.st_uid == os.geteuid():
+                os.fchmod(descriptor, stat.S_IMODE(seen.st_mode))
+            before = os.fstat(descriptor)
+            member = Member(path, "file", before.st_size, seen.st_mode & _KEPT_MODE, int(before.st_mtime))
+            self.writer.add(member, _pieces(descriptor, member.size))
+            written = os.fstat(descriptor).st_mtime_ns != seen.st_mtime_ns
+            self.newer += written or seen.st_ctime_ns >= self.since_ns
+            self.files += 1
+        finally:
+            os.close(descriptor)
+
+
+def _pieces(descriptor: int, size: int) -> Iterator[bytes]:
+    """Exactly `size` bytes, as the archive was promised, even if the file shrinks meanwhile."""
+    for offset in range(0, size, PIECE_BYTES):
+        wanted = min(PIECE_BYTES, size - offset)
+        yield os.pread(descriptor, wanted, offset).ljust(wanted, b"\0")
+
+
+class Unpacker:
+    """Takes members in the order of `Packer`. Each goes into a folder that this has just made, or nowhere."""
+
+    def __init__(self, workspaces: Path) -> None:
+        workspaces.mkdir(mode=0o700)
+        self._finished = 0
+        self._trail = [(Member("workspaces", "folder", mode=0o700), os.open(workspaces, os.O_RDONLY))]
+
+    def unpack(self, member: Member, reader: Reader) -> None:
+        parent, _, name = member.name.rpartition("/")
+        if parent == "workspaces":
+            is_snapshots = name.endswith(".snapshots")
+            known = WORKSPACE_NAME.fullmatch(name.removesuffix(".snapshots"))
+            if not known or member.kind != ("file" if is_snapshots else "folder"):
+                raise Flawed(f"{member.name[:200]!r} is no workspace")
+        if len(member.parts) > MAX_DEPTH + 3 or parent not in (each.name for each, _ in self._trail):
+            raise Flawed(f"{member.name[:200]!r} lies behind a link, or in no folder of the backup")
+        while self._trail[-1][0].name != parent:
+            self._finish(*self._trail.pop())
+        try:
+            self._make(self._trail[-1][1], name, member, reader)
+        except FileExistsError:
+            raise Flawed(f"it has {member.name[:200]!r} twice, or this disk ignores case") from None
+
+    def _make(self, folder: int, name: str, member: Member, reader: Reader) -> None:
+        if member.kind == "link":
+            os.symlink(member.target, name, dir_fd=folder)
+        elif member.kind == "folder":
+            os.mkdir(name, 0o700, dir_fd=folder)
+            self._trail.append((member, os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)))
+        else:
+            with open(name, "xb", opener=lambda _, flags: os.open(name, flags, 0o600, dir_fd=folder)) as file:
+                file.writelines(reader.pieces())
+                file.flush()
+                self._finish(member, os.dup(file.fileno()))
+
+    def close(self) -> None:
+        while self._trail:
+            self._finish(*self._trail.pop())
+        if self._finished > _SYNCED_ONE_BY_ONE:
+            os.sync()
+
+    def _finish(self, member: Member, descriptor: int) -> None:
+        try:
+            os.fchmod(descriptor, member.mode & _KEPT_MODE)
+            with contextlib.suppress(OverflowError):
+                os.utime(descriptor, (member.modified, member.modified))
+            self._finished += 1
+            if self._finished <= _SYNCED_ONE_BY_ONE:
+                os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

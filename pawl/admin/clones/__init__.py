@@ -1,0 +1,1 @@
+"""Making a clone, and finding an agent's relatives."""

@@ -1,0 +1,334 @@
+"""`pawl erase`: a conversation's content goes, with every copy that Pawl made of it, and the chain still holds."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, delete, select, update
+from sqlalchemy.exc import OperationalError
+
+from evals.cases import suites
+from evals.cases.clones import note_erased
+from evals.cases.written import families
+from pawl.admin.erasure import copies, relatives, remains
+from pawl.admin.erasure.files import erase_files
+from pawl.admin.erasure.notes import erase_notes
+from pawl.admin.erasure.trail import Trail, follow
+from pawl.base.errors import NotReady
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.complaints import CaseRequest, Complaints
+from pawl.store.changes.initiative.campaigns import Campaign
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.channels.arrivals import Admitted
+from pawl.store.conversations import notices
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db import documents
+from pawl.store.db.documents import Shelf
+from pawl.store.db.schema import cases, episodes, exports, suite_cases, versions
+from pawl.store.db.schema import shelves as shelved
+from pawl.store.db.schema.channels import arrivals, deliveries, delivery_parts
+from pawl.store.memory import rules
+from pawl.store.memory.notes import Memory
+from pawl.store.record.chain import ERASED
+from pawl.store.record.erasing import Eraser
+from pawl.store.record.signing import Signer
+from pawl.store.schedules.tasks import Tasks, task_stream
+from pawl.store.store import Store
+
+SETTLE_SECONDS = 1.5
+"""A round looks for a stop four times a second, and then kills its sandbox."""
+_WHY = "The owner erased the conversation that it came from."
+_WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
+_RULE_NUMBER = re.compile(r"(?:^|\b(?:rule|confirm) )(\d{1,9})\b", re.MULTILINE)
+"""Wherever Pawl quotes a rule, it gives its number in one of these ways."""
+_SHELVES_OF_COPIES = ("suggested-cases", "dismissed_weaknesses", "button")
+_SHELVES_BY_NAME = ("draft", "unrecalled reports", "pending action", "approved action")
+"""An entry's name is a stream, an action or a turn."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    trail: Trail
+    events: int
+    stopped: list[str]
+    """The turns, changes and requests for cases that were under way."""
+    compacted: bool
+    """Whether the database's files were rewritten, so that no free space in them holds any of it."""
+    stays: remains.Remains
+    relatives: list[relatives.Reached]
+
+
+def check(trail: Trail) -> None:
+    if trail.busy:
+        change = min(trail.busy)
+        raise NotReady(
+            f"{change} is at work on something made from this conversation, so nothing was erased. "
+            f"Wait for its verdict, or run `pawl cancel {change}`."
+        )
+
+
+def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasure:
+    """The record's part is one transaction. Erasing again is harmless, and compacts the files again."""
+    store.check_owner(store.home.read_owner_token())
+    eraser = Eraser(store)
+    check(trail := follow(store, conversation, keep_forks=keep_forks))
+    if stopped := _stop(store, trail):
+        time.sleep(SETTLE_SECONDS)
+        trail = follow(store, conversation, keep_forks=keep_forks)
+    # Stored first, as what they are known from is about to go.
+    left = remains.keep(store, conversation, remains.find(store, trail))
+    taken = relatives.keep(store, trail, left)
+    count = erase_files(store, eraser, trail)
+    with store.db.transaction():
+        check(trail := follow(store, conversation, keep_forks=keep_forks))
+        stopped += _stop(store, trail)
+        count += _erase_stored(store, eraser, trail)
+    compacted = _finish(store, trail)
+    reached = relatives.reach(store, conversation, taken, _erase_at_relative)
+    return Erasure(trail, count, stopped, compacted, _stays(store, left, reached), reached)
+
+
+def foresee(store: Store, trail: Trail) -> tuple[remains.Remains, list[relatives.Reached]]:
+    """What would stay, and what would go at each relative."""
+    name = trail.conversations[0]
+    left = remains.with_earlier(store, name, remains.find(store, trail))
+    reached = relatives.reach(store, name, relatives.taken_from(store, trail, left), None)
+    return _stays(store, left, reached), reached
+
+
+def _stays(store: Store, left: list[remains.Thing], reached: list[relatives.Reached]) -> remains.Remains:
+    return remains.Remains.of(
+        [*remains.listed(store, left), *(row for each in reached for row in each.stays)]
+    )
+
+
+def _erase_at_relative(store: Store, find: Callable[[], Trail]) -> None:
+    eraser = Eraser(store)
+    with store.db.transaction():
+        check(trail := find())
+        _stop(store, trail)
+        _erase_stored(store, eraser, trail)
+    if not _finish(store, trail):
+        raise NotReady("Its database's free space may still hold some of it. Make room for a copy.")
+
+
+def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
+    """Call it in a transaction. Returns how many events lost their content."""
+    _erase_held(store, trail)
+    count = erase_notes(store, eraser, trail)
+    count += _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
+    store.rules.erase(trail.turns, trail.rules)
+    _erase_cases(store, eraser, trail)
+    _erase_deliveries(store, trail)
+    _erase_shelves(store, trail)
+    _erase_artifacts(store, trail)
+    copies.withdraw_adapters(store, trail.adapters)
+    return count
+
+
+def _finish(store: Store, trail: Trail) -> bool:
+    """Returns whether the database was compacted."""
+    Signer(store).sign()
+    open_ = {each.id for each in store.changes.all(*OPEN)}
+    for owner in {stream.partition("/")[0] for stream in trail.replays} - open_:
+        store.workspaces.discard(owner)
+    try:
+        return store.db.compact()
+    except OperationalError:  # No room for the copy, or the lock was not to be had.
+        return False
+
+
+def _stop(store: Store, trail: Trail) -> list[str]:
+    stopped = []
+    with store.db.transaction():
+        for name in trail.conversations:
+            while turn := store.turns.stop(name):
+                stopped.append(turn)
+        for change in trail.changes:
+            if change.state in OPEN:
+                stopped.append(store.changes.conclude(change.id, "cancelled", _WHY).id)
+        for request in trail.requests:
+            if request.state == "writing":
+                stopped.append(Complaints(store).advance(request.id, _WHY, state="unwritable").id)
+    return stopped
+
+
+def _erase_held(store: Store, trail: Trail) -> None:
+    """Messages that wait for a channel's adapter."""
+    for row in store.db.rows(select(arrivals).where(arrivals.c.outcome == "held")):
+        if (held := Admitted.model_validate_json(row.held)).conversation in trail.conversations:
+            trail.artifacts.update(key for _, key in held.files)
+            this = arrivals.c.number == row.number
+            store.db.execute(update(arrivals).where(this).values(outcome="dropped", held=None))
+
+
+def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
+    count = 0
+    for stream in (*map(conversation_stream, trail.conversations), *trail.replays):
+        outputs = (each.payload for each in store.record.latest(stream, ["tool_finished"], 2**31))
+        trail.artifacts.update(filter(None, (getattr(each, "full_output", None) for each in outputs)))
+        store.history.forget(stream)
+        Memory.thrown_away_with(store, stream).discard()
+        Tasks.thrown_away_with(store.db, stream).discard()
+        count += eraser.erase(stream)
+    for name in trail.kept_forks:
+        count += eraser.erase(conversation_stream(name), lambda kind, _: kind == "compacted")
+
+    def is_notice_of_it(kind: str, body: str) -> bool:
+        if kind == "task_reported" and json.loads(body)["task"] in trail.conversations:
+            return True
+        return trail.shows_in(body)
+
+    # One that was relayed to a chat has its id in the delivery's key.
+    told = store.record.read(notices.STREAM)
+    trail.ids |= {each.id for each in told if trail.shows_in(each.payload.model_dump_json())}
+    count += eraser.erase(notices.STREAM, is_notice_of_it)
+    count += eraser.erase(documents.STREAM, lambda _, body: trail.shows_in(body))
+    for name in {*trail.conversations, *trail.tasks}:  # A task's turns are in a conversation of its name.
+        count += eraser.erase(task_stream(name), lambda kind, _: kind in ("task_scheduled", "task_ended"))
+        if store.tasks.find(name):
+            store.tasks.update(name, last_report="")
+    return count
+
+
+def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
+    """What a change proved stays, and so does its candidate. Its words go."""
+
+    def has_words(kind: str, body: str) -> bool:
+        if kind == "change_advanced":
+            return not _WORDY_FIELDS.isdisjoint(json.loads(body)["fields"])
+        return kind in ("change_requested", "rollback_requested")
+
+    own, count = {each.id for each in trail.changes}, 0
+    for change in store.changes.all():
+        fields: dict[str, Any] = {}
+        if change.id in own:
+            fields = _without_words(change, trail)
+            count += eraser.erase(change.id, has_words)
+            copies.reword_export(store, change, lambda _: ERASED)
+        else:
+            fields = {"reason": ERASED} if trail.is_quoted_in(change.reason) else {}
+            count += eraser.erase(change.id, lambda _, body: trail.is_quoted_in(body)) if trail.quotes else 0
+        if change.shadow and any(each.turn in trail.turns for each in change.shadow.turns):
+            turns = [
+                each.model_copy(
+                    update={
+                        "request": ERASED,
+                        "incumbent": each.incumbent.model_copy(update={"text": ERASED}),
+                        "candidate": each.candidate.model_copy(update={"text": ERASED}),
+                    }
+                )
+                if each.turn in trail.turns
+                else each
+                for each in change.shadow.turns
+            ]
+            fields["shadow"] = change.shadow.model_copy(update={"turns": turns})
+        evidence = fields.get("evidence", change.evidence)
+        if evidence and any(each.example in trail.cases for each in evidence.families):
+            families = [
+                each.model_copy(update={"name": ERASED}) if each.example in trail.cases else each
+                for each in evidence.families
+            ]
+            fields["evidence"] = evidence.model_copy(update={"families": families})
+        if fields:
+            store.changes.redact(change.id, **fields)
+        for watch in store.watches.of(change.id) if fields else ():
+            if trail.is_quoted_in(watch.why or ""):
+                store.watches.update(watch, why=ERASED)
+    return count
+
+
+def _without_words(change: Change, trail: Trail) -> dict[str, Any]:
+    trail.artifacts.update(filter(None, (each.tree for each in change.contestants)))
+    fields: dict[str, Any] = {
+        "goal": ERASED,
+        "reason": change.reason if change.reason == _WHY else ERASED,
+        "weakness": _blank(change.weakness),
+        "contestants": [],
+    }
+    if change.evidence:  # The auditor's may quote the goal.
+        fields["evidence"] = change.evidence.model_copy(update={"notes": []})
+    if change.installation:
+        fields["installation"] = change.installation.model_copy(update={"examples": [], "results": []})
+    if change.proposal and not (change.candidate or change.own_source):
+        trail.artifacts.add(change.proposal)
+        fields["proposal"] = None
+    return fields
+
+
+def _blank(weakness: Weakness | None) -> Weakness | None:
+    """Its id and evidence stay, so that it is not tried again."""
+    return weakness and weakness.model_copy(update={"summary": ERASED, "goal": ERASED})
+
+
+def _erase_cases(store: Store, eraser: Eraser, trail: Trail) -> None:
+    if trail.cases:
+        blank = {"reply": ERASED, "failure": ERASED}
+        copies.reword_plans(store, eraser, lambda kept: kept | blank if kept["case"] in trail.cases else kept)
+    note_erased(store, {case.facts for _, case in suites.load_many(store, list(trail.cases))})
+    for case in trail.cases:
+        for column in (suite_cases.c.case_id, episodes.c.case_id, cases.c.id):
+            store.db.execute(delete(column.table).where(column == case))
+    for family in trail.families:
+        if left := [case for case in family.cases if case not in trail.cases]:
+            families(store).put(family.id, family.model_copy(update={"cases": left}))
+        else:
+            families(store).remove(family.id)
+    shelf = Shelf(store.db, None, "case-requests", CaseRequest)
+    for name, request in shelf.all().items():
+        if name in trail.ids or trail.concerns(request.weakness):
+            shelf.put(name, request.model_copy(update={"weakness": _blank(request.weakness), "reason": _WHY}))
+
+
+def _erase_deliveries(store: Store, trail: Trail) -> None:
+    """The rows stay, so that nothing is queued a second time."""
+    last, query = 0, select(deliveries).order_by(deliveries.c.number).limit(500)
+    while page := store.db.rows(query.where(deliveries.c.number > last)):
+        for row in page:
+            if row.text != ERASED and _is_a_copy(row, trail):
+                state = "failed" if row.state == "waiting" else row.state
+                this = update(deliveries).where(deliveries.c.number == row.number)
+                store.db.execute(this.values(text=ERASED, detail="", buttons={}, state=state, turn=None))
+                store.db.execute(delete(delivery_parts).where(delivery_parts.c.delivery == row.number))
+        last = page[-1].number
+
+
+def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
+    """Another conversation's reply or call still has to go out, whatever it mentions."""
+    if delivery.key.startswith(rules.DELIVERY) and any(
+        int(number) in trail.rules for number in _RULE_NUMBER.findall(delivery.text)
+    ):
+        return True
+    if delivery.turn:
+        return delivery.turn in trail.turns
+    is_a_call = delivery.key.startswith("action:")
+    return trail.shows_in(delivery.key if is_a_call else f"{delivery.key} {delivery.text}")
+
+
+def _erase_shelves(store: Store, trail: Trail) -> None:
+    names = trail.ids | {conversation_stream(name) for name in trail.conversations}
+    for row in store.db.rows(
+        select(shelved).where(shelved.c.shelf.in_(_SHELVES_OF_COPIES + _SHELVES_BY_NAME))
+    ):
+        if row.name in names or (row.shelf in _SHELVES_OF_COPIES and trail.shows_in(row.body)):
+            store.db.execute(delete(shelved).where(shelved.c.shelf == row.shelf, shelved.c.name == row.name))
+    for attempt in store.campaigns.attempts():
+        if trail.shows_in(attempt.model_dump_json()):
+            store.campaigns.keep(attempt, summary=ERASED, detail=attempt.detail and ERASED)
+    campaigns = Shelf(store.db, None, "campaigns", Campaign)
+    for name, campaign in campaigns.all().items():
+        if trail.shows_in(campaign.doing):
+            campaigns.put(name, campaign.model_copy(update={"doing": ERASED}))
+
+
+def _erase_artifacts(store: Store, trail: Trail) -> None:
+    """Equal content is stored once, so one that something else holds as well has to stay."""
+    held = [row.held for row in store.db.rows(select(arrivals.c.held).where(arrivals.c.outcome == "held"))]
+    others = " ".join([*held, *(each.model_dump_json() for each in store.changes.all())])
+    trees = {row.tree for table in (versions, exports) for row in store.db.rows(select(table.c.tree))}
+    for key in trail.artifacts:
+        if not (key in trees or key in others or store.history.holds(key)):
+            store.artifacts.remove(key)

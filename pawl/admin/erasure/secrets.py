@@ -1,0 +1,246 @@
+"""Taking secrets out of what was stored before they were set."""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
+
+from evals.cases import suites
+from evals.cases.case import keyed_number
+from evals.cases.written import Family
+from pawl.admin.erasure import copies, relatives
+from pawl.admin.erasure.holders import holders
+from pawl.admin.erasure.trail import ID
+from pawl.base.encoding import stored_bytes
+from pawl.base.errors import PawlError
+from pawl.base.wording import counted
+from pawl.store.access.scrubbing import Hidden
+from pawl.store.changes.complaints import CaseRequest
+from pawl.store.changes.initiative.campaigns import Attempt, Campaign
+from pawl.store.changes.suggestions import Suggestion
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.actions import Action
+from pawl.store.db import schema
+from pawl.store.db.documents import Shelf
+from pawl.store.db.schema import artifacts, events, payloads
+from pawl.store.db.schema.channels import deliveries, delivery_parts
+from pawl.store.memory import notes
+from pawl.store.memory.unheard import Entry
+from pawl.store.record.erasing import Eraser
+from pawl.store.record.events import Event, Payload, StreamAnchored, ToolFinished
+from pawl.store.record.events.operations import CustodyEvent
+from pawl.store.record.signing import Signer
+from pawl.store.schedules.reports import Unrecalled
+from pawl.store.schedules.tasks import Task
+from pawl.store.store import Store
+from pawl.store.versions.weights import Adapter, Adapters
+
+_PAGE = 500
+_MOST_SHOWN = 20
+_SHELVES_OF_COPIES: dict[str, type[BaseModel]] = {
+    "suggested-cases": Suggestion,
+    "case-requests": CaseRequest,
+    "case-families": Family,
+    "dismissed_weaknesses": Weakness,
+    "attempts": Attempt,
+    "campaigns": Campaign,
+    "pending action": Action,
+    "approved action": Action,
+    "unrecalled reports": Unrecalled,
+    "unheard": Entry,
+}
+
+
+def scrub_and_tell(store: Store, tell: Callable[[str], None], hidden: Hidden | None = None) -> bool:
+    """For a command that has just set one. Relatives may have taken copies. False if this record failed."""
+    hidden, done = hidden or store.vault.hidden(), True
+    for member in [None, *relatives.others(store)] if hidden.masks else ():
+        where = f"At {member['name']}: " if member else ""
+        try:
+            with contextlib.ExitStack() as stack:
+                agent = relatives.opened(member, stack) if member else store
+                for line in scrub(agent, hidden):
+                    tell(where + line)
+                left = list(
+                    holders(agent, hidden, relatives.command_in(member["home"]) if member else "pawl")
+                )
+        except (PawlError, OperationalError, OSError) as error:
+            cause, done = getattr(error, "orig", error), done and member is not None
+            tell(f"{where}Warning: earlier events may hold a secret. {cause} `pawl secret set` tries again.")
+            continue
+        for what, command in left[:_MOST_SHOWN]:
+            tell(f"{where}{what} still holds a secret. To remove it: {command}")
+        if more := len(left[_MOST_SHOWN:]):
+            tell(f"{where}So do {more:,} more. Remove these, and set the secret again to see them.")
+    return done
+
+
+def scrub_new_keys(store: Store, tell: Callable[[str], None]) -> None:
+    """A key in the environment or the settings is set by no command, so each start looks for a new one."""
+    keys, note = sorted(store.vault.kept_elsewhere), store.home.run / "keys.scrubbed"
+    seen = str(keyed_number(store.split_key, json.dumps(keys)))
+    with contextlib.suppress(OSError):
+        if (
+            keys
+            and not (note.exists() and note.read_text() == seen)
+            and scrub_and_tell(store, tell, Hidden(keys))
+        ):
+            note.parent.mkdir(mode=0o700, exist_ok=True)
+            note.write_text(seen)
+
+
+def scrub(store: Store, hidden: Hidden) -> list[str]:
+    """Returns what to tell the owner. The search of the events holds up no writer."""
+    found, count = _holding(store, hidden), 0
+    if not (found or _tables_hold(store, hidden)):
+        return []
+    eraser = Eraser(store)
+    # First, as the events are what shows which adapters learnt it.
+    with store.db.transaction():
+        cases = suites.scrub(store, hidden)
+        copies.withdraw_adapters(store, adapters := _adapters_that_learnt(store, found, cases))
+    for stream, holding in found.items():
+        with store.db.transaction():
+            clean = {each.id: payload for each in holding if (payload := _clean(store, hidden, each.payload))}
+            count += eraser.rewrite(stream, clean)
+            for event in filter(None, map(store.record.get, clean)):
+                store.history.renew(event)
+    with store.db.transaction():
+        for event in (each for holding in found.values() for each in holding):
+            key = event.payload.full_output if isinstance(event.payload, ToolFinished) else None
+            if key and hidden.scrub(whole := _output(store, key)) != whole and not store.history.holds(key):
+                store.artifacts.remove(key)
+        tasks = _scrub_tasks(store, hidden)
+        _scrub_tables(store, hidden)
+        _scrub_results(store, eraser, hidden)
+    Signer(store).sign()
+    if not store.db.compact():
+        raise PawlError("A long reader kept the database's free space from being cleared.")
+    what = f"{counted(count, 'earlier event')} and {counted(len(cases), 'case')}"
+    return [
+        *[f"A secret was scrubbed from {what}. Earlier backups still hold it."] * bool(count or cases),
+        *(
+            f"The adapter {key[:12]} may have learnt a secret, and was withdrawn. Run `pawl train`."
+            for key in adapters
+        ),
+        *(
+            f"The command of {task} held a secret, so it was cancelled. Schedule it without the value."
+            for task in tasks
+        ),
+    ]
+
+
+def _tables_hold(store: Store, hidden: Hidden) -> bool:
+    """Those whose text no event need have had, or whose events may be gone."""
+    columns = (
+        schema.cases.c.body,
+        schema.episodes.c.body,
+        schema.changes.c.body,
+        schema.shelves.c.body,
+        deliveries.c.text,
+    )
+    return any(hidden.scrub(row[0]) != row[0] for each in columns for row in store.db.rows(select(each)))
+
+
+def _adapters_that_learnt(store: Store, found: dict[str, list[Event]], cases: set[str]) -> list[str]:
+    stored = Adapters(store.artifacts)
+
+    def has_learnt(adapter: Adapter) -> bool:
+        turns = filter(None, map(store.record.get, adapter.turns))
+        streams = {*adapter.episodes, *(each.stream for each in turns)}
+        held = any(each.at <= adapter.trained_at for stream in streams for each in found.get(stream, ()))
+        return held or not cases.isdisjoint(ID.findall(" ".join(adapter.episodes)))
+
+    return [key for key, each in stored.all().items() if not stored.is_withdrawn(each) and has_learnt(each)]
+
+
+def _holding(store: Store, hidden: Hidden) -> dict[str, list[Event]]:
+    found, last = defaultdict[str, list[Event]](list), ""
+    query = (
+        select(events.c.id, events.c.kind, payloads.c.body).join(payloads).order_by(events.c.id).limit(_PAGE)
+    )
+    while page := store.db.rows(query.where(events.c.id > last)):
+        for row in page:
+            body = stored_bytes(row.body).decode(errors="replace")
+            is_cut = row.kind == "tool_finished" and '"full_output":null' not in body
+            if is_cut or hidden.scrub(body) != body:
+                with contextlib.suppress(ValidationError):  # `pawl verify` reports it.
+                    if (event := store.record.get(row.id)) and _holds(store, hidden, event.payload):
+                        found[event.stream].append(event)
+        last = page[-1].id
+    return found
+
+
+def _holds(store: Store, hidden: Hidden, payload: Payload) -> bool:
+    if isinstance(payload, StreamAnchored | CustodyEvent):  # These must stay exact.
+        return False
+    whole = _output(store, payload.full_output) if isinstance(payload, ToolFinished) else ""
+    return hidden.scrub_data(payload) != payload or hidden.scrub(whole) != whole
+
+
+def _output(store: Store, key: str | None) -> str:
+    content = store.db.value(select(artifacts.c.content).where(artifacts.c.digest == key)) if key else None
+    return stored_bytes(content or b"").decode(errors="replace")
+
+
+def _clean(store: Store, hidden: Hidden, payload: Payload) -> Payload | None:
+    """None if it would no longer load, as when a short secret is part of an id."""
+    clean: Payload = hidden.scrub_data(payload)
+    if isinstance(clean, ToolFinished) and (whole := _output(store, clean.full_output)):
+        clean = clean.model_copy(update={"full_output": store.artifacts.put(hidden.scrub(whole).encode())})
+    try:
+        return type(clean).model_validate_json(clean.model_dump_json())
+    except ValidationError:
+        return None
+
+
+def _scrub_tasks(store: Store, hidden: Hidden) -> list[str]:
+    """Returns those that were cancelled: a command cannot run without the value, and no sandbox is given one."""
+    cancelled = []
+    for task in store.tasks.all():
+        texts = task.job.model_dump(include={"command", "prompt", "check"}, exclude_none=True)
+        job = task.job.model_copy(update={name: hidden.scrub(text) for name, text in texts.items()})
+        if job.shell != task.job.shell and not task.is_over:
+            cancelled.append(store.firings.cancel(task.id).id)
+        if (job, report := hidden.scrub(task.last_report)) != (task.job, task.last_report):
+            store.tasks.update(task.id, job=job, last_report=report)
+    return cancelled
+
+
+def _scrub_results(store: Store, eraser: Eraser, hidden: Hidden) -> None:
+    def clean(episode: dict[str, Any]) -> dict[str, Any]:
+        return episode | {name: hidden.scrub_data(episode[name]) for name in ("reply", "failure", "fault")}
+
+    copies.reword_plans(store, eraser, clean)
+    episodes = schema.episodes
+    for row in store.db.rows(select(episodes)):
+        if hidden.scrub(row.body) != row.body:
+            this = (column == row._mapping[column] for column in episodes.primary_key)
+            store.db.execute(
+                update(episodes).where(*this).values(body=json.dumps(clean(json.loads(row.body))))
+            )
+
+
+def _scrub_tables(store: Store, hidden: Hidden) -> None:
+    notes.scrub(store, hidden)
+    store.rules.scrub(hidden.scrub)
+    for row in store.db.rows(select(schema.shelves)):
+        model = Task if row.shelf.startswith("task of ") else _SHELVES_OF_COPIES.get(row.shelf)
+        if model and hidden.scrub(row.body) != row.body:
+            with contextlib.suppress(ValidationError):
+                body = hidden.scrub_data(model.model_validate_json(row.body)).model_dump_json()
+                Shelf(store.db, None, row.shelf, model).put(row.name, model.model_validate_json(body))
+    for change in store.changes.all():
+        copies.reword_export(store, change, hidden.scrub)
+        if (clean := hidden.scrub_data(change)) != change:
+            with contextlib.suppress(ValidationError):
+                store.changes.redact(change.id, **dict(clean))
+    for table in (deliveries, delivery_parts):
+        for row in store.db.rows(select(table.c.text).distinct()):
+            if (text := hidden.scrub(row.text)) != row.text:
+                store.db.execute(update(table).where(table.c.text == row.text).values(text=text))

@@ -1,0 +1,81 @@
+"""What can go from the home's folders."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from pawl.admin.gc import Removable
+from pawl.admin.gc.stored import idle_owners
+from pawl.base.errors import BadInput
+from pawl.base.home import MAX_LOG_BYTES
+from pawl.store.store import Store
+from pawl.store.versions.repository import Repository
+from pawl.store.workspace.restore_points import everywhere
+from sandbox.files import remove_tree, tree_bytes
+
+MOST_LOOSE_BYTES = 5_000_000
+
+
+def checkouts(store: Store, since: datetime) -> Iterator[Removable]:
+    """Each is made again when it is next needed. Every use sets its time."""
+
+    def is_stale(path: Path) -> bool:
+        return path.lstat().st_mtime < since.timestamp() and not path.name.startswith(store.incumbent())
+
+    def remove(path: Path) -> None:
+        if is_stale(path):  # Aside first, so that nothing ever mounts half of one.
+            remove_tree(path.rename(path.with_name(f"old-{path.name}")))
+
+    for path in filter(is_stale, store.home.checkouts.glob("*")):
+        yield Removable(tree_bytes(path), partial(remove, path))
+
+
+def scratch_workspaces(store: Store, since: datetime) -> Iterator[Removable]:
+    """What crashes and cancels left behind. Never the owner's workspace or a guest's: no run owns those."""
+    for owner in idle_owners(store, since):
+        for path in store.workspaces.under(owner):
+            yield Removable(tree_bytes(path), partial(remove_tree, path))
+
+
+def restore_points(store: Store, since: datetime) -> Iterator[Removable]:
+    """One item for each workspace that has old ones. Snapshots stay."""
+    for points in everywhere(store):
+        with suppress(BadInput):  # The next command sets a damaged file aside.
+            if (size := points.bytes_before(since)) is not None:
+                yield Removable(size, partial(points.expire, since))
+
+
+def logs(store: Store) -> Iterator[Removable]:
+    """A process that never restarts keeps its log open, so the file is cut in place."""
+
+    def rotate(path: Path) -> None:
+        with path.open("r+b") as log, path.with_suffix(".log.1").open("wb") as older:
+            log.seek(-MAX_LOG_BYTES, os.SEEK_END)
+            shutil.copyfileobj(log, older)
+            log.truncate(0)
+
+    for path in store.home.logs.glob("*.log"):
+        if (size := path.stat().st_size) > MAX_LOG_BYTES:
+            yield Removable(size - MAX_LOG_BYTES + _size(path.with_suffix(".log.1")), partial(rotate, path))
+
+
+def loose_git_objects(store: Store) -> Iterator[Removable]:
+    """They are packed. None is dropped: the owner may have commits of their own in the mirror."""
+    mirror = store.home.repository
+
+    def pack() -> None:
+        with mirror.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            Repository(mirror).run("repack", "-d", "-q")
+
+    if (size := sum(map(tree_bytes, mirror.glob("objects/??")))) > MOST_LOOSE_BYTES and shutil.which("git"):
+        yield Removable(size, pack)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -1,0 +1,226 @@
+"""The harness's only door to the world. It enforces the ceilings and writes the events."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from pawl.agent import history
+from pawl.agent.bytecode import compiled
+from pawl.agent.calls import Round
+from pawl.agent.compaction import compact
+from pawl.agent.models import closeness, routing
+from pawl.agent.models.model import DISCARD, Model, fingerprint
+from pawl.agent.models.tool_call_matching import check_pairing
+from pawl.agent.protocol import (
+    MAX_QUERY_CHARS,
+    MAX_TURN_INPUT_CHARS,
+    CallModel,
+    CallTool,
+    Compact,
+    FindRelated,
+    Hello,
+    ListRules,
+    ListTools,
+    ReadHistory,
+    Recall,
+    Request,
+)
+from pawl.agent.refusals import Refusals, without_history
+from pawl.agent.rules.showing import Showing
+from pawl.agent.tools.builtin import memory
+from pawl.agent.tools.builtin.outputs import READ_OUTPUT
+from pawl.agent.tools.calling import ToolCalls
+from pawl.base.errors import ModelRejected
+from pawl.base.messages import ModelRequest, ModelResponse
+from pawl.store.access.network import Network
+from pawl.store.db.fulltext import find_among
+from pawl.store.record.events import ModelCalled
+from pawl.store.record.events.turns import RecalledForTurn
+
+
+@dataclass
+class Broker(Round):
+    """Serves one round."""
+
+    _calls: Counter[str] = field(default_factory=Counter)
+
+    async def serve(self, call: Request) -> Any:
+        """Raises `CeilingReached`, `Stopped`, `SpendRefused`, `SandboxUnavailable` or a `ModelError`."""
+        self._calls[call.op] += 1
+        key = f"{self.turn}:{self.round}:{call.op}:{self._calls[call.op]}"
+        match call:
+            case Hello():
+                return {
+                    "round": self.round - self.first_round,
+                    "context_tokens": routing.context_tokens(self),
+                    "summary_tokens": routing.route_in(self, "summary")[0].context_tokens,
+                    "small_model": routing.route_in(self, "chat")[0].small,
+                    "web": self._has_web(),
+                    "compiled": await self._compiled(),
+                }
+            case ReadHistory():
+                read = self._history.page if call.op == "history" else self._history.context
+                return read(call.before, call.limit)
+            case ListTools():
+                return self._tools.listed(everything=call.everything)
+            case ListRules():
+                return await self._listed_rules()
+            case FindRelated():
+                return await self._find_related([text[: closeness.COMPARED_CHARS] for text in call.texts])
+            case CallModel():
+                call = call.model_copy(update={"request": await self.completed(call)})
+                return history.model_result(await self._call_model(call, key))
+            case Compact():
+                return await self._compact(call, key)
+            case Recall():
+                return await self._recall(call.query[:MAX_QUERY_CHARS], key)
+            case CallTool():
+                self._check_room(call, key)
+                await self._tools.call(call, key)
+                return self._history.result_of(key)
+
+    async def completed(self, call: CallModel) -> ModelRequest:
+        """With the owner's rules. A harness may choose among them, but no choice of its empties `chat` of them."""
+        chosen = sorted({at for at in call.rules or () if at < len(self.rules)})
+        if not self.rules or (call.rules is not None and not chosen and call.work != "chat"):
+            return call.request
+        model = routing.route_in(self, call.work)[0]
+        standing, further = ([], chosen) if chosen else await self._choose_rules(model)
+        return self._showing(model).into(call.request, standing, further, small=model.small)
+
+    def _showing(self, model: Model) -> Showing:
+        return Showing(self.rules, self._asked, model.context_tokens, self.runtime.prompts)
+
+    async def _choose_rules(self, model: Model) -> tuple[list[int], list[int]]:
+        scores = await self._closeness(closeness.described(self.rules)) if model.small else None
+        return self._showing(model).choose(scores)
+
+    async def _listed_rules(self) -> list[history.Json]:
+        standing, further = await self._choose_rules(routing.route_in(self, "chat")[0])
+        return [
+            {**rule.model_dump(include={"text", "request", "example"}), "shown": at in (*standing, *further)}
+            for at, rule in enumerate(self.rules)
+        ]
+
+    async def _closeness(self, things: list[list[str]]) -> list[float] | None:
+        """None unless the model is the embedded one. It is asked once a turn about the same things."""
+        if not (things and routing.route_in(self, "chat")[0].embedded):
+            return None
+
+        async def ask(request: ModelRequest) -> str:
+            key = f"{self.turn}:{closeness.WORK}:{request.digest[:32]}"
+            called = await self._call_model(CallModel(op="model", request=request), key, aside=closeness.WORK)
+            return called.response.text
+
+        return await closeness.scored(ask, self.runtime.prompts, self._asked, things)
+
+    async def _find_related(self, texts: list[str]) -> list[int]:
+        if (scores := await self._closeness([[text] for text in texts])) is None:
+            return find_among(texts, self._asked, "any", closeness.MOST_RELATED)
+        return closeness.nearest(scores)
+
+    @property
+    def _asked(self) -> str:
+        return self.start.text if self.start else ""
+
+    def _has_web(self) -> bool:
+        """The same in a test, where the web's tools refuse, or a harness could tell that it is in one."""
+        network = Network(self.runtime.store)
+        return not self.sender.is_guest and bool(network.rules() or network.search())
+
+    @cached_property
+    def _tools(self) -> ToolCalls:
+        return ToolCalls(self)
+
+    @cached_property
+    def _history(self) -> history.History:
+        return history.History(self, can_read_outputs=self._tools.offers(READ_OUTPUT.name))
+
+    async def _compiled(self) -> dict[str, str]:
+        runtime = self.runtime
+        return await compiled(runtime.sandbox, runtime.ceilings, runtime.store.versions.tree(self.version))
+
+    def _check_room(self, call: CallTool, key: str) -> None:
+        if self.used.input_chars + len(repr(call.input)) > MAX_TURN_INPUT_CHARS and not self.find(key):
+            raise ModelRejected(
+                f"The tool calls of one turn may be given {MAX_TURN_INPUT_CHARS:,} characters in all, so this one "
+                "was not made. Keep large data in files."
+            )
+
+    async def _compact(self, call: Compact, key: str) -> history.Json | None:
+        check_pairing(call.request)
+        if not self._history.can_cut_after(call.through):
+            raise ModelRejected(
+                f"A summary cannot end at {call.through}. Give the `at` of an entry that no tool result follows."
+            )
+        stored = await compact(self, call, key, partial(self._call_model, for_summary=True))
+        if stored is None:
+            return None
+        return history.summary_entry(stored.payload, self._history.lineage.position(stored))
+
+    async def _recall(self, query: str, key: str) -> str:
+        """The only tool that a harness can use unseen by graders: it reads, and has no effect."""
+        if isinstance(earlier := self.find(key), RecalledForTurn):
+            return earlier.text
+        found = await self._tools.consult(memory.RECALL.name, {"query": query}, key)
+        if found is None or found == memory.NOTHING:
+            return ""
+        return self.append(RecalledForTurn(turn=self.turn, round=self.round, text=found), key).text
+
+    async def _call_model(
+        self, call: CallModel, key: str, *, for_summary: bool = False, aside: str = ""
+    ) -> ModelCalled:
+        """`aside` names the work of a call that the broker makes for itself, on the route of `call`."""
+        if isinstance(earlier := self.find(key), ModelCalled):
+            return earlier
+        self.check_ceilings()
+        check_pairing(call.request)
+        if shared := self._shared(call):
+            # Its tokens, cost and time are charged here too, or sharing would make a candidate look cheap.
+            called = shared.model_copy(update={"turn": self.turn, "round": self.round, "shared": True})
+        else:
+            on_text = self.scope.on_text if call.work == "chat" and not aside else None
+            if on_text:
+                on_text(DISCARD)  # The text of the call before is done with.
+            try:
+                called = await routing.call_model(self, call.work, call.request, on_text)
+            except ModelRejected:
+                if aside or not (overflow := await self._as_overflow(call)):
+                    raise
+                called = overflow
+        return self.append(
+            called.model_copy(update={"for_summary": for_summary, "work": aside or call.work}), key
+        )
+
+    async def _as_overflow(self, call: CallModel) -> ModelCalled | None:
+        """Servers word a prompt that is too long in many ways. What they all do is take a shorter one."""
+        shorter = without_history(call.request) if call.work == "chat" else None
+        if shorter is None or Refusals(self).next_try():
+            return None
+        called = await routing.call_model(self, call.work, shorter, None)
+        if called.response.stop == "refused":
+            return None
+        full = ModelResponse(content=[], stop="context_full", usage=called.response.usage)
+        sent = routing.route_in(self, call.work)[0].as_sent(call.request)
+        return called.model_copy(
+            update={"response": full, "request": sent.digest, "fingerprint": fingerprint(sent)}
+        )
+
+    def _shared(self, call: CallModel) -> ModelCalled | None:
+        """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""
+        if self.scope.shares_with is None:
+            return None
+        # The other version may route the same request to another model, or have other weights.
+        model = routing.route_in(self, call.work)[0]
+        wanted = (model.as_sent(call.request).digest, model.label)
+        theirs, ours = (
+            [
+                event.payload
+                for event in self.runtime.store.record.read(stream)
+                if isinstance(event.payload, ModelCalled)
+                and (event.payload.request, event.payload.model) == wanted
+            ]
+            for stream in (self.scope.shares_with, self.scope.stream)
+        )
+        return theirs[len(ours)] if len(ours) < len(theirs) else None

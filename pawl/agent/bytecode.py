@@ -1,0 +1,34 @@
+"""The loop's bytecode, made once. Compiling it took half of each round's time in the sandbox.
+
+Even compiling can be made to hang or crash, so a sandbox does it, and no Pawl process ever loads the result.
+"""
+
+import json
+from collections import OrderedDict
+
+from pawl.agent.sandboxed import sandboxed_command
+from pawl.base.trees import Tree
+from pawl.settings.limits import Ceilings
+from sandbox.protocol import Command, Sandbox, run
+
+KEPT = 8
+MAX_BYTES = 2_000_000
+
+_made: OrderedDict[tuple[str, ...], dict[str, str]] = OrderedDict()
+"""By content, since most versions differ only in their tools and prompts."""
+
+
+async def compiled(sandbox: Sandbox, ceilings: Ceilings, tree: Tree) -> dict[str, str]:
+    """Marshalled code in hex, by its path in the sandbox. The round compiles whatever is missing."""
+    sources = {f"/harness/{path}": tree[path] for path in tree if path.endswith(".py") and "/" not in path}
+    key = (sandbox.environment, *sources, *sources.values())
+    if key not in _made:
+        command = Command(
+            sandboxed_command("compile_loop"), limits=ceilings.limits(ceilings.loop_seconds, MAX_BYTES)
+        )
+        outcome = await run(sandbox, command, json.dumps(sources).encode())
+        _made[key] = {} if outcome.exit_code or outcome.exceeded else json.loads(outcome.stdout)
+        if len(_made) > KEPT:
+            _made.popitem(last=False)
+    _made.move_to_end(key)
+    return _made[key]

@@ -1,0 +1,159 @@
+"""One connection to an MCP server, and what went wrong with it, in words."""
+
+import contextlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.types import CallToolResult, EmbeddedResource, ResourceLink, TextContent, TextResourceContents
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from pawl.agent.mcp import Expired, Refused
+from pawl.agent.sandboxed import sandboxed_command
+from pawl.agent.tools.output import ToolOutput
+from pawl.store.access.servers import Server
+from sandbox.bubblewrap.hiding import hiding
+
+MAX_MESSAGE_BYTES = 8_000_000
+CONNECT_SECONDS = 30
+
+
+class _TooLarge(httpx2.RequestError):
+    pass
+
+
+class _Capped(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        total = 0
+        async for chunk in self._stream:
+            if (total := total + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise _TooLarge(f"it sent a message of more than {MAX_MESSAGE_BYTES:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class Connection:
+    client: Client
+
+    def __init__(self, server: Server, hidden: Sequence[Path]) -> None:
+        """`server` has its secrets filled in. Its command is kept from what is `hidden`."""
+        self._server, self._hidden, self._status = server, hidden, 200
+        self._obituary: TextIO | None = None
+        self._said = ""
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        # It would log a server's own text, with tracebacks. Whatever fails a call is reported with the call.
+        logging.getLogger("mcp").setLevel(logging.CRITICAL)
+        server = self._server
+        async with contextlib.AsyncExitStack() as stack:
+            if server.url:
+                http = httpx2.AsyncClient(
+                    headers={**server.headers, "Accept-Encoding": "identity"},  # So that the cap holds.
+                    timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+                    event_hooks={"response": [self._look_at]},
+                )
+                transport = streamable_http_client(
+                    server.url,
+                    http_client=await stack.enter_async_context(http),
+                    max_sse_event_size=MAX_MESSAGE_BYTES,
+                    keep_open_on_network_error=True,
+                )
+            else:
+                self._obituary = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+                stack.callback(self.end_of_process)
+                transport = stdio_client(self._process(), self._obituary)
+            # The stored list is the only one that counts, so the library need neither keep nor fetch another.
+            self.client = await stack.enter_async_context(
+                Client(transport, cache=None, validate_tool_results=False)
+            )
+            yield
+
+    def _process(self) -> StdioServerParameters:
+        """The library passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER, and runs no shell."""
+        server, directory = self._server, Path(self._server.directory)
+        command = hiding(self._hidden, server.command) if self._hidden else server.command
+        usable = directory.is_dir() and not any(map(directory.resolve().is_relative_to, self._hidden))
+        return StdioServerParameters(
+            command=sys.executable,
+            args=[*sandboxed_command("keep_server")[1:], str(os.getpid()), str(MAX_MESSAGE_BYTES), *command],
+            env=server.environment,
+            cwd=directory if usable else "/",
+        )
+
+    async def _look_at(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._status = response.status_code
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Capped(response.stream)
+
+    def end_of_process(self) -> str:
+        """How the server's process ended. Empty if it has not, or if there is none."""
+        if self._obituary and not self._obituary.closed:
+            self._said = os.pread(self._obituary.fileno(), 100_000, 0).decode(errors="replace").strip()
+        return self._said
+
+    async def call(self, tool: str, arguments: dict[str, object]) -> ToolOutput:
+        try:
+            result = await self.client.call_tool(tool, arguments)
+        except SessionNotFoundError as error:
+            raise Expired from error
+        except MCPError as error:
+            if isinstance(error, ConnectionClosedError):
+                raise
+            raise Refused(self.explain(error)) from error
+        return ToolOutput(_text(result), is_error=result.is_error)
+
+    def explain(self, error: BaseException, seconds: float = 0) -> str:
+        """A clause about the server, with its full stop. It may hold a secret. `seconds` were allowed."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            said = self.end_of_process().partition("\n")[2]
+            return f"it gave no answer within {seconds:g} seconds.\n{said}".strip()
+        if isinstance(error, ValidationError):
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "its top"
+            return f"its answer does not follow the protocol, at {where}: {fault['msg']}."
+        if isinstance(error, ConnectionClosedError):
+            return self.end_of_process() or _clause(error.__cause__ or error)
+        if isinstance(error, MCPError):
+            hint = " Check its --header and its secret." if self._status in (401, 403) else ""
+            status = f" with HTTP {self._status}" if self._status >= 300 else ""
+            return f"it answered{status}: {_clause(error)}{hint}"
+        return _clause(error)
+
+
+def _clause(error: BaseException) -> str:
+    return f"{str(error).rstrip('.') or type(error).__name__}."
+
+
+def _text(result: CallToolResult) -> str:
+    parts = []
+    for block in result.content:
+        if isinstance(block, TextContent):
+            parts.append(block.text)
+        elif isinstance(block, ResourceLink):
+            parts.append(f"[A link to {block.name}: {block.uri}]")
+        elif isinstance(block, EmbeddedResource) and isinstance(block.resource, TextResourceContents):
+            parts.append(block.resource.text)
+        else:
+            kind = (block.resource if isinstance(block, EmbeddedResource) else block).mime_type
+            parts.append(f"[{kind or 'Binary'} data, which cannot be shown.]")
+    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        parts.append(to_json(result.structured_content).decode())
+    return "\n".join(parts) or "[No output.]"

@@ -1,0 +1,1 @@
+"""Calling a model: protocols, routing, fallbacks and metering."""

@@ -1,0 +1,147 @@
+"""The Anthropic Messages API: Claude, the embedded model, and any compatible server."""
+
+import asyncio
+from typing import Any
+
+import anthropic
+import httpx2
+from anthropic.types import Message as ApiMessage
+
+from pawl.agent.models.endpoints import CALL_SECONDS, CONNECT_SECONDS, Endpoint, overflowed
+from pawl.agent.models.meter import Bill
+from pawl.agent.models.model import OnText
+from pawl.agent.models.portable import portable
+from pawl.agent.models.tls import trust
+from pawl.base.messages import Block, ModelRequest, ModelResponse, Opaque, Stop, Text, ToolUse, Usage
+
+CALL_ID = "[A-Za-z0-9_-]{1,64}"
+CACHE = {"type": "ephemeral"}
+WRITTEN = ("text", "thinking", "partial_json")
+
+STOPS: dict[str | None, Stop] = {
+    "end_turn": "done",
+    "stop_sequence": "done",
+    "tool_use": "tool_use",
+    "pause_turn": "paused",
+    "max_tokens": "cut_off",
+    "refusal": "refused",
+    "model_context_window_exceeded": "context_full",
+    "schema_enforcement_failed": "malformed",
+}
+
+
+class AnthropicProvider:
+    def __init__(self, endpoint: Endpoint, key: str) -> None:
+        self._endpoint, self._key = endpoint, key
+        # With a key and a URL given, the SDK looks for neither in the environment or on disk.
+        # Temporal does the retrying, durably.
+        self._client = anthropic.AsyncAnthropic(
+            api_key=key,
+            base_url=endpoint.base_url,
+            max_retries=0,
+            timeout=anthropic.Timeout(endpoint.silence_seconds, connect=CONNECT_SECONDS),
+            http_client=anthropic.DefaultAsyncHttpxClient(verify=trust()),
+        )
+
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
+        endpoint, bill, opened = self._endpoint, bill or Bill(), False
+        bill.send()
+        try:
+            async with (
+                asyncio.timeout(CALL_SECONDS),
+                self._client.messages.stream(
+                    model=endpoint.model,
+                    max_tokens=max_tokens,
+                    extra_body=_for_the_embedded_model(request) if endpoint.embedded else None,
+                    **parameters(request, endpoint.tag),
+                ) as stream,
+            ):
+                opened = True
+                async for event in stream:
+                    if event.type == "message_start":
+                        bill.begun, bill.reported = True, _usage(event.message)
+                    elif event.type == "content_block_delta":
+                        written = event.delta.to_dict(warnings=False)
+                        bill.answer_bytes += sum(len(str(written.get(name, "")).encode()) for name in WRITTEN)
+                    elif event.type == "text" and on_text and event.text:
+                        on_text(event.text)
+                return _response(await stream.get_final_message(), endpoint.tag)
+        except anthropic.APIStatusError as error:
+            refusal = endpoint.refusal(
+                (error.error_code, error.type, error.status_code),
+                error.api_message or error.message,
+                key=self._key,
+                began=bill.begun,
+                retry_after=error.response.headers.get("retry-after", ""),
+            )
+            if overflowed(refusal, error.body):
+                return ModelResponse(content=[], stop="context_full")
+            raise refusal from None  # The SDK's own text is not scrubbed.
+        except (anthropic.APITimeoutError, httpx2.TimeoutException, TimeoutError) as error:
+            unsent = isinstance(error.__cause__, httpx2.ConnectTimeout)
+            raise (endpoint.unreachable() if unsent else endpoint.silent()) from error
+        except Exception as error:
+            # The SDK reports an empty or garbled stream as whichever built-in error it runs into.
+            if opened:
+                raise endpoint.broken(began=bill.begun) from error
+            if isinstance(error, anthropic.APIConnectionError):
+                raise endpoint.unreachable() from error
+            raise
+
+
+def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
+    """Two cache breakpoints: after the system prompt, which turns share, and after the newest message."""
+    messages: list[dict[str, Any]] = [
+        {"role": message.role, "content": [_render(block) for block in message.content]}
+        for message in portable(request.messages, tag, CALL_ID)
+    ]
+    if messages and messages[-1]["role"] == "user":
+        messages[-1]["content"][-1]["cache_control"] = CACHE
+    sent: dict[str, Any] = {"messages": messages}
+    if request.system.strip():
+        sent["system"] = [{"type": "text", "text": request.system, "cache_control": CACHE}]
+    if request.tools:
+        sent["tools"] = [tool.model_dump() for tool in request.tools]
+    return sent
+
+
+def _for_the_embedded_model(request: ModelRequest) -> dict[str, Any]:
+    """Anthropic's own API refuses these, and another server may be a gateway to it."""
+    scoring = request.model_dump(include={"compare_with", "weigh"})
+    return {**({"temperature": 0} if request.greedy else {}), **scoring}
+
+
+def _render(block: Block) -> dict[str, Any]:
+    return dict(block.block) if isinstance(block, Opaque) else block.model_dump()
+
+
+def _response(message: ApiMessage, tag: str) -> ModelResponse:
+    # A stream that closes early raises nothing in the SDK: it just has no stop reason.
+    stop = STOPS[message.stop_reason]
+    content: list[Block] = []
+    for block in [] if stop == "malformed" else message.content:
+        if block.type == "text":
+            content.append(Text(text=block.text))
+        elif block.type != "tool_use":
+            content.append(Opaque(provider=tag, block=block.to_dict()))
+        elif stop == "tool_use":  # Under any other stop reason its input may be cut short.
+            content.append(ToolUse(id=block.id, name=block.name, input=block.input))
+    details = message.stop_details
+    return ModelResponse(
+        content=content,
+        stop=stop,
+        stop_detail=(details.explanation or details.category or "") if details else "",
+        usage=_usage(message),
+    )
+
+
+def _usage(message: ApiMessage) -> Usage:
+    usage = message.usage
+    return Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_input_tokens or 0,
+        cache_write_tokens=usage.cache_creation_input_tokens or 0,
+    )

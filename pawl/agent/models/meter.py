@@ -1,0 +1,75 @@
+"""Holds a model call's worst-case cost in the ledger while the call runs."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from pawl.base.errors import SpendRefused
+from pawl.base.messages import Usage
+from pawl.settings.spend import Purpose, SpendSettings
+from pawl.store.spend.ledger import Reservation, SpendLedger
+
+
+class Meter:
+    """One for all the models of a worker."""
+
+    def __init__(self, ledger: SpendLedger, caps: SpendSettings) -> None:
+        self.ledger, self._caps = ledger, caps
+        self._running: dict[Reservation, asyncio.Future[None]] = {}
+
+    @contextlib.asynccontextmanager
+    async def hold(self, usd: float, purpose: Purpose, model: str, stream: str) -> AsyncIterator[Reservation]:
+        """Raises `SpendRefused`. Unless the caller settles it, all of `usd` stays charged."""
+        await self.ledger.limits.give_way(stream)
+        while True:
+            reservation = Reservation.of(usd, purpose, model, stream)
+            try:
+                self.ledger.reserve(reservation, self._caps)
+                break
+            except SpendRefused:
+                if not self._running:
+                    raise
+            # Most of a worst case comes back, so a call that only running ones crowd out waits for them.
+            self.ledger.check(reservation, self._caps, without=self._running)
+            await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
+        self._running[reservation] = asyncio.get_running_loop().create_future()
+        began = time.monotonic()
+        try:
+            yield reservation
+        finally:
+            self._running.pop(reservation).set_result(None)
+            self.ledger.limits.add(stream, reservation.day, seconds=time.monotonic() - began)
+
+
+BYTES_A_TOKEN = 3
+"""Real text has about four, so this errs on the dear side."""
+UNSEEN_TOKENS_A_SECOND = 100
+"""A model may think without streaming a word of it."""
+SECONDS_TO_STOP = 1
+"""It writes on until it notices that nobody listens."""
+
+
+@dataclass
+class Bill:
+    """The provider fills it in as the call goes, so that it is there however the call ends."""
+
+    sent_at: float | None = None
+    begun: bool = False
+    """The model has begun its answer. A status of 200 does not show that."""
+    reported: Usage | None = None
+    answer_bytes: int = 0
+
+    def send(self) -> None:
+        self.sent_at = time.monotonic()
+
+    def estimate(self, request_bytes: int, max_tokens: int) -> Usage:
+        if self.sent_at is None:
+            return Usage()
+        known = self.reported
+        if not (known and known.tokens > known.output_tokens):
+            known = Usage(input_tokens=request_bytes // BYTES_A_TOKEN)
+        unseen = int((time.monotonic() - self.sent_at + SECONDS_TO_STOP) * UNSEEN_TOKENS_A_SECOND)
+        written = max(known.output_tokens, self.answer_bytes // BYTES_A_TOKEN + unseen)
+        return known.model_copy(update={"output_tokens": min(written, max_tokens)})

@@ -1,0 +1,207 @@
+"""The one way to a model: reserve the worst case, call, settle."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pawl.agent import genai, tracing
+from pawl.agent.models import blame
+from pawl.agent.models.health import Health
+from pawl.agent.models.meter import Bill, Meter
+from pawl.base.encoding import canonical, digest
+from pawl.base.errors import ModelError, ModelRejected, SpendRefused
+from pawl.base.messages import ModelRequest, ModelResponse, ToolUse, Usage
+from pawl.settings.models import MAIN
+from pawl.settings.spend import Price, Purpose
+from pawl.settings.weights import Base
+from pawl.store.record.events import ModelCalled
+
+PROVIDER_PREAMBLE_TOKENS = 1000
+"""Room for what a provider adds to a prompt, such as its instructions on tool use."""
+SCORED_CONTROLS = 3
+"""Where a rejection would be scored, a server that refuses now and then must not pass for one that objects."""
+
+OnText = Callable[[str], None] | None
+"""Is given the text of an answer piece by piece, as it comes, and `DISCARD` if that text is void after all."""
+DISCARD = ""
+"""Voids the pieces of the call in hand. No piece is empty."""
+
+
+class Provider(Protocol):
+    async def complete(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText = None, bill: Bill | None = None
+    ) -> ModelResponse:
+        """One attempt. Raises a `ModelError`."""
+
+
+class AdaptedRequest(ModelRequest, frozen=True):
+    """No harness can make one. The adapter is part of its digest and its fingerprint, and of no other request's."""
+
+    adapter: str
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    endpoint: str
+    provider: Provider
+    price: Price | None
+    max_tokens: int
+    context_tokens: int
+    meter: Meter
+    alias: str = MAIN
+    """The owner's name for it."""
+    weight: float = 1
+    """Its price, as a multiple of the main model's."""
+    health: Health = field(default_factory=Health, compare=False)
+    base: Base | None = None
+    """Set if it can be given an adapter."""
+    adapter: str | None = None
+    """That of the version which is calling."""
+    protocol: str = "anthropic"
+    small: bool = False
+    """A long list of tools harms it."""
+    embedded: bool = False
+    on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
+    """Is given its label and the error of each call that its server fails."""
+
+    @property
+    def label(self) -> str:
+        """Tells it from the same model on another server, or with other weights."""
+        if self.adapter:
+            return f"{self.name} + adapter {self.adapter[:12]}"
+        return self.name if self.alias == MAIN else f"{self.name} ({self.alias})"
+
+    def as_sent(self, request: ModelRequest) -> ModelRequest:
+        if self.adapter is None:
+            return request
+        fields = {name: getattr(request, name) for name in ModelRequest.model_fields}
+        return AdaptedRequest(**fields, adapter=self.adapter)
+
+    async def call(
+        self,
+        request: ModelRequest,
+        stream: str,
+        turn: str = "",
+        round_: int = 0,
+        on_text: OnText = None,
+        purpose: Purpose = "improvement",
+    ) -> ModelCalled:
+        """The event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
+        max_tokens = min(request.max_tokens or self.max_tokens, self.max_tokens)
+        span = genai.begin_chat(stream, self.name, self.protocol, self.endpoint, request, max_tokens)
+        with tracing.running(span):
+            called = await self._call(request, max_tokens, stream, turn, round_, on_text, purpose)
+            if span:
+                genai.chat_answered(span, called)
+        return called
+
+    async def _call(
+        self,
+        request: ModelRequest,
+        max_tokens: int,
+        stream: str,
+        turn: str,
+        round_: int,
+        on_text: OnText,
+        purpose: Purpose,
+    ) -> ModelCalled:
+        request = self.as_sent(request)
+        # A retried round, or a harness in a loop, makes the same request again.
+        asked = f"{stream} {turn} {request.digest}"
+        if reason := self.health.rejection_of(asked):
+            raise ModelRejected(reason)
+
+        async def attempt(sent: ModelRequest) -> ModelCalled:
+            listener = on_text if sent is request else None
+            return await self._attempt(sent, max_tokens, stream, turn, round_, listener, purpose)
+
+        try:
+            called = await blame.send(attempt, request, SCORED_CONTROLS if purpose == "improvement" else 1)
+        except ModelError as error:
+            if isinstance(error, ModelRejected):
+                self.health.rejected(asked, str(error))
+            else:
+                self.health.failed(error)
+            if self.on_failure:
+                self.on_failure(self.label, error)
+            raise
+        self.health.answered()
+        return called
+
+    async def _attempt(
+        self,
+        request: ModelRequest,
+        max_tokens: int,
+        stream: str,
+        turn: str,
+        round_: int,
+        on_text: OnText,
+        purpose: Purpose,
+    ) -> ModelCalled:
+        if self.price is None:
+            raise SpendRefused(f"{missing_price(self.name)} Then run `pawl up`.")
+        # A token is at least one byte, and writing to the cache is the dearest way to read it.
+        size = len(request.model_dump_json().encode())
+        worst = Usage(cache_write_tokens=size + PROVIDER_PREAMBLE_TOKENS, output_tokens=max_tokens)
+        async with self.meter.hold(self.price.cost_usd(worst), purpose, self.label, stream) as reservation:
+            began, bill, known = time.monotonic(), Bill(), None
+            try:
+                response = await self._stream(request, max_tokens, on_text, bill)
+                known = response.usage if response.usage.tokens or not response.content else None
+            except ModelError as error:
+                known = None if error.may_be_billed else Usage()
+                raise
+            finally:  # Also when the call is stopped.
+                cost_usd = self.price.cost_usd(known or bill.estimate(size, max_tokens))
+                self.meter.ledger.settle(reservation, cost_usd)
+        return ModelCalled(
+            turn=turn,
+            round=round_,
+            model=self.label,
+            request=request.digest,
+            fingerprint=fingerprint(request),
+            response=response,
+            cost_usd=cost_usd,
+            seconds=time.monotonic() - began,
+            weight=self.weight,
+        )
+
+    async def _stream(
+        self, request: ModelRequest, max_tokens: int, on_text: OnText, bill: Bill
+    ) -> ModelResponse:
+        if on_text is None:
+            return await self.provider.complete(request, max_tokens, None, bill)
+        void = False
+
+        def hand_over(piece: str) -> None:
+            nonlocal void
+            void = True  # Until the whole answer has come.
+            on_text(piece)
+
+        try:
+            response = await self.provider.complete(request, max_tokens, hand_over, bill)
+            void = void and response.stop == "malformed"
+            return response
+        finally:
+            if void:
+                on_text(DISCARD)
+
+
+def fingerprint(request: ModelRequest) -> str:
+    """Identifies a request, apart from shell output and error wording: those differ between machines."""
+    blocks = [block for message in request.messages for block in message.content]
+    shell_calls = {block.id for block in blocks if isinstance(block, ToolUse) and block.name == "shell"}
+    body = request.model_dump(mode="json")
+    for block in (block for message in body["messages"] for block in message["content"]):
+        if block["type"] == "tool_result" and (block["is_error"] or block["tool_use_id"] in shell_calls):
+            del block["content"], block["is_error"]
+    return digest(canonical(body))[:32]
+
+
+def missing_price(model: str) -> str:
+    return (
+        f"Pawl has no price for {model}, so it cannot hold the spend cap. Add `input` and `output`, "
+        f'in dollars for a million tokens, under [spend.prices."{model}"] in pawl.toml.'
+    )

@@ -1,0 +1,55 @@
+"""A history that several providers wrote, made fit for one of them. The record keeps it as it was."""
+
+import re
+from collections import defaultdict, deque
+
+from pawl.base.encoding import digest
+from pawl.base.messages import Block, Message, Opaque, Text, ToolResult, ToolUse
+
+NEW_ID_CHARS = 9
+"""The strictest servers, Mistral's, take exactly nine letters and digits."""
+
+
+def portable(messages: list[Message], tag: str, id_pattern: str) -> list[Message]:
+    """Without blank text and blocks of other providers than `tag`, and with unique call ids that fit.
+
+    A new id depends only on what came before it, so a growing history keeps its cached prefix.
+    """
+    ids = _CallIds(id_pattern)
+    fitted = []
+    for message in messages:
+        if any(isinstance(block, ToolUse) for block in message.content):
+            ids.unanswered.clear()
+        if content := [ids.fit(block) for block in message.content if _is_for(block, tag)]:
+            fitted.append(Message(role=message.role, content=content))
+    return fitted
+
+
+def _is_for(block: Block, tag: str) -> bool:
+    if isinstance(block, Opaque):
+        return block.provider == tag
+    return not isinstance(block, Text) or bool(block.text.strip())
+
+
+class _CallIds:
+    def __init__(self, pattern: str) -> None:
+        self._pattern = re.compile(pattern)
+        self._taken: set[str] = set()
+        self.unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
+        """By the id that they had. Calls that shared one get their results in order."""
+
+    def fit(self, block: Block) -> Block:
+        if isinstance(block, ToolUse):
+            self.unanswered[block.id].append(new := self._take(block.id))
+            # A name that a model made up stays in the history, beside the error that it got.
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", block.name)[:64] or "_"
+            return ToolUse(id=new, name=name, input=block.input)
+        if isinstance(block, ToolResult) and (waiting := self.unanswered[block.tool_use_id]):
+            return block.model_copy(update={"tool_use_id": waiting.popleft()})
+        return block
+
+    def _take(self, wanted: str) -> str:
+        while wanted in self._taken or not self._pattern.fullmatch(wanted):
+            wanted = digest(f"{len(self._taken)} {wanted!a}".encode())[:NEW_ID_CHARS]
+        self._taken.add(wanted)
+        return wanted

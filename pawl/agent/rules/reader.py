@@ -1,0 +1,153 @@
+"""The questions that a model is asked about the owner's words.
+
+It is shown those words alone: no reply, page or file, and nothing of the version that answered. It only chooses
+and quotes, and a quotation counts only if it is in the words, so it cannot write a rule of its own.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pawl.agent.models import closeness
+from pawl.agent.models.model import Model
+from pawl.agent.models.odds import log_odds, weighed
+from pawl.agent.prompts import Prompts
+from pawl.agent.prompts.question import Question
+from pawl.agent.prompts.reading import habit_or_not, paired, shown, to_note
+from pawl.base.wording import excerpt
+from pawl.base.words import words
+from pawl.store.db.fulltext import find_among
+from pawl.store.memory.rules import MAX_REQUEST_CHARS, Rule
+from pawl.store.record.events.memory import Label
+
+READ_CHARS = 2000
+"""Of a longer message, its start and its end are read."""
+MOST_RIVALS = 200
+
+_LABELS: dict[str, Label] = {
+    "preference": "rule",
+    "fact": "rule",
+    "wrong": "complaint",
+    "edit": "request",
+    "task": "request",
+    "thanks": "thanks",
+    "pasted": "request",
+}
+_MAY_HIDE_A_RULE = ("edit", "task", "wrong")
+"""A small model labels a message by how it begins, and misses a habit that is told after a correction."""
+_LASTING = [word for word, label in _LABELS.items() if label == "rule"]
+UNLIKELY = -2
+"""Below these log-odds of a label, no more questions are asked."""
+AGAINST_A_RULE = 0.2
+"""How much the label "wrong" counts, as a complaint often comes with an instruction."""
+SURE = 3.5
+"""Of 292 model-written messages, 9 in 10 standing instructions score above this, and 3 in 100 of the others."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    model: Model
+    prompts: Prompts
+    call: closeness.Ask
+    """Pays for the request, records it, and gives the answer's text."""
+
+    async def label(self, said: str, request: str) -> tuple[Label, bool]:
+        """Also whether it is sure. `request` is the owner's message before this one, if there was one."""
+        chances = await weighed(self.call, self.model, self.prompts.label, _shown(said, request), [*_LABELS])
+        word = max(chances, key=chances.__getitem__)
+        if chances[word] == -math.inf:
+            return "unread", True
+        label = _LABELS[word]
+        odds = log_odds(chances | {"wrong": chances["wrong"] + math.log(AGAINST_A_RULE)}, _LASTING)
+        may_hide_one = request and word in _MAY_HIDE_A_RULE and odds >= UNLIKELY
+        if not (self.model.small and (label == "rule" or may_hide_one)):
+            return label, True
+        score = 2 * odds + await self._second_opinions(excerpt(said, READ_CHARS))
+        if score > (SURE if request else 0):  # With no piece in hand, it is no edit.
+            return "rule", True
+        if score >= 0:
+            return "rule", False
+        return "request" if label == "rule" else label, True
+
+    async def _second_opinions(self, said: str) -> float:
+        """Each question alone takes many edits for habits, but seldom the same ones."""
+        ask = partial(weighed, self.call, self.model)
+        noting = await ask(self.prompts.worth_noting, to_note(said), ["Remember", "Nothing"])
+        habit = await ask(self.prompts.habit, habit_or_not(said), ["habit", "one-off"])
+        return log_odds(noting, ["Remember"]) + log_odds(habit, ["habit"])
+
+    async def in_english(self, said: str) -> str:
+        """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""
+        if await self._word(self.prompts.language, _shown(said, "")) == "english":
+            return ""
+        return " ".join((await self._ask(self.prompts.translate, _shown(said, ""), 150)).split())
+
+    async def holds_everywhere(self, said: str) -> bool:
+        """Whether it is about every reply, and not about one subject. A small model calls any rule of tone "style",
+        and would then begin every reply with the "Dear" that was meant for clients, so it is asked in two ways.
+        """
+        said = _shown(said, "")
+        is_style = await self._word(self.prompts.subject, said) in ("style", "")
+        return is_style and await self._word(self.prompts.reach, said) in ("everything", "")
+
+    async def standing_part(self, said: str) -> str | None:
+        return await self._quote(self.prompts.quote, _shown(said, ""), said, 400)
+
+    async def without_answer(self, said: str, request: str) -> str:
+        """The rule alone, where it came with the right figure for one question. A small model that is shown that
+        figure gives it for every question. Words are dropped only if, read by themselves, they are a complaint.
+        """
+        if not any(map(str.isdigit, said)):
+            return said
+        kept = await self._quote(self.prompts.without_answer, _shown(said, ""), said, 400) or said
+        dropped = said.replace(kept, "", 1).strip()
+        if words(dropped) and await self._word(self.prompts.label, _shown(dropped, request)) == "wrong":
+            return kept
+        return said
+
+    async def corrected_answer(self, said: str, request: str) -> str | None:
+        """The answer that a correction gives, as it is written there."""
+        return await self._quote(self.prompts.answer, _shown(said, request), said, 30)
+
+    async def contradicted(self, rule: Rule, others: Sequence[Rule]) -> list[Rule]:
+        """A rule that is replaced by mistake is a loss, so each likely one is asked about alone, in both orders."""
+        rivals = await self._rivals(rule, others)
+        return [each for each in rivals if await self._oppose(each, rule) and await self._oppose(rule, each)]
+
+    async def _oppose(self, one: Rule, other: Rule) -> bool:
+        pair = paired(_line(one.text), _line(other.text))
+        return await self._word(self.prompts.conflict, pair) == "opposite"
+
+    async def _rivals(self, rule: Rule, others: Sequence[Rule]) -> Sequence[Rule]:
+        if self.model.embedded and others:
+            scores = await closeness.scored(self.call, self.prompts, rule.text, closeness.described(others))
+            return [others[at] for at in closeness.nearest(scores or ())]
+        if len(others) <= 1:
+            return others
+        sharing = find_among([each.text for each in others], rule.text, "any", MOST_RIVALS)
+        if self.model.small:
+            return [others[at] for at in sharing[: closeness.MOST_RELATED]]
+        likely = sorted(list(dict.fromkeys([*sharing, *range(len(others))[::-1]]))[:MOST_RIVALS])
+        numbered = {str(number): others[at] for number, at in enumerate(likely, 1)}
+        listed = "\n".join(f"{number}. {_line(each.text)}" for number, each in numbered.items())
+        chosen = await self._word(self.prompts.rival, f"{listed}\nNew: {_line(rule.text)}")
+        return [numbered[chosen]] if chosen in numbered else []
+
+    async def _word(self, question: Question, asked: str) -> str:
+        return next(iter(words(await self._ask(question, asked, 4))), "")
+
+    async def _quote(self, question: Question, asked: str, source: str, tokens: int) -> str | None:
+        quoted = (await self._ask(question, asked, tokens)).strip()
+        return quoted if words(quoted) and quoted in source else None
+
+    async def _ask(self, question: Question, asked: str, tokens: int) -> str:
+        return await self.call(question.request(asked, tokens, small=self.model.small))
+
+
+def _shown(said: str, request: str) -> str:
+    return shown(excerpt(said, READ_CHARS), _line(request))
+
+
+def _line(text: str) -> str:
+    return " ".join(excerpt(text, MAX_REQUEST_CHARS).split())

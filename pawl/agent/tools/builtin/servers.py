@@ -1,0 +1,55 @@
+"""The tools of the MCP servers that the owner has added."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from pawl.agent.context import Builtin, ToolContext
+from pawl.agent.tools.output import ToolOutput
+from pawl.agent.tools.signatures import Signature
+from pawl.base.errors import NotReady
+from pawl.base.messages import ToolSpec
+from pawl.store.access import servers
+from pawl.store.store import Store
+
+
+@dataclass(frozen=True)
+class _Listed(Signature):
+    """The server's own schema, which the server itself enforces."""
+
+    schema: dict[str, Any] = field(default_factory=dict)
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(name=self.name, description=self.description, input_schema=self.schema)
+
+    def bind(self, given: dict[str, Any]) -> dict[str, Any]:
+        return given
+
+
+def tools(store: Store) -> list[Builtin]:
+    """From the stored lists, so that no server runs until one of its tools is called."""
+    return [
+        Builtin(
+            _Listed(tool.name, tool.description, {}, schema=tool.input_schema),
+            functools.partial(_call, name, tool.original),
+            functools.partial(_call_nothing, name),
+            group=f"mcp:{name}",
+        )
+        for name, server in servers.shelf(store).all().items()
+        for tool in server.tools
+    ]
+
+
+async def _call(name: str, tool: str, ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    try:
+        return await ctx.runtime.sessions.call(ctx.store, servers.get(ctx.store, name), tool, arguments)
+    except NotReady as error:
+        return ToolOutput(str(error), is_error=True)
+
+
+async def _call_nothing(name: str, _site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+    """As a live call to a server that is down. A case's fixtures are laid over this."""
+    return ToolOutput(
+        f"The MCP server {name} is not available: All connection attempts failed.", is_error=True
+    )

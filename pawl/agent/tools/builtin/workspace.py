@@ -1,0 +1,122 @@
+"""Files and snapshots of the workspace."""
+
+import asyncio
+import functools
+import json
+from typing import Any
+
+from pawl.agent.context import Builtin, Run, ToolContext
+from pawl.agent.sandboxed import sandboxed_command
+from pawl.agent.tools import placeholders
+from pawl.agent.tools.output import ToolOutput
+from pawl.agent.tools.safekeeping import before_command, snapshots_of
+from pawl.agent.tools.signatures import Signature
+from pawl.agent.tools.toolbox import in_workspace, unmounted
+
+MAX_FILE_BYTES = 10_000_000
+_FOOTER_CHARS = 100
+
+READ_FILE = Signature(
+    "read_file",
+    "Read a text file, from `line` on, or list a folder. A relative path starts in /workspace. "
+    "Folders that your owner shares are in /mnt.",
+    {"path": str, "line": int, "lines": int, "encoding": str},
+    optional=frozenset({"line", "lines", "encoding"}),
+)
+WRITE_FILE = Signature(
+    "write_file",
+    "Create or replace a text file.",
+    {"path": str, "content": str, "encoding": str},
+    optional=frozenset({"encoding"}),
+)
+EDIT_FILE = Signature(
+    "edit_file",
+    "Replace the exact text `old` in a file. It must occur once, unless `everywhere` is true.",
+    {"path": str, "old": str, "new": str, "everywhere": bool, "encoding": str},
+    optional=frozenset({"everywhere", "encoding"}),
+)
+SNAPSHOT = Signature(
+    "snapshot_sandbox",
+    "Save the files in /workspace as they are now, so that you can rewind to them.",
+    {"label": str},
+    optional=frozenset({"label"}),
+)
+LIST_SNAPSHOTS = Signature("list_sandbox_snapshots", "List the snapshots of /workspace.", {})
+REWIND = Signature(
+    "rewind_sandbox",
+    "Put /workspace back as it was at a snapshot. The present files are saved first. "
+    "Your history and /mnt stay as they are.",
+    {"snapshot": int},
+)
+
+
+async def _read(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    page_chars = ctx.runtime.ceilings.tool_result_chars - _FOOTER_CHARS
+    return await _on_file("read", ctx, {**arguments, "page_chars": page_chars})
+
+
+async def _change(action: str, ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    """A secret's mask becomes the value again that it stood for in this file. No other value enters the sandbox."""
+    hidden = ctx.store.vault.hidden()
+    texts: dict[str, str] = {name: arguments[name] for name in ("content", "old", "new") if name in arguments}
+    if not any(placeholders.found(hidden, text) for text in texts.values()):
+        return await _on_file(action, ctx, arguments)
+    whole = {"path": arguments["path"], "encoding": arguments.get("encoding"), "page_chars": MAX_FILE_BYTES}
+    held = "" if (read := await _on_file("read", ctx, whole)).is_error else read.content
+    filled = {name: placeholders.filled(hidden, text, held) for name, text in texts.items()}
+    done = await _on_file(action, ctx, {**arguments, **filled})
+    if done.is_error or filled == texts:
+        return done
+    return ToolOutput(f"{done.content} Each secret has the value that it had in this file.")
+
+
+async def _on_file(action: str, ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    stdin = json.dumps({**arguments, "max_bytes": MAX_FILE_BYTES}).encode()
+    argv, seconds = (*sandboxed_command("files"), action), ctx.runtime.ceilings.tool_seconds
+    outcome, overrun = await in_workspace(ctx, argv, seconds, stdin, writes=action != "read")
+    if overrun:
+        return ToolOutput(f"The {action} {overrun}. Use the shell for this file.", is_error=True)
+    said = outcome.stdout.decode(errors="replace")
+    if outcome.exit_code:
+        said = said or f"The {action} failed with status {outcome.exit_code}. Use the shell for this file."
+        return ToolOutput("\n".join([said, *await unmounted(ctx)]), is_error=True)
+    return ToolOutput(said)
+
+
+async def _snapshot(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    taken = await asyncio.to_thread(snapshots_of(ctx).take, arguments.get("label", ""), _call(ctx))
+    return ToolOutput(f"Took snapshot {taken.number}: {taken.extent}.")
+
+
+async def _list(ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+    lines = [
+        f"{each.number}  {each.at:%F %H:%M} UTC  {each.extent}  {each.label}".rstrip()
+        for each in await asyncio.to_thread(snapshots_of(ctx).all)
+    ]
+    return ToolOutput("\n".join(lines) or "There are no snapshots.")
+
+
+async def _rewind(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    number = arguments["snapshot"]
+    await before_command(ctx)
+    saved = await asyncio.to_thread(snapshots_of(ctx).rewind, number, _call(ctx))
+    return ToolOutput(f"Rewound to snapshot {number}. To undo that, rewind to {saved.number}.")
+
+
+def _call(ctx: ToolContext) -> str | None:
+    return f"{ctx.stream} {ctx.call}" if ctx.call else None
+
+
+def _tool(signature: Signature, run: Run, group: str, *, repeatable: bool = True) -> Builtin:
+    """They reach only the call's workspace, so a test needs no other version."""
+    return Builtin(signature, run, run, group, repeatable)
+
+
+TOOLS = [
+    _tool(READ_FILE, _read, "files"),
+    _tool(WRITE_FILE, functools.partial(_change, "write"), "files"),
+    _tool(EDIT_FILE, functools.partial(_change, "edit"), "files", repeatable=False),
+    _tool(SNAPSHOT, _snapshot, "snapshots"),
+    _tool(LIST_SNAPSHOTS, _list, "snapshots"),
+    _tool(REWIND, _rewind, "snapshots"),
+]

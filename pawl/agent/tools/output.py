@@ -1,0 +1,13 @@
+"""What a tool call gives back."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    content: str
+    is_error: bool = False
+    broke_limit: bool = False
+    ran: bool = True
+    exit_code: int | None = None
+    """Of a command that failed by itself."""

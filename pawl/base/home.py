@@ -1,0 +1,117 @@
+"""Where things are under `PAWL_HOME`."""
+
+import os
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import platformdirs
+
+INSTALLATION = Path(__file__).parents[2]
+"""The folder that holds Pawl's packages."""
+DATABASE_VARIABLE = "PAWL_DATABASE__URL"
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+    database_url: str | None = field(default=None, repr=False, compare=False)
+    """Stands in for `database.url` in pawl.toml. Empty means SQLite."""
+
+    @classmethod
+    def from_environment(cls, path: str | os.PathLike[str] | None = None) -> "Home":
+        """Only this home takes its database from the environment. A throw-away one or a clone must not."""
+        chosen = os.environ.get("PAWL_HOME") if path is None else Path(path)
+        folder = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("pawl")
+        return cls(folder.resolve(), os.environ.get(DATABASE_VARIABLE) or None)
+
+    def with_database(self, url: str | None) -> "Home":
+        """For a process that was handed its settings, and must not read pawl.toml again."""
+        return replace(self, database_url=url or "")
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "pawl.toml"
+
+    @property
+    def database(self) -> Path:
+        """The record, unless `database.url` is set. Ask `Store.exists` whether there is an agent."""
+        return self.path / "pawl.db"
+
+    @property
+    def database_note(self) -> Path:
+        """Says where the record is, if that is PostgreSQL."""
+        return self.path / "record.txt"
+
+    @property
+    def owner_token(self) -> Path:
+        return self.path / "owner.token"
+
+    @property
+    def secrets_key(self) -> Path:
+        return self.path / "secrets.key"
+
+    @property
+    def signing(self) -> Path:
+        """The key that signs the record, and the newest signed head."""
+        return self.path / "signing"
+
+    @property
+    def host_token(self) -> Path:
+        """Shows that this home has the workspace, if the record is one that others can reach."""
+        return self.path / "host.token"
+
+    def read_owner_token(self) -> str:
+        return self.owner_token.read_text().strip()
+
+    @property
+    def repository(self) -> Path:
+        return self.path / "harness.git"
+
+    @property
+    def staging(self) -> Path:
+        """The staging clone of Pawl's own source."""
+        return self.path / "source.git"
+
+    @property
+    def workspace(self) -> Path:
+        """A link to the live workspace."""
+        return self.path / "workspace"
+
+    @property
+    def clones(self) -> Path:
+        """Where a clone's home goes, unless the owner names a place."""
+        return self.path / "clones"
+
+    @property
+    def checkouts(self) -> Path:
+        return self.path / "checkouts"
+
+    @property
+    def workspaces(self) -> Path:
+        return self.path / "workspaces"
+
+    @property
+    def temporal_database(self) -> Path:
+        return self.path / "temporal.db"
+
+    @property
+    def run(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def worker_note(self) -> Path:
+        """There once `pawl worker` has run here, so that commands know to look for one."""
+        return self.run / "workers"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+
+def has_room(folder: Path) -> bool:
+    """Asked of the disk, as a program does not always say why its write failed."""
+    return shutil.disk_usage(folder).free > 1_000_000
+
+
+MAX_LOG_BYTES = 10_000_000

@@ -1,0 +1,68 @@
+"""Approve, reject and undo. A button's data is a random name for what the substrate offered, and nothing more."""
+
+import secrets
+from functools import partial
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from pawl.base.errors import BadInput
+from pawl.channels.undo_command import UndoCommands
+from pawl.channels.waking import Wake, Waker
+from pawl.store.changes import adoption
+from pawl.store.conversations.actions import Actions
+from pawl.store.conversations.people import Address
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+
+class Offer(BaseModel, frozen=True):
+    verb: Literal["approve", "reject", "undo", "allow", "deny"]
+    subject: str = Field(description="A change, or for `allow` and `deny` an action.")
+    hash: str = Field(description="The candidate, or the action's digest, as the owner was shown it.")
+
+
+class Buttons:
+    def __init__(self, store: Store) -> None:
+        self._store, self._offers = store, Shelf(store.db, None, "button", Offer)
+
+    def offer(self, offer: Offer) -> str:
+        """The data for a button."""
+        self._offers.put(data := secrets.token_hex(16), offer)
+        return data
+
+    def press(self, data: str, control: Waker, address: Address) -> tuple[str | None, Wake | None]:
+        """For the verified owner only. Returns what to tell them, and whom to wake."""
+        if (offer := self._offers.get(data)) is None:
+            return "That button is unknown, or was used already. Nothing was done.", None
+        if offer.verb == "undo":  # It answers by itself, and the button stays good after a conflict.
+            UndoCommands(self._store).ask(offer.subject, address, secrets.token_hex(16))
+            return None, None
+        try:
+            done = self._decide_action if offer.verb in ("allow", "deny") else self._decide_change
+            result = done(offer, control)
+        except BadInput as error:
+            return str(error), None
+        self._offers.remove(data)
+        return result
+
+    def _decide_action(self, offer: Offer, control: Waker) -> tuple[str, Wake]:
+        approve = offer.verb == "allow"
+        action = Actions(self._store).decide(offer.subject, approve=approve, digest=offer.hash)
+        answer = f"{'Approved' if approve else 'Rejected'} {action.id}."
+        return answer, partial(control.deliver_turn, action.conversation, action.turn)
+
+    def _decide_change(self, offer: Offer, control: Waker) -> tuple[str, Wake]:
+        store, change = self._store, self._store.changes.get(offer.subject)
+        remedy = f"Nothing was done. Read it with `pawl show {change.id}`."
+        if change.candidate != offer.hash:
+            raise BadInput(f"That button was for an earlier candidate of {change.id}. {remedy}")
+        if change.state != "awaiting_approval":
+            raise BadInput(f"{change.id} is {change.state.replace('_', ' ')} now. {remedy}")
+        if offer.verb == "approve":
+            adoption.approve(store, change.id, store.home.read_owner_token(), offer.hash)
+            answer = f"Approved {change.id}."
+        else:
+            store.changes.conclude(change.id, "rejected", "Rejected by the owner.")
+            answer = f"Rejected {change.id}."
+        return answer, partial(control.wake_change, change.id)

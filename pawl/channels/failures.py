@@ -1,0 +1,37 @@
+"""A library's exception in words that are safe to keep: its text may hold a token, as in a URL."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from pawl.base.errors import PawlError
+from pawl.base.wording import excerpt
+from pawl.store.store import Store
+
+log = logging.getLogger(__name__)
+
+MAX_CHARS = 500
+
+
+def describe(store: Store, error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = (
+        str(error) if isinstance(error, PawlError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    )
+    # Before it is cut, or half of a secret could be left.
+    scrubbed = store.vault.scrub(text.encode(errors="replace").decode())
+    return " ".join(excerpt(scrubbed, MAX_CHARS).split())
+
+
+@contextlib.contextmanager
+def surviving(store: Store) -> Iterator[None]:
+    """For a step that the hub's next look repeats."""
+    try:
+        yield
+    except Exception as error:
+        try:
+            why = describe(store, error)
+        except Exception:  # With the store in trouble, the text cannot be scrubbed.
+            why = type(error).__name__
+        log.warning("The channel hub will try again: %s", why)

@@ -1,0 +1,50 @@
+"""The hub runs in the worker. Until there is a channel it only looks for one, and imports nothing more."""
+
+import asyncio
+import contextlib
+import fcntl
+from collections.abc import AsyncIterator
+from typing import IO
+
+from pawl.agent.context import Runtime
+from pawl.channels.failures import surviving
+from pawl.channels.waking import Waker
+from pawl.store.channels.registry import Channels
+
+IDLE_SECONDS = 1.0
+
+
+@contextlib.asynccontextmanager
+async def running_channels(runtime: Runtime, control: Waker) -> AsyncIterator[None]:
+    task = asyncio.create_task(_run(runtime, control))
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+async def _run(runtime: Runtime, control: Waker) -> None:
+    channels = Channels(runtime.store)
+    while True:
+        with surviving(runtime.store):
+            if channels.all():
+                await _serve(runtime, control)
+        await asyncio.sleep(IDLE_SECONDS)
+
+
+async def _serve(runtime: Runtime, control: Waker) -> None:
+    """Of several workers, one holds the channels. The kernel frees its lock however it dies."""
+    from pawl.channels.connections import Connections
+
+    with (runtime.store.home.path / "channels.lock").open("a") as lock:
+        if _take(lock):
+            await Connections(runtime, control).run()
+
+
+def _take(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

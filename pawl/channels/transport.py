@@ -1,0 +1,118 @@
+"""What the hub needs of a chat service. A transport moves messages, and decides nothing about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from pawl.base.errors import PawlError
+from pawl.store.conversations.attachments import File
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incoming:
+    id: str
+    """Unique within the account, and the same when the service delivers it again."""
+    sender: str
+    """The service's lasting id for the person, never a display name."""
+    sender_name: str = ""
+    attested: bool = False
+    """Where `Traits.authenticates` is false: the server says that it checked this sender."""
+    chat: str
+    """Where an answer goes."""
+    thread: str | None = None
+    private: bool = True
+    """False in a group, where others read along. There, only what is addressed to the agent is passed on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Incoming):
+    text: str
+    typed_chars: int | None = None
+    """Set if the rest of the text was forwarded or quoted, or is a third party's. That part makes no rule."""
+    files: Sequence[File] = ()
+    problem: str | None = None
+    """Why it cannot be taken, such as a file past the limit. A known sender is told this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reaction(Incoming):
+    message: str
+    """The id that `send` returned."""
+    rating: Literal["up", "down"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Press(Incoming):
+    data: str
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    data: str
+    """At most 64 ASCII characters."""
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    key: str
+    """The same at every attempt to send this part. At most 25 letters and digits."""
+    chat: str
+    text: str
+    """It fits, and is sent as plain text: no markup, mention or link preview is made from it."""
+    thread: str | None = None
+    buttons: Sequence[Button] = ()
+
+
+class NotSent(PawlError):
+    """It certainly did not arrive, and may on another try."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Refused(PawlError):
+    """Another try would fail too: the service refuses this message, or these credentials."""
+
+
+class Unconfirmed(PawlError):
+    """It may have arrived. Any other exception from `send` means the same."""
+
+
+class Inbox(Protocol):
+    def ready(self, account: str) -> None:
+        """Call it once connected, before any `accept`. `account` is the service's id for the agent."""
+
+    def accept(self, incoming: Message | Reaction | Press) -> None:
+        """Once this returns, it is durably dealt with and may be acknowledged. A repeat is harmless."""
+
+    def cursor(self) -> str | None:
+        """What `save_cursor` was last given for this account, across restarts."""
+
+    def save_cursor(self, cursor: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Traits:
+    limit: int
+    """The size of the longest text, in `unit`s."""
+    unit: Literal["characters", "utf-16", "utf-8"] = "characters"
+    one_line: bool = False
+    seconds_between: float = 0
+    """The pause that the service wants between two messages to one chat."""
+    authenticates: bool = False
+    """Nobody can pass for another `sender`."""
+    buttons: bool = False
+    idempotent: bool = False
+    """The service drops a second message with the same `key`."""
+
+
+class Transport(Protocol):
+    """A module in `channels/transports` has a pydantic `Options`, its `SECRETS`, its `TRAITS` and a `connect`."""
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Until cancelled. If it raises, the hub makes a new transport after a pause, a long one for `Refused`."""
+
+    async def send(self, outgoing: Outgoing) -> str:
+        """One attempt, with no retry of the library's own, while `listen` runs. Returns the message's id."""

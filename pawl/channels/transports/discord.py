@@ -1,0 +1,176 @@
+"""Discord, by its gateway. It repeats no event of an ended session, so history is read when one starts."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+import discord
+from pydantic import BaseModel
+
+from pawl.base.errors import NotReady
+from pawl.channels.transport import Inbox, Message, NotSent, Outgoing, Press, Reaction, Refused, Traits
+from pawl.channels.transports.bookmarks import MAX_MISSED, Bookmark, Bookmarks
+from pawl.channels.transports.discord_client import Client
+from pawl.channels.transports.downloads import Download, attach
+from pawl.channels.transports.ratings import rating_of
+from pawl.channels.transports.security import ApiUrl, read_token
+
+log = logging.getLogger(__name__)
+
+SECRETS = ("token",)
+TRAITS = Traits(
+    limit=1000, unit="utf-16", seconds_between=1, authenticates=True, buttons=True, idempotent=True
+)
+"""Half of Discord's limit: it has no plain text, and escaping can double a text's length."""
+
+_BAD_TOKEN = "Discord does not know the channel's token. Reset it in the developer portal, and set it again."
+_AUTHENTICATION_FAILED = 4004
+_MARKUP = re.compile(r"https?://[^\s<>\[\]*~|`\\]+|([\\*_~|`<>\[\]#]|(?<!\S)-)")
+"""A link is matched so that it is left alone: a backslash would become part of it."""
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    api: ApiUrl = "https://discord.com/api/v10"
+
+
+def connect(options: Options, secrets: Mapping[str, str]) -> "Discord":
+    return Discord(options, read_token(secrets, "token", r"[\w.-]+", "has only letters, digits and . _ -"))
+
+
+class Discord:
+    def __init__(self, options: Options, token: str) -> None:
+        self._client, self._token, self._me = Client(options.api), token, 0
+
+    async def listen(self, inbox: Inbox) -> None:
+        client = self._client
+        client.use()
+        try:
+            async with client:
+                await client.login(self._token)
+                tasks = [
+                    asyncio.create_task(client.connect(reconnect=False)),
+                    asyncio.create_task(self._read(inbox)),
+                ]
+                try:
+                    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                    done.pop().result()
+                finally:
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.gather(*tasks, return_exceptions=True)
+        except discord.LoginFailure:
+            raise Refused(_BAD_TOKEN) from None
+        except discord.ConnectionClosed as error:
+            if error.code == _AUTHENTICATION_FAILED:
+                raise Refused(_BAD_TOKEN) from None
+            raise
+        raise NotReady("Discord closed the connection.")
+
+    async def _read(self, inbox: Inbox) -> None:
+        events = self._client.events
+        await events.get()
+        assert self._client.user is not None
+        self._me = self._client.user.id
+        inbox.ready(str(self._me))
+        bookmarks = Bookmarks(inbox)
+        await self._catch_up(inbox, bookmarks)
+        while True:
+            id, event = await events.get()
+            if event is None:
+                await self._catch_up(inbox, bookmarks)
+            elif isinstance(event, discord.Message):
+                await self._take_message(
+                    event, isinstance(event.channel, discord.DMChannel), inbox, bookmarks
+                )
+            elif isinstance(event, discord.Interaction):
+                await _take_press(event, inbox)
+            elif reaction := self._reaction(id, event):
+                inbox.accept(reaction)
+
+    async def _catch_up(self, inbox: Inbox, bookmarks: Bookmarks) -> None:
+        for mark in bookmarks.all():
+            chat = self._client.get_partial_messageable(int(mark.chat))
+            limit = None if mark.private else MAX_MISSED
+            history = chat.history(limit=limit, after=discord.Object(mark.read), oldest_first=False)
+            try:
+                missed = [message async for message in history]
+            except (discord.Forbidden, discord.NotFound) as error:
+                log.warning("What was missed in %s cannot be read: %s", mark.chat, error)
+                continue
+            for message in reversed(missed):
+                await self._take_message(message, mark.private, inbox, bookmarks)
+
+    async def _take_message(
+        self, said: discord.Message, private: bool, inbox: Inbox, bookmarks: Bookmarks
+    ) -> None:
+        if (
+            said.author.bot
+            or said.is_system()
+            or not (private or self._me in (user.id for user in said.mentions))
+        ):
+            return
+        lines = [re.sub(rf"^<@!?{self._me}>[:,]?\s*(?=\S)", "", said.content)]
+        lines += [f"[Sticker: {sticker.name}]" for sticker in said.stickers]
+        own = "\n".join(filter(None, lines))
+        lines += [f"[Forwarded]\n{each.content}" for each in said.message_snapshots]
+        files = said.attachments + [file for each in said.message_snapshots for file in each.attachments]
+        message = Message(
+            id=str(said.id),
+            sender=str(said.author.id),
+            sender_name=said.author.display_name,
+            chat=str(said.channel.id),
+            private=private,
+            text="\n".join(filter(None, lines)),
+            typed_chars=len(own) if said.message_snapshots else None,
+        )
+        # Discord takes no acknowledgement. A chat's first message is found again only if its place is kept.
+        bookmarks.move(Bookmark(chat=message.chat, private=private, read=said.id - 1))
+        inbox.accept(await attach(message, [Download(file.filename, file.size, file.read) for file in files]))
+        bookmarks.move(Bookmark(chat=message.chat, private=private, read=said.id))
+
+    def _reaction(self, id: str, event: discord.RawReactionActionEvent) -> Reaction | None:
+        rating = rating_of(event.emoji.name) if event.emoji.is_unicode_emoji() else None
+        if rating is None or event.message_author_id not in (self._me, None):
+            return None
+        return Reaction(
+            id=f"reaction:{id}",
+            sender=str(event.user_id),
+            chat=str(event.channel_id),
+            private=event.guild_id is None,
+            message=str(event.message_id),
+            rating=rating,
+        )
+
+    async def send(self, outgoing: Outgoing) -> str:
+        self._client.use()
+        view = discord.ui.View(timeout=None)
+        for button in outgoing.buttons:
+            view.add_item(discord.ui.Button(label=button.label, custom_id=button.data))
+        view.stop()  # Or the library would keep it for ever, to hand it its presses.
+        text = _MARKUP.sub(lambda found: f"\\{found[0]}" if found[1] else found[0], outgoing.text)
+        chat = self._client.get_partial_messageable(int(outgoing.chat))
+        try:
+            sent = await chat.send(text, nonce=outgoing.key, view=view, suppress_embeds=True)
+        except discord.RateLimited as error:
+            raise NotSent("Discord asks for a pause.", error.retry_after) from None
+        except discord.HTTPException as error:
+            raise Refused(f"Discord refused it: {error}") from None
+        return str(sent.id)
+
+
+async def _take_press(interaction: discord.Interaction, inbox: Inbox) -> None:
+    if interaction.type is not discord.InteractionType.component or not interaction.data:
+        return
+    inbox.accept(
+        Press(
+            id=f"press:{interaction.id}",
+            sender=str(interaction.user.id),
+            chat=str(interaction.channel_id),
+            private=interaction.guild_id is None,
+            data=str(interaction.data.get("custom_id")),
+        )
+    )
+    with suppress(discord.HTTPException):  # It only stops the button's spinner, and may be too late.
+        await interaction.response.defer()

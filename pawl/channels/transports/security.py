@@ -1,0 +1,51 @@
+"""Keeping a channel's credentials from everyone but its service."""
+
+import re
+import ssl
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from pawl.base.addresses import is_loopback
+from pawl.channels.transport import Refused
+
+
+def _private_url(url: str) -> str:
+    parts = urlsplit(url)
+    private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+    if not (private and parts.hostname and parts.port != 0 and re.fullmatch(r"[^\s@?#]+", url)):
+        raise ValueError("it must be an https address with no credentials, or an http one on this machine")
+    return url.rstrip("/")
+
+
+def _certificates(name: str) -> str:
+    path = Path(name).expanduser()
+    if not path.is_absolute():
+        raise ValueError("it must be an absolute path")
+    try:
+        ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise ValueError(f"it must be a PEM file of certificates ({error.strerror})") from None
+    return str(path)
+
+
+def _host(host: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", host):
+        raise ValueError("it must be a host's name or address, with no scheme or port")
+    return host
+
+
+ApiUrl = Annotated[str, AfterValidator(_private_url)]
+Host = Annotated[str, AfterValidator(_host)]
+CaFile = Annotated[str, AfterValidator(_certificates)]
+"""Trusted in place of the system's certificates, for a server with a certificate of its own."""
+
+
+def read_token(secrets: Mapping[str, str], name: str, pattern: str, looks_like: str) -> str:
+    """Checked before a library puts it in a URL or a header, and quotes it in an error."""
+    if not re.fullmatch(pattern, token := secrets[name].strip(), re.ASCII):
+        raise Refused(f"The channel's {name} is not one: it {looks_like}. Set it again.")
+    return token

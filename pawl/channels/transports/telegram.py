@@ -1,0 +1,233 @@
+"""Telegram's Bot API, by long polling. Telegram keeps an update for a day, or until a later one is asked for."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+import httpx
+import telegram
+from pydantic import BaseModel
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, Update
+from telegram.error import (
+    BadRequest,
+    ChatMigrated,
+    Conflict,
+    Forbidden,
+    InvalidToken,
+    RetryAfter,
+    TelegramError,
+)
+from telegram.request import HTTPXRequest
+
+from pawl.base.errors import NotReady
+from pawl.channels.transport import (
+    Inbox,
+    Message,
+    NotSent,
+    Outgoing,
+    Press,
+    Reaction,
+    Refused,
+    Traits,
+    Unconfirmed,
+)
+from pawl.channels.transports.downloads import Download, attach
+from pawl.channels.transports.ratings import rating_of
+from pawl.channels.transports.security import ApiUrl, read_token
+
+SECRETS = ("token",)
+TRAITS = Traits(limit=4096, unit="utf-16", seconds_between=1, authenticates=True, buttons=True)
+
+POLL_SECONDS = 50
+_WANTED = (Update.MESSAGE, Update.MESSAGE_REACTION, Update.CALLBACK_QUERY)
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_BAD_TOKEN = "Telegram does not know the channel's token. Get it from @BotFather, and set it again."
+_UNREADABLE = "The agent reads text, files and places, and this is none of them."
+_QUOTATIONS = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
+_MENTION = re.compile(r"(?<![\w/])@\w{3,}", re.ASCII)
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    api: ApiUrl = "https://api.telegram.org"
+
+
+def connect(options: Options, secrets: Mapping[str, str]) -> "Telegram":
+    return Telegram(options, read_token(secrets, "token", r"\d+:[\w-]+", "looks like 123456:AbC-dEf"))
+
+
+class Telegram:
+    def __init__(self, options: Options, token: str) -> None:
+        self._requests = HTTPXRequest(connect_timeout=10, read_timeout=30, write_timeout=30)
+        self._bot = telegram.Bot(
+            token,
+            base_url=f"{options.api}/bot",
+            base_file_url=f"{options.api}/file/bot",
+            request=self._requests,
+            get_updates_request=self._requests,
+        )
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            await self._bot.initialize()
+            inbox.ready(str(self._bot.id))
+            await self._poll(inbox)
+        except InvalidToken:
+            raise Refused(_BAD_TOKEN) from None
+        except Conflict as error:
+            raise NotReady(
+                f"Another program reads this bot's messages ({error}). Stop it, or make Pawl a bot of its own."
+            ) from None
+        finally:
+            await self._requests.shutdown()
+
+    async def _poll(self, inbox: Inbox) -> None:
+        offset = None
+        while True:
+            try:
+                updates = await self._bot.get_updates(offset, timeout=POLL_SECONDS, allowed_updates=_WANTED)
+            except RetryAfter as error:
+                await asyncio.sleep(_seconds(error))
+                continue
+            for update in updates:
+                if incoming := await self._read(update):
+                    inbox.accept(incoming)
+                if update.callback_query:
+                    with suppress(TelegramError):  # It only stops the button's spinner, and may be too late.
+                        await update.callback_query.answer()
+            # The offset is the acknowledgement. It is not kept: after a quiet week the ids start anew, at random.
+            offset = updates[-1].update_id + 1 if updates else None
+
+    async def _read(self, update: Update) -> Message | Reaction | Press | None:
+        user, chat = update.effective_user, update.effective_chat
+        if user is None or chat is None or user.is_bot:
+            return None
+        sender, where, private = str(user.id), str(chat.id), chat.type == chat.PRIVATE
+        if (query := update.callback_query) and query.data:
+            return Press(id=f"press:{query.id}", sender=sender, chat=where, private=private, data=query.data)
+        if (reaction := update.message_reaction) and (rating := rating_of(_added_emoji(reaction))):
+            id, rated = f"reaction:{update.update_id}", str(reaction.message_id)
+            return Reaction(id=id, sender=sender, chat=where, private=private, message=rated, rating=rating)
+        # A post that a channel passes on to its group comes from a user that stands for Telegram itself.
+        if (
+            not (message := update.message)
+            or message.sender_chat
+            or not (private or self._is_for_me(message))
+        ):
+            return None
+        text, downloads = self._text(message), _downloads(message)
+        if not (text or downloads or message.effective_attachment):  # Such as "pinned a message".
+            return None
+        incoming = Message(
+            id=f"{chat.id}:{message.message_id}",
+            sender=sender,
+            sender_name=user.full_name,
+            chat=where,
+            thread=str(message.message_thread_id) if message.is_topic_message else None,
+            private=private,
+            text=text,
+            typed_chars=self._typed_chars(message),
+            problem=None if text or downloads else _UNREADABLE,
+        )
+        return await attach(incoming, downloads)
+
+    def _is_for_me(self, message: telegram.Message) -> bool:
+        answered = message.reply_to_message
+        if answered and answered.from_user and answered.from_user.id == self._bot.id:
+            return True
+        return any(
+            entity.type in (entity.MENTION, entity.BOT_COMMAND)
+            and text.lower().endswith(self._bot.name.lower())
+            for entity, text in _entities(message).items()
+        )
+
+    def _text(self, message: telegram.Message) -> str:
+        said = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
+        lines = [self._unaddressed(said)]
+        lines += [
+            f"[Link: {text}: {entity.url}]" for entity, text in _entities(message).items() if entity.url
+        ]
+        if place := message.location:
+            lines.append(f"[Location: {place.latitude}, {place.longitude}]")
+        if message.forward_origin:
+            lines.insert(0, "[Forwarded]")
+        return "\n".join(filter(None, lines))
+
+    def _unaddressed(self, said: str) -> str:
+        return re.sub(rf"(?i)^{self._bot.name}\b[:,]?\s*(?=\S)", "", said)
+
+    def _typed_chars(self, message: telegram.Message) -> int | None:
+        """A quotation is marked beside the text, so nothing in the text shows it."""
+        if message.forward_origin or message.via_bot:
+            return 0
+        if not (starts := [entity.offset for entity in _entities(message) if entity.type in _QUOTATIONS]):
+            return None
+        said = message.text or message.caption or ""
+        own = said.encode("utf-16-le", errors="replace")[: 2 * min(starts)].decode(
+            "utf-16-le", errors="ignore"
+        )
+        return max(0, len(own) - (len(said) - len(self._unaddressed(said))))
+
+    async def send(self, outgoing: Outgoing) -> str:
+        row = [InlineKeyboardButton(each.label, callback_data=each.data) for each in outgoing.buttons]
+        # Telegram finds mentions in plain text too, but not in code.
+        names = [MessageEntity("code", at.start(), len(at[0])) for at in _MENTION.finditer(outgoing.text)]
+        try:
+            sent = await self._bot.send_message(
+                outgoing.chat,
+                outgoing.text,
+                entities=MessageEntity.adjust_message_entities_to_utf_16(outgoing.text, names) or None,
+                message_thread_id=int(outgoing.thread) if outgoing.thread else None,
+                disable_web_page_preview=True,
+                reply_markup=InlineKeyboardMarkup([row]) if row else None,
+            )
+        except RetryAfter as error:
+            raise NotSent("Telegram asks for a pause.", _seconds(error)) from None
+        except InvalidToken:
+            raise Refused(_BAD_TOKEN) from None
+        except (BadRequest, ChatMigrated, Forbidden) as error:
+            raise Refused(f"Telegram refused it: {error}") from None
+        except TelegramError as error:
+            if isinstance(error.__cause__, _NEVER_LEFT):
+                raise NotSent(f"Cannot connect to Telegram: {error}") from None
+            raise Unconfirmed(f"Telegram did not confirm it: {error}") from None
+        return str(sent.message_id)
+
+
+def _seconds(error: RetryAfter) -> float:
+    wait = error.retry_after
+    return wait.total_seconds() if isinstance(wait, timedelta) else wait
+
+
+def _entities(message: telegram.Message) -> dict[MessageEntity, str]:
+    return message.parse_entities() | message.parse_caption_entities()
+
+
+def _added_emoji(reaction: telegram.MessageReactionUpdated) -> str:
+    added = (each for each in reaction.new_reaction if each not in reaction.old_reaction)
+    return next((each.emoji for each in added if isinstance(each, telegram.ReactionTypeEmoji)), "")
+
+
+def _downloads(message: telegram.Message) -> list[Download]:
+    kinds = {
+        "photo.jpg": message.photo[-1] if message.photo else None,  # The largest of its sizes.
+        "document": message.document,
+        "audio": message.audio,
+        "video.mp4": message.video or message.video_note,
+        "voice.ogg": message.voice,
+    }
+    return [
+        Download(
+            getattr(file, "file_name", None) or name,
+            file.file_size or 0,
+            partial(_fetch, message, file.file_id),
+        )
+        for name, file in kinds.items()
+        if file
+    ]
+
+
+async def _fetch(message: telegram.Message, file_id: str) -> bytes:
+    return bytes(await (await message.get_bot().get_file(file_id)).download_as_bytearray())

@@ -1,0 +1,65 @@
+"""A model's Markdown, drawn so that none of its text is lost and none of it drives the terminal."""
+
+import re
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown, MarkdownElement, TableElement
+from rich.table import Table
+
+from pawl.base.wording import inert
+
+# Rich drops whatever looks like HTML, an image's address and a reference that nothing uses.
+# An entity could spell a character that `inert` has let pass.
+_PARSER = (
+    MarkdownIt("commonmark", {"html": False})
+    .enable(["strikethrough", "table"])
+    .disable(["entity", "image", "reference"])
+)
+_FENCE = re.compile(r"^ *(?:```|~~~).*\n", re.MULTILINE)
+
+
+class _FoldedTable(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            table.show_edge = False
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
+class ChatMarkdown(Markdown):
+    """A link's address is printed, and is not hidden behind its text."""
+
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {**Markdown.elements, "table_open": _FoldedTable}
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False, code_theme="ansi_dark")
+        self.parsed = _PARSER.parse(inert(text))
+        for inline in self.parsed:
+            _as_meant(inline.children or [])
+
+
+def ending(text: str, lines: int, chars: int) -> str:
+    """At most that much of the end. If it begins inside a code block, the block is opened again."""
+    kept = "\n".join(text[-chars:].split("\n")[-lines:])
+    fences = _FENCE.findall(text[: len(text) - len(kept)])
+    return f"{fences[-1]}{kept}" if len(fences) % 2 else kept
+
+
+def _as_meant(tokens: list[Token]) -> None:
+    """In a chat, a line break is one, and `2*3*4` and `__init__.py` hold no emphasis."""
+    literal: list[bool] = []
+    before = ""
+    for token in tokens:
+        if token.type == "softbreak":
+            token.type = "hardbreak"
+        elif token.tag in ("em", "strong"):
+            if token.nesting == 1:
+                literal.append(token.markup == "__" or bool(re.fullmatch(r"[A-Za-z0-9)/.]", before[-1:])))
+            if literal[-1] if token.nesting == 1 else literal.pop():
+                token.type, token.tag, token.nesting, token.content = "text", "", 0, token.markup
+        before = token.content

@@ -1,0 +1,248 @@
+"""One sitting of `pawl chat`: where it is, what it has shown, and what each line does."""
+
+import asyncio
+import re
+import signal
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from evals.canary.review import review_rating
+from pawl.base.errors import BadInput, PawlError
+from pawl.base.wording import shorten, table
+from pawl.cli.chat.views import View
+from pawl.cli.commands.changes import changes
+from pawl.cli.following import report_change
+from pawl.cli.news import tell_news
+from pawl.cli.output import show, tell
+from pawl.client import Approval, Client
+from pawl.service import rules
+from pawl.service.attachments import read_files
+from pawl.service.operations import Agent, stop_turn
+from pawl.store.changes.complaints import Complaints
+from pawl.store.conversations import actions
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.memory import rule_commands
+from pawl.store.memory.rule_commands import IN_CHAT
+from pawl.store.record.events import MessageReceived, Replied, TurnFailed
+
+RECALLED_MESSAGES = 100
+_ENDINGS = ["replied", "turn_failed"]
+
+
+class Session:
+    def __init__(self, agent: Agent, view: View, *, typed: bool) -> None:
+        self.store, self.client, self.view = agent.store, Client(agent), view
+        self.typed = typed
+        """False if the lines are piped in. They then make no rule."""
+        self.conversation = "main"
+        self.last_turn: str | None = None
+        self.files: list[Path] = []
+        self.offered: list[Approval] = []
+        """As they were shown, so that `/approve` means what the owner read."""
+        self._seen = 0
+        self._shown: set[str] = set()
+
+    def enter(self, conversation: str) -> None:
+        last = self.store.record.latest(conversation_stream(conversation), _ENDINGS, 1)
+        self.conversation, self._seen = conversation, last[0].seq if last else 0
+        self.last_turn = getattr(last[0].payload, "turn", None) if last else None
+
+    def typed_before(self) -> list[str]:
+        """Oldest first."""
+        stream = conversation_stream(self.conversation)
+        latest = (
+            each.payload for each in self.store.record.latest(stream, ["message_received"], RECALLED_MESSAGES)
+        )
+        return [
+            each.text for each in latest if isinstance(each, MessageReceived) and each.sender.role == "owner"
+        ][::-1]
+
+    async def take(self, line: str) -> bool:
+        """Returns False when the user leaves."""
+        line = re.sub(r"\A\s*\n", "", line.rstrip())  # The first line of pasted code keeps its indent.
+        try:
+            if command := re.fullmatch(r"/([a-z]+)(?:\s+(.*))?", line.lstrip(), re.DOTALL):
+                if command[1] not in COMMANDS:
+                    raise BadInput(f"There is no /{command[1]}. See /help, or send it as //{command[1]}.")
+                await COMMANDS[command[1]].run(self, command[2] or "")
+            elif line:
+                await self.show(await self._send(re.sub(r"^/(?=/[a-z]+(\s|$))", "", line)))
+        except Leave:
+            return False
+        except PawlError as error:
+            tell(f"Error: {error}")
+        return True
+
+    async def _send(self, text: str) -> str:
+        """A refused message keeps its files for the next try, unless they are the fault."""
+        files, self.files = self.files, []
+        read_files(files)
+        self.files = files
+        turn = await self.client.send(
+            text, conversation=self.conversation, files=files, typed_chars=None if self.typed else 0
+        )
+        self.files = []
+        return turn
+
+    async def show(self, turn: str) -> None:
+        loop, before = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
+        stream = self.store.turns.received(turn)[0].stream
+        loop.add_signal_handler(signal.SIGINT, stop_turn, self.store, stream.removeprefix("conversation/"))
+        try:
+            await self.view.turn(self.client.follow(turn))
+        finally:
+            loop.remove_signal_handler(signal.SIGINT)
+            signal.signal(signal.SIGINT, before)
+        self.last_turn = turn
+        self._shown.add(turn)
+
+    async def has_news(self) -> bool:
+        store = self.store
+        return bool(
+            self._unshown() or store.notices.unseen() or rules.untold(store) or await self._unoffered()
+        )
+
+    async def catch_up(self) -> None:
+        """Show what has happened unasked: a scheduled task's reply, a notice, a rule, something to approve."""
+        for turn in self._unshown():
+            tell(f"In reply to: {shorten(self.store.turns.message(turn).text, 65)}")
+            await self.show(turn)
+        tell_news(self.store, IN_CHAT)
+        for approval in await self._unoffered():
+            if approval.id.startswith(actions.PREFIX):
+                tell(f"The agent asks to run: {approval.summary}")
+            else:
+                report_change(self.store, self.store.changes.get(approval.id), as_json=False)
+            tell(f"{approval.id} waits for /approve or /reject.")
+            self.offered.append(approval)
+
+    def _unshown(self) -> list[str]:
+        unshown: list[str] = []
+        for event in self.store.record.read(conversation_stream(self.conversation), after=self._seen):
+            if isinstance(event.payload, Replied | TurnFailed) and event.payload.turn not in self._shown:
+                unshown.append(event.payload.turn)
+            if not unshown:
+                self._seen = event.seq
+        return unshown
+
+    async def _unoffered(self) -> list[Approval]:
+        waiting = await self.client.approvals()
+        self.offered = [each for each in self.offered if each in waiting]
+        return [each for each in waiting if each not in self.offered]
+
+
+class Leave(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Command:
+    argument: str
+    about: str
+    run: Callable[["Session", str], Awaitable[None]]
+
+
+async def _rate(rating: Literal["up", "down"], session: "Session", correction: str) -> None:
+    if session.last_turn is None:
+        raise BadInput("There is no reply to rate yet. Say something first.")
+    store = session.store
+    with store.db.transaction():
+        event = store.turns.rate(session.last_turn, rating, correction or None)
+        if correction and not session.typed:
+            store.unheard.skip(event.id)
+    review_rating(store, session.last_turn)
+    then = f" {Complaints(store).what_next(session.last_turn)}" if rating == "down" else ""
+    tell(f"Recorded.{then}")
+
+
+async def _rules(session: "Session", words: str) -> None:
+    show(rule_commands.obey(session.store, words, typed=session.typed).text)
+
+
+async def _attach(session: "Session", path: str) -> None:
+    if not path:
+        raise BadInput("Name the file, as in /attach notes.md.")
+    files = [*session.files, Path(path.strip("'\""))]
+    read_files(files)
+    session.files = files
+    tell(f"{files[-1].name} goes with your next message.")
+
+
+async def _stop(session: "Session", _: str) -> None:
+    if not await session.client.stop(session.conversation):
+        tell("No turn is being answered.")
+
+
+async def _conversations(session: "Session", _: str) -> None:
+    names = dict.fromkeys([session.conversation, *await session.client.conversations()])
+    show("\n".join(f"{'*' if name == session.conversation else ' '} {name}" for name in names))
+
+
+async def _switch(session: "Session", name: str) -> None:
+    if not name:
+        raise BadInput("Name the conversation, as in /switch travel. /conversations lists them.")
+    session.enter(name)
+    tell(f"Now in {name}{'' if session.last_turn else ', a new conversation'}.")
+
+
+async def _fork(session: "Session", name: str) -> None:
+    session.enter(await session.client.fork(session.conversation, name=name or None))
+    tell(f"Now in {session.conversation}, a fork.")
+
+
+async def _changes(_session: "Session", _: str) -> None:
+    changes()
+
+
+async def _show(session: "Session", change_id: str) -> None:
+    if not change_id:
+        raise BadInput("Give the change's id. /changes lists them.")
+    report_change(session.store, session.store.changes.get(change_id), as_json=False)
+
+
+async def _decide(approve: bool, session: "Session", wanted: str) -> None:
+    chosen = [each for each in session.offered if wanted in ("", each.id)]
+    if len(chosen) != 1:
+        waiting = ", ".join(each.id for each in session.offered)
+        raise BadInput(f"Name one of these: {waiting}." if waiting else "Nothing waits for your approval.")
+    [approval] = chosen
+    if turn := await (session.client.approve if approve else session.client.reject)(approval):
+        await session.show(turn)
+    else:
+        change = session.store.changes.get(approval.id)
+        tell(f"{change.id} is {change.state}. {change.reason}")
+
+
+async def _undo(session: "Session", change_id: str) -> None:
+    show((await session.client.undo(change_id or None)).summary)
+
+
+async def _help(_session: "Session", _: str) -> None:
+    show(table((f"/{name} {each.argument}", each.about) for name, each in COMMANDS.items()))
+    show("Alt-Enter starts a new line, Ctrl-C stops a reply, and Ctrl-D leaves.")
+
+
+async def _quit(_session: "Session", _: str) -> None:
+    raise Leave
+
+
+COMMANDS = {
+    "good": Command("", "Rate the last reply up.", partial(_rate, "up")),
+    "bad": Command("[CORRECTION]", "Rate it down.", partial(_rate, "down")),
+    "rules": Command("[VERB …]", "List your rules, or add, edit, remove or confirm one.", _rules),
+    "attach": Command("FILE", "Send a file with the next message.", _attach),
+    "stop": Command("", "End a turn that was started elsewhere.", _stop),
+    "conversations": Command("", "List the conversations.", _conversations),
+    "switch": Command("NAME", "Go to another conversation, or start one.", _switch),
+    "fork": Command("[NAME]", "Go on in a copy of this conversation.", _fork),
+    "changes": Command("", "List the changes to the agent.", _changes),
+    "show": Command("ID", "Read one.", _show),
+    "approve": Command("[ID]", "Approve what waits for you.", partial(_decide, True)),
+    "reject": Command("[ID]", "Turn it down.", partial(_decide, False)),
+    "undo": Command("[ID]", "Undo one change, by default the newest. Later ones stay.", _undo),
+    "help": Command("", "This list.", _help),
+    "quit": Command("", "Leave.", _quit),
+}

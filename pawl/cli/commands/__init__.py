@@ -1,0 +1,74 @@
+"""The commands, by subject, and what they share."""
+
+import functools
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from evals.cases.catalogue import Catalogue
+    from pawl.store.store import Store
+
+T = TypeVar("T")
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Suites = Annotated[
+    list[str] | None,
+    typer.Option("--suite", help="May be repeated. By default your own suites, or else the starter."),
+]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only cases with this tag. May be repeated.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as the request is stored.")]
+
+_opened: list["Store"] = []
+
+
+def sign_at_exit(store: "Store") -> "Store":
+    _opened.append(store)
+    return store
+
+
+def sign_what_was_written() -> None:
+    """A command's work is done by now, so a failure here is only a warning."""
+    written = {store.home: store for store in _opened if store.record.has_written}
+    _opened.clear()
+    for store in written.values():
+        from pawl.cli.output import tell
+        from pawl.store.record.signing import Signer
+
+        try:
+            Signer(store).sign_unless_kept()
+        except Exception as error:
+            tell(f"Warning: the record was not signed. {error}")
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio  # It takes half as long to import as Typer does.
+
+    return asyncio.run(work)
+
+
+def open_store(*, check_settings: bool = True) -> "Store":
+    """Commands that must work whatever else is broken, such as `rollback`, do not read the settings."""
+    from pawl.base.home import Home
+    from pawl.store.store import Store
+
+    home = Home.from_environment()
+    settings = None
+    if check_settings:
+        from pawl.settings.loading import load_settings
+
+        settings = load_settings(home)
+    store = sign_at_exit(Store.open(home))
+    if settings:
+        settings.hide_keys(store.vault.also_hide)
+    return store
+
+
+def open_catalogue() -> "Catalogue":
+    from evals.cases.catalogue import Catalogue
+    from pawl.settings.loading import load_settings
+
+    store = open_store(check_settings=False)
+    settings = load_settings(store.home)
+    return Catalogue(store, settings.gate, functools.cache(settings.sandbox.open))

@@ -1,0 +1,131 @@
+"""What the loop could do next. Finding that out calls no model."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from evals import weaknesses
+from evals.cases import suites
+from evals.cases.catalogue import Catalogue
+from evals.episodes import plans, results
+from evals.episodes.evaluations import Evaluation
+from evals.weaknesses import priors, prospects
+from pawl.agent.context import Runtime
+from pawl.base.errors import BadInput
+from pawl.local.training import why_nobody_trains
+from pawl.settings.changes import GateSettings
+from pawl.store.changes.changes import OPEN
+from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.initiative.campaigns import Attempt, Campaign
+from pawl.store.changes.weaknesses import Surface, Weakness
+from pawl.store.record.chain import new_id
+
+EVER = timedelta(days=36_500)
+
+
+@dataclass(frozen=True)
+class Agenda:
+    runtime: Runtime
+    gate: GateSettings
+    campaign: Campaign
+
+    async def begin_next(self) -> Attempt | None:
+        """Store the next attempt, together with whatever it is an attempt at."""
+        store, practice = self.runtime.store, await self._practice()
+        # However old a result is, it is not taken again here: an idle agent would pay for that week after week.
+        version = store.incumbent()
+        seen = results.tried(self.runtime, version)
+        if missing := list(dict.fromkeys(c for cases in practice.values() for c in cases if c not in seen)):
+            with store.db.transaction():
+                run = f"practice-{new_id()[-12:]}"
+                plans.save(store, run, Evaluation(version=version, cases=missing))
+                summary = f"Running {len(missing)} practice cases."
+                return self._keep(Attempt(id=run, campaign=self.campaign.id, kind="measure", summary=summary))
+        known = results.recent(store, version, EVER)
+        sound = {
+            suite
+            for suite, cases in practice.items()
+            if cases and all(case in known and known[case].score == 1 for case in cases)
+        }
+        for choice in await asyncio.to_thread(lambda: list(self._choices())):
+            with store.db.transaction():
+                if attempt := self._begin(choice.weakness, choice.surface, sound):
+                    return self._keep(attempt)
+        return None
+
+    async def _practice(self) -> dict[str, list[str]]:
+        """By suite. The starter is left out unless it is named: it says little about the owner's work."""
+        catalogue, found = Catalogue.of(self.runtime, self.gate), {}
+        for suite in self.campaign.suites or suites.names(self.runtime.store):
+            with contextlib.suppress(BadInput):  # One broken generator must not stop all work.
+                found[suite] = (await catalogue.select([suite])).practice[: self.gate.practice_cases]
+        return found
+
+    def _choices(self) -> Iterator[priors.Attempt]:
+        store, campaign = self.runtime.store, self.campaign
+        found, past = weaknesses.weaknesses(store, self.gate), priors.outcomes(store)
+        if campaign.weakness:  # The owner's word outweighs having given up.
+            named = [each for each in found if each.id == campaign.weakness]
+            yield from priors.order(past, named, self._surfaces()) or priors.order(
+                [], named, self._surfaces()
+            )
+            return
+        # Their suites too, or one family would be taken up twice, as a complaint and as failing cases.
+        taken = [each.weakness for each in store.changes.all(*OPEN) if each.weakness]
+        aside = prospects.set_aside(store, found)
+        open_to_try = [
+            each
+            for each in found
+            if each.id not in aside
+            and not any(other.id == each.id or _same_cases(other, each) for other in taken)
+            and (not campaign.suites or set(campaign.suites) & set(each.suites))
+        ]
+        yield from priors.order(past, open_to_try, self._surfaces())
+
+    def _surfaces(self) -> list[Surface]:
+        if self.campaign.surface:
+            return [self.campaign.surface]
+        lacking = {
+            "routing": not self.runtime.further_models,
+            "weights": why_nobody_trains(self.runtime.model.base, self.runtime.store.db),
+        }
+        return [surface for surface in priors.SURFACES if not lacking.get(surface)]
+
+    def _begin(self, weakness: Weakness, surface: Surface, sound: set[str]) -> Attempt | None:
+        """None if nothing can be done for the weakness. `sound` suites have no failing practice case."""
+        store = self.runtime.store
+        if self._has_ended:
+            return None
+        about = {
+            "campaign": self.campaign.id,
+            "weakness": weakness.id,
+            "summary": weakness.summary,
+            "evidence": weakness.evidence,
+        }
+        if not weakness.suites:
+            request = Complaints(store).for_weakness(weakness)
+            # One that the owner made by hand has a workflow already, and is not under the loop's limits.
+            if request.state == "writing" and request.weakness and not store.campaigns.attempt_of(request.id):
+                return Attempt.model_validate({**about, "id": request.id, "kind": "write_cases"})
+            if request.suite is None:
+                return None
+            weakness = weakness.model_copy(update={"suites": [request.suite]})
+        if weakness.claim == "better" and not weakness.cases and sound.issuperset(weakness.suites):
+            return None
+        change = store.changes.request("agent", weakness.goal, weakness.suites, weakness.tags, weakness.claim)
+        store.changes.advance(change.id, weakness=weakness, surface=surface)
+        return Attempt.model_validate({**about, "id": change.id, "kind": "change"})
+
+    def _keep(self, attempt: Attempt) -> Attempt | None:
+        return None if self._has_ended else self.runtime.store.campaigns.keep(attempt)
+
+    @property
+    def _has_ended(self) -> bool:
+        """The owner may have stopped it while Notice was reading."""
+        return self.runtime.store.campaigns.get(self.campaign.id).end is not None
+
+
+def _same_cases(one: Weakness, other: Weakness) -> bool:
+    return bool(one.suites) and (one.suites, one.tags) == (other.suites, other.tags)

@@ -1,0 +1,1 @@
+"""Checking a candidate before it meets the gate."""

@@ -1,0 +1,1 @@
+"""Having a model edit a copy of Pawl's own source."""

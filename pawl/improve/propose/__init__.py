@@ -1,0 +1,1 @@
+"""Having the agent write proposals, and choosing one of them."""

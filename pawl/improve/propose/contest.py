@@ -1,0 +1,143 @@
+"""A change's proposals: each is written in a copy of its own, and the best on practice cases becomes the candidate.
+
+Every batch starts from the top. Turns and episodes that have finished are read from the record.
+"""
+
+import asyncio
+import json
+import time
+from typing import get_args
+
+from evals.episodes.episode import TURN
+from evals.episodes.evaluations import Unfinished
+from evals.trial.repeats import rolled_back_before, same_in_substance
+from pawl.agent.context import RoundAccess
+from pawl.agent.round import run_turn
+from pawl.base.encoding import canonical
+from pawl.base.errors import BadInput
+from pawl.base.trees import Snapshot, changed_paths, read_directory, write_directory
+from pawl.base.wording import excerpt
+from pawl.improve.propose import halving
+from pawl.improve.propose.brief import brief
+from pawl.improve.propose.practice import Practice
+from pawl.improve.propose.tools import for_proposer, proposer_builtins
+from pawl.settings.changes import ProposerSettings
+from pawl.settings.policy import Tier
+from pawl.store.changes.changes import OPEN, State
+from pawl.store.changes.evidence import Contestant
+from pawl.store.record.events import TurnFailed
+from sandbox.files import remove_tree
+
+FAILED = "The proposer failed."
+
+
+class Contest:
+    def __init__(self, practice: Practice, settings: ProposerSettings, deadline: float) -> None:
+        self._practice, self._settings, self._deadline = practice, settings, deadline
+        self._store, self._change = practice.store, practice.change
+        self._entered = {each.number: each for each in practice.change.contestants}
+
+    async def hold(self) -> None:
+        """Gives the change its proposal, or ends it. Raises `Unfinished` once the deadline has passed."""
+        winner = await halving.hold(
+            self._enter,
+            self._run,
+            proposals=self._settings.candidates,
+            cases=len(self._practice.baseline),
+            first_heat=self._settings.contest_cases,
+            stop_if_perfect=self._change.claim != "cheaper",
+        )
+        # If all are flawed, the build turns one down. Its diff and the cause then join the past attempts.
+        edits = [each for each in self._entered.values() if each.tree]
+        if chosen := self._entered[winner] if winner else next(iter(edits), None):
+            with self._store.db.transaction():
+                self._keep(chosen.model_copy(update={"chosen": True}))
+                self._store.changes.propose(self._change.id, self._practice.origin, self._files(chosen))
+        elif (first := self._entered[1]).flaw:
+            state: State = "failed" if first.flaw.startswith(FAILED) else "rejected"
+            self._store.changes.conclude(self._change.id, state, first.flaw)
+        else:
+            self._store.changes.conclude(
+                self._change.id, "rejected", f"No edit was proposed. {first.summary}"
+            )
+
+    async def _enter(self, number: int) -> bool:
+        if number not in self._entered:
+            which = f"proposal {number} of up to {self._settings.candidates}"
+            self._say(f"The agent is writing {which if self._settings.candidates > 1 else 'a proposal'}.")
+            self._keep(await self._vetted(await self._write(number)))
+            if time.monotonic() > self._deadline:
+                raise Unfinished(f"Wrote {which}")
+        return self._entered[number].competes
+
+    async def _write(self, number: int) -> Contestant:
+        store, practice, base = self._store, self._practice, self._change.base
+        assert base is not None
+        stream = f"{self._change.id}{f'/{number}' if number > 1 else ''}/proposal"
+        copy = store.workspaces.scratch(stream)
+        if not store.turns.started(stream, TURN):
+            remove_tree(copy)
+            write_directory(practice.origin, copy)
+            store.record.open_stream(stream, "practice")
+            told = brief(practice, self._settings, list(self._entered.values()))
+            store.turns.start(stream, TURN, base, json.dumps(told))
+
+        tools = proposer_builtins(practice.policy, practice, self._settings.practice_episodes)
+        ending = await run_turn(
+            for_proposer(practice.runtime), RoundAccess(stream, copy, tools, "improver.propose"), TURN
+        )
+        failed = f"{FAILED} {ending.reason}" if isinstance(ending, TurnFailed) else None
+        said = ending.reason if isinstance(ending, TurnFailed) else ending.text
+        written = Contestant(number=number, summary=excerpt(said, 300))
+        try:
+            edited = read_directory(copy)
+        except BadInput as error:
+            return written.model_copy(update={"flaw": failed or str(error)})
+        paths = sorted([*changed_paths(practice.origin, edited.files), *edited.refused])
+        # What it had done when it ran out of time or money has been paid for, and may be good.
+        if not paths or (isinstance(ending, TurnFailed) and ending.cause != "ceiling"):
+            return written.model_copy(update={"flaw": failed})
+        tree = store.artifacts.put(canonical(edited.model_dump()))
+        return written.model_copy(update={"tree": tree, "paths": paths[:20]})
+
+    async def _vetted(self, written: Contestant) -> Contestant:
+        """One that the build would turn down must not push out one that it would take."""
+        if written.tree is None or self._settings.candidates == 1:
+            return written
+        edited, origin = self._files(written), self._practice.origin
+        flaw = await self._practice.flaw(edited)
+        if not flaw and (
+            earlier := await asyncio.to_thread(rolled_back_before, self._store, origin, edited.files)
+        ):
+            flaw = None if earlier.undone_with else "It repeats a change that was rolled back."
+        rivals = (each for each in self._entered.values() if each.competes and not flaw)
+        twin = next(
+            (each for each in rivals if same_in_substance(self._files(each).files, edited.files)), None
+        )
+        return written.model_copy(update={"flaw": flaw, "same_as": twin and twin.number})
+
+    async def _run(self, number: int, cases: int) -> halving.Score:
+        entrant, before = self._entered[number], self._practice.baseline[:cases]
+        files = self._files(entrant).files
+        if cases > entrant.cases:
+            self._say(f"Trying proposal {number} on {cases} practice cases.")
+        episodes = await self._practice.run(files, before, self._deadline)
+        passed, incumbent = (sum(each.score == 1 for each in side) for side in (episodes, before))
+        if cases > entrant.cases:
+            self._keep(
+                entrant.model_copy(update={"cases": cases, "passed": passed, "incumbent_passed": incumbent})
+            )
+        effort, tier = sum(each.effort for each in episodes), get_args(Tier).index(self._practice.tier(files))
+        return halving.Score(passed, (effort, tier) if self._change.claim == "cheaper" else (tier, effort))
+
+    def _files(self, contestant: Contestant) -> Snapshot:
+        assert contestant.tree is not None
+        return Snapshot.model_validate_json(self._store.artifacts.get(contestant.tree))
+
+    def _keep(self, contestant: Contestant) -> None:
+        self._entered[contestant.number] = contestant
+        self._store.changes.advance(self._change.id, contestants=list(self._entered.values()))
+
+    def _say(self, doing: str) -> None:
+        if self._store.changes.advance(self._change.id, paused=False, reason=doing).state not in OPEN:
+            raise Unfinished("The change was closed")

@@ -1,0 +1,1 @@
+"""Collecting the examples that an adapter learns from."""

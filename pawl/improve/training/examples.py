@@ -1,0 +1,193 @@
+"""What an adapter may learn from: turns that the owner accepted, and practice episodes that passed.
+
+Weights forget nothing and can repeat whatever they saw, so a doubt leaves the whole turn out.
+"""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from evals.cases import suites
+from evals.cases.sealed_text import Sealed, sealed_cases
+from evals.episodes.episode import TURN
+from evals.episodes.fixtures import builtins_for
+from evals.episodes.results import Episode
+from pawl.agent.context import RoundAccess, Runtime
+from pawl.agent.tools.builtin import episode_builtins, memory
+from pawl.base.messages import Message, Text, ToolUse
+from pawl.improve.training.retrace import retrace
+from pawl.local.training.job import Example
+from pawl.store.conversations.lineage import Lineage
+from pawl.store.db import schema
+from pawl.store.record.events import (
+    Event,
+    FeedbackGiven,
+    ModelCalled,
+    Replied,
+    ToolFinished,
+    ToolStarted,
+    TurnStarted,
+)
+from pawl.store.store import Store
+
+PAGE = 500
+
+
+@dataclass(frozen=True)
+class Source:
+    stream: str
+    turn: str
+    case: str | None = None
+
+
+def sources(store: Store, version: str, practice: Sequence[str]) -> list[Source]:
+    """One of each kind in turn, so that a limit cuts neither out."""
+    pairs = itertools.zip_longest(_accepted(store), _passed(store, version, practice))
+    return [source for pair in pairs for source in pair if source]
+
+
+async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list[Example]:
+    cases, gathered = await asyncio.to_thread(sealed_cases, runtime.store), list[Example]()
+    in_chat = await asyncio.to_thread(Sealed, cases)
+    # Cases that differ in their setting may all ask the same, whichever side of the seal they are on.
+    bare = [case for case in cases if not (case.files or case.earlier or case.fixtures)]
+    in_practice = await asyncio.to_thread(Sealed, bare)
+    for source in found:
+        if len(gathered) >= most:
+            break
+        made, sealed = await _examples(runtime, source), in_practice if source.case else in_chat
+        if not await asyncio.to_thread(any, map(sealed.shows_in, made)):
+            gathered += made
+    return gathered[:most]
+
+
+def most_sources(store: Store, to_run: Sequence[str], practice: Sequence[str]) -> int:
+    """How many there would be if every case in `to_run` passed."""
+    found = sources(store, store.incumbent(), practice)
+    return len({*to_run, *(source.case or source.turn for source in found)})
+
+
+def too_little(least: int) -> str:
+    """Without the count: the agent reads this, and sealed cases have a part in it."""
+    return (
+        f"There is too little to train on: it takes {least} examples (`weights.min_examples`). Rate good replies "
+        "with `pawl feedback TURN up`, or add cases of which the agent passes some."
+    )
+
+
+def times_run(store: Store, version: str) -> dict[str, int]:
+    case = schema.episodes.c.case_id
+    query = (
+        select(case, func.count().label("times")).where(schema.episodes.c.version == version).group_by(case)
+    )
+    return {row.case_id: row.times for row in store.db.rows(query)}
+
+
+def _accepted(store: Store) -> Iterator[Source]:
+    """Newest first. A turn's last rating counts, and one that comes with a correction is no acceptance."""
+    events, seen = schema.events.c, set()
+    for row in store.db.rows(
+        select(events.id).where(events.kind == "feedback_given").order_by(events.id.desc())
+    ):
+        event = store.record.get(row.id)
+        if event is None or not isinstance(rated := event.payload, FeedbackGiven) or rated.turn in seen:
+            continue
+        seen.add(rated.turn)
+        started = store.turns.started(event.stream, rated.turn)
+        if rated.rating == "up" and not rated.correction and started and not _had_a_guest(store, started):
+            yield Source(event.stream, rated.turn)
+
+
+def _had_a_guest(store: Store, started: Event) -> bool:
+    """In this turn, or in one before it: a fork of a guest's conversation holds the guest's words."""
+    lineage = Lineage(store.record, started.stream)
+    pages = lineage.pages(["turn_started"], PAGE, before=lineage.position(started) + 1)
+    turns = (event.payload for page in pages for event in page)
+    return any(isinstance(turn, TurnStarted) and turn.sender.is_guest for turn in turns)
+
+
+def _passed(store: Store, version: str, practice: Sequence[str]) -> Iterator[Source]:
+    """For each case, the cheapest. One that ran while its case was still sealed stays sealed."""
+    query = (
+        select(schema.episodes.c.body)
+        .join(schema.cases)
+        .where(schema.episodes.c.version == version, ~schema.cases.c.sealed)
+    )
+    passed = defaultdict(list)
+    for row in store.db.rows(query):
+        if (episode := Episode.model_validate_json(row.body)).passed:
+            passed[episode.case].append(episode)
+    scope = select(schema.streams.c.scope)
+    for case in practice:
+        for episode in sorted(passed[case], key=lambda each: (each.effort, each.stream)):
+            is_practice = store.db.value(scope.where(schema.streams.c.id == episode.stream)) == "practice"
+            if is_practice and store.turns.started(episode.stream, TURN):  # Otherwise it was pruned.
+                yield Source(episode.stream, TURN, case)
+                break
+
+
+async def _examples(runtime: Runtime, source: Source) -> list[Example]:
+    store = runtime.store
+    if (found := _whole_turn(store, source)) is None:
+        return []
+    started, *events = found
+    if _had_an_erased_rule(store, started):
+        return []
+    for payload in (event.payload for event in events):
+        # The owner may have a note forgotten, and a reply that rests on one looks made up without it.
+        recalled = isinstance(payload, ToolStarted) and payload.name == memory.RECALL.name
+        if recalled or payload.kind in ("recalled_for_turn", "turn_handed_over"):
+            return []
+    tools = (
+        builtins_for(store, suites.load(store, source.case)[0]) if source.case else episode_builtins(store)
+    )
+    calls = await retrace(runtime, RoundAccess(source.stream, store.home.workspace, tools), started, events)
+    answers = _answers_that_stood(events)
+    hidden = store.vault.hidden()  # A secret may have been set after the turn.
+    return [
+        Example(
+            kind="episode" if source.case else "turn",
+            source=source.stream if source.case else source.turn,
+            request=hidden.scrub_data(request),
+            answer=hidden.scrub_data(Message(role="assistant", content=blocks)),
+        )
+        for request, called in calls
+        if (called.response.stop == "tool_use" or (called.response.stop == "done" and called in answers))
+        and (blocks := [block for block in called.response.content if isinstance(block, Text | ToolUse)])
+    ]
+
+
+def _answers_that_stood(events: list[Event]) -> list[ModelCalled]:
+    """The last for each kind of work, unless the harness ran it and it failed.
+
+    Any other was sent back or repaired, as a program with a fault is, or a tool call that was written as text.
+    """
+    steps = [each.payload for each in events if isinstance(each.payload, ModelCalled | ToolFinished)]
+    last = {
+        step.work: None if isinstance(after, ToolFinished) and after.is_error else step
+        for step, after in itertools.pairwise([*steps, None])
+        if isinstance(step, ModelCalled) and not step.for_summary
+    }
+    return [step for step in last.values() if step]
+
+
+def _had_an_erased_rule(store: Store, started: Event) -> bool:
+    """Its request can no longer show the rule, so the adapter would learn by heart what was to be forgotten."""
+    assert isinstance(started.payload, TurnStarted)
+    now = store.rules.all()
+    return any(not rule.text and rule not in now for rule in store.rules.all(started.payload.rules))
+
+
+def _whole_turn(store: Store, source: Source) -> list[Event] | None:
+    """From its start to its reply. None if it failed, or if anything of it has been erased."""
+    started, ended = (store.record.find(source.stream, f"{source.turn}:{end}") for end in ("start", "end"))
+    if not (started and ended and isinstance(ended.payload, Replied)):
+        return None
+    if source.case is None and store.turns.received(source.turn)[0].erased:
+        return None
+    events = [each for each in store.record.read(source.stream, started.seq - 1) if each.seq <= ended.seq]
+    return events if len(events) == ended.seq - started.seq + 1 else None

@@ -1,0 +1,38 @@
+"""What the server needs from a model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pawl.local.request import Request
+
+
+@dataclass
+class Progress:
+    """Kept up to date by the engine while a reply is written."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    output_tokens: int = 0
+    hit_limit: bool = False
+
+
+@dataclass(frozen=True)
+class Generation:
+    progress: Progress
+    pieces: Iterator[str]
+
+
+class Engine(Protocol):
+    def check(self, request: Request) -> None:
+        """Raise InvalidRequest if the prompt does not fit or its adapter is unknown. Safe while a reply is written."""
+
+    def generate(self, request: Request, abandoned: Callable[[], bool]) -> Generation:
+        """Start a reply, which ends early once `abandoned()` is true. One reply at a time."""
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        """From peft's files, and between replies. Raises InvalidRequest."""
+
+    def unload_adapter(self, name: str) -> None:
+        """Between replies. Raises UnknownAdapter."""

@@ -1,0 +1,164 @@
+"""A loaded model and its attention state: the thin layer over llama.cpp's C API.
+
+The library's own `Llama` class keeps logits for one token or for all, and copies them into every
+saved state; drafting needs a few, and the prefix cache needs none.
+"""
+
+import contextlib
+import ctypes
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+import numpy as np
+import psutil
+
+from pawl.local.comparing import Vector
+from pawl.local.errors import InvalidRequest, LocalModelError, UnknownAdapter
+from pawl.local.lora import Shape, convert_adapter
+from pawl.local.vocabulary import Vocabulary
+
+# Small, so that a client that leaves during a long prompt is noticed within a second or two.
+BATCH_TOKENS = 64
+# What transformers uses for whatever a model's generation_config.json leaves out.
+DEFAULT_SAMPLING = {"temp": 1.0, "top_p": 1.0, "top_k": 50.0}
+
+
+def usable_cores() -> int:
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
+
+
+class Network:
+    def __init__(self, path: Path, context_tokens: int) -> None:
+        logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
+        llama_cpp.llama_backend_init()
+        model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+        if not model:
+            raise LocalModelError(
+                f"llama.cpp cannot load {path}: it is damaged, unsupported or too large for the memory. "
+                "Delete it to have it converted again, or choose another model."
+            )
+        self._model = model
+        self.context_tokens = min(context_tokens, llama_cpp.llama_model_n_ctx_train(model))
+        settings = llama_cpp.llama_context_default_params()
+        settings.n_ctx = self.context_tokens
+        settings.n_batch = settings.n_ubatch = BATCH_TOKENS
+        settings.n_threads = settings.n_threads_batch = usable_cores()
+        context = llama_cpp.llama_init_from_model(model, settings)
+        vocabulary = llama_cpp.llama_model_get_vocab(model)
+        memory = llama_cpp.llama_get_memory(context) if context else None
+        if not (context and vocabulary and memory):
+            raise LocalModelError(
+                f"There is no memory for a context of {self.context_tokens} tokens. Lower --context-tokens."
+            )
+        self._context, self._memory = context, memory
+        self._batch = llama_cpp.llama_batch_init(BATCH_TOKENS, 0, 1)
+        self.vocabulary = Vocabulary(vocabulary)
+        self.tokens: list[int] = []
+        """What the attention state covers."""
+        self.adapters: dict[str, llama_cpp.llama_adapter_lora_p] = {}
+        self.adapter: str | None = None
+        """The one that is applied."""
+
+    def load_adapter(self, name: str, folder: Path) -> None:
+        if name in self.adapters:
+            raise InvalidRequest(f"The adapter {name!r} has already been loaded.")
+        shape = Shape(
+            architecture=self._stated("general.architecture") or "",
+            layers=llama_cpp.llama_model_n_layer(self._model),
+            heads=llama_cpp.llama_model_n_head(self._model),
+            key_value_heads=llama_cpp.llama_model_n_head_kv(self._model),
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            convert_adapter(folder, path := Path(scratch, "adapter.gguf"), shape)
+            if not (loaded := llama_cpp.llama_adapter_lora_init(self._model, bytes(path))):
+                raise InvalidRequest(f"The adapter in {folder} does not fit this model. Train one for it.")
+        self.adapters[name] = loaded
+
+    def unload_adapter(self, name: str) -> None:
+        if name not in self.adapters:
+            raise UnknownAdapter(name)
+        if self.adapter == name:
+            self.apply(None)
+        llama_cpp.llama_adapter_lora_free(self.adapters.pop(name))
+
+    def apply(self, adapter: str | None) -> None:
+        """A switch empties the attention state, which other weights had computed."""
+        if adapter == self.adapter:
+            return
+        if adapter is not None and adapter not in self.adapters:
+            raise UnknownAdapter(adapter)
+        self.truncate(0)
+        chosen: list[Any] = [] if adapter is None else [self.adapters[adapter]]
+        handles = (llama_cpp.llama_adapter_lora_p_ctypes * len(chosen))(*chosen)
+        llama_cpp.llama_set_adapters_lora(self._context, handles, len(chosen), (ctypes.c_float * 1)(1))
+        self.adapter = adapter
+
+    def read(self, tokens: Sequence[int], *, predictions: int) -> None:
+        """Append at most BATCH_TOKENS, and predict what follows each of the last `predictions`."""
+        batch = self._batch
+        batch.n_tokens = len(tokens)
+        for row, token in enumerate(tokens):
+            batch.token[row] = token
+            batch.pos[row] = len(self.tokens) + row
+            batch.n_seq_id[row] = 1
+            batch.seq_id[row][0] = 0
+            batch.logits[row] = row >= len(tokens) - predictions
+        if status := llama_cpp.llama_decode(self._context, batch):
+            self.truncate(0)
+            raise LocalModelError(f"llama.cpp could not run the model (status {status}). Try again.")
+        self.tokens += tokens
+
+    def prediction(self) -> Vector:
+        """Each token's score for following the last `read`."""
+        scores = llama_cpp.llama_get_logits_ith(self._context, -1)
+        size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self._model))
+        return np.ctypeslib.as_array(scores, (size,)).copy()
+
+    def truncate(self, length: int) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1)
+        del self.tokens[length:]
+
+    def save(self) -> bytearray:
+        size = llama_cpp.llama_state_seq_get_size(self._context, 0)
+        state = bytearray(size)
+        llama_cpp.llama_state_seq_get_data(self._context, (ctypes.c_uint8 * size).from_buffer(state), size, 0)
+        return state
+
+    def restore(self, tokens: Sequence[int], state: bytearray) -> None:
+        """On failure the state is left empty, which costs only time."""
+        self.truncate(0)
+        source = (ctypes.c_uint8 * len(state)).from_buffer(state)
+        if llama_cpp.llama_state_seq_set_data(self._context, source, len(state), 0):
+            self.tokens = list(tokens)
+
+    @contextlib.contextmanager
+    def sampler(self, temperature: float | None, seed: int) -> Iterator[Callable[[int], int]]:
+        """Gives a function that draws the token to follow a row of the last `read` (-1 is the last)."""
+        if temperature is None:
+            temperature = self._recommended("temp")
+        chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
+        for step in (
+            llama_cpp.llama_sampler_init_top_k(int(self._recommended("top_k"))),
+            llama_cpp.llama_sampler_init_temp(temperature),
+            llama_cpp.llama_sampler_init_top_p(self._recommended("top_p"), 1),
+            llama_cpp.llama_sampler_init_dist(seed),
+        ):
+            llama_cpp.llama_sampler_chain_add(chain, step)
+        try:
+            yield lambda row: llama_cpp.llama_sampler_sample(chain, self._context, row)
+        finally:
+            llama_cpp.llama_sampler_free(chain)
+
+    def _recommended(self, setting: str) -> float:
+        return float(self._stated(f"general.sampling.{setting}") or DEFAULT_SAMPLING[setting])
+
+    def _stated(self, key: str) -> str | None:
+        value = ctypes.create_string_buffer(64)
+        found = llama_cpp.llama_model_meta_val_str(self._model, key.encode(), value, len(value)) > 0
+        return value.value.decode() if found else None

@@ -1,0 +1,31 @@
+"""Training a LoRA adapter. This module needs none of the `train` extra; the trainer is a process of its own."""
+
+from importlib.util import find_spec
+
+from pawl.settings import local_model
+from pawl.settings.weights import Base
+from pawl.store.db.database import Database
+from pawl.store.roster import Roster
+
+LIBRARIES = ("peft", "safetensors", "torch", "transformers")
+
+
+def why_nobody_trains(base: Base | None, database: Database) -> str | None:
+    """As `why_unavailable`, where another worker may have the libraries."""
+    return None if any(each.trains for each in Roster(database).live()) else why_unavailable(base)
+
+
+def why_unavailable(base: Base | None) -> str | None:
+    """None if an adapter can be trained and served here. `base` is `Model.base`, or `Settings.base`."""
+    if base is None:
+        return (
+            "The model is hosted, or on a server that takes no adapters, so its weights cannot be changed. "
+            "Set PAWL_MODEL=local, or `weights.vllm = true` if vLLM serves it."
+        )
+    if local_model.is_gguf(base.name):
+        return "A .gguf file cannot be trained. Name the checkpoint that it was made from: PAWL_MODEL=local:ORG/NAME."
+    missing = [library for library in LIBRARIES if find_spec(library) is None]
+    if missing := missing + (local_model.missing_libraries() if base.embedded else []):
+        extras = "local,train" if base.embedded else "train"
+        return f"Training needs {', '.join(missing)}. In a checkout, run: uv tool install '.[{extras}]'"
+    return None

@@ -1,0 +1,1 @@
+"""Every section of `pawl.toml`, and loading them."""

@@ -1,0 +1,1 @@
+"""What the agent may reach: secrets, folders, hosts and MCP servers."""

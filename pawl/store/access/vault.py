@@ -1,0 +1,191 @@
+"""Secrets: encrypted at rest, and given out only to what the owner bound them to."""
+
+import contextlib
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from pawl.base.durable import sync_folder
+from pawl.base.errors import BadInput
+from pawl.base.home import Home
+from pawl.store.access.scrubbing import MIN_CHARS, Hidden
+from pawl.store.db.database import Database
+from pawl.store.db.documents import STREAM, Shelf
+from pawl.store.db.schema import shelves
+from pawl.store.record.chain import Record
+from pawl.store.record.events import Configured
+from pawl.store.workspace.hosting import Hosting
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+MAX_CHARS = 16_384
+MAX_FORMER_VALUES = 10
+BOUND_KINDS = ("channel", "server", "provider", "tool", "host")
+KEY_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "PAWL_PROVIDER__API_KEY",
+    "PAWL_TEMPORAL__API_KEY",
+    "PAWL_TEMPORAL__PAYLOAD_KEY",
+)
+
+_SHELF = "secret"
+_STORED = select(shelves.c.name, shelves.c.body).where(shelves.c.shelf == _SHELF).order_by(shelves.c.name)
+
+
+class Sealed(BaseModel, frozen=True):
+    ciphertext: str
+    bound_to: list[str]
+    former: list[str] = Field(default=[], description="Replaced values, which may still work somewhere.")
+
+
+class Listed(NamedTuple):
+    name: str
+    bound_to: list[str]
+    readable: bool
+
+
+def check_names(name: str, bound_to: Sequence[str]) -> None:
+    """Neither is quoted back: a slip may have put the value there."""
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+        raise BadInput("Name the secret with up to 100 letters, digits, dots, hyphens and underscores.")
+    binding = rf"({'|'.join(BOUND_KINDS)}):[!-~]{{1,253}}"
+    if not bound_to or not all(re.fullmatch(binding, each) for each in bound_to):
+        kinds = ", ".join(f"{kind}:NAME" for kind in BOUND_KINDS)
+        raise BadInput(f"Say what may use the secret, with --for and one of {kinds}.")
+
+
+class Vault:
+    def __init__(self, database: Database, record: Record, home: Home) -> None:
+        self._db, self._record, self._key_file = database, record, home.secrets_key
+        self._shelf, self._hosting = Shelf(database, None, _SHELF, Sealed), Hosting(database, home)
+        # It only grows: a request that is under way may still fail with a value that was just removed.
+        self._names: dict[str, str] = {}
+        self._hidden, self._lock = Hidden([]), threading.RLock()
+        self._opened: Sequence[object] = []
+        self.kept_elsewhere: set[tuple[str, str]] = set()
+        """The name and the value of each key that `also_hide` took."""
+        for variable in KEY_VARIABLES:
+            self.also_hide(os.environ.get(variable), variable)
+
+    def put(self, name: str, value: str, bound_to: Sequence[str]) -> None:
+        """A binding is `channel:NAME`, `server:NAME`, `provider:NAME`, `tool:NAME` or `host:NAME`."""
+        check_names(name, bound_to)
+        if not MIN_CHARS <= len(value.strip()) <= len(value) <= MAX_CHARS:
+            raise BadInput(
+                f"A secret has {MIN_CHARS} to {MAX_CHARS:,} characters: a shorter one could not be told from "
+                "ordinary text and kept out of it. Nothing was stored."
+            )
+        if re.search(r"[\x00\ud800-\udfff]", value):
+            raise BadInput("A secret is UTF-8 text, and this is not. Encode it, for instance in base64.")
+        self._make_key()
+        ciphertext, bindings = self._cipher().encrypt(value.encode()).decode(), list(dict.fromkeys(bound_to))
+        with self._db.transaction():
+            old = self._shelf.get(name)
+            former = (
+                [each for each in (old.ciphertext, *old.former) if self._open(each) != value] if old else []
+            )
+            sealed = Sealed(ciphertext=ciphertext, bound_to=bindings, former=former[:MAX_FORMER_VALUES])
+            self._shelf.put(name, sealed)
+            self._record.publish(STREAM, Configured(shelf=_SHELF, name=name, value={"bound_to": bindings}))
+
+    def remove(self, name: str) -> bool:
+        with self._db.transaction():
+            self.hidden()
+            if found := self._shelf.remove(name):
+                self._record.publish(STREAM, Configured(shelf=_SHELF, name=name, value=None))
+        return found
+
+    def listed(self) -> list[Listed]:
+        return [
+            Listed(name, sealed.bound_to, self._open(sealed.ciphertext) is not None)
+            for name, sealed in self._shelf.all().items()
+        ]
+
+    def reveal(self, name: str, to: str) -> str:
+        """Raises `BadInput` unless the secret exists and is bound to `to`."""
+        sealed, remedy = self._shelf.get(name), f"`pawl secret set {name} --for {to}`"
+        if sealed is None or to not in sealed.bound_to:
+            raise BadInput(f"No secret {name!r} is bound to {to}. Run {remedy}.")
+        if (value := self._open(sealed.ciphertext)) is None:
+            raise BadInput(
+                f"The secret {name!r} does not open with {self._key_file}. Put the original back, or run {remedy}."
+            )
+        self.hidden()
+        return value
+
+    def also_hide(self, value: str | None, name: str = "key") -> None:
+        """Scrub a key that is kept elsewhere. A plain word, such as local servers take for one, is no key."""
+        value = (value or "").strip()
+        if len(value) >= (16 if value.isalpha() else 8):
+            self.kept_elsewhere.add((name, value := value.encode(errors="replace").decode()))
+            self._learn({value: name})
+
+    def scrub(self, text: str) -> str:
+        """`text` without the value of any secret."""
+        return self.hidden().scrub(text)
+
+    def hidden(self) -> Hidden:
+        """As of now, since another process may have set a secret. It works on while the database does not."""
+        with contextlib.suppress(SQLAlchemyError):
+            if (stored := self._db.rows(_STORED)) != self._opened:
+                shelf = {row.name: Sealed.model_validate_json(row.body) for row in stored}
+                current = {self._open(sealed.ciphertext): name for name, sealed in shelf.items()}
+                former = {self._open(each): name for name, sealed in shelf.items() for each in sealed.former}
+                self._learn({value: name for value, name in (former | current).items() if value})
+                if None not in current:  # Otherwise try again: the key may be put back.
+                    self._opened = stored
+        return self._hidden
+
+    def _learn(self, names: dict[str, str]) -> None:
+        with self._lock:
+            if not names.keys() <= self._names.keys():
+                self._names |= names
+                self._hidden = Hidden((name, value) for value, name in self._names.items())
+
+    def _open(self, ciphertext: str) -> str | None:
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return self._cipher().decrypt(ciphertext).decode()
+        except (BadInput, InvalidToken):
+            return None
+
+    def _cipher(self) -> "Fernet":
+        from cryptography.fernet import Fernet  # Slow to import, and many agents have no secret.
+
+        try:
+            return Fernet(self._key_file.read_bytes())
+        except (OSError, ValueError) as error:
+            raise BadInput(
+                f"{self._key_file} is damaged or unreadable. Put the original back, or delete it and set every "
+                "secret again."
+            ) from error
+
+    def _make_key(self) -> None:
+        """It is linked into place, so it is private and whole from the start, and only the first maker wins."""
+        from cryptography.fernet import Fernet
+
+        if self._key_file.exists():
+            return
+        if place := self._hosting.elsewhere():
+            raise BadInput(
+                f"The agent's turns are answered in {place}, which could not read a secret that is set here. "
+                f"Set it there, or copy that home's secrets.key to {self._key_file}."
+            )
+        with tempfile.NamedTemporaryFile(dir=self._key_file.parent) as draft:
+            draft.write(Fernet.generate_key())
+            draft.flush()
+            os.fsync(draft.fileno())
+            with contextlib.suppress(FileExistsError):
+                os.link(draft.name, self._key_file)
+        sync_folder(self._key_file.parent)

@@ -1,0 +1,1 @@
+"""Changes to the harness, from request to adoption or rollback."""

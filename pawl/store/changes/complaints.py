@@ -1,0 +1,197 @@
+"""What the owner complained of, and the requests for cases that follow. No tool of the agent's reads these."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+from sqlalchemy import select
+
+from pawl.base.encoding import canonical, digest
+from pawl.base.errors import BadInput
+from pawl.store.changes.weaknesses import Weakness
+from pawl.store.conversations.corrections import Corrections
+from pawl.store.db.documents import Shelf
+from pawl.store.db.schema import suite_cases
+from pawl.store.memory.rules import Rule
+from pawl.store.record.chain import new_id
+from pawl.store.record.events import ModelCalled
+from pawl.store.record.events.changes import CasesConcluded, CasesRequested
+from pawl.store.store import Store
+
+State = Literal["writing", "written", "rule", "style", "unwritable", "failed"]
+"""`rule`: the correction became one, so it needs no cases. `unwritable`: no checkable cases could be written.
+`failed`: an outage or a cap, so another try may do. Only version 0.1.0 ended a request as `style`.
+"""
+
+MAX_TURNS = 20
+LOOKED_BACK = 200
+
+
+class Complaint(BaseModel, frozen=True):
+    """The owner's own words, and nothing else: a reply may quote a tool, a web page or another person."""
+
+    turn: str
+    request: str
+    remark: str | None = Field(
+        description="The correction that came with the rating, or in the next message."
+    )
+
+
+class CaseRequest(BaseModel, frozen=True):
+    id: str = Field(description="Also the id of its workflow, and of its sealed stream.")
+    requested_at: AwareDatetime
+    turns: list[str] = []
+    widens: str | None = Field(default=None, description="A suite, in place of turns.")
+    weakness: Weakness | None = Field(default=None, description="None if the owner asked by hand.")
+    basis: str = Field(description="The same for as long as the writer would be given the same words.")
+    state: State = "writing"
+    reason: str = Field(default="Waiting to start.", description="It quotes no case.")
+    suite: str | None = Field(default=None, description="Set once it is `written`.")
+    change: str | None = Field(default=None, description="The note that 0.1.0 made of a remark on style.")
+    rules: list[int] = Field(default=[], description="Those that its corrections became.")
+
+
+class Complaints:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._shelf = Shelf(store.db, None, "case-requests", CaseRequest)
+
+    def for_weakness(self, weakness: Weakness) -> CaseRequest:
+        """Store the request for a weakness that has turns and no suites. Run `CaseWritingWorkflow` on it.
+
+        The same turns with the same corrections give the same request, however it ended, unless it failed.
+        """
+        turns = sorted(set(weakness.turns))[-MAX_TURNS:]
+        return self._ask(self._basis(turns), ("failed",), turns=turns, weakness=weakness)
+
+    def for_turns(self, turns: Sequence[str]) -> CaseRequest:
+        """By the owner's hand, so what could not be written before is tried again."""
+        if len(chosen := sorted(set(turns))) > MAX_TURNS:
+            raise BadInput(f"That is {len(chosen):,} turns. Give at most {MAX_TURNS}.")
+        for turn in chosen:
+            if (why := self.why_unfit(turn)) and not self._rules([turn]):
+                raise BadInput(f"{why} Ask it again yourself, in one message, and give that turn.")
+        return self._ask(self._basis(chosen), ("failed", "unwritable", "rule", "style"), turns=chosen)
+
+    def for_suite(self, suite: str) -> CaseRequest:
+        return self._ask(f"suite {suite}", ("failed", "unwritable", "written"), widens=suite)
+
+    def newest(self) -> str:
+        """The last turn that the owner rated down or corrected."""
+        corrections = Corrections(self._store)
+        for turn in self._store.traffic.newest_turns(LOOKED_BACK):
+            found = corrections.of(turn)
+            if (found.marked_down or found.remark) and not self.why_unfit(turn):
+                return turn
+        raise BadInput(
+            f"None of the last {LOOKED_BACK} turns was rated down or corrected. Give a turn's id, or run "
+            "`pawl feedback TURN down` first."
+        )
+
+    def what_next(self, turn: str) -> str:
+        """For the owner, who has just rated the turn down."""
+        then = self.why_unfit(turn) or (
+            f"`pawl suite write {turn}` turns it into cases that a fix can be proved on. With initiative on, "
+            "Pawl does that by itself."
+        )
+        if self.awaits_reading([turn]):
+            return f"If your correction is a standing instruction, it becomes a rule. If not: {then}"
+        return _became(self._rules([turn])) or then
+
+    def awaits_reading(self, turns: Sequence[str]) -> bool:
+        corrections, waiting = Corrections(self._store), {entry.id for entry in self._store.unheard.all()}
+        return any((said := corrections.of(turn).said_in) and said.id in waiting for turn in turns)
+
+    def take_in_readings(self, request: CaseRequest) -> CaseRequest:
+        """End it if rules leave nothing to write from. A reading can also have given one of its turns a remark."""
+        rules = self._rules(request.turns)
+        found = {"basis": self._basis(request.turns), "rules": [rule.id for rule in rules]}
+        if rules and not (self.read(request.turns) or self.awaits_reading(request.turns)):
+            return self.advance(request.id, _became(rules), state="rule", **found)
+        return self.advance(request.id, request.reason, **found)
+
+    def get(self, request_id: str) -> CaseRequest:
+        if (request := self._shelf.get(request_id)) is None:
+            raise BadInput(f"There is no request for cases {request_id!r}. `pawl suite review` lists them.")
+        return self._as_it_stands(request)
+
+    def all(self) -> list[CaseRequest]:
+        """Oldest first."""
+        return sorted(map(self._as_it_stands, self._shelf.all().values()), key=lambda each: each.requested_at)
+
+    def cost_usd(self, request_id: str) -> float:
+        payloads = (event.payload for event in self._store.record.read(request_id))
+        return sum(each.cost_usd for each in payloads if isinstance(each, ModelCalled))
+
+    def advance(self, request_id: str, reason: str, **fields: Any) -> CaseRequest:
+        """One that has ended is returned as it is."""
+        store = self._store
+        with store.db.transaction():
+            if (request := self.get(request_id)).state == "writing":
+                request = request.model_copy(update={**fields, "reason": store.vault.scrub(reason)})
+                self._shelf.put(request.id, request)
+                if request.state != "writing":
+                    store.record.append(
+                        request.id, CasesConcluded(state=request.state, reason=request.reason)
+                    )
+                    store.record.anchor(request.id)
+        return request
+
+    def why_unfit(self, turn: str) -> str | None:
+        """Why a turn's message cannot become a case or a goal, if it cannot."""
+        message = self._store.turns.message(turn)
+        if not message.sender.has_authority:
+            return "Only a message that is known to be the owner's own can become a case."
+        return "A message that came with files cannot become a case." if message.files else None
+
+    def read(self, turns: Sequence[str]) -> list[Complaint]:
+        """Newest first, without the turns that are unfit, and those whose correction became a rule."""
+        corrections = Corrections(self._store)
+        fit = {turn: corrections.of(turn) for turn in sorted(turns, reverse=True) if not self.why_unfit(turn)}
+        return [
+            Complaint(turn=turn, request=self._store.turns.message(turn).text, remark=found.remark)
+            for turn, found in fit.items()
+            if not found.rules
+        ]
+
+    def _rules(self, turns: Sequence[str]) -> list[Rule]:
+        corrections = Corrections(self._store)
+        return [rule for turn in turns for rule in corrections.of(turn).rules]
+
+    def _basis(self, turns: list[str]) -> str:
+        return digest(canonical([turns, [each.remark for each in self.read(turns)]]))
+
+    def _ask(self, basis: str, again_after: tuple[State, ...], **fields: Any) -> CaseRequest:
+        record = self._store.record
+        with self._store.db.transaction():
+            earlier = [each for each in self.all() if each.basis == basis]
+            if earlier and earlier[-1].state not in again_after:
+                return earlier[-1]
+            request = CaseRequest(
+                id=f"cases-{new_id()[-12:]}", requested_at=datetime.now(UTC), basis=basis, **fields
+            )
+            self._shelf.put(request.id, request)
+            record.open_stream(request.id, "sealed")
+            record.append(request.id, CasesRequested(turns=request.turns, widens=request.widens))
+            record.anchor(request.id)
+            return self.take_in_readings(request) if request.turns else request
+
+    def _as_it_stands(self, request: CaseRequest) -> CaseRequest:
+        if request.suite is None or self._store.db.row(
+            select(suite_cases.c.suite).where(suite_cases.c.suite == request.suite).limit(1)
+        ):
+            return request
+        gone = {"state": "unwritable", "suite": None, "reason": "The owner removed its suite."}
+        return request.model_copy(update=gone)
+
+
+def _became(rules: Sequence[Rule]) -> str:
+    """Without their words, which must go when a rule is erased."""
+    fates = {
+        "kept": "was kept as rule {id}, so it needs no cases.",
+        "offered": "waits to be kept as rule {id}, and needs no cases: `pawl rule confirm {id}`.",
+        "replaced": "was kept as rule {id}, which a later rule replaced. It needs no cases.",
+        "removed": "was heard as rule {id}, which has been removed. `pawl rule add TEXT` keeps it again.",
+    }
+    return " ".join(f"Your correction {fates[rule.state].format(id=rule.id)}" for rule in rules)

@@ -1,0 +1,40 @@
+"""When to try again, and when to stop trying."""
+
+import itertools
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pawl.store.changes.initiative.campaigns import Attempt
+from pawl.store.changes.initiative.limits import Hold, next_day
+from pawl.store.changes.weaknesses import Weakness
+
+FIRST_BACK_OFF = timedelta(minutes=15)
+LONGEST_BACK_OFF = timedelta(days=1)
+MOST_ATTEMPTS = 12
+"""Whatever their outcomes. The priors give up sooner on a run of misses, and start afresh at each adoption."""
+FEWEST_NEW = 3
+
+
+def back_off(attempts: Sequence[Attempt], ordered_at: datetime, now: datetime) -> Hold | None:
+    """It doubles with each miss or error since the last change that was a gain."""
+    ended = [(each, each.ended) for each in reversed(attempts) if each.ended and each.ended > ordered_at]
+    if ended and ended[0][0].outcome == "capped" and now < (until := next_day(ended[0][1])):
+        return Hold("It has reached a daily spend cap, and goes on after midnight UTC.", until)
+    since = itertools.takewhile(lambda pair: (pair[0].kind, pair[0].outcome) != ("change", "gain"), ended)
+    if not (setbacks := [at for each, at in since if each.outcome in ("no_gain", "error")]):
+        return None
+    until = setbacks[0] + min(FIRST_BACK_OFF * (1 << min(len(setbacks) - 1, 10)), LONGEST_BACK_OFF)
+    return Hold("Backing off, after an attempt that came to nothing.", until) if now < until else None
+
+
+def is_hopeless(weakness: Weakness, attempts: Sequence[Attempt]) -> bool:
+    """An attempt stops counting once the turns and cases that show the weakness have doubled since."""
+
+    def counts(attempt: Attempt) -> bool:
+        # A change goes on where it was held, but cases are begun again, and might be so every day.
+        if attempt.outcome == "interrupted" and attempt.kind != "write_cases":
+            return False
+        new = set(weakness.evidence) - set(attempt.evidence)
+        return len(new) < max(FEWEST_NEW, len(attempt.evidence))
+
+    return sum(counts(each) for each in attempts if each.weakness == weakness.id) >= MOST_ATTEMPTS

@@ -1,0 +1,15 @@
+"""Changes run one at a time. One that pauses gives up its place, and takes it again once it is free."""
+
+from pawl.store.changes.changes import Change, Changes
+
+
+def is_busy(changes: Changes) -> bool:
+    return any(_needs_the_place(each) and not each.paused for each in changes.all("running"))
+
+
+def is_behind(changes: Changes, change: Change) -> bool:
+    return change.paused and _needs_the_place(change) and is_busy(changes)
+
+
+def _needs_the_place(change: Change) -> bool:
+    return change.step != "queued" and not (change.is_past("shadow") or change.is_owner_install)

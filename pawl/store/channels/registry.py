@@ -1,0 +1,152 @@
+"""The channels that the owner has added, and who may use each."""
+
+import re
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from pawl.base.errors import BadInput
+from pawl.store.channels.arrivals import Arrivals
+from pawl.store.db.documents import Shelf
+from pawl.store.record.chain import new_id
+from pawl.store.record.events.channels import ChannelStateChanged, ChannelSwitched, channel_stream
+from pawl.store.store import Store
+
+NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+MAX_SWITCHES_AN_HOUR = 6
+"""Services punish a bot that keeps reconnecting: Discord resets its token."""
+
+Role = Literal["owner", "guest"]
+
+
+class Member(BaseModel, frozen=True):
+    role: Role
+    chat: str | None = Field(description="Their private chat. None until they have written.")
+    since: AwareDatetime
+    trust_name: bool = Field(default=False, description="Even if no server has checked that it is theirs.")
+
+
+class Channel(BaseModel, frozen=True):
+    name: str
+    kind: str
+    options: dict[str, Any] = {}
+    disabled_by: Literal["owner", "agent"] | None = None
+    open: bool = Field(default=False, description="Anyone may write, as a guest.")
+    members: dict[str, Member] = Field(default={}, description="By the service's id for the person.")
+    run: str = Field(default_factory=new_id, description="The transport is made anew when this changes.")
+
+    @property
+    def owner_chats(self) -> dict[str, Member]:
+        return {each.chat: each for each in self.members.values() if each.role == "owner" and each.chat}
+
+
+def unknown(name: str, known: Collection[str]) -> BadInput:
+    others = f"There are: {', '.join(known)}." if known else "There are none yet."
+    return BadInput(
+        f"There is no channel {name[:80]!r}. {others} The owner adds one with `pawl channel add`."
+    )
+
+
+class Channels:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._shelf = Shelf(store.db, store.record, "channel", Channel)
+        self._states = Shelf(store.db, None, "channel_state", ChannelStateChanged)
+
+    def all(self) -> dict[str, Channel]:
+        return self._shelf.all()
+
+    def find(self, name: str) -> Channel | None:
+        return self._shelf.get(name) if NAME.fullmatch(name) else None
+
+    def get(self, name: str) -> Channel:
+        if channel := self.find(name):
+            return channel
+        raise unknown(name, self.all())
+
+    def add(self, name: str, kind: str, options: Mapping[str, Any]) -> Channel:
+        """For a channel that exists, only the options change."""
+        with self._store.db.transaction():
+            if self.check_addable(name, kind):
+                return self.update(name, options=dict(options), run=new_id())
+            self._store.outbox.abandon(name, "It was meant for an earlier channel of this name.")
+            Arrivals(self._store.db, name).forget_cursors()
+            self._shelf.put(name, channel := Channel(name=name, kind=kind, options=dict(options)))
+        return channel
+
+    def check_addable(self, name: str, kind: str) -> Channel | None:
+        """Returns the channel if it exists."""
+        if not NAME.fullmatch(name):
+            raise BadInput(
+                "Name the channel with a lower-case letter, then up to 31 more letters, digits, - or _."
+            )
+        if (earlier := self.find(name)) and earlier.kind != kind:
+            raise BadInput(f"{name} is a {earlier.kind} channel. Choose another name, or remove it first.")
+        return earlier
+
+    def update(self, name: str, **fields: Any) -> Channel:
+        with self._store.db.transaction():
+            before = self.get(name)
+            if (after := before.model_copy(update=fields)) != before:
+                self._shelf.put(name, after)
+        return after
+
+    def remove(self, name: str) -> None:
+        store = self._store
+        with store.db.transaction():
+            self._shelf.remove(self.get(name).name)
+            store.outbox.abandon(name, "The channel was removed.")
+            arrivals = Arrivals(store.db, name)
+            for number in arrivals.held():
+                arrivals.release(number, "dropped")
+            for task in store.tasks.all():
+                if task.recipient.reply_to and task.recipient.reply_to.channel == name:
+                    store.tasks.update(
+                        task.id, recipient=task.recipient.model_copy(update={"reply_to": None})
+                    )
+
+    def switch(
+        self, name: str, action: Literal["enable", "disable", "restart"], turn: str, call: str
+    ) -> None:
+        """The agent's hand on a channel. A repeated `call` does nothing."""
+        record, stream = self._store.record, channel_stream(name)
+        with self._store.db.transaction():
+            channel = self.get(name)
+            if channel.disabled_by == "owner":
+                raise BadInput(
+                    f"Your owner disabled {name}. Only they can undo that: `pawl channel enable {name}`."
+                )
+            wanted = "agent" if action == "disable" else None
+            if record.find(stream, f"{turn}/{call}") or (
+                action != "restart" and channel.disabled_by == wanted
+            ):
+                return
+            recent = record.latest(stream, ["channel_switched"], MAX_SWITCHES_AN_HOUR)
+            if len(recent) == MAX_SWITCHES_AN_HOUR and datetime.now(UTC) - recent[-1].at < timedelta(hours=1):
+                raise BadInput(
+                    f"You have switched or restarted {name} {MAX_SWITCHES_AN_HOUR} times within an hour, which is "
+                    "the limit. Wait, or ask your owner."
+                )
+            record.publish(stream, ChannelSwitched(action=action, turn=turn), f"{turn}/{call}")
+            self.update(name, disabled_by=wanted, run=new_id())
+            if action == "disable":
+                self._store.notices.tell(
+                    f"The agent disabled the channel {name}. `pawl channel enable {name}` turns it on again."
+                )
+
+    def state(self, name: str) -> ChannelStateChanged:
+        """What the hub last saw of it."""
+        return self._states.get(name) or ChannelStateChanged(state="stopped")
+
+    def note_state(
+        self, name: str, state: Literal["connected", "failing", "stopped"], detail: str = ""
+    ) -> None:
+        """Only a change of state is recorded, so an outage does not fill the record."""
+        now = ChannelStateChanged(state=state, detail=self._store.vault.scrub(detail))
+        with self._store.db.transaction():
+            before = self.state(name)
+            self._states.put(name, now)
+            if before.state != state:
+                self._store.record.publish(channel_stream(name), now)

@@ -1,0 +1,1 @@
+"""Conversations, their turns, and what is said and attached in them."""

@@ -1,0 +1,117 @@
+"""Tool calls that the policy marks. They wait in the store, so that the conversation can go on meanwhile."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from pawl.base import encoding
+from pawl.base.errors import BadInput
+from pawl.base.wording import excerpt
+from pawl.store.conversations.people import Sender
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.documents import Shelf
+from pawl.store.record.chain import new_id
+from pawl.store.record.events import ActionAsked, ActionDecided
+from pawl.store.store import Store
+
+PREFIX = "action-"
+MAX_PENDING = 20
+"""For one person."""
+MAX_SUMMARY_CHARS = 1500
+
+
+class Action(BaseModel, frozen=True):
+    id: str
+    conversation: str
+    turn: str = Field(description="The turn that asked or, once it is decided, the one that follows it up.")
+    sender: Sender = Field(description="Of the turn that asked. An approval adds nothing to their rights.")
+    name: str
+    input: dict[str, Any]
+
+    @property
+    def digest(self) -> str:
+        return encoding.digest(encoding.canonical([self.name, self.input]))
+
+    @property
+    def call(self) -> str:
+        """Whole, on one line, with every invisible character spelled out."""
+        text = f"{self.name} {json.dumps(self.input, ensure_ascii=False)}"
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+    @property
+    def summary(self) -> str:
+        shown = excerpt(self.call, MAX_SUMMARY_CHARS)
+        whole = "" if shown == self.call else "\nRead all of it first, with `pawl actions`."
+        return f"{shown}{whole}{self.for_whom}"
+
+    @property
+    def for_whom(self) -> str:
+        """A line that follows a guest's call wherever the owner decides on it."""
+        return f"\nFor {self.sender.person}." if self.sender.is_guest else ""
+
+
+class Actions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pending = Shelf(store.db, None, "pending action", Action)
+        self._approved = Shelf(store.db, None, "approved action", Action)
+
+    def pending(self) -> list[Action]:
+        """Oldest first."""
+        return sorted(self._pending.all().values(), key=lambda action: action.turn)
+
+    def ask(self, conversation: str, turn: str, name: str, given: dict[str, Any]) -> Action:
+        """The same call, asked for again while it waits, is the same action."""
+        sender = self._store.turns.message(turn).sender
+        action = Action(
+            id=f"{PREFIX}{new_id()[-12:]}",
+            conversation=conversation,
+            turn=turn,
+            sender=sender,
+            name=name,
+            input=given,
+        )
+        with self._store.db.transaction():
+            theirs = [each for each in self.pending() if each.sender.person == sender.person]
+            for earlier in theirs:
+                if (earlier.conversation, earlier.digest) == (conversation, action.digest):
+                    return earlier
+            if len(theirs) >= MAX_PENDING:
+                raise BadInput(
+                    f"{MAX_PENDING} calls wait for approval already. Ask the owner to decide them."
+                )
+            self._pending.put(action.id, action)
+            asked = ActionAsked(turn=turn, action=action.id, name=name, input=given)
+            self._store.record.publish(conversation_stream(conversation), asked)
+        return action
+
+    def decide(self, action_id: str, *, approve: bool, digest: str | None = None) -> Action:
+        """For the authenticated owner only. The caller then delivers the returned action's turn."""
+        store = self._store
+        with store.db.transaction():
+            if (action := self._pending.get(action_id)) is None:
+                raise BadInput(
+                    f"{action_id} does not wait for a decision. `pawl actions` lists those that do."
+                )
+            if digest is not None and not (digest and action.digest.startswith(digest)):
+                raise BadInput(f"{action_id} is another call than that. Read it with `pawl actions`.")
+            self._pending.remove(action_id)
+            decided = ActionDecided(action=action_id, digest=action.digest, approved=approve)
+            store.record.publish(conversation_stream(action.conversation), decided)
+            asker = action.sender
+            verdict = "approved" if approve else "rejected, and so Pawl did not run,"
+            turn = store.turns.receive(
+                action.conversation,
+                f"[The owner {verdict} {action_id}: {excerpt(action.call, MAX_SUMMARY_CHARS)}]",
+                sender=asker.model_copy(update={"role": "pawl"}) if asker.role == "owner" else asker,
+                reply_to=store.turns.message(action.turn).reply_to,
+            )
+            action = action.model_copy(update={"turn": turn})
+            if approve:
+                self._approved.put(turn, action)
+        return action
+
+    def approved_for(self, turn: str) -> Action | None:
+        """The call that `turn` begins with."""
+        return self._approved.get(turn)

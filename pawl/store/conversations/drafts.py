@@ -1,0 +1,62 @@
+"""A model's text while it is being written, for clients to show. It is no part of the record."""
+
+import asyncio
+
+from pydantic import BaseModel
+
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+SAVE_SECONDS = 0.1
+
+
+class _Draft(BaseModel, frozen=True):
+    turn: str
+    after: int
+    text: str
+
+
+def read(store: Store, stream: str, turn: str) -> str:
+    """Empty unless a model is writing for this turn."""
+    draft = _shelf(store).get(stream)
+    return draft.text if draft and (draft.turn, draft.after) == (turn, _last_call(store, stream)) else ""
+
+
+class Drafter:
+    """For one round. An answer that is whole within `SAVE_SECONDS` costs no write."""
+
+    def __init__(self, store: Store, stream: str, turn: str) -> None:
+        self._store, self._stream, self._turn = store, stream, turn
+        self._pieces: list[str] = []
+        self._after, self._saved = 0, False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, piece: str) -> None:
+        """An empty piece voids the text so far."""
+        if not piece:
+            self.void()
+            return
+        if not self._pieces:
+            self._after = _last_call(self._store, self._stream)
+        self._pieces.append(piece)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(SAVE_SECONDS, self._save)
+
+    def _save(self) -> None:
+        self._timer, self._saved = None, True
+        text = self._store.vault.hidden().scrub_unfinished("".join(self._pieces))
+        _shelf(self._store).put(self._stream, _Draft(turn=self._turn, after=self._after, text=text))
+
+    def void(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._saved:
+            _shelf(self._store).remove(self._stream)
+        self._pieces, self._timer, self._saved = [], None, False
+
+
+def _shelf(store: Store) -> Shelf[_Draft]:
+    return Shelf(store.db, None, "draft", _Draft)
+
+
+def _last_call(store: Store, stream: str) -> int:
+    return next((event.seq for event in store.record.latest(stream, ["model_called", "turn_started"], 1)), 0)

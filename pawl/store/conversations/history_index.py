@@ -1,0 +1,215 @@
+"""What the live conversations said, and which artifacts they named. Nothing else is ever let in."""
+
+import json
+from typing import NamedTuple
+
+from pydantic import BaseModel
+from sqlalchemy import bindparam, delete, func, insert, select
+
+from pawl.base.words import stem, telling, words
+from pawl.store.conversations.people import OWNER
+from pawl.store.db.database import Database
+from pawl.store.db.documents import Shelf
+from pawl.store.db.fulltext import TextIndex
+from pawl.store.db.schema.memory import live_artifacts, passages
+from pawl.store.record.chain import Record
+from pawl.store.record.events import (
+    Event,
+    FeedbackGiven,
+    MessageReceived,
+    Payload,
+    Replied,
+    ToolFinished,
+    ToolStarted,
+    TurnStarted,
+)
+
+KINDS = ("message_received", "replied", "feedback_given", "tool_started", "tool_finished")
+MAX_INDEXED_TOOL_CHARS = 8000
+BATCH = 200
+# What these say is kept elsewhere. Indexed again, each search would find the one before it.
+_ECHOES = frozenset(
+    [
+        "search_history",
+        "list_conversations",
+        "list_conversation_events",
+        "list_artifacts",
+        "read_artifact",
+        "read_output",
+        "remember",
+        "recall",
+        "forget",
+        "find_tools",
+    ]
+)
+_ADD_PASSAGE = insert(passages).returning(passages.c.number)
+_PERSON = select(passages.c.person).where(passages.c.event == bindparam("turn"))
+
+
+class Hit(NamedTuple):
+    event: Event
+    person: str
+
+
+class Unindexed(BaseModel, frozen=True):
+    through: int
+    """A conversation's events up to this one are from before there was an index."""
+
+
+def said(payload: Payload) -> str | None:
+    """The text that an event is found by, if it is found at all."""
+    match payload:
+        case MessageReceived():
+            return "\n".join([payload.text, *(file.path.rpartition("/")[2] for file in payload.files)])
+        case Replied():
+            return payload.text
+        case FeedbackGiven():
+            return payload.correction
+        case ToolStarted() if payload.name not in _ECHOES:
+            given = (
+                each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
+                for each in payload.input.values()
+            )
+            return " ".join([payload.name, *given])[:MAX_INDEXED_TOOL_CHARS]
+        case ToolFinished() if payload.name not in _ECHOES:
+            return payload.content[:MAX_INDEXED_TOOL_CHARS]
+    return None
+
+
+def named(payload: Payload) -> set[tuple[str, str]]:
+    """Each artifact's name and digest."""
+    if isinstance(payload, MessageReceived):
+        return {(f"uploads/{file.path.rpartition('/')[2]}", file.artifact) for file in payload.files}
+    if isinstance(payload, ToolFinished) and payload.full_output and payload.name not in _ECHOES:
+        return {(f"outputs/{payload.name}", payload.full_output)}
+    return set()
+
+
+def snippet(text: str, query: str, width: int = 240) -> str:
+    """One line, from where `text` has most of the query's words."""
+    line = " ".join(text.split())
+    if len(line) <= width:
+        return line
+    wanted = {stem(word) or word for word in telling(query[:1000])}
+    start = max(
+        range(0, len(line) - width // 2, width // 2),
+        key=lambda at: len(wanted & {stem(word) or word for word in words(line[at : at + width])}),
+    )
+    return f"{'…' * (start > 0)}{line[start : start + width]}{'…' * (start + width < len(line))}"
+
+
+class HistoryIndex:
+    def __init__(self, database: Database, record: Record) -> None:
+        self._db, self._record, self._words = database, record, TextIndex(database, "passage_words")
+        self._unindexed = Shelf(database, None, "unindexed", Unindexed)
+
+    def add(self, event: Event) -> None:
+        """The record gives it each event of a live stream, in the transaction that appends it."""
+        if not event.stream.startswith("conversation/") or (text := said(event.payload)) is None:
+            return
+        place = {"event": event.id, "stream": event.stream, "person": self.person(event)}
+        with self._db.transaction() as connection:
+            number = connection.execute(_ADD_PASSAGE, place).scalar_one()
+            self._words.add(number, place["person"], text)
+            for name, key in named(event.payload):
+                connection.execute(insert(live_artifacts), {**place, "name": name, "digest": key})
+
+    def index_words(self) -> None:
+        """Fill an empty full-text index, for passages that were copied from another database."""
+        after = 0
+        query = select(passages).order_by(passages.c.number).limit(BATCH)
+        while page := self._db.rows(query.where(passages.c.number > after)):
+            for row in page:
+                if (event := self._record.get(row.event)) and (text := said(event.payload)) is not None:
+                    self._words.add(row.number, row.person, text)
+            after = page[-1].number
+
+    def forget(self, stream: str) -> None:
+        with self._db.transaction():
+            for row in self._db.rows(select(passages.c.number).where(passages.c.stream == stream)):
+                self._words.remove(row.number)
+            self._db.execute(delete(passages).where(passages.c.stream == stream))
+            self._db.execute(delete(live_artifacts).where(live_artifacts.c.stream == stream))
+            self._unindexed.remove(stream)
+
+    def renew(self, event: Event) -> None:
+        """Its payload was rewritten."""
+        with self._db.transaction():
+            if row := self._db.row(select(passages.c.number).where(passages.c.event == event.id)):
+                self._words.remove(row.number)
+                for table in (passages, live_artifacts):
+                    self._db.execute(delete(table).where(table.c.event == event.id))
+                self.add(event)
+
+    def holds(self, artifact: str) -> bool:
+        """Whether some conversation has named it."""
+        self._catch_up()
+        return bool(self._db.row(select(live_artifacts.c.event).where(live_artifacts.c.digest == artifact)))
+
+    def person(self, event: Event) -> str:
+        """Whose turn the event belongs to. What belongs to no turn is the owner's."""
+        if isinstance(event.payload, MessageReceived | TurnStarted):
+            return event.payload.sender.person
+        if not (turn := getattr(event.payload, "turn", None)):
+            return OWNER.person
+        if known := self._db.row(_PERSON, turn=turn):
+            return str(known.person)
+        message = self._record.get(turn)
+        return (
+            self.person(message) if message and isinstance(message.payload, MessageReceived) else OWNER.person
+        )
+
+    def search(self, query: str, person: str, limit: int, skip: int = 0) -> list[Hit]:
+        """Events with all the words, the best first. The owner's search covers the guests' turns too."""
+        self._catch_up()
+        holder = None if person == OWNER.person else person
+        found = self._words.find(query, "all", holder, limit, skip)
+        rows = {
+            row.number: row for row in self._db.rows(select(passages).where(passages.c.number.in_(found)))
+        }
+        return [
+            Hit(event, row.person)
+            for number in found
+            if (row := rows.get(number))
+            and holder in (None, row.person)
+            and (event := self._record.get(row.event))
+        ]
+
+    def streams_of(self, person: str) -> set[str]:
+        query = select(passages.c.stream).where(passages.c.person == person).distinct()
+        return {row.stream for row in self._db.rows(query)}
+
+    def artifacts(self, person: str) -> dict[str, int]:
+        """Each name, with how many versions it has."""
+        self._catch_up()
+        name, kept = live_artifacts.c.name, func.count(live_artifacts.c.digest.distinct())
+        query = select(name, kept.label("kept")).where(live_artifacts.c.person == person).group_by(name)
+        return {row.name: row.kept for row in self._db.rows(query.order_by(name))}
+
+    def versions(self, person: str, name: str) -> list[str]:
+        """Digests, oldest first."""
+        self._catch_up()
+        kept = live_artifacts.c
+        query = (
+            select(kept.digest)
+            .where(kept.person == person, kept.name == name)
+            .order_by(kept.event, kept.digest)
+        )
+        return list(dict.fromkeys(row.digest for row in self._db.rows(query)))
+
+    def _catch_up(self) -> None:
+        """In short transactions, so that turns go on meanwhile."""
+        for stream in self._unindexed.all():
+            while self._index_batch(stream):
+                pass
+
+    def _index_batch(self, stream: str) -> bool:
+        with self._db.transaction():
+            left = self._unindexed.get(stream)
+            if not (batch := self._record.latest(stream, KINDS, BATCH, left.through + 1) if left else []):
+                self._unindexed.remove(stream)
+                return False
+            for event in reversed(batch):
+                self.add(event)
+            self._unindexed.put(stream, Unindexed(through=batch[-1].seq - 1))
+        return True

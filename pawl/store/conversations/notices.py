@@ -1,0 +1,57 @@
+"""What Pawl has to tell its owner unasked, such as why it rolled something back."""
+
+from pawl.base.encoding import digest
+from pawl.store.db.database import Database
+from pawl.store.record.chain import Record
+from pawl.store.record.events import Event, NoticesSeen, OwnerTold
+from pawl.store.record.events.schedules import TaskReported
+
+STREAM = "notices"
+MOST_REPORTS_SHOWN = 20
+"""Of each task, so that one which reports every minute hides no reminder."""
+
+
+class Notices:
+    def __init__(self, database: Database, record: Record) -> None:
+        self._db, self._record = database, record
+
+    def tell(self, text: str) -> None:
+        self._record.publish(STREAM, OwnerTold(text=text))
+
+    def tell_once(self, text: str) -> None:
+        key = f"once:{digest(text.encode())}"
+        if self._record.find(STREAM, key) is None:
+            self._record.publish(STREAM, OwnerTold(text=text), key)
+
+    def report(self, report: TaskReported) -> None:
+        """For the terminal alone. It goes to no chat, and pushes no notice out of `latest`."""
+        self._record.publish(STREAM, report)
+
+    def latest(self, limit: int) -> list[Event]:
+        """Oldest first, whether seen or not."""
+        return self._record.latest(STREAM, ["owner_told"], limit)[::-1]
+
+    def take_unseen(self) -> list[str]:
+        """Each notice is returned once, oldest first."""
+        if not self.unseen():  # Nearly always, and then no write lock is needed.
+            return []
+        with self._db.transaction():
+            unseen = self.unseen()
+            self._record.append(STREAM, NoticesSeen())
+        return unseen
+
+    def unseen(self) -> list[str]:
+        seen = self._record.latest(STREAM, ["notices_seen"], limit=1)
+        later = [event.payload for event in self._record.read(STREAM, after=seen[0].seq if seen else 0)]
+        reports: dict[str, list[int]] = {}
+        for at, each in enumerate(later):
+            if isinstance(each, TaskReported):
+                reports.setdefault(each.task, []).append(at)
+        old = {at for places in reports.values() for at in places[:-MOST_REPORTS_SHOWN]}
+        texts = [
+            each.text
+            for at, each in enumerate(later)
+            if isinstance(each, OwnerTold | TaskReported) and at not in old
+        ]
+        left_out = f"Earlier reports of scheduled tasks are left out: {len(old):,}. `pawl log` has them."
+        return [left_out, *texts] if old else texts

@@ -1,0 +1,189 @@
+"""Connections, transactions and migrations."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Protocol
+
+from sqlalchemy import URL, Connection, Engine, Executable, Row, create_engine, event, inspect, text
+from sqlalchemy.exc import DatabaseError
+
+from pawl.base.errors import DatabaseUnavailable, NoAgent, NotReady
+from pawl.settings.database import DatabaseUrl
+
+REVISION = "0008"
+LOCK_WAIT_SECONDS = 30
+
+
+class Database:
+    def __init__(self, place: Path | DatabaseUrl, *, create: bool = True, up_to: str = REVISION) -> None:
+        """Without `create`, one that has no tables of Pawl's is left as it is, and `NoAgent` is raised.
+
+        An earlier schema in `up_to` is for loading rows that an earlier Pawl wrote.
+        """
+        self.place = place
+        self.is_postgresql = isinstance(place, DatabaseUrl)
+        self._backend = _backend(place)
+        self._engine = self._backend.engine
+        self._open = threading.local()
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            try:
+                self._migrate(create, up_to)
+            except DatabaseUnavailable as error:
+                raise NotReady(str(error)) from error
+            except DatabaseError as error:
+                remedy = (
+                    "Give Pawl a database of its own."
+                    if self.is_postgresql
+                    else "Check the disk and the file's permissions, or run `pawl restore FILE` in a new home."
+                )
+                raise NotReady(f"The record at {place} cannot be opened: {error.orig}. {remedy}") from error
+            on_failure.pop_all()
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[Connection]:
+        """One transaction, which nested calls join. Never await inside it: it belongs to the thread.
+
+        A writer takes the lock at once, so nothing that it reads can change before it commits.
+        A reader sees one snapshot, and must not write.
+        """
+        if joined := getattr(self._open, "connection", None):
+            yield joined
+            return
+        with self._backend.transaction(write=write) as connection:
+            self._open.connection = connection
+            try:
+                yield connection
+            finally:
+                self._open.connection = None
+
+    def rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
+        with self._reader() as connection:
+            return connection.execute(query, parameters).all()
+
+    def row(self, query: Executable, **parameters: object) -> Row[Any] | None:
+        with self._reader() as connection:
+            return connection.execute(query, parameters).first()
+
+    def value(self, query: Executable, **parameters: object) -> Any:
+        row = self.row(query, **parameters)
+        return None if row is None else row[0]
+
+    def execute(self, statement: Executable, **parameters: object) -> int:
+        """Returns the number of rows changed."""
+        with self.transaction() as connection:
+            return connection.execute(statement, parameters).rowcount
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.value(text("SELECT 1")))
+        except DatabaseUnavailable:
+            return False
+
+    def resume_numbering(self) -> None:
+        """After rows were copied in with their numbers, so that new rows get later ones."""
+        with self.transaction() as connection:
+            self._backend.resume_numbering(connection)
+
+    def compact(self) -> bool:
+        """Rewrite the files without their free space, and so without a trace of what was deleted.
+
+        Writers wait meanwhile. Returns False if a reader kept SQLite from emptying its write-ahead log.
+        """
+        return self._backend.compact()
+
+    def size(self) -> tuple[int, int]:
+        """In bytes: all that it takes on disk, and as much of that as is known to be free."""
+        return self._backend.size()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _reader(self) -> AbstractContextManager[Connection]:
+        """For one query, which sees one state of the database without a transaction around it."""
+        joined = getattr(self._open, "connection", None)
+        return nullcontext(joined) if joined else self._engine.connect()
+
+    def _migrate(self, create: bool, up_to: str) -> None:
+        with self.transaction(write=False) as connection:
+            known = inspect(connection).has_table("alembic_version")
+            revision = self.value(text("SELECT version_num FROM alembic_version")) if known else None
+        if revision == up_to:
+            return
+        if revision is None and not create:
+            raise NoAgent(f"There is no agent in {self.place}. Run `pawl init`.")
+        if revision is not None and revision > REVISION:
+            raise NotReady(f"This home was written by a newer Pawl (schema {revision}). Upgrade Pawl.")
+        # Alembic is slow to import, and nearly every start finds nothing to do.
+        from alembic import command
+        from alembic.config import Config
+
+        with self.transaction() as connection:
+            config = Config(attributes={"connection": connection})
+            location = str(Path(__file__).with_name("migrations"))
+            config.set_main_option("script_location", location.replace("%", "%%"))
+            command.upgrade(config, up_to)
+
+
+class _Backend(Protocol):
+    engine: Engine
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[Connection]: ...
+
+    def resume_numbering(self, connection: Connection) -> None: ...
+
+    def compact(self) -> bool: ...
+
+    def size(self) -> tuple[int, int]: ...
+
+
+def _backend(place: Path | DatabaseUrl) -> _Backend:
+    if isinstance(place, Path):
+        return _File(place)
+    from pawl.store.db.postgres.server import Server
+
+    return Server(place, LOCK_WAIT_SECONDS)
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
+            hide_parameters=True,
+            max_overflow=-1,
+        )
+        event.listen(self.engine, "connect", _configure)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def resume_numbering(self, connection: Connection) -> None:
+        """SQLite goes on from the highest by itself."""
+
+    def compact(self) -> bool:
+        with self.engine.connect() as connection:
+            # The index only marks a deleted text, and keeps its words until its segments are merged.
+            for index in ("passage_words", "note_words"):
+                connection.exec_driver_sql(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+            connection.exec_driver_sql("VACUUM")
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+
+    def size(self) -> tuple[int, int]:
+        with self.engine.connect() as connection:
+            page, used, free = (
+                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("page_size", "page_count", "freelist_count")
+            )
+        return page * used, page * free
+
+
+def _configure(connection: Any, _record: object) -> None:
+    # FULL, because an acknowledged message has to survive a power cut.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", f"journal_size_limit={2**26}"):
+        connection.execute(f"PRAGMA {pragma}")

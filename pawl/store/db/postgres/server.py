@@ -1,0 +1,133 @@
+"""Connections to PostgreSQL, and transactions that keep SQLite's promises there."""
+
+import contextlib
+import select
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from sqlalchemy import Connection, create_engine, event, text
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DisconnectionError, PendingRollbackError
+
+from pawl.base.errors import NotReady
+from pawl.settings.database import DatabaseUrl
+from pawl.store.db.postgres.dialect import DRIVER, adapt
+from pawl.store.db.postgres.failures import LOCK_TIMEOUT, Outage, explain
+
+WRITE_LOCK = int.from_bytes(b"pawl")
+STALL_SHARE = 2 / 3
+"""A writer that is silent for this much of the lock wait loses the lock, so that those who wait outlast it."""
+
+# A URL's own options come first. Without these, a server that has vanished is waited for by the quarter-hour.
+_DEFAULTS = {
+    "application_name": "pawl",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+    "tcp_user_timeout": "30000",
+}
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# READ COMMITTED, as a snapshot would be taken before the wait, and miss what the last writer did.
+_BEGIN_WRITE = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = {wait_ms};
+SET LOCAL idle_in_transaction_session_timeout = {stall_ms};
+SELECT pg_advisory_xact_lock({lock}),
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+"""
+# The server's own time-out misses a client that froze while a statement or its rows were on the wire.
+_EVICT = """
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid = {lock} AND datname = current_database()
+    AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '{stall_ms} ms'
+"""
+
+
+class Server:
+    def __init__(self, url: DatabaseUrl, lock_wait_seconds: float) -> None:
+        self._url = url
+        wait_ms = round(lock_wait_seconds * 1000)
+        terms = {"lock": WRITE_LOCK, "wait_ms": wait_ms, "stall_ms": round(wait_ms * STALL_SHARE)}
+        self._begin_write, self._evict = _BEGIN_WRITE.format(**terms), _EVICT.format(**terms)
+        self.engine = create_engine(
+            url.parts.set(drivername=DRIVER, query={**_DEFAULTS, **url.parts.query}),
+            isolation_level="AUTOCOMMIT",  # So that a lone query takes one round trip.
+            client_encoding="utf8",
+            use_native_hstore=False,
+            hide_parameters=True,
+            max_overflow=-1,
+        )
+        event.listen(self.engine, "connect", self._prepare)
+        event.listen(self.engine, "checkout", _refuse_if_closed)
+        event.listen(self.engine, "handle_error", self._explain)
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                self._begin(connection, write)
+                yield connection
+                # After an error that someone caught, PostgreSQL would answer COMMIT by rolling back, silently.
+                if _driver(connection).info.transaction_status != TransactionStatus.INTRANS:
+                    raise self._broken_off()
+        except PendingRollbackError as error:
+            raise self._broken_off() from error
+
+    def resume_numbering(self, connection: Connection) -> None:
+        columns = text(
+            "SELECT quote_ident(table_name), quote_ident(column_name) FROM information_schema.columns "
+            "WHERE table_schema = current_schema() AND column_default LIKE 'nextval(%'"
+        )
+        for table, column in connection.execute(columns).all():
+            sequence = f"pg_get_serial_sequence('{table}', '{column.strip(chr(34))}')"
+            connection.execute(text(f"SELECT setval({sequence}, max({column})) FROM {table}"))
+
+    def compact(self) -> bool:
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM FULL")
+        return True
+
+    def size(self) -> tuple[int, int]:
+        """Autovacuum has the free space used again, and how much there is cannot be told without an extension."""
+        with self.engine.connect() as connection:
+            return connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar_one(), 0
+
+    def _begin(self, connection: Connection, write: bool) -> None:
+        try:
+            connection.exec_driver_sql(self._begin_write if write else _BEGIN_READ)
+        except Outage as error:
+            if getattr(error.orig, "sqlstate", None) == LOCK_TIMEOUT:
+                with contextlib.suppress(Outage), self.engine.connect() as other:
+                    other.exec_driver_sql(self._evict)
+            raise
+
+    def _broken_off(self) -> Outage:
+        message = f"The database at {self._url} broke off a transaction, and stored none of it. Try again."
+        return Outage(message, psycopg.OperationalError(message))
+
+    def _prepare(self, connection: psycopg.Connection[Any], _record: object) -> None:
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            raise NotReady(
+                f"The database at {self._url} has the encoding {encoding}, which cannot hold all text. "
+                "Create one with `createdb --encoding UTF8 --template template0`."
+            )
+        adapt(connection)
+
+    def _explain(self, context: ExceptionContext) -> Exception | None:
+        error = context.original_exception
+        return explain(error, self._url) if isinstance(error, psycopg.Error) else None
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+def _refuse_if_closed(connection: psycopg.Connection[Any], *_: object) -> None:
+    """An idle connection has something to read only if the server has left. The pool then makes a new one."""
+    waiting = select.poll()
+    waiting.register(connection.fileno(), select.POLLIN)
+    if waiting.poll(0):
+        raise DisconnectionError

@@ -1,0 +1,1 @@
+"""The agent's notes and the owner's rules."""

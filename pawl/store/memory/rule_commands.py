@@ -1,0 +1,90 @@
+"""`/rules` and `pawl rule`, as text: the same words at a terminal and in a channel."""
+
+from dataclasses import dataclass
+
+from pawl.base.errors import BadInput
+from pawl.base.wording import counted
+from pawl.store.memory.rules import WHERE_IDS_ARE, Rule, quoted
+from pawl.store.store import Store
+
+IN_CHAT, IN_SHELL = "/rules", "pawl rule"
+ARGUMENTS = "[add TEXT | edit ID TEXT | remove ID | confirm ID]"
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    compared: Rule | None = None
+    """The rule that the reader will now compare with the others. If it replaces one, it is `untold` again."""
+
+
+def obey(store: Store, words: str, *, typed: bool = True) -> Answer:
+    """What follows `/rules`, from the verified owner alone. Raises `BadInput`."""
+    rules, (verb, rest) = store.rules, _first(words)
+    if verb in ("add", "edit", "confirm") and not typed:
+        raise BadInput(f"Text that is piped in makes no rule. Run `{IN_SHELL} {verb}`.")
+    match verb:
+        case "" | "list" if not rest:
+            return Answer(listing(store, IN_CHAT))
+        case "remove":
+            return Answer(removal(store, rules.remove(read_id(rest)), IN_CHAT))
+        case "add":
+            rule = rules.add(rest)
+        case "edit":
+            number, text = _first(rest)
+            rule = rules.edit(read_id(number), text)
+        case "confirm":
+            rule = rules.confirm(read_id(rest))
+        case _:
+            raise BadInput(f"That is no use of {IN_CHAT}. Write {IN_CHAT} {ARGUMENTS}.")
+    rules.mark_told([rule])
+    return Answer(rules.line(rule, IN_CHAT), rule)
+
+
+def read_id(text: str) -> int:
+    if not ((text := text.strip()).isdecimal() and len(text) < 10):
+        raise BadInput(f"Give one rule's number, not {text[:40]!r}. {WHERE_IDS_ARE}")
+    return int(text)
+
+
+def listing(store: Store, command: str, *, replaced: bool = False) -> str:
+    """A rule takes one line, so that its text cannot pass for another rule."""
+    known = store.rules.all()
+    kept = [_row(each) for each in known if each.state == "kept"]
+    parts = [kept or [f"No rule is in force. Correct a reply, or use `{command} add TEXT`."]]
+    if offered := [_row(each) for each in known if each.state == "offered"]:
+        parts.append([f"Not in force until `{command} confirm ID`:", *offered])
+    if replaced and (gone := [each for each in known if each.state == "replaced"]):
+        parts.append(["Replaced:", *(f"{_row(each)} (by rule {each.replaced_by})" for each in gone)])
+    if unread := backlog(store):
+        parts.append([unread])
+    return "\n\n".join("\n".join(part) for part in parts)
+
+
+def backlog(store: Store) -> str | None:
+    """What the reader has yet to read, and why."""
+    if not (entries := store.unheard.all()):
+        return None
+    by_hand = sum(each.kind == "rule" for each in entries)
+    counts = {"message": len(entries) - by_hand, "new rule": by_hand}
+    what = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    problem = store.unheard.problem()
+    why = f"The last try failed: {store.vault.scrub(problem)}" if problem else "Pawl reads while it runs."
+    return f"Still to be read: {what}. {why}"
+
+
+def removal(store: Store, rule: Rule, command: str) -> str:
+    earlier = (
+        f" It had replaced rule {each.id}, which `{command} confirm {each.id}` puts back."
+        for each in store.rules.replaced_by(rule)
+    )
+    return f"Removed rule {rule.id}: {quoted(rule)}.{''.join(earlier)}"
+
+
+def _row(rule: Rule) -> str:
+    return f"{rule.id}. {' '.join(rule.text.split())}"
+
+
+def _first(words: str) -> tuple[str, str]:
+    first, rest, *_ = *words.split(maxsplit=1), "", ""
+    return first, rest

@@ -1,0 +1,75 @@
+"""What the reader has yet to read. An entry is written with the words that it points to, so an outage loses none."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from pawl.store.db.database import Database
+from pawl.store.db.documents import Shelf
+from pawl.store.record.chain import new_id
+
+
+class Entry(BaseModel, frozen=True):
+    id: str = Field(description="Of the event that holds the words, if one does. Ids are in order of time.")
+    kind: Literal["message", "rating", "rule"]
+    turn: str = ""
+    rule: int = 0
+    failures: int = 0
+    problem: str = Field(default="", description="Why the last try failed.")
+
+
+class Unheard:
+    def __init__(self, database: Database) -> None:
+        self._db, self._shelf = database, Shelf(database, None, "unheard", Entry)
+
+    def add_message(self, turn: str) -> None:
+        self._put(Entry(id=turn, kind="message", turn=turn))
+
+    def add_rating(self, event: str, turn: str) -> None:
+        self._put(Entry(id=event, kind="rating", turn=turn))
+
+    def add_rule(self, rule: int) -> None:
+        self._put(Entry(id=new_id(), kind="rule", rule=rule))
+
+    def all(self) -> list[Entry]:
+        """Oldest first."""
+        return list(self._shelf.all().values())
+
+    def problem(self) -> str | None:
+        """Why the oldest reading that has failed did so."""
+        return next((each.problem for each in self.all() if each.failures), None)
+
+    def is_expected(self, turn: str | None = None) -> bool:
+        """Whether a reading of this turn, or of any, is worth waiting for: it is due, and none is failing."""
+        entries = self.all()
+        return any(turn in (None, each.turn) for each in entries) and not any(
+            each.failures for each in entries
+        )
+
+    def failed(self, entry: Entry, problem: str) -> None:
+        with self._db.transaction():
+            if self._shelf.get(entry.id):
+                self._put(entry.model_copy(update={"failures": entry.failures + 1, "problem": problem}))
+
+    def remove(self, entry: Entry) -> bool:
+        """Whether it was still there."""
+        return self._shelf.remove(entry.id)
+
+    def withdraw_rating(self, turn: str) -> None:
+        for entry in self.all():
+            if (entry.kind, entry.turn) == ("rating", turn):
+                self.remove(entry)
+
+    def skip(self, event: str) -> None:
+        """For words that the owner did not type. Call it in the transaction that adds them."""
+        self._shelf.remove(event)
+
+    def erase(self, turns: Collection[str], rules: Collection[int]) -> None:
+        """An entry holds no words, but its `problem` may quote them."""
+        for entry in self.all():
+            if entry.turn in turns or entry.rule in rules:
+                self.remove(entry)
+
+    def _put(self, entry: Entry) -> None:
+        self._shelf.put(entry.id, entry)

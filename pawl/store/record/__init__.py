@@ -1,0 +1,1 @@
+"""The append-only record: its events, hash chains, signatures and artifacts."""

@@ -1,0 +1,1 @@
+"""Versions of the harness, and their mirror in git."""

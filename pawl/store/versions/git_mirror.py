@@ -1,0 +1,114 @@
+"""Versions as git commits, in a bare repository that the owner can read with any git tool.
+
+Objects are written straight into the object store. There is no index and no working tree, so no
+hook, filter or attribute ever runs, and a commit's hash is known without a repository.
+"""
+
+import fcntl
+import hashlib
+import logging
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from pawl.base.errors import DatabaseUnavailable
+from pawl.base.home import has_room
+from pawl.base.trees import Tree
+from pawl.store.versions.repository import Branch, Repository
+
+log = logging.getLogger(__name__)
+
+Store = Callable[[str, bytes], bytes]
+"""Takes an object's type and content, and returns its binary hash."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    tree: Tree
+    parent: str | None
+    message: str
+    committed_at: int
+
+
+def _hash(kind: str, content: bytes) -> bytes:
+    return hashlib.sha1(f"{kind} {len(content)}\0".encode() + content).digest()
+
+
+def commit_id(commit: Commit, store: Store = _hash) -> str:
+    signature = f"Pawl <pawl@localhost> {commit.committed_at} +0000"
+    parent = f"parent {commit.parent}\n" if commit.parent else ""
+    header = f"tree {_tree_id(commit.tree, store).hex()}\n{parent}author {signature}\ncommitter {signature}\n"
+    return store("commit", f"{header}\n{commit.message}\n".encode()).hex()
+
+
+def _tree_id(tree: Tree, store: Store) -> bytes:
+    entries: dict[str, bytes] = {}
+    folders: dict[str, dict[str, str]] = {}
+    for path, text in tree.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            folders.setdefault(name, {})[rest] = text
+        else:
+            entries[name] = f"100644 {name}\0".encode() + store("blob", text.encode())
+    for name, folder in folders.items():
+        entries[f"{name}/"] = f"40000 {name}\0".encode() + _tree_id(folder, store)  # Git sorts it as `name/`.
+    return store("tree", b"".join(entries[name] for name in sorted(entries)))
+
+
+def mirror(
+    directory: Path,
+    versions: Sequence[str],
+    load: Callable[[str], Commit],
+    incumbent: str,
+    branches: Callable[[], Sequence[Branch]],
+) -> None:
+    """Give every version a ref under `refs/versions/`, and point `main` at the incumbent.
+
+    Only a mirror that is made anew is given the `branches`, so one that the owner deleted stays deleted.
+    Nothing depends on the mirror, so a failure is logged and never stops an adoption or a rollback.
+    """
+    if not shutil.which("git"):
+        log.warning("The git mirror at %s is out of date: there is no `git` on PATH.", directory)
+        return
+    try:
+        with directory.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            is_new = not directory.exists()
+            try:
+                _write(directory, versions, load, incumbent)
+            except DatabaseUnavailable:  # That says nothing about the mirror.
+                raise
+            except Exception as error:
+                if not has_room(directory.parent):  # That is no damage, and a new one could not be written.
+                    raise
+                # Not removed: the owner may have commits of their own in it.
+                aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
+                log.warning("The git mirror is made anew, and the old one is at %s: %s", aside, error)
+                _write(directory, versions, load, incumbent)
+                is_new = True
+            for branch in branches() if is_new else ():
+                Repository(directory).put_branch(branch)
+    except Exception as error:
+        log.warning("The git mirror at %s is out of date: %s", directory, str(error).partition("\n")[0])
+
+
+def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commit], incumbent: str) -> None:
+    from gitdb import IStream, LooseObjectDB  # Slow to import.
+
+    repository = Repository(directory)
+    if not directory.exists():
+        repository.run("init", "--bare", "--initial-branch=main", "--object-format=sha1")
+    objects = LooseObjectDB(str(directory / "objects"))
+
+    def store(kind: str, content: bytes) -> bytes:
+        return bytes(objects.store(IStream(kind.encode(), len(content), BytesIO(content))).binsha)
+
+    mirrored = set(repository.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/versions").split())
+    missing = [version for version in versions if version not in mirrored]
+    for version in missing:
+        commit_id(load(version), store)
+    updates = [*(f"refs/versions/{version} {version}" for version in missing), f"refs/heads/main {incumbent}"]
+    repository.run("update-ref", "--stdin", stdin="".join(f"update {each}\n" for each in updates).encode())

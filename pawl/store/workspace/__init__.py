@@ -1,0 +1,1 @@
+"""The folders that sandboxes write, with their snapshots and restore points."""

@@ -1,0 +1,277 @@
+"""Changes."""
+
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, Field
+
+from evals.canary.tripwires import ACCEPT_THRESHOLD
+from pawl.base.wording import shorten
+from pawl.settings.policy import Tier
+from pawl.store.changes import adoption, changes, watches
+from pawl.store.changes.changes import OPEN, Claim, State
+from pawl.store.processes import running
+from pawl.store.store import Store
+from pawl.views import ForPages, View
+from pawl.views.verdict import Finding, verdict
+
+Decision = Literal["approve", "reject", "cancel", "roll_back"]
+Progress = Literal["done", "current", "stopped", "skipped", "to_come"]
+_STEPS = ("propose", "build", "test", "shadow", "canary", "approval", "adopt")
+
+
+class Weakness(View):
+    id: str
+    kind: str
+    summary: str
+    turns: list[str] = Field(description="The live turns that show it.")
+    cases: list[str] = Field(description="The practice cases that show it.")
+    suites: list[str] = Field(description="Where a fix can be proved. Empty if cases are needed first.")
+
+
+class Tally(View):
+    """Paired results. Wins and losses are the candidate's."""
+
+    cases: int
+    wins: int
+    losses: int
+    incumbent: float = Field(description="Its mean score, from 0 to 1.")
+    candidate: float
+
+
+class Family(Tally):
+    """One family of cases in the no-harm check."""
+
+    suite: str
+    name: str = Field(description="Its tag, or the question of one of its practice cases.")
+    kind: changes.FamilyKind
+    example: str | None = Field(description="The id of one of its practice cases.")
+    claimed: bool
+    size: int = Field(description="How many cases it has. `cases` is how many were run.")
+    harmed: bool
+
+
+class HarmCheck(View):
+    """The no-harm checks that come before an inconclusive change is adopted."""
+
+    ended_at: AwareDatetime | None
+    found: list[str]
+    stands: bool = Field(description="They have ended, within the last day.")
+
+
+class Evidence(View):
+    """For the owner only. A proposer that learns sealed figures voids the gate's promise."""
+
+    model: str
+    practice: Tally | None
+    sealed: Tally | None
+    anchor: Tally | None
+    other_suites: dict[str, Tally]
+    families: list[Family]
+    e_value: float
+    threshold: float | None = Field(description="What `e_value` must reach. Null without a sealed test.")
+    curve: list[float] = Field(description="The e-value after each sealed case.")
+    more_cases: int | None = Field(description="About how many more sealed cases would settle it.")
+    cost_ratio: float | None = Field(description="Candidate over incumbent, in weighted tokens.")
+    model_labelled: int = Field(description="Of the sealed cases that the trial drew from.")
+    notes: list[str]
+
+
+class Answer(View):
+    text: str
+    failed: bool
+    tokens: ForPages[int]
+    seconds: ForPages[float]
+
+
+class Comparison(View):
+    turn: str
+    request: str
+    incumbent: Answer
+    candidate: Answer
+    preferred: Literal["incumbent", "candidate"] | None = Field(description="By a blind model judge.")
+
+
+class Shadow(View):
+    turns: list[Comparison]
+    doubt: str | None
+
+
+class Arm(View):
+    turns: int
+    rated: int
+    rejected: int
+    faults: int
+    accept_rate: float | None = Field(description="The share of turns that were not rejected.")
+
+    @classmethod
+    def of(cls, arm: watches.Arm) -> Self:
+        return cls.from_fields(arm, accept_rate=1 - arm.rejected / arm.turns if arm.turns else None)
+
+
+class Watch(View):
+    """The candidate on live traffic."""
+
+    kind: watches.Kind
+    outcome: watches.Outcome | None = Field(description="Null while it runs.")
+    why: str
+    share: float
+    deadline: AwareDatetime
+    candidate: Arm
+    control: Arm | None = Field(description="Null on probation, where every turn goes to the candidate.")
+    harm_evidence: ForPages[float]
+    harm_threshold: ForPages[float]
+
+    @classmethod
+    def of(cls, watch: watches.Watch) -> Self:
+        reading = watch.reading
+        return cls.from_fields(
+            watch,
+            candidate=Arm.of(reading.version),
+            control=None if watch.kind == "probation" else Arm.of(reading.control),
+            harm_evidence=reading.accept_evidence,
+            harm_threshold=ACCEPT_THRESHOLD,
+        )
+
+
+class Contestant(View):
+    """A proposal that competed to be the candidate, on practice cases."""
+
+    number: int
+    summary: str = Field(description="What its proposer said of it.")
+    paths: list[str]
+    flaw: str | None = Field(description="Why it did not compete.")
+    same_as: int | None
+    cases: int
+    passed: int
+    incumbent_passed: int
+    chosen: bool
+
+
+class Step(View):
+    name: str
+    progress: Progress
+
+
+class ChangeSummary(View):
+    id: str
+    number: int
+    requested_at: AwareDatetime
+    origin: str
+    title: str
+    goal: str
+    claim: Claim
+    state: State
+    step: str
+    paused: bool
+    reason: str
+    tier: Tier | None
+    paths: list[str]
+    candidate: str | None
+    finding: Finding
+    summary: str = Field(description="The verdict, in one plain sentence.")
+
+    @classmethod
+    def of(cls, change: changes.Change) -> "ChangeSummary":
+        finding, sentence = verdict(change)
+        return ChangeSummary.from_fields(change, title=_title(change), finding=finding, summary=sentence)
+
+
+class ChangePage(View):
+    changes: list[ChangeSummary] = Field(description="Newest first.")
+    next_before: int | None = Field(description="Give it as `before` for the next page.")
+
+
+class Change(ChangeSummary):
+    suites: list[str]
+    tags: list[str]
+    base: str | None
+    weakness: Weakness | None
+    diff: str
+    evidence: Evidence | None
+    harm_check: HarmCheck | None
+    shadow: Shadow | None
+    watches: list[Watch]
+    cost_usd: float
+    temporal_url: str | None
+    decisions: list[Decision] = Field(description="What the owner can do with it now.")
+
+
+class ShownChange(Change):
+    steps: list[Step]
+    contestants: list[Contestant]
+    examples: list[str] = Field(description="How an installed tool or skill did on its examples.")
+    fixed_point: str | None
+    repeats: str | None = Field(description="A rolled-back change with the same edits.")
+
+
+def page(store: Store, states: list[State], before: int | None, limit: int) -> ChangePage:
+    found = store.changes.newest(limit + 1, *states, before=before)
+    return ChangePage(
+        changes=[ChangeSummary.of(each) for each in found[:limit]],
+        next_before=found[limit - 1].number if len(found) > limit else None,
+    )
+
+
+def whole(store: Store, change: changes.Change) -> ShownChange:
+    """The diff and the candidate's hash both come from `change`, so an approval names what was shown."""
+    watched, services = store.watches.of(change.id), running(store.home)
+    return ShownChange.from_fields(
+        change,
+        **dict(ChangeSummary.of(change)),
+        steps=_steps(change, watched),
+        diff=store.changes.diff(change),
+        examples=change.installation.shown(2000) if change.installation else [],
+        watches=[Watch.of(each) for each in watched],
+        cost_usd=store.spend.change_usd(change.id),
+        temporal_url=services and services.link(change.id),
+        decisions=_decisions(store, change, watched),
+    )
+
+
+def _title(change: changes.Change) -> str:
+    if text := (change.weakness.summary if change.weakness else change.goal).strip():
+        return shorten(text.splitlines()[0], 140)
+    return f"Do better on {', '.join(change.suites) or 'the default suites'}"
+
+
+def _decisions(store: Store, change: changes.Change, watched: list[watches.Watch]) -> list[Decision]:
+    in_doubt = any(each.kind == "recheck" and each.outcome is None for each in watched)
+    can: dict[Decision, bool] = {
+        "approve": in_doubt
+        or not (adoption.why_not_approve(store, change) or adoption.is_approved(change) or change.harm_run),
+        "reject": change.state in changes.UNDECIDED,
+        "cancel": change.state in OPEN,
+        "roll_back": change.state == "adopted",
+    }
+    return [decision for decision, possible in can.items() if possible]
+
+
+def _steps(change: changes.Change, watched: list[watches.Watch]) -> list[Step]:
+    probation = next((each for each in reversed(watched) if each.kind == "probation"), None)
+    was_adopted = probation is not None or change.state == "adopted"
+    reached = len(_STEPS) if was_adopted else _STEPS.index(change.step) if change.step in _STEPS else -1
+    if change.verdict and not change.passed and not was_adopted:
+        reached = _STEPS.index("test")
+    happened = {
+        "test": change.evidence is not None or change.verdict == "better",
+        "shadow": change.shadow is not None,
+        "canary": any(each.kind == "canary" for each in watched),
+        "approval": change.approved or change.approval is not None,
+    }
+
+    def progress(at: int, name: str) -> Progress:
+        if at == reached:
+            return "current" if change.state in OPEN else "stopped"
+        if name == "test" and change.verdict == "inconclusive":
+            return "stopped"
+        if at > reached:
+            return "to_come" if change.state in OPEN else "skipped"
+        return "done" if happened.get(name, True) else "skipped"
+
+    steps = [Step(name=name, progress=progress(at, name)) for at, name in enumerate(_STEPS)]
+    if change.own_source:
+        return steps[:3]
+    last: Progress = "to_come" if change.state in OPEN else "skipped"
+    if probation:
+        last = "stopped" if change.state == "rolled_back" else "done" if probation.outcome else "current"
+    return [*steps, Step(name="probation", progress=last)]

@@ -1,0 +1,144 @@
+"""A change, in words for its owner."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pawl.base.wording import counted, shorten, table
+from pawl.store.changes.changes import Change, Evidence, FamilyTally, HarmCheck, Tally
+from pawl.store.changes.evidence import Contestant
+from pawl.store.processes import Services
+from pawl.store.store import Store
+from pawl.views.text.live import shadow_summary, watch_rows
+
+ONLY_CHECKED = "requested, with no trial: nothing is proved of other inputs, or of harm to other work"
+
+
+def change_report(store: Store, change: Change, error: str | None = None) -> tuple[dict[str, Any], str]:
+    services = Services.read(store.home)
+    link = services.link(change.id) if services and services.running else None
+    certificate = store.changes.certificate(change)
+    tagged = f", tagged {' or '.join(change.tags)}" if change.tags else ""
+    claim = f"{change.claim}, on {', '.join(change.suites) or 'the default suites'}{tagged}"
+    facts: list[tuple[str, Any]] = [
+        ("Change", change.id),
+        (
+            "State",
+            f"{change.state}{' (unproven)' if change.state == 'adopted' and not certificate['proven'] else ''}",
+        ),
+        ("Reason", change.reason),
+        ("Goal", change.goal),
+        ("From", change.offer),
+        ("Claim", ONLY_CHECKED if change.is_owner_install else claim),
+        ("Tier", change.tier),
+        (
+            "Candidate",
+            change.candidate and change.base and f"{change.candidate[:12]}, built on {change.base[:12]}",
+        ),
+        *(contestant_rows(change.contestants) if len(change.contestants) > 1 else []),
+        ("Repeats", change.repeats and f"{change.repeats}, which was rolled back"),
+        ("Fixed point", change.fixed_point),
+        *(("Example", line) for line in (change.installation.shown(2000) if change.installation else [])),
+        *(evidence_rows(change.evidence) if change.evidence else []),
+        *(harm_check_rows(change.harm_check) if change.harm_check else []),
+        ("Shadow", change.shadow and shadow_summary(change.shadow)),
+        *(row for watch in store.watches.of(change.id) for row in watch_rows(watch)),
+        ("Cost", f"${certificate['cost_usd']:.2f}"),
+        ("Temporal", link),
+        ("Next", _next_step(change)),
+    ]
+    if staged := change.own_source:
+        instead = {
+            "Claim": f"a change to Pawl's own source that passes {staged.command or 'its verification'}",
+            "Candidate": staged.commit and f"{staged.commit[:12]}, built on {staged.base[:12]}",
+            "Next": change.state == "inconclusive" and f"`pawl export {change.id}`, and review the branch",
+        }
+        facts = [(name, instead.get(name, value)) for name, value in facts]
+    error = change.reason if change.state == "failed" else error
+    failure = {"error": error} if error else {}
+    text = table((name, value) for name, value in facts if value)
+    return {**certificate, "certificate": change.certificate, "temporal_url": link, **failure}, text
+
+
+def contestant_rows(contestants: list[Contestant]) -> Iterator[tuple[str, str]]:
+    for each in contestants:
+        how = each.flaw or ("not run" if each.tree else each.summary)
+        if each.same_as:
+            how = f"the same as proposal {each.same_as}"
+        elif each.cases:
+            how = (
+                f"passed {each.passed} of {each.cases} practice cases, against {each.incumbent_passed} before"
+            )
+        label = f"Proposal {each.number}{' (chosen)' if each.chosen else ''}"
+        yield label, f"{', '.join(each.paths) or 'no edit'}: {shorten(how, 200)}"
+
+
+def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
+    tallies = {
+        "Practice": evidence.practice,
+        "Sealed": evidence.sealed,
+        "Against the anchor": evidence.anchor,
+    }
+    tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
+    rows = [(name, _tally(tally)) for name, tally in tallies.items() if tally and tally.cases]
+    rows += family_rows(evidence.families)
+    if evidence.model_labelled:
+        rows.append(
+            (
+                "Labels",
+                f"{evidence.model_labelled:,} of the sealed cases that it drew from are model-labelled",
+            )
+        )
+    if evidence.threshold:
+        rows.append(("Evidence", f"e-value {evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"))
+    if evidence.more_cases:
+        rows.append(
+            ("To settle it", f"about {evidence.more_cases:,} more sealed cases, if the gain seen is real")
+        )
+    if evidence.cost_ratio is not None:
+        rows.append(
+            (
+                "Tokens",
+                f"{evidence.cost_ratio:.2f} times the incumbent's, with output weighted as it is priced",
+            )
+        )
+    return rows + [("Note", note) for note in evidence.notes]
+
+
+def family_rows(families: list[FamilyTally]) -> list[tuple[str, str]]:
+    def row(family: FamilyTally) -> tuple[str, str]:
+        where = ", ".join([family.suite] * (family.name != family.suite) + ["claimed"] * family.claimed)
+        result = _tally(family) if family.cases else "not run"
+        return (
+            "Family",
+            f"{family.name}{f' ({where})' if where else ''}: {'HARMED: ' * family.harmed}{result}",
+        )
+
+    return [row(family) for family in sorted(families, key=lambda family: not family.harmed)]
+
+
+def harm_check_rows(check: HarmCheck) -> list[tuple[str, str]]:
+    if check.ended_at is None:
+        return [("Harm checks", "not finished")]
+    return [("Harm found", reason) for reason in check.found] or [("Harm checks", "found no harm")]
+
+
+def _tally(tally: Tally) -> str:
+    return (
+        f"{tally.incumbent:.0%} before, {tally.candidate:.0%} after, on {counted(tally.cases, 'case')} "
+        f"({tally.wins} won, {tally.losses} lost)"
+    )
+
+
+def _next_step(change: Change) -> str | None:
+    decide = (
+        f"`pawl approve {change.id} --candidate {(change.candidate or '')[:12]}` or `pawl reject {change.id}`"
+    )
+    approve = f"pawl approve {change.id}"
+    return {
+        "canary": f"keep using the agent, or decide now: {decide}",
+        "awaiting_approval": decide,
+        "inconclusive": f"`pawl reject {change.id}`, or adopt it all the same with `{approve} --despite-harm`"
+        if change.harm_found
+        else f"add cases and try again, or have it checked for harm and adopted as unproven with `{approve}`",
+        "adopted": "`pawl rollback` undoes the newest adoption",
+    }.get(change.state)

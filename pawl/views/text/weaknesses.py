@@ -1,0 +1,52 @@
+"""Weaknesses as the owner is shown them: each with what was tried, and what would come next."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evals.weaknesses import aims, priors, prospects
+from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.complaints import CaseRequest, Complaints
+from pawl.store.changes.weaknesses import Surface, Weakness
+from pawl.store.store import Store
+
+
+def accounts(store: Store, weaknesses: Sequence[Weakness], dismissed: bool = False) -> list[dict[str, Any]]:
+    changes, requests = store.changes.all(), Complaints(store).all()
+    best = {each.weakness.id: each.surface for each in priors.order(priors.outcomes(store), weaknesses)[::-1]}
+    aimed = [(change, set(aims(change, requests))) for change in changes]
+    aside, found = prospects.set_aside(store, weaknesses), []
+    for weakness in weaknesses:
+        tried = [change for change, aimed_at in aimed if weakness.id in aimed_at]
+        asked = next((each for each in requests[::-1] if set(each.turns) & set(weakness.turns)), None)
+        surface = None if dismissed or weakness.id in aside else best.get(weakness.id)
+        found.append(
+            {
+                **weakness.model_dump(mode="json"),
+                "tried": [each.model_dump(include={"id", "surface", "state", "reason"}) for each in tried],
+                "next_surface": surface,
+                "next": f"`pawl weaknesses restore {weakness.id}` brings it back."
+                if dismissed
+                else _next(weakness, tried, asked, surface, aside.get(weakness.id, prospects.GIVEN_UP)),
+            }
+        )
+    return found
+
+
+def _next(
+    weakness: Weakness, tried: list[Change], asked: CaseRequest | None, surface: Surface | None, why_not: str
+) -> str:
+    command = f"`pawl improve --weakness {weakness.id}`"
+    if under_way := [each for each in tried if each.state in OPEN]:
+        return f"A change is under way: `pawl show {under_way[-1].id}`."
+    if surface is None:
+        return f"{why_not} {command} tries all the same."
+    if weakness.suites:
+        return f"{command} tries a fix. The most promising surface is: {surface}."
+    if asked and asked.state == "writing":
+        return "Cases are being written for it."
+    if asked and asked.change:
+        again = f"`pawl suite write {weakness.turns[0]}` has your remark read afresh."
+        return f"It was taken as a matter of style: `pawl show {asked.change}`. {again}"
+    if asked and asked.state in ("unwritable", "rule"):
+        return f"No cases could be written for it. {asked.reason} Add your own with `pawl suite add`."
+    return f"{command} writes cases for it, and then tries a fix."

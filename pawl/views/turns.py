@@ -1,0 +1,189 @@
+"""Conversations, their turns, and each turn's trace."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, Field
+
+from pawl.service.operations import explain
+from pawl.service.rules import Rule, view
+from pawl.store.conversations import drafts
+from pawl.store.conversations.lineage import Lineage
+from pawl.store.conversations.turns import conversation_stream
+from pawl.store.record.events import (
+    Event,
+    FeedbackGiven,
+    MessageReceived,
+    ModelCalled,
+    Replied,
+    ToolFinished,
+    ToolStarted,
+    TurnFailed,
+    TurnHandedOver,
+    TurnStarted,
+)
+from pawl.store.record.events.memory import Heard
+from pawl.store.store import Store
+from pawl.views import ForPages, View
+
+MOST_STEPS = 500
+READ_WITHIN_EVENTS = 200
+"""How far past a turn's end its reading is looked for."""
+_TRACED = (
+    *("model_called", "tool_started", "tool_finished", "harness_changed", "turn_handed_over"),
+    *("recalled_for_turn", "compacted", "compaction_failed", "action_asked", "action_finished"),
+)
+
+
+class Conversation(View):
+    name: str
+    last_at: AwareDatetime
+    parent: str | None = Field(description="The conversation that it was forked from.")
+
+
+class Turn(View):
+    id: str
+    conversation: str
+    at: AwareDatetime
+    role: str = Field(description="Of the sender: owner, guest, scheduler or pawl.")
+    person: str
+    text: str
+    files: list[str]
+    state: Literal["waiting", "running", "replied", "failed"]
+    version: str | None
+    draft: str = Field(description="What the model has written so far, while the turn runs.")
+    reply: str | None
+    error: str | None
+    rating: Literal["up", "down"] | None
+    correction: str | None
+    rules: list[Rule] = Field(description="Those that came from its message or its correction.")
+    news: ForPages[dict[int, str]] = Field(description="What became of each.")
+
+
+class TurnPage(View):
+    turns: list[Turn] = Field(description="Oldest first. A fork shows those that it inherits too.")
+    next_before: int | None = Field(description="Give it as `before` for earlier turns.")
+
+
+class TraceStep(View):
+    at: AwareDatetime
+    kind: str = Field(description="The kind of the event in the record.")
+    name: str = Field(default="", description="Of the model or the tool.")
+    work: str = Field(
+        default="", description="What a model was called for. Only with `chat` can its text be the reply."
+    )
+    text: str = ""
+    is_error: bool = False
+    tokens: int | None = None
+    cost_usd: float | None = None
+    seconds: float | None = None
+
+
+class Trace(View):
+    steps: list[TraceStep] = Field(description=f"The last {MOST_STEPS} at most, in order.")
+    complete: bool
+
+
+def page(store: Store, conversation: str, before: int | None, limit: int) -> TurnPage:
+    pages = Lineage(store.record, conversation_stream(conversation)).pages(
+        ["message_received"], limit + 1, before
+    )
+    found = list(itertools.islice(itertools.chain.from_iterable(pages), limit + 1))
+    next_before = found[limit - 1].seq if len(found) > limit else None
+    return TurnPage(turns=turns(store, found[:limit][::-1]), next_before=next_before)
+
+
+def turns(store: Store, messages: Sequence[Event]) -> list[Turn]:
+    return [
+        turn
+        for _, some in itertools.groupby(messages, lambda each: each.stream)
+        for turn in _turns(store, list(some))
+    ]
+
+
+def _turns(store: Store, messages: list[Event]) -> list[Turn]:
+    """Of one stream, oldest first."""
+    stream, first = messages[0].stream, store.turns.received(messages[0].id)[0]
+    keys = [f"{each.id}:{mark}" for each in messages for mark in ("start", "end")]
+    marks = sorted(store.record.find_all(stream, keys), key=lambda event: event.seq)
+    facts: dict[str, dict[str, Any]] = {each.id: {"state": "waiting", "draft": ""} for each in messages}
+    for payload in (event.payload for event in marks):
+        match payload:
+            case TurnStarted():
+                facts[payload.turn] |= {"state": "running", "version": payload.version}
+            case Replied():
+                facts[payload.turn] |= {"state": "replied", "reply": payload.text}
+            case TurnFailed():
+                facts[payload.turn] |= {"state": "failed", "error": explain(payload)}
+    for turn, handover in store.turns.handovers(stream, facts).items():
+        facts[turn]["version"] = handover.version
+    for event in reversed(store.record.latest(stream, ["feedback_given"], 2**31, after=first.seq)):
+        if isinstance(given := event.payload, FeedbackGiven) and given.turn in facts:
+            facts[given.turn] |= {"rating": given.rating, "correction": given.correction}
+    made = [each for each in store.rules.of_turns(facts) if each.state != "removed"]
+    found = []
+    for each in messages:
+        message = each.payload
+        assert isinstance(message, MessageReceived)
+        known = dict.fromkeys(("version", "reply", "error", "rating", "correction")) | facts[each.id]
+        if known["state"] == "running":
+            known["draft"] = drafts.read(store, stream, each.id)
+        own = [rule for rule in made if rule.source and rule.source.turn == each.id]
+        found.append(
+            Turn(
+                id=each.id,
+                conversation=stream.removeprefix("conversation/"),
+                at=each.at,
+                role=message.sender.role,
+                person=message.sender.person,
+                text=message.text,
+                files=[file.path for file in message.files],
+                rules=[view(rule) for rule in own],
+                news={rule.id: store.rules.news(rule) for rule in own},
+                **known,
+            )
+        )
+    return found
+
+
+def trace(store: Store, message: Event) -> Trace:
+    if (started := store.turns.started(message.stream, message.id)) is None:
+        return Trace(steps=[], complete=True)
+    ended = store.record.find(message.stream, f"{message.id}:end")
+    found = store.record.latest(
+        message.stream, _TRACED, MOST_STEPS + 1, ended.seq if ended else None, started.seq
+    )
+    until = ended.seq + READ_WITHIN_EVENTS if ended else None
+    readings = store.record.latest(message.stream, ["heard"], MOST_STEPS, until, message.seq)
+    found += [each for each in readings if getattr(each.payload, "turn", None) == message.id]
+    found.sort(key=lambda event: event.seq)
+    return Trace(steps=[_step(each) for each in found[-MOST_STEPS:]], complete=len(found) <= MOST_STEPS)
+
+
+def _step(event: Event) -> TraceStep:
+    payload, facts = event.payload, dict[str, Any]()
+    match payload:
+        case ModelCalled(response=response):
+            text = "".join(block.text for block in response.content if block.type == "text")
+            facts = {"name": payload.model, "text": text, "tokens": response.usage.tokens}
+            facts |= {"cost_usd": payload.cost_usd, "seconds": payload.seconds}
+            facts["work"] = "summary" if payload.for_summary else payload.work
+        case Heard(calls=calls):
+            facts = {"name": payload.label, "tokens": sum(each.response.usage.tokens for each in calls)}
+            facts |= {name: sum(getattr(each, name) for each in calls) for name in ("cost_usd", "seconds")}
+        case ToolFinished():
+            facts = {"name": payload.name, "text": payload.content}
+            facts |= {"is_error": payload.is_error, "seconds": payload.seconds}
+        case TurnHandedOver():
+            facts = {"name": payload.version[:12], "text": payload.failure.reason, "is_error": True}
+        case _ if isinstance(payload, ToolStarted) or payload.kind == "action_asked":
+            facts = {"name": payload.name, "text": json.dumps(payload.input, indent=1, ensure_ascii=False)}
+        case _:
+            facts = {
+                "text": next(
+                    filter(None, (getattr(payload, name, "") for name in ("text", "summary", "reason"))), ""
+                )
+            }
+    return TraceStep(at=event.at, kind=payload.kind, **facts)

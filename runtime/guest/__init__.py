@@ -1,1 +1,0 @@
-"""Programs that run inside the sandbox. Pawl sends their source there and never imports them."""

@@ -1,0 +1,1 @@
+"""The bubblewrap backend: Linux namespaces, with no daemon and no image."""

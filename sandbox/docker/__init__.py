@@ -1,0 +1,1 @@
+"""The Docker backend: one container for each command."""

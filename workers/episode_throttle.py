@@ -1,0 +1,52 @@
+"""Keeping a chat quick in a worker that also runs episodes, as they share one event loop and one write lock.
+
+Episodes are held back only before a sandbox starts, where the harness cannot see it. A lower CPU priority would
+be simpler, and `os.nice(0)` would tell any tool that it is being tested.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from uuid_utils import UUID
+
+from pawl.store.store import Store
+from sandbox.protocol import Command, Process, Sandbox
+
+RIGHT_OF_WAY_SECONDS = 0.5
+"""How long after it came a message holds episodes back. By then its turn is done, or waits for a model."""
+CHAT_SECONDS = 60
+"""For this long after a message, another is expected."""
+STARTS_APART_SECONDS = 0.2
+"""During a chat. A message then finds about one episode at work, and not all of them."""
+LONGEST_WAIT_SECONDS = 2
+LOOK_SECONDS = 0.05
+
+
+class Throttled:
+    def __init__(self, sandbox: Sandbox, store: Store) -> None:
+        self._sandbox, self._turns = sandbox, store.turns
+        self._last_message = self._last_start = 0.0
+
+    @property
+    def environment(self) -> str:
+        return self._sandbox.environment
+
+    @contextlib.asynccontextmanager
+    async def start(self, command: Command) -> AsyncIterator[Process]:
+        give_up = time.monotonic() + LONGEST_WAIT_SECONDS
+        while self._must_wait() and time.monotonic() < give_up:
+            await asyncio.sleep(LOOK_SECONDS)
+        self._last_start = time.time()
+        async with self._sandbox.start(command) as process:
+            yield process
+
+    def _must_wait(self) -> bool:
+        now = time.time()
+        if unanswered := self._turns.unanswered():
+            came = UUID(unanswered[-1][1]).timestamp / 1000
+            self._last_message = max(self._last_message, came)
+            if now < came + RIGHT_OF_WAY_SECONDS:
+                return True
+        return now < self._last_message + CHAT_SECONDS and now < self._last_start + STARTS_APART_SECONDS

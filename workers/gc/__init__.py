@@ -1,1 +1,0 @@
-"""`pawl gc`: removing what is past its retention and that nothing depends on."""

@@ -1,0 +1,50 @@
+"""Collecting by itself, once a day."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+
+from pawl.base.errors import NotReady
+from pawl.settings.loading import Settings
+from pawl.store.store import Store
+
+log = logging.getLogger(__name__)
+
+EVERY = timedelta(days=1)
+LOOK_SECONDS = 600
+
+
+@contextlib.contextmanager
+def collecting_daily(store: Store, settings: Settings) -> Iterator[None]:
+    stop = threading.Event()
+
+    def keep_collecting() -> None:
+        while not stop.wait(LOOK_SECONDS):
+            collect_if_due(store, settings)
+
+    if settings.gc.auto:
+        threading.Thread(target=keep_collecting, name="gc", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+def collect_if_due(store: Store, settings: Settings) -> None:
+    """The last time is on disk, so that a Pawl which restarts often collects no more and no less."""
+    from pawl.admin.gc.collection import collect  # Slow to import, and not needed for a start.
+
+    last = store.home.path / "gc.last"
+    try:
+        if last.exists() and 0 <= time.time() - last.stat().st_mtime < EVERY.total_seconds():
+            return
+        last.touch()
+        try:
+            collect(store, settings)
+        except NotReady as error:
+            store.notices.tell_once(str(error))
+    except Exception:
+        log.exception("Collecting failed, and is tried again in a day.")

@@ -1,0 +1,201 @@
+"""The guardian: one process for each home, which keeps Temporal, the embedded model and the worker running.
+
+`pawl up` starts it with a `GuardianConfig` as JSON on standard input. Settings
+travel by pipe so that the key is never on disk, and so that a restart does not pick up a half-edited file.
+"""
+
+import contextlib
+import logging
+import secrets
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from pawl.base.encoding import digest
+from pawl.base.errors import DatabaseUnavailable
+from pawl.base.home import Home
+from pawl.settings.loading import Settings
+from pawl.store.access.scrubbing import scrub_standard_error
+from pawl.store.processes import ProcessId, Service, Services, free_ports
+from pawl.store.record.signing import Signer
+from pawl.store.store import Store
+from workers.guardian import crashes
+from workers.guardian.console_launcher import Console
+from workers.guardian.daily_gc import collecting_daily
+from workers.guardian.lock import must_stand_aside, take_home
+from workers.guardian.restarts import Restarts, settle_at_start
+from workers.guardian.supervised import Supervised, python_module
+from workers.temporal import embedded
+from workers.temporal.doorkeeper import LOOPBACK
+from workers.temporal.embedded import set_aside_if_damaged
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 30
+
+
+class GuardianConfig(BaseModel, frozen=True):
+    settings: Settings
+    temporal_cli: Path | None
+    owner: ProcessId | None
+    """If set, everything stops when this process is gone."""
+
+
+def settings_digest(settings: Settings) -> str:
+    return digest(settings.model_dump_json().encode())
+
+
+def _plan(home: Home, charge: GuardianConfig, last: Services | None) -> tuple[Services, list[Supervised]]:
+    """Call it once the console listens, so that no port is picked twice."""
+    settings, children, why_open = charge.settings, [], None
+    last_ports = (
+        [urlsplit(url).port for url in (f"//{last.temporal_address}", last.temporal_ui or "")] if last else []
+    )
+    port, ui_port, model_port = free_ports(*(last_ports or [None, None]), None)
+    address, ui = settings.temporal.address, settings.temporal.ui
+    if address is None:
+        assert charge.temporal_cli is not None
+        address, ui = f"{LOOPBACK}:{port}", f"http://{LOOPBACK}:{ui_port}"
+        why_open = embedded.why_open(home, charge.temporal_cli)
+        argv = embedded.command(
+            home, charge.temporal_cli, settings.temporal.namespace, port, ui_port, private=not why_open
+        )
+        service = Service(port=port, ui_port=ui_port)
+        children.append(Supervised("temporal", argv, service, before_start=set_aside_if_damaged))
+    if settings.local_model and not settings.provider.replay:
+        key = secrets.token_urlsafe(24)
+        argv = [*python_module("pawl.local"), f"--model={settings.local_model}", f"--port={model_port}"]
+        argv += [f"--context-tokens={settings.provider.context_tokens}"]
+        children.append(
+            Supervised("model", argv, Service(port=model_port), environment={"PAWL_LOCAL_KEY": key})
+        )
+        provider = settings.provider.model_copy(
+            update={"base_url": f"http://{LOOPBACK}:{model_port}", "api_key": key}
+        )
+        settings = settings.model_copy(update={"provider": provider})
+    argv = [*python_module("workers.worker"), address, *(["--open"] if why_open else [])]
+    children.append(Supervised("worker", argv, Service(), stdin=settings.model_dump_json()))
+    services = Services(
+        guardian=ProcessId.own(),
+        settings_digest=settings_digest(charge.settings),
+        model=settings.local_model or settings.model,
+        temporal_address=address,
+        temporal_namespace=settings.temporal.namespace,
+        temporal_ui=ui,
+        temporal_is_secured=settings.temporal.is_secured,
+        temporal_is_private=settings.temporal.address is None and not why_open,
+        by_name={child.name: child.service for child in children},
+        stands_aside=True,
+    )
+    return services, children
+
+
+def _open_console(settings: Settings, last: Services | None) -> Console | None:
+    if not settings.console.enabled:
+        return None
+    port = settings.console.port or (last.console.port if last and last.console else None)
+    return Console.listen(port, settings.model_dump_json(), settings.console.host)
+
+
+def guard(store: Store, charge: GuardianConfig, goes_on: Callable[[], bool]) -> bool:
+    """Supervise for as long as `goes_on`. Returns False if the agent, or another home, had Pawl stopped.
+
+    It also returns when a process needs another port. The next call picks one.
+    """
+    home = store.home
+    if last := Services.read(home):
+        last.stop_children()  # Those of a guardian that was killed.
+    with _outlasting_errors():
+        settle_at_start(store)
+    console = _open_console(charge.settings, last)
+    services, children = _plan(home, charge, last)
+    services.console = console.process.service if console else None
+    restarts, restarts_from, published = Restarts(store, children), 0.0, None
+    try:
+        while goes_on():
+            for child in children:
+                with _outlasting_errors():
+                    # Or the deaths of a worker that may no longer run here would roll the harness back.
+                    if (death := child.reap()) and (place := store.hosting.elsewhere()):
+                        log.warning("Pawl stops here, as the workspace is now in %s.", place)
+                        return False
+                    if death and crashes.respond(store, death):
+                        child.forgive()
+                if not child.is_started and child.service.failures and child.service.lost_a_port:
+                    log.warning(
+                        "Another program has the %s process's port, so Pawl moves to another.", child.name
+                    )
+                    return True
+            if time.monotonic() >= restarts_from:
+                # A restart whose marker cannot be written is still due, and must not be repeated without pause.
+                restarts_from = time.monotonic() + RETRY_SECONDS
+                with _outlasting_errors():
+                    if restarts.advance() == "stop_services":
+                        return False
+                    restarts_from = 0
+            # Each starts only when those before it are ready.
+            ready = all(child.tend(home) for child in children)
+            if console:
+                console.tend(home)
+            if services != published and _publish(home, services):
+                published = services.model_copy(deep=True)
+            time.sleep(0.25 if ready else 0.05)
+    finally:
+        if console:
+            console.stop()
+        for child in reversed(children):
+            child.stop()
+        _publish(home, services)
+    return True
+
+
+def _publish(home: Home, services: Services) -> bool:
+    try:
+        services.write(home)
+    except OSError:  # A full disk is no reason to stop supervising.
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _outlasting_errors() -> Iterator[None]:
+    """Nor is a record that cannot be read or written."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        log.warning("The guardian goes on supervising. %s", error)
+    except Exception:
+        log.exception("The guardian could not use the record, and goes on supervising.")
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    charge, stop = GuardianConfig.model_validate_json(sys.stdin.read()), threading.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(signum, lambda *_: stop.set())
+    home, me = Home.from_environment(), ProcessId.own()
+    store = Store.open(home.with_database(charge.settings.database.url))
+    scrub_standard_error(store.vault.scrub)
+
+    def wanted() -> bool:
+        return not stop.is_set() and (charge.owner is None or charge.owner.alive)
+
+    while wanted():
+        with take_home(home) as taken:
+            if not taken:
+                return  # Another `pawl up` got there first.
+            with Signer(store).keeping_up(), collecting_daily(store, charge.settings):
+                if not guard(store, charge, lambda: wanted() and not must_stand_aside(home, me)):
+                    return
+        while wanted() and must_stand_aside(home, me):
+            time.sleep(0.05)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Pawl's side of Temporal outside a workflow: connecting, signalling, and the embedded server."""

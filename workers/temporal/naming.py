@@ -1,0 +1,37 @@
+"""The ids of conversations' workflows. On a Temporal that other users can reach, they give no name away."""
+
+import hmac
+
+from pydantic import BaseModel
+
+from pawl.store.db.documents import Shelf
+from pawl.store.store import Store
+
+NAMED = "conversation-"
+_HIDDEN = "hidden names"
+
+
+class _Mark(BaseModel, frozen=True):
+    pass
+
+
+def hide_names(store: Store) -> None:
+    """For good, and in the record: every client must give a conversation the same workflow."""
+    if not names_are_hidden(store):
+        _shelf(store).put(_HIDDEN, _Mark())
+
+
+def names_are_hidden(store: Store) -> bool:
+    return _shelf(store).get(_HIDDEN) is not None
+
+
+def conversation_id(store: Store, conversation: str) -> str:
+    if not names_are_hidden(store):
+        return f"{NAMED}{store.life_id}-{conversation}"
+    # Keyed, or a name could be guessed and checked.
+    hidden = hmac.digest(store.split_key.encode(), f"workflow of {conversation}".encode(), "sha256")
+    return f"chat-{store.life_id}-{hidden[:12].hex()}"
+
+
+def _shelf(store: Store) -> Shelf[_Mark]:
+    return Shelf(store.db, None, "temporal", _Mark)
