@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from activities.batches import AT_THE_CAP, GOING_ON, why_capped
+from activities.batches import why_capped
 from activities.payloads import ChangeRef, ChangeStatus, Ending, Look
 from pawl.settings.policy import Policy
 from pawl.store.changes import adoption, queueing
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.controls import BEHIND, PAUSED
 from pawl.store.changes.initiative.limits import HELD
 from pawl.store.store import Store
@@ -17,6 +17,7 @@ from pawl.store.store import Store
 
 class Outage(ChangeRef, frozen=True):
     cause: str
+    at_its_cap: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,27 @@ class AdoptActivities:
         with self.store.db.transaction():
             change = changes.get(ref.change)
             if held := change.state == "running" and self.store.controls.paused():
-                changes.advance(change.id, paused=True, reason=PAUSED)
+                changes.pause(change.id, "resume", PAUSED)
             # Once it has passed, its owner may be waiting for an approval to take effect.
             elif held := change.state == "running" and not change.passed and limits.holds(change.id):
-                changes.advance(change.id, paused=True, reason=HELD)
+                changes.pause(change.id, "initiative", HELD)
             elif held := queueing.is_behind(changes, change):
-                changes.advance(change.id, reason=BEHIND)
-            elif change.paused or change.reason in (PAUSED, AT_THE_CAP, HELD):
-                changes.advance(change.id, paused=False, reason=GOING_ON)
+                changes.pause(change.id, "queue", BEHIND)
+            elif change.paused or change.waits_for:
+                changes.resume(change.id)
         return Look(held=held, searchable=self.searchable)
 
     @activity.defn
     async def hold_at_cap(self, ref: ChangeRef) -> ChangeStatus:
-        reason = why_capped(self.store, ref.change)
-        return ChangeStatus.of(self.store.changes.advance(ref.change, paused=True, reason=reason))
+        return ChangeStatus.of(self.store.changes.pause(ref.change, *why_capped(self.store, ref.change)))
 
     @activity.defn
     async def hold_for_outage(self, outage: Outage) -> ChangeStatus:
         reason = f"{outage.cause} It is paused meanwhile, and then goes on from where it was."
         with self.store.db.transaction():
-            change = self.store.changes.advance(outage.change, paused=True, reason=reason)
+            change = self.store.changes.pause(
+                outage.change, "change_cap" if outage.at_its_cap else "outage", reason
+            )
             if change.paused:
                 self.store.notices.tell_once(f"{change.id} had to pause. `pawl show {change.id}` says why.")
         return ChangeStatus.of(change)

@@ -8,15 +8,14 @@ from evals.episodes.evaluations import Unfinished
 from pawl.agent.context import Runtime
 from pawl.base.errors import DailyCapReached
 from pawl.store.changes import queueing
-from pawl.store.changes.changes import OPEN
 from pawl.store.changes.controls import BEHIND, PAUSED
 from pawl.store.changes.initiative.campaigns import AMBIENT
 from pawl.store.changes.initiative.limits import HELD
+from pawl.store.changes.states import OPEN, Wait
 from pawl.store.store import Store
 
 BATCH_SECONDS = 10
 """After this a batch reports back, so that the workflow's page shows how it is going."""
-GOING_ON = "Going on after a pause."
 AT_THE_CAP = (
     "Paused at the daily spend cap. It goes on by itself after midnight UTC, or once the cap is raised."
 )
@@ -25,17 +24,17 @@ AT_THE_CAP = (
 async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable[None]]) -> Progress:
     """`work` takes its deadline, and raises `Unfinished` if it meets it."""
 
-    def pause(change_id: str, reason: str) -> Progress:
-        change = runtime.store.changes.advance(change_id, paused=True, reason=reason)
+    def pause(change_id: str, waits_for: Wait, reason: str) -> Progress:
+        change = runtime.store.changes.pause(change_id, waits_for, reason)
         return Progress(done=change.state not in OPEN, paused=True, summary=reason)
 
     if ref.change and runtime.store.controls.paused():
-        return pause(ref.change, PAUSED)
+        return pause(ref.change, "resume", PAUSED)
     if ref.change and runtime.store.spend.limits.holds(ref.change):
-        return pause(ref.change, HELD)
+        return pause(ref.change, "initiative", HELD)
     changes = runtime.store.changes
     if ref.change and queueing.is_behind(changes, changes.get(ref.change)):
-        return pause(ref.change, BEHIND)
+        return pause(ref.change, "queue", BEHIND)
     progress = Progress(done=True, summary="Finished")
     try:
         await work(time.monotonic() + BATCH_SECONDS)
@@ -45,12 +44,12 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
         # Failing would forfeit the trial's ledger entry. An evaluation has none, and someone waits for it.
         if ref.change is None:
             raise
-        return pause(ref.change, why_capped(runtime.store, ref.change))
+        return pause(ref.change, *why_capped(runtime.store, ref.change))
     if ref.change and changes.get(ref.change).paused:
-        changes.advance(ref.change, paused=False, reason=GOING_ON)
+        changes.resume(ref.change)
     return progress
 
 
-def why_capped(store: Store, change_id: str) -> str:
+def why_capped(store: Store, change_id: str) -> tuple[Wait, str]:
     attempt = store.campaigns.attempt_of(change_id)
-    return HELD if attempt and attempt.campaign == AMBIENT else AT_THE_CAP
+    return ("initiative", HELD) if attempt and attempt.campaign == AMBIENT else ("daily_cap", AT_THE_CAP)

@@ -16,7 +16,8 @@ from pawl.improve.build.smoke_test import smoke_test
 from pawl.improve.build.static_checks import NO_SUBSTANCE, SPIKED, defect, denial
 from pawl.settings.policy import Policy, highest
 from pawl.store.changes.adoption import carried_over
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.versions import seeds, weights
 
 

@@ -17,7 +17,7 @@ from pawl.agent.context import Runtime
 from pawl.settings.changes import CanarySettings
 from pawl.settings.policy import Policy
 from pawl.store.changes import adoption
-from pawl.store.changes.changes import PROVED, Change
+from pawl.store.changes.change import PROVED, Change
 from pawl.store.changes.watches import Watch
 
 LOOK_SECONDS = 0.25

@@ -20,7 +20,8 @@ from pawl.base.errors import BadInput
 from pawl.base.trees import read_directory, rebase, write_directory
 from pawl.improve.propose.tools import for_proposer, proposer_builtins
 from pawl.settings.policy import Policy
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.record.events import ModelCalled, TurnFailed
 from pawl.store.store import Store
 from pawl.store.versions import weights

@@ -10,18 +10,18 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 from temporalio import activity
 
-from activities.batches import AT_THE_CAP, BATCH_SECONDS, GOING_ON
+from activities.batches import BATCH_SECONDS
 from evals.episodes import evaluations, results
 from pawl.agent.context import Runtime
 from pawl.base.errors import SpendRefused
 from pawl.improve.agenda import Agenda
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import OPEN
 from pawl.store.changes.complaints import Complaints
-from pawl.store.changes.controls import AT_ITS_CAP, PAUSED
+from pawl.store.changes.controls import PAUSED
 from pawl.store.changes.initiative import digest, pace
 from pawl.store.changes.initiative.campaigns import AMBIENT, Attempt, Campaign, End, Outcome
 from pawl.store.changes.initiative.limits import HELD, OUT_OF_BUDGET, Hold
+from pawl.store.changes.states import OPEN
 from pawl.store.store import Store
 
 IDLE = timedelta(minutes=15)
@@ -118,7 +118,7 @@ class InitiativeActivities:
         if (change := changes.get(ref.attempt)).step == "queued":
             await self.control.enqueue_change(change.id)
         if change.paused:
-            changes.advance(change.id, paused=False, reason=GOING_ON)
+            changes.resume(change.id)
             await self.control.wake_change(change.id)
         while (change := changes.get(ref.attempt)).state == "running" and not change.paused:
             if time.monotonic() > deadline or activity.is_worker_shutdown():
@@ -128,11 +128,11 @@ class InitiativeActivities:
         if waits := change.state == "running" and change.paused:
             await self.control.release_queue(change.id)
         attempt = self.store.campaigns.in_hand(ref.campaign)
-        waits = waits and ref.campaign == AMBIENT and not change.reason.startswith(AT_ITS_CAP)
+        waits = waits and ref.campaign == AMBIENT and change.waits_for != "change_cap"
         if rests := waits and not self._hold(attempt, datetime.now(UTC)):
             why = (
                 "waits for room under a daily spend cap."
-                if change.reason == HELD
+                if change.waits_for == "initiative"
                 else f"waits. {change.reason}"
             )
             self.store.campaigns.update(AMBIENT, doing=f"{change.id} {why}")
@@ -154,7 +154,7 @@ class InitiativeActivities:
         store, campaigns = self.store, self.store.campaigns
         if attempt.kind == "change":
             if (change := store.changes.get(attempt.id)).state == "running":
-                if left := change.paused and change.reason.startswith(AT_ITS_CAP):  # It waits for the owner.
+                if left := change.paused and change.waits_for == "change_cap":  # It waits for the owner.
                     campaigns.conclude(attempt.id, "error", change.reason)
                 return left
             outcomes: dict[str, Outcome] = {"failed": _outcome_of(change.reason), "cancelled": "no_gain"}
@@ -188,7 +188,7 @@ class InitiativeActivities:
         if in_hand:
             if in_hand.kind != "change" or not (change := store.changes.get(in_hand.id)).paused:
                 return None
-            return "daily_cap" if change.reason == AT_THE_CAP else "failures"
+            return "daily_cap" if change.waits_for == "daily_cap" else "failures"
         made = store.campaigns.attempts(campaign.id)
         outcomes = [each.outcome for each in made]
         spent = store.spend.limits.tab(campaign.id).usd

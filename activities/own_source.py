@@ -16,9 +16,10 @@ from pawl.base.wording import excerpt
 from pawl.improve.own_source.editor import edit_source
 from pawl.improve.own_source.sandbox import SourceSandbox
 from pawl.settings.policy import Policy
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.own_source import proposals
 from pawl.store.changes.own_source.edits import read_edits
+from pawl.store.changes.states import OPEN
 from pawl.store.record.events import TurnFailed
 from pawl.store.versions.repository import Branch, branch_name
 

@@ -3,7 +3,8 @@
 from pydantic import BaseModel
 
 from pawl.settings.policy import Tier
-from pawl.store.changes.changes import Change, State
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import State
 
 
 class TurnRef(BaseModel, frozen=True):

@@ -16,7 +16,8 @@ from pawl.improve.propose.contest import Contest
 from pawl.improve.propose.practice import Practice
 from pawl.settings.changes import GateSettings, ProposerSettings
 from pawl.settings.policy import Policy
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 
 NOTHING_TO_FIX = "There is nothing to fix: the agent passes every practice case."
 

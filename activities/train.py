@@ -21,7 +21,8 @@ from pawl.local.training.job import OUTCOME_FILE, Job, Outcome
 from pawl.local.training.launch import training
 from pawl.settings.changes import GateSettings
 from pawl.settings.weights import WeightsSettings
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.versions import weights
 from pawl.store.versions.weights import Adapters
 from sandbox.files import remove_tree

@@ -12,7 +12,7 @@ from evals.trial import check_for_harm, plan_trial, run_trial
 from evals.trial.episode_source import TESTING
 from pawl.agent.context import Runtime
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import OPEN
+from pawl.store.changes.states import OPEN
 
 
 @dataclass(frozen=True)

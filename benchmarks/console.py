@@ -24,7 +24,9 @@ from evals.episodes.results import Episode
 from pawl.base.home import Home
 from pawl.settings.changes import CanarySettings
 from pawl.settings.loading import Settings
-from pawl.store.changes.changes import Evidence, State, Tally
+from pawl.store.changes.change import Update
+from pawl.store.changes.evidence import Evidence, Tally
+from pawl.store.changes.states import State, Verdict
 from pawl.store.db.schema import agent, episodes, events, versions
 from pawl.store.memory.notes import Memory
 from pawl.store.record.events.memory import Origin
@@ -62,9 +64,9 @@ def add_change(store: Store, number: int, cases: list[Case], rng: random.Random)
     curve = [1.07**at for at in range(CASES_IN_A_TRIAL)]
     evidence = Evidence(model="m", practice=tally, sealed=tally, e_value=curve[-1], threshold=50, curve=curve)
     fate = FATES[number % len(FATES)]
-    verdict = {"adopted": "better", "rejected": "worse"}.get(fate, "inconclusive")
-    built = {"base": base, "candidate": candidate, "tier": "low", "paths": [path], "step": "test"}
-    store.changes.advance(change.id, **built, verdict=verdict, evidence=evidence)
+    verdict: Verdict = "better" if fate == "adopted" else "worse" if fate == "rejected" else "inconclusive"
+    built: Update = {"base": base, "candidate": candidate, "tier": "low", "paths": [path], "step": "test"}
+    store.changes.advance(change.id, **built | {"verdict": verdict, "evidence": evidence})
     same = dict.fromkeys(("ruling", "failure", "fault")) | {"stream": "", "reply": "It is 12. " * 20}
     measures = {"refused": False, "tokens": 900, "effort": 1200, "cost_usd": 0.003, "seconds": 2}
     rows = [

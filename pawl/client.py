@@ -11,10 +11,11 @@ from pawl.base.errors import BadInput, NotReady, PawlError
 from pawl.base.home import Home
 from pawl.service import operations, rules
 from pawl.service.attachments import read_files
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.service.rules import Rule
 from pawl.settings.loading import load_settings
-from pawl.store.changes import adoption, rollback
+from pawl.store import decisions
+from pawl.store.changes import rollback
 from pawl.store.changes.rollback import Rollback
 from pawl.store.conversations import actions, drafts
 from pawl.store.conversations.forks import Conversations
@@ -87,7 +88,7 @@ class Approval:
 
 
 class Client:
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Pawl) -> None:
         """Use `connect`."""
         self._agent, self._store = agent, agent.store
 
@@ -96,7 +97,7 @@ class Client:
         """To the running agent in `home`, by default `PAWL_HOME`."""
         chosen = Home.from_environment(home)
         load_settings(chosen)
-        return cls(await Agent.connect(Store.open(chosen)))
+        return cls(await Pawl.connect(Store.open(chosen)))
 
     async def say(
         self,
@@ -226,8 +227,7 @@ class Client:
         """Refused if it is no longer what `approval` describes. For a call, returns the turn that runs it."""
         if approval.id.startswith(actions.PREFIX):
             return await self._decide(approval, approve=True)
-        adoption.approve(self._store, approval.id, self._store.home.read_owner_token(), approval.digest)
-        await self._agent.control.wake_change(approval.id)
+        await decisions.approve(self._store, approval.id, approval.digest).signal(self._agent.control)
         await self._agent.wait_for_change(approval.id, lambda _: None)
         return None
 
@@ -235,13 +235,12 @@ class Client:
         """For a call, returns the turn in which the agent is told."""
         if approval.id.startswith(actions.PREFIX):
             return await self._decide(approval, approve=False)
-        operations.close_change(self._store, approval.id, "rejected")
-        await self._agent.control.wake_change(approval.id)
+        await decisions.close(self._store, approval.id, "rejected").signal(self._agent.control)
         return None
 
     async def _decide(self, approval: Approval, *, approve: bool) -> str:
-        action = operations.decide_action(self._store, approval.id, approve, approval.digest)
-        await self._agent.control.deliver_turn(action.conversation, action.turn)
+        action, signal = decisions.decide_action(self._store, approval.id, approve, approval.digest)
+        await signal(self._agent.control)
         return action.turn
 
     def _stream_of(self, turn: str) -> str:

@@ -24,7 +24,7 @@ from pawl.improve import undoing
 from pawl.settings.loading import Settings
 from pawl.settings.models import MAIN
 from pawl.store.access.scrubbing import scrub_standard_error
-from pawl.store.changes.changes import OPEN
+from pawl.store.changes.states import OPEN
 from pawl.store.processes import ready_marker
 from pawl.store.roster import BEAT_SECONDS, Member
 from pawl.store.store import Store

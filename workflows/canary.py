@@ -48,13 +48,13 @@ class ProbationWorkflow(Wakeable):
     async def run(self, change: ChangeRef) -> None:
         look = await workflow.execute_activity_method(AdoptActivities.look, change, summary="Look", **STEP)
         while _goes_on():
-            standing = await workflow.execute_activity_method(
+            status = await workflow.execute_activity_method(
                 CanaryActivities.review_probation, change, summary="Review", **STEP
             )
-            workflow.set_current_details(as_text(standing.reason))
+            workflow.set_current_details(as_text(status.reason))
             if look.searchable:
-                publish(standing)
-            if not standing.on_probation:
+                publish(status)
+            if not status.on_probation:
                 return
             await self._rest(PROBATION_LOOK)
         workflow.continue_as_new(change)

@@ -34,7 +34,6 @@ class ImprovementWorkflow(ChangeSteps):
         return await self._to_the_end(self._steps)
 
     async def _steps(self) -> None:
-        # No history from before training has `trains` in its input, so this needs no patch.
         going = await (self._train() if self._trains else self._propose())
         # A second pass happens only if the incumbent moved meanwhile: rebase, and test again.
         while going and await self._build():
@@ -46,14 +45,13 @@ class ImprovementWorkflow(ChangeSteps):
     async def _propose(self) -> bool:
         if baseline := await self._activity(ProposeActivities.plan_baseline, "Plan the practice run"):
             await self._child(EvaluationWorkflow.run, baseline, "Find the practice cases that fail")
-        # No history from before the contest holds `unfinished`, so the loop needs no patch.
-        while (going := await self._step(ProposeActivities.propose, "Propose")) and self._standing.unfinished:
+        while (going := await self._step(ProposeActivities.propose, "Propose")) and self._status.unfinished:
             pass
         return going
 
     async def _build(self) -> bool:
         going = await self._step(BuildActivities.build, "Build")
-        if going and self._standing.tier == "high" and self._graded:
+        if going and self._status.tier == "high":
             return await self._step(FixedPointActivities.check_fixed_point, "Check the fixed point")
         return going
 
@@ -61,7 +59,7 @@ class ImprovementWorkflow(ChangeSteps):
         while practice := await self._activity(TrainActivities.plan_practice, "Plan the practice run"):
             await self._child(EvaluationWorkflow.run, practice, "Find practice episodes that pass")
         while await self._step(TrainActivities.train, "Train", "training"):
-            if not self._standing.unfinished:
+            if not self._status.unfinished:
                 return True
         return False
 
@@ -70,12 +68,10 @@ class ImprovementWorkflow(ChangeSteps):
             await self._child(TrialWorkflow.run, trial, "Test at the gate")
 
     async def _canary(self) -> None:
-        if not self._graded:
-            return
         if shadow := await self._activity(CanaryActivities.plan_shadow, "Plan the shadow run"):
             await self._child(ShadowWorkflow.run, shadow, "Answer recent turns again")
         await self._step(CanaryActivities.begin_canary, "Begin the canary, if it needs one")
-        if self._standing.state == "canary":
+        if self._status.state == "canary":
             await self._release_queue()
             self._begin(summary := "Answer a share of live turns")
             await workflow.execute_child_workflow(
@@ -88,22 +84,22 @@ class ImprovementWorkflow(ChangeSteps):
     async def _adopt(self) -> bool:
         """Returns True if the change is still open, because its base is stale."""
         while await self._approval() and await self._step(AdoptActivities.adopt, "Adopt"):
-            if not self._standing.held_back:
+            if not self._status.held_back:
                 return True
         return False
 
     async def _approval(self) -> bool:
         await self._step(AdoptActivities.check_approval, "Read the verdict")
-        if self._standing.state == "awaiting_approval":
+        if self._status.state == "awaiting_approval":
             await self._release_queue()
-        while self._standing.state == "awaiting_approval":
+        while self._status.state == "awaiting_approval":
             self._show("Waiting for `pawl approve` or `pawl reject`")
             await self._rest(RECHECK)
             await self._step(AdoptActivities.check_approval, "Look for an approval")
-        return self._standing.state == "running"
+        return self._status.state == "running"
 
     async def _probation(self) -> None:
-        if self._standing.state == "adopted" and self._graded:
+        if self._status.state == "adopted":
             with contextlib.suppress(FailureError):  # The sweep has started it already.
                 await workflow.start_child_workflow(
                     ProbationWorkflow.run,

@@ -10,10 +10,10 @@ TIER, STATE, VERSION = KEYS = tuple(
 )
 
 
-def publish(standing: ChangeStatus) -> None:
+def publish(status: ChangeStatus) -> None:
     """Only where the namespace has them: an unknown attribute would fail the workflow's task for ever."""
     shown = workflow.info().typed_search_attributes
-    values = {TIER: standing.tier, STATE: standing.state, VERSION: standing.candidate}
+    values = {TIER: status.tier, STATE: status.state, VERSION: status.candidate}
     if updates := [
         key.value_set(value) for key, value in values.items() if value and value != shown.get(key)
     ]:

@@ -1,4 +1,4 @@
-"""What a change's workflow does around each of its steps: hold for a pause, notice a cancel, show its standing."""
+"""What a change's workflow does around each of its steps: hold for a pause, notice a cancel, show its status."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ with workflow.unsafe.imports_passed_through():
     from activities.adopt import AdoptActivities, Outage
     from activities.payloads import ChangeRef, ChangeStatus, Ending, Look, QueuedChange
     from pawl.settings.temporal import Queue
-    from pawl.store.changes.changes import OPEN, State
+    from pawl.store.changes.states import OPEN, State
     from workflows.options import CLOSING, STEP, TERMINATED, as_text, cause_of, step_on
     from workflows.search import publish
 
@@ -35,20 +35,16 @@ class ChangeSteps(Wakeable):
     @workflow.init
     def __init__(self, change: QueuedChange) -> None:
         super().__init__()
-        self._change, self._standing, self._searchable = (
+        self._change, self._status, self._searchable = (
             ChangeRef(change=change.change),
             ChangeStatus(),
             False,
         )
         self._trains = change.trains
 
-    @property
-    def _graded(self) -> bool:
-        """False in a history from before there were canaries and pauses. Such a change asks the owner instead."""
-        return workflow.patched("graded-adoption")
-
     async def _to_the_end(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> ChangeStatus:
         """However the steps end, the store says so afterwards."""
+        workflow.deprecate_patch("graded-adoption")  # The histories of 0.1.0 hold its marker.
         try:
             await steps()
         except (FailureError, asyncio.CancelledError) as error:
@@ -64,8 +60,8 @@ class ChangeSteps(Wakeable):
         self, step: Callable[..., Coroutine[Any, Any, ChangeStatus]], summary: str, queue: Queue = "turns"
     ) -> bool:
         """Returns whether the change goes on. A step that ends it has recorded why."""
-        self._standing = await self._activity(step, summary, queue)
-        return self._standing.state in OPEN
+        self._status = await self._activity(step, summary, queue)
+        return self._status.state in OPEN
 
     async def _activity(
         self, step: Callable[..., Coroutine[Any, Any, Any]], summary: str, queue: Queue = "turns"
@@ -85,7 +81,6 @@ class ChangeSteps(Wakeable):
                 return await work()
             except FailureError as error:
                 kind = _type_of(error)
-                # No history from before this wait holds an error of this type, so it needs no patch.
                 if kind == "DailyCapReached":
                     await self._wait_at_cap()
                 elif kind in OUTAGES and workflow.patched("pause-at-an-outage"):
@@ -98,23 +93,27 @@ class ChangeSteps(Wakeable):
             await self._sit_out_holds()
 
     async def _sit_out_holds(self) -> None:
-        while self._graded and await self._is_held():
+        while await self._is_held():
             self._show("Paused until `pawl resume`, or until other work is done")
             await self._rest(WHILE_PAUSED)
 
     async def _wait_at_cap(self) -> None:
-        self._standing = await workflow.execute_activity_method(
+        self._status = await workflow.execute_activity_method(
             AdoptActivities.hold_at_cap, self._change, summary="Note the spend cap", **STEP
         )
         self._show("Waiting for the spend cap")
         await self._rest(WHILE_PAUSED)
 
     async def _wait_out(self, error: FailureError, rest: timedelta) -> None:
-        outage = Outage(change=self._change.change, cause=cause_of(error))
-        self._standing = await workflow.execute_activity_method(
+        outage = Outage(
+            change=self._change.change,
+            cause=cause_of(error),
+            at_its_cap=_type_of(error) == "ChangeCapReached",
+        )
+        self._status = await workflow.execute_activity_method(
             AdoptActivities.hold_for_outage, outage, summary="Note the pause", **CLOSING
         )
-        if self._standing.state not in OPEN:
+        if self._status.state not in OPEN:
             raise error
         await self._release_queue()
         self._show("Paused")
@@ -135,24 +134,24 @@ class ChangeSteps(Wakeable):
 
     async def _record(self, state: State, reason: str) -> ChangeStatus:
         ending = Ending(change=self._change.change, state=state, reason=reason)
-        self._standing = await workflow.execute_activity_method(
+        self._status = await workflow.execute_activity_method(
             AdoptActivities.record, ending, summary="Record", **CLOSING
         )
-        self._show(self._standing.state.capitalize())
-        return self._standing
+        self._show(self._status.state.capitalize())
+        return self._status
 
     def _begin(self, summary: str) -> None:
         heed_cancel()
         self._show(summary)
 
     def _show(self, doing: str) -> None:
-        standing = self._standing
-        touched = f"Tier {standing.tier}: {as_text(', '.join(standing.paths))}" if standing.tier else ""
+        status = self._status
+        touched = f"Tier {status.tier}: {as_text(', '.join(status.paths))}" if status.tier else ""
         workflow.set_current_details(
-            "\n\n".join(filter(None, [f"**{doing}**", touched, as_text(standing.reason)]))
+            "\n\n".join(filter(None, [f"**{doing}**", touched, as_text(status.reason)]))
         )
         if self._searchable:
-            publish(standing)
+            publish(status)
 
 
 def _type_of(error: BaseException) -> str | None:

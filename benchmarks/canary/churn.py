@@ -14,10 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 from pawl.base.home import Home
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.loading import Settings
 from pawl.store.changes import adoption, rollback
-from pawl.store.changes.changes import HarmCheck
+from pawl.store.changes.evidence import HarmCheck
 from pawl.store.conversations.turns import conversation_stream
 from pawl.store.record.events import Replied
 from pawl.store.record.verify import verify
@@ -56,7 +56,7 @@ def adopt(store: Store, name: str) -> str:
 
 
 async def measure(store: Store, moves: int) -> dict[str, int]:
-    agent, rng, done = await Agent.connect(store), random.Random(0), asyncio.Event()
+    agent, rng, done = await Pawl.connect(store), random.Random(0), asyncio.Event()
     names = {adopt(store, "v0"): "v0"}
     sent: list[tuple[str, str, str]] = []
     overtaken = 0

@@ -13,7 +13,7 @@ from benchmarks.chaos import script
 from benchmarks.chaos.model import USD_A_CALL, Bill
 from benchmarks.chaos.traffic import Sent
 from pawl.agent.handover import INTERRUPTED
-from pawl.store.changes.changes import OPEN
+from pawl.store.changes.states import OPEN
 from pawl.store.conversations.turns import Ending, told
 from pawl.store.record.chain import ROOT
 from pawl.store.record.events import (

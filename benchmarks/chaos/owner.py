@@ -11,10 +11,11 @@ from benchmarks.chaos import script
 from benchmarks.chaos.journal import Journal, describe
 from evals.cases import suites
 from pawl.base.trees import write_directory
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.store.changes import adoption, installing, rollback
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.examples import Installation
+from pawl.store.changes.states import OPEN
 from pawl.store.store import Store
 from pawl.store.versions import exports
 
@@ -54,7 +55,7 @@ class Owner:
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             try:
-                agent = agent or await Agent.connect(self._store)
+                agent = agent or await Pawl.connect(self._store)
                 was_after_verdict = self.after_verdict
                 # From the store, since a request that seemed to fail may have been stored.
                 change = self.change = next(iter(self._store.changes.newest(1)), None)
@@ -84,7 +85,7 @@ class Owner:
         later = (kind for _ in itertools.count() for kind in self._rng.sample(KINDS, len(KINDS)))
         return enumerate(itertools.chain(KINDS, later))
 
-    async def _request(self, agent: Agent, number: int, kind: str) -> Change:
+    async def _request(self, agent: Pawl, number: int, kind: str) -> Change:
         name, source = f"multiply_{number}", None
         if kind == "installed tool":
             asked = Installation(kind="tool", name=name)

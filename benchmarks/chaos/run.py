@@ -26,7 +26,7 @@ from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import CONVERSATIONS, Traffic
 from pawl.agent.handover import INTERRUPTED
 from pawl.settings.spend import SpendSettings
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.record.events import TurnFailed
 from pawl.store.spend.ledger import Reservation
 from pawl.store.store import Store

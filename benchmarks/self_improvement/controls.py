@@ -17,7 +17,7 @@ from evals.grading.answers.figures import as_number
 from pawl.base.trees import Tree, changed_paths
 from pawl.cli.output import tell
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 
 FEWEST_SAMPLES = 3
 """With two, a vote is only ever the first."""

@@ -8,7 +8,7 @@ from benchmarks.self_improvement.recording import Sitting
 from benchmarks.self_improvement.results import Result, Score, Step
 from benchmarks.self_improvement.statistics import paired_gain
 from pawl.base.errors import BadInput
-from pawl.store.changes.changes import Tally
+from pawl.store.changes.evidence import Tally
 
 TITLES = {"everyday": "Everyday families", "story": "From a thumbs-down", "gym": "reasoning-gym"}
 BEGIN, END = "<!-- figures: generated -->", "<!-- end of figures -->"

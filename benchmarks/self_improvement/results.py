@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from pawl.store.changes.changes import Tally
+from pawl.store.changes.evidence import Tally
 
 
 class Score(BaseModel, frozen=True):

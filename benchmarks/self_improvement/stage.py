@@ -25,10 +25,10 @@ from pawl.cli.following import follow
 from pawl.cli.output import tell
 from pawl.demo.stage import pins_of_today
 from pawl.service import rounds
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.loading import LOCAL_DEFAULTS, Settings
 from pawl.store.changes import autonomy
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.initiative.campaigns import Attempt
 from pawl.store.processes import free_ports
 from pawl.store.store import Store
@@ -63,7 +63,7 @@ class Source:
 
 @dataclass
 class Stage:
-    agent: Agent
+    agent: Pawl
     tape: Tape
     result: Result
     on_progress: Callable[[Result], None]
@@ -163,7 +163,7 @@ async def staged(
             async with asyncio.timeout(None) as patience:
                 proxy.halted.add_done_callback(halt := lambda _: patience.reschedule(0))
                 try:
-                    yield Stage(await Agent.connect(store), tape, Result(part=part), on_progress)
+                    yield Stage(await Pawl.connect(store), tape, Result(part=part), on_progress)
                 finally:
                     proxy.halted.remove_done_callback(halt)
         except TimeoutError:

@@ -17,7 +17,7 @@ from temporalio import client as temporal
 from benchmarks.speed.bare import QUEUE, BareWorkflow
 from pawl.base.home import Home
 from pawl.client import Client
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.loading import load_settings
 from pawl.store.store import Store
 from workers.guardian import lifecycle
@@ -33,7 +33,7 @@ spend = {{ daily_usd = 1e6, change_usd = 1e6, prices.instant = {{ input = 2, out
 
 @dataclass
 class Stage:
-    agent: Agent
+    agent: Pawl
     client: Client
     temporal: temporal.Client
     processes: dict[str, psutil.Process]
@@ -113,5 +113,5 @@ async def staged(latency: float = 0, *, baseline: bool = False) -> AsyncIterator
         address = services.temporal_address
         if baseline:
             processes["bare worker"], _ = stack.enter_context(program("benchmarks.speed.bare", address))
-        agent, client = await Agent.connect(store), await Client.connect(home.path)
+        agent, client = await Pawl.connect(store), await Client.connect(home.path)
         yield Stage(agent, client, await temporal.Client.connect(address), processes)

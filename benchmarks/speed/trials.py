@@ -12,9 +12,9 @@ from benchmarks.speed.stage import Stage, program, staged
 from evals.cases import suites
 from evals.cases.case import Case
 from evals.episodes import results
-from pawl.service.operations import close_change
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import Change
+from pawl.store import decisions
+from pawl.store.changes.change import Change
 from pawl.store.roster import Roster
 from pawl.store.versions import exports
 
@@ -80,7 +80,7 @@ async def chat_in_a_trial(scale: float) -> Result:
                     break
                 busy.append(took)
             episodes, seconds = episodes + results.count(store, run), seconds + time.perf_counter() - began
-            close_change(store, change.id, "cancelled")
+            decisions.close(store, change.id, "cancelled")
             await asyncio.sleep(2)  # For its last episodes.
             while len(idle) < len(busy):
                 idle.append(await sample(stage.say, "idle"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evals.canary.decision import MAX_TURNS, PAST_TURNS
 from pawl.agent.tools.signatures import tool_name
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.traffic import Served
 from pawl.store.changes.watches import Watch
 from pawl.store.conversations import tool_use

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from evals.canary import blame
 from evals.canary.decision import Decision, decide
 from pawl.store.changes import reverts, rollback
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.watches import Watch
 from pawl.store.store import Store
 

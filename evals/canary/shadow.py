@@ -24,7 +24,7 @@ from pawl.agent.round import run_turn
 from pawl.agent.tools.builtin import episode_builtins
 from pawl.base.wording import excerpt
 from pawl.settings.changes import CanarySettings
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.evidence import Answer, Comparison, Shadow
 from pawl.store.memory.notes import Memory
 from pawl.store.record.events import Replied, TurnStarted

@@ -11,7 +11,8 @@ from evals.cases import suites
 from evals.cases.case import Case
 from evals.cases.written import families
 from pawl.base.errors import BadInput
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import cases, episodes, suite_cases, suite_generators, trial_ledger
 from pawl.store.store import Store
 
@@ -83,5 +84,5 @@ def judged_elsewhere(store: Store, change: str) -> set[str]:
     return set(found.facts) if found else set()
 
 
-def _judged(store: Store) -> Shelf[_Judged]:
-    return Shelf(store.db, None, "judged elsewhere", _Judged)
+def _judged(store: Store) -> Documents[_Judged]:
+    return Documents(store.db, None, collections.CASES_JUDGED_ELSEWHERE, _Judged)

@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 from evals.cases.suites import Member
 from pawl.base.encoding import canonical, digest
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 
@@ -22,14 +23,14 @@ def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterabl
         # A generator gives a trial too few must-pass cases for any gain on them to be proved.
         tags = before | {each.case: list(each.tags) for each in drawn if not (each.sealed or each.must_pass)}
         if tags != before:
-            _shelf(store).put(suite, _Draw(generators=digest(canonical(generators)), tags=tags))
+            _documents(store).put(suite, _Draw(generators=digest(canonical(generators)), tags=tags))
 
 
 def practice(store: Store, suite: str, generators: Mapping[str, str]) -> dict[str, list[str]]:
     """Each case's tags."""
-    kept = _shelf(store).get(suite)
+    kept = _documents(store).get(suite)
     return kept.tags if kept and kept.generators == digest(canonical(generators)) else {}
 
 
-def _shelf(store: Store) -> Shelf[_Draw]:
-    return Shelf(store.db, None, "draws", _Draw)
+def _documents(store: Store) -> Documents[_Draw]:
+    return Documents(store.db, None, collections.DRAWS, _Draw)

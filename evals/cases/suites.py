@@ -12,7 +12,8 @@ from sqlalchemy import Row, bindparam, delete, func, insert, or_, select, union,
 from evals.cases.case import Case
 from pawl.base.errors import BadInput
 from pawl.store.access.scrubbing import Hidden
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import cases, episodes, suite_cases, suite_generators
 from pawl.store.record.chain import ROOT
 from pawl.store.record.events import SuiteAdded, SuiteRemoved
@@ -257,8 +258,8 @@ def inherit_uses(store: Store, counts: Counter[str]) -> None:
     _inherited(store).put("uses", _Uses(counts=counts))
 
 
-def _inherited(store: Store) -> Shelf[_Uses]:
-    return Shelf(store.db, None, "inherited", _Uses)
+def _inherited(store: Store) -> Documents[_Uses]:
+    return Documents(store.db, None, collections.INHERITED_CASES, _Uses)
 
 
 def _check_name(name: str) -> None:

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from evals.cases import suites
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 
@@ -23,8 +24,8 @@ class Family(BaseModel, frozen=True):
     accepted: list[str] = []
 
 
-def families(store: Store) -> Shelf[Family]:
-    return Shelf(store.db, None, "case-families", Family)
+def families(store: Store) -> Documents[Family]:
+    return Documents(store.db, None, collections.CASE_FAMILIES, Family)
 
 
 def unreviewed(store: Store, suite: str) -> set[str]:

@@ -18,7 +18,8 @@ from evals.episodes import results
 from evals.episodes.episode import run_episode, together
 from pawl.agent.context import Runtime
 from pawl.base.errors import PawlError
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.roster import Roster
 from pawl.store.store import Store
 from sandbox.protocol import SandboxUnavailable
@@ -73,8 +74,8 @@ class _Offer(BaseModel):
     """Cases whose lane met an error. The driver runs them itself, so that the error is its activity's."""
 
 
-def _offers(store: Store) -> Shelf[_Offer]:
-    return Shelf(store.db, None, "episodes on offer", _Offer)
+def _offers(store: Store) -> Documents[_Offer]:
+    return Documents(store.db, None, collections.EPISODES_ON_OFFER, _Offer)
 
 
 def any_on_offer(store: Store) -> bool:

@@ -7,7 +7,8 @@ from evals.gate.evidence import fewest_cases
 from evals.gate.sealed import cases_to_prove
 from evals.trial import lifetime
 from evals.trial.episode_source import EpisodeSource, Finding, scored, tally
-from pawl.store.changes.changes import PROVED, Tally
+from pawl.store.changes.change import PROVED
+from pawl.store.changes.evidence import Tally
 
 SMALL_SET = 100
 """Up to this many sealed cases, it is worth running the incumbent on all of them to save a doomed trial."""

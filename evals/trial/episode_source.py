@@ -17,7 +17,8 @@ from evals.trial import lifetime, ungraded
 from evals.trial.plan import TrialPlan
 from pawl.agent.context import Runtime
 from pawl.agent.models.routing import route
-from pawl.store.changes.changes import Evidence, State, Tally, Verdict
+from pawl.store.changes.evidence import Evidence, Tally
+from pawl.store.changes.states import State, Verdict
 
 FAULTS_TO_STOP = 3
 TESTING = "Testing at the gate."
@@ -144,7 +145,13 @@ class EpisodeSource:
             # A gain that was vetoed is no discovery: resubmitting one would otherwise lower every later threshold.
             if self.ledger_entry and (self.ledger_entry[0] != "better" or finding.verdict == "better"):
                 lifetime.settle(store, self.run, *self.ledger_entry)
-            store.changes.advance(self.plan.change, **asdict(finding), evidence=self.evidence, paused=False)
+            store.changes.advance(
+                self.plan.change,
+                verdict=finding.verdict,
+                reason=finding.reason,
+                evidence=self.evidence,
+                paused=False,
+            )
             if finding.verdict != "better":
                 state: State = "rejected" if finding.verdict == "worse" else "inconclusive"
                 store.changes.conclude(self.plan.change, state, finding.reason)
@@ -185,8 +192,8 @@ class EpisodeSource:
         self.check_open()
         if self._has_worked:
             changes = self.runtime.store.changes
-            resumed = {"paused": False, "reason": TESTING} if changes.get(self.plan.change).paused else {}
-            changes.advance(self.plan.change, evidence=self.evidence, **resumed)
+            if changes.advance(self.plan.change, evidence=self.evidence).paused:
+                changes.advance(self.plan.change, paused=False, reason=TESTING)
             if time.monotonic() > self._deadline:
                 raise Unfinished(self.doing)
         self._has_worked = True

@@ -9,7 +9,7 @@ from evals.trial import ungraded
 from evals.trial.episode_source import EpisodeSource, Finding, Pair, scored, tally
 from evals.trial.families import CaseFamily
 from evals.trial.margins import MARGINS
-from pawl.store.changes.changes import FamilyTally
+from pawl.store.changes.evidence import FamilyTally
 
 ANCHOR_CASES = 40
 NAME_CHARS = 120

@@ -6,7 +6,7 @@ They are tested at 5% each time, outside the ledger. The anchor is what stops sm
 from evals.cases.case import keyed_number
 from evals.gate.margin import THRESHOLD, MarginTest, ties_to_prove
 from evals.trial.episode_source import EpisodeSource, Finding, Pair, scored, tally
-from pawl.store.changes.changes import PROVED
+from pawl.store.changes.change import PROVED
 
 MARGINS = {"cheaper": 0.05, "requested": 0.10}
 SCREEN_CASES = 16

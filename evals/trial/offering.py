@@ -9,8 +9,9 @@ from evals.cases.leak_check import quotes_cases
 from evals.cases.sealed_text import learnt
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, describe
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.evidence import Offer
+from pawl.store.changes.states import OPEN
 from pawl.store.record.events.family import ChangeOffered
 from pawl.store.store import Store
 from pawl.store.versions import merging

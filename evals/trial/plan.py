@@ -19,7 +19,7 @@ from evals.trial.families import CaseFamily, find_families, pooled
 from pawl.agent.context import Runtime
 from pawl.base.encoding import digest
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import Change, Claim
+from pawl.store.changes.change import Change, Claim
 from pawl.store.store import Store
 
 CASE_DROPPED = "The owner dropped one of its cases during the trial. Ask for the change again."

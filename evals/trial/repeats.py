@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 
 from pawl.base.trees import Tree, changed_paths
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.store import Store
 
 Edit = tuple[str, tuple[str, ...], tuple[str, ...]]

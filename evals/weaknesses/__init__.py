@@ -10,7 +10,8 @@ from pawl.settings.changes import GateSettings
 from pawl.store.changes.complaints import Complaints
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.corrections import Corrections
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 __all__ = ["aims", "dismiss", "dismissed", "find", "restore", "weaknesses"]
@@ -56,9 +57,9 @@ def find(store: Store, gate: GateSettings, weakness: str) -> Weakness:
 
 def dismiss(store: Store, gate: GateSettings, weakness: str) -> Weakness:
     """Leave it out of the ranking until it is restored, whatever new evidence comes."""
-    shelf = _dismissals(store)
-    if (found := shelf.get(weakness)) is None:
-        shelf.put(weakness, found := find(store, gate, weakness))
+    documents = _dismissals(store)
+    if (found := documents.get(weakness)) is None:
+        documents.put(weakness, found := find(store, gate, weakness))
     return found
 
 
@@ -74,5 +75,5 @@ def dismissed(store: Store) -> list[Weakness]:
     return list(_dismissals(store).all().values())
 
 
-def _dismissals(store: Store) -> Shelf[Weakness]:
-    return Shelf(store.db, store.record, "dismissed_weaknesses", Weakness)
+def _dismissals(store: Store) -> Documents[Weakness]:
+    return Documents(store.db, store.record, collections.DISMISSED_WEAKNESSES, Weakness)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evals.weaknesses.turns import Turn
 from pawl.base.encoding import canonical, digest
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.store import Store

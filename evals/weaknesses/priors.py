@@ -12,7 +12,8 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import bindparam, select
 
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.weaknesses import Kind, Surface, Weakness
 from pawl.store.db.schema import events, payloads, streams
 from pawl.store.record.events import ModelCalled, TurnFailed

@@ -6,9 +6,8 @@ from evals.cases import suites
 from evals.cases.catalogue import Selection
 from evals.cases.written import how_to_review, in_use, only_waits
 from evals.gate.margin import ties_to_prove
-from evals.trial.better import TOO_FEW
 from evals.trial.margins import MARGINS
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.initiative.pace import is_hopeless
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.store import Store
@@ -52,6 +51,6 @@ def _lacks_cases(store: Store, change: Change) -> bool:
     members = [each for suite in change.suites for each in in_use(store, suite)]
     held = len(Selection([each for each in members if each.matches(change.tags)]).sealed)
     if change.claim == "better":
-        return change.reason == TOO_FEW and held <= tried.cases
+        return change.evidence.threshold is None and held <= tried.cases
     generated = any(suite == suites.STARTER or suites.generators(store, suite) for suite in change.suites)
     return not generated and held < ties_to_prove(MARGINS[change.claim])

@@ -84,13 +84,15 @@ def accept(store: Store, ids: Sequence[str]) -> list[Entry]:
     Each id is a family's, a case's, or the start of a case's. If one is unknown, nothing is done.
     """
     with store.db.transaction():
-        chosen, shelf = _choose(store, ids), families(store)
+        chosen, documents = _choose(store, ids), families(store)
         for entry in chosen:
             if entry.family is None:
                 _take_in(store, entry)
-        for name, family in shelf.all().items():
+        for name, family in documents.all().items():
             if new := {entry.id for entry in chosen if entry.family == name}:
-                shelf.put(name, family.model_copy(update={"accepted": sorted(new.union(family.accepted))}))
+                documents.put(
+                    name, family.model_copy(update={"accepted": sorted(new.union(family.accepted))})
+                )
         _note(store, "accepted", chosen)
     return chosen
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from pawl.agent.handover import hand_over
 from pawl.store.changes import reverts
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.conversations import tool_use
 from pawl.store.record.events import Payload, TurnFailed, TurnHandedOver, TurnStarted
 from pawl.store.store import Store

@@ -1,6 +1,7 @@
 """Approve, reject and undo. A button's data is a random name for what the substrate offered, and nothing more."""
 
 import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
@@ -8,12 +9,15 @@ from pydantic import BaseModel, Field
 
 from pawl.base.errors import BadInput
 from pawl.channels.undo_command import UndoCommands
-from pawl.channels.waking import Wake, Waker
-from pawl.store.changes import adoption
-from pawl.store.conversations.actions import Actions
+from pawl.store import decisions
 from pawl.store.conversations.people import Address
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
+from pawl.store.decisions import Signal, Waker
 from pawl.store.store import Store
+
+Wake = Callable[[], Awaitable[None]]
+"""Tells a workflow to look at what was just stored."""
 
 
 class Offer(BaseModel, frozen=True):
@@ -24,7 +28,7 @@ class Offer(BaseModel, frozen=True):
 
 class Buttons:
     def __init__(self, store: Store) -> None:
-        self._store, self._offers = store, Shelf(store.db, None, "button", Offer)
+        self._store, self._offers = store, Documents(store.db, None, collections.BUTTONS, Offer)
 
     def offer(self, offer: Offer) -> str:
         """The data for a button."""
@@ -40,19 +44,18 @@ class Buttons:
             return None, None
         try:
             done = self._decide_action if offer.verb in ("allow", "deny") else self._decide_change
-            result = done(offer, control)
+            answer, signal = done(offer)
         except BadInput as error:
             return str(error), None
         self._offers.remove(data)
-        return result
+        return answer, partial(signal, control)
 
-    def _decide_action(self, offer: Offer, control: Waker) -> tuple[str, Wake]:
+    def _decide_action(self, offer: Offer) -> tuple[str, Signal]:
         approve = offer.verb == "allow"
-        action = Actions(self._store).decide(offer.subject, approve=approve, digest=offer.hash)
-        answer = f"{'Approved' if approve else 'Rejected'} {action.id}."
-        return answer, partial(control.deliver_turn, action.conversation, action.turn)
+        action, signal = decisions.decide_action(self._store, offer.subject, approve, offer.hash)
+        return f"{'Approved' if approve else 'Rejected'} {action.id}.", signal
 
-    def _decide_change(self, offer: Offer, control: Waker) -> tuple[str, Wake]:
+    def _decide_change(self, offer: Offer) -> tuple[str, Signal]:
         store, change = self._store, self._store.changes.get(offer.subject)
         remedy = f"Nothing was done. Read it with `pawl show {change.id}`."
         if change.candidate != offer.hash:
@@ -60,9 +63,5 @@ class Buttons:
         if change.state != "awaiting_approval":
             raise BadInput(f"{change.id} is {change.state.replace('_', ' ')} now. {remedy}")
         if offer.verb == "approve":
-            adoption.approve(store, change.id, store.home.read_owner_token(), offer.hash)
-            answer = f"Approved {change.id}."
-        else:
-            store.changes.conclude(change.id, "rejected", "Rejected by the owner.")
-            answer = f"Rejected {change.id}."
-        return answer, partial(control.wake_change, change.id)
+            return f"Approved {change.id}.", decisions.approve(store, change.id, offer.hash).signal
+        return f"Rejected {change.id}.", decisions.close(store, change.id, "rejected").signal

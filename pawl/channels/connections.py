@@ -16,9 +16,9 @@ from pawl.channels.inbound import Receiver
 from pawl.channels.owner_notifications import OwnerNotifier
 from pawl.channels.rules_command import RuleCommands
 from pawl.channels.transport import Refused
-from pawl.channels.waking import Waker
 from pawl.store.channels.registry import Channel, Channels
 from pawl.store.db.schema import streams
+from pawl.store.decisions import Waker
 from pawl.store.record.chain import ROOT
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,8 @@ from pawl.channels.transforms import Adapter
 from pawl.channels.transport import Button, NotSent, Outgoing, Refused, Traits, Transport
 from pawl.store.channels.outbox import Delivery, Part, State
 from pawl.store.channels.registry import Channels
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.memory import rules
 from pawl.store.record.events.channels import DeliveryOutcome
 
@@ -172,7 +173,7 @@ class Deliverer:
     def _end(self, delivery: Delivery, outcome: DeliveryOutcome, detail: str) -> None:
         """The owner hears once an hour, and never of a notice: that one may fail as well."""
         store, name, now = self._store, self._channel, time.time()
-        complaints = Shelf(store.db, None, "delivery_complaint", _Complaint)
+        complaints = Documents(store.db, None, collections.DELIVERY_COMPLAINTS, _Complaint)
         with store.db.transaction():
             self._outbox.end(delivery, outcome, detail)
             if outcome == "sent" or not delivery.private or delivery.key.startswith(NOTICE):

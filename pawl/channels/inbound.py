@@ -12,10 +12,9 @@ from pawl.agent.context import Runtime
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput, NotReady
 from pawl.channels import rules_command, undo_command, uploads
-from pawl.channels.buttons import Buttons
+from pawl.channels.buttons import Buttons, Wake
 from pawl.channels.transforms import Adapter
 from pawl.channels.transport import Incoming, Message, Press, Reaction, Traits
-from pawl.channels.waking import Wake, Waker
 from pawl.store.channels.arrivals import Admitted, Arrivals
 from pawl.store.channels.pairing import Pairing, unchecked
 from pawl.store.channels.registry import Channel, Channels
@@ -23,6 +22,7 @@ from pawl.store.conversations import attachments
 from pawl.store.conversations.attachments import File
 from pawl.store.conversations.people import Address, Sender, guest
 from pawl.store.conversations.turns import check_text
+from pawl.store.decisions import Waker
 from pawl.store.record.events.channels import ArrivalHandled, ArrivalOutcome, channel_stream
 
 

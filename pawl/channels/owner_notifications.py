@@ -9,12 +9,13 @@ from pydantic import BaseModel
 from pawl.base.wording import excerpt
 from pawl.channels.buttons import Buttons, Offer
 from pawl.channels.transport import Traits
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.channels.registry import Channel
 from pawl.store.conversations import notices
 from pawl.store.conversations.actions import Actions
 from pawl.store.conversations.people import Address
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.record.events import OwnerTold
 from pawl.store.record.guardian_log import Supervision
 from pawl.store.store import Store
@@ -41,7 +42,7 @@ class _Question:
 
 class OwnerNotifier:
     def __init__(self, store: Store) -> None:
-        self._store, self._relayed = store, Shelf(store.db, None, "relayed", _Relayed)
+        self._store, self._relayed = store, Documents(store.db, None, collections.RELAYED_NOTICES, _Relayed)
         self._newest: tuple[str, Change | None] = ("", None)
 
     def relay_notices(self, channels: list[Channel]) -> None:

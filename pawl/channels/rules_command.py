@@ -5,7 +5,8 @@ import re
 from pawl.base.errors import BadInput
 from pawl.channels.transport import Message
 from pawl.store.conversations.people import Address
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.memory.rule_commands import IN_CHAT, obey
 from pawl.store.memory.rules import DELIVERY
 from pawl.store.store import Store
@@ -22,7 +23,10 @@ def command_in(message: Message) -> str | None:
 
 class RuleCommands:
     def __init__(self, store: Store) -> None:
-        self._store, self._asked_in = store, Shelf(store.db, None, "rules given in a chat", Address)
+        self._store, self._asked_in = (
+            store,
+            Documents(store.db, None, collections.RULES_FROM_CHANNELS, Address),
+        )
 
     def answer(self, words: str, address: Address, arrival: str) -> None:
         """For the verified owner only. The answer leaves only while the chat is still theirs."""

@@ -8,8 +8,8 @@ from typing import IO
 
 from pawl.agent.context import Runtime
 from pawl.channels.failures import surviving
-from pawl.channels.waking import Waker
 from pawl.store.channels.registry import Channels
+from pawl.store.decisions import Waker
 
 IDLE_SECONDS = 1.0
 

@@ -8,7 +8,8 @@ from pawl.base.errors import BadInput
 from pawl.channels.transport import Message
 from pawl.store.changes import rollback
 from pawl.store.conversations.people import Address
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 NOT_HERE = "Only the owner can use /undo, in a private chat on a service that verifies who they are."
@@ -28,7 +29,7 @@ def command_in(message: Message) -> str | None:
 
 class UndoCommands:
     def __init__(self, store: Store) -> None:
-        self._store, self._asked = store, Shelf(store.db, None, "undoings asked for in a chat", Asked)
+        self._store, self._asked = store, Documents(store.db, None, collections.UNDOS_FROM_CHANNELS, Asked)
 
     def ask(self, change_id: str, address: Address, arrival: str) -> None:
         """For the verified owner only. With no `change_id` it is the newest. A new version waits for its start."""

@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 from pydantic import BaseModel
 
 from pawl.store.conversations.attachments import File
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 MAX_BYTES = 100_000_000
@@ -23,11 +24,16 @@ def take(store: Store, channel: str, files: Sequence[File]) -> bool:
     """Whether they fit in what is left for the channel's guests. If so, they are counted."""
     if not files:
         return True
-    shelf, today = Shelf(store.db, None, "guest_uploads", _Uploaded), datetime.now(UTC).date()
+    documents, today = (
+        Documents(store.db, None, collections.GUEST_UPLOADS, _Uploaded),
+        datetime.now(UTC).date(),
+    )
     days = {
-        day: size for day, size in (shelf.get(channel) or _Uploaded()).by_day.items() if day > today - WITHIN
+        day: size
+        for day, size in (documents.get(channel) or _Uploaded()).by_day.items()
+        if day > today - WITHIN
     }
     days[today] = days.get(today, 0) + sum(max(len(file.content), LEAST_BYTES) for file in files)
     if fits := sum(days.values()) <= MAX_BYTES:
-        shelf.put(channel, _Uploaded(by_day=days))
+        documents.put(channel, _Uploaded(by_day=days))
     return fits

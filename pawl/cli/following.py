@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 from pawl.base.wording import shorten
 from pawl.cli.output import result, show, show_diff, tell
-from pawl.service.operations import Agent
-from pawl.store.changes.changes import Change
+from pawl.service.operations import Pawl
+from pawl.store.changes.change import Change
 from pawl.store.changes.initiative.campaigns import Attempt, Campaign
 from pawl.store.store import Store
 from pawl.views.text.change import change_report
 from pawl.views.text.live import side_by_side
 
 
-async def follow_change(agent: Agent, change: Change) -> Change:
+async def follow_change(agent: Pawl, change: Change) -> Change:
     """Returns it once it has ended or waits."""
     tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
     return await agent.wait_for_change(change.id, narrator())
 
 
-async def follow(agent: Agent, name: str, on_attempt: Callable[[Attempt], None] = lambda _: None) -> Campaign:
+async def follow(agent: Pawl, name: str, on_attempt: Callable[[Attempt], None] = lambda _: None) -> Campaign:
     """Tell of each attempt as it goes, until the campaign has ended."""
     store, begun, ended, narrate = agent.store, set[str](), set[str](), narrator("  ")
     async for _ in agent.ticks(0.2):

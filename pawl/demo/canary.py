@@ -7,7 +7,7 @@ from pawl.base.wording import table
 from pawl.cli.following import narrator
 from pawl.cli.output import show_diff, tell
 from pawl.demo.owner import say
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.store.changes import adoption
 from pawl.store.versions import exports
 from pawl.views.text.change import evidence_rows
@@ -24,7 +24,7 @@ MAX_ROUNDS = 40
 """Of all the messages. At a quarter of the turns, the chance of needing more is about one in a billion."""
 
 
-async def canary_act(agent: Agent, suite: str) -> dict[str, Any]:
+async def canary_act(agent: Pawl, suite: str) -> dict[str, Any]:
     """The change's certificate."""
     store, folder = agent.store, agent.store.home.path / "edit"
     tell("This edit is ours and not the model's. It has a bug that no case shows: it chokes on an accent.")

@@ -3,12 +3,12 @@
 from pawl.base.errors import NotReady
 from pawl.base.wording import shorten
 from pawl.cli.output import tell
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.service.rules import made_by
 from pawl.store.conversations.turns import conversation_stream
 
 
-async def say(agent: Agent, conversation: str, text: str) -> str:
+async def say(agent: Pawl, conversation: str, text: str) -> str:
     """The reply. It waits for the reader too, so that a replay meets the same rules at each step."""
     store, stream = agent.store, conversation_stream(conversation)
     tell(f"You:  {text}")

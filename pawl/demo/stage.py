@@ -25,7 +25,7 @@ from pawl.cli.output import result, tell
 from pawl.demo.recording import SHIPPED, Recording
 from pawl.demo.story import Story
 from pawl.improve.propose.tools import every_proposer_builtin
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.loading import Settings, load_settings
 from pawl.store.store import SEED, Store
 from pawl.web.access import Access
@@ -98,7 +98,7 @@ def _way_in(store: Store) -> str:
 
 
 async def _tell_story(store: Store, seed: str) -> dict[str, Any]:
-    return await Story(await Agent.connect(store), seed).run()
+    return await Story(await Pawl.connect(store), seed).run()
 
 
 def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | None]:

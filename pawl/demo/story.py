@@ -13,8 +13,8 @@ from pawl.cli.following import counter, narrator
 from pawl.cli.output import show_diff, tell
 from pawl.demo.canary import canary_act
 from pawl.demo.owner import say
-from pawl.service.operations import Agent
-from pawl.store.changes.changes import Change
+from pawl.service.operations import Pawl
+from pawl.store.changes.change import Change
 from pawl.views.text.change import evidence_rows
 
 SUITE, FRESH_SUITE = "shifts", "fresh"
@@ -30,7 +30,7 @@ GOAL = "Give the length of a shift in minutes, also when it runs past midnight."
 
 @dataclass
 class Story:
-    agent: Agent
+    agent: Pawl
     seed: str
     outcome: dict[str, Any] = field(default_factory=dict)
 

@@ -16,9 +16,9 @@ from pawl.agent.context import Runtime
 from pawl.base.errors import BadInput
 from pawl.local.training import why_nobody_trains
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import OPEN
 from pawl.store.changes.complaints import Complaints
 from pawl.store.changes.initiative.campaigns import Attempt, Campaign
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.weaknesses import Surface, Weakness
 from pawl.store.record.chain import new_id
 

@@ -11,7 +11,7 @@ from pawl.channels.undo_command import UndoCommands
 from pawl.improve.build.smoke_test import smoke_test
 from pawl.improve.build.static_checks import defect
 from pawl.store.changes import reverts, rollback
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.rollback import Plan
 from pawl.store.record.chain import new_id
 from sandbox.files import remove_tree

@@ -1,12 +1,12 @@
-"""What the commands and the demo do with a running Pawl: store a request, hand it on, and watch the store."""
+"""What the interfaces do with a running Pawl: store a request, hand it to Temporal, and watch the store."""
 
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from evals.canary.review import review
 from evals.episodes import plans, results
@@ -16,9 +16,9 @@ from pawl.base.errors import BadInput, NotReady
 from pawl.service.reply_waiter import ReplyWaiter
 from pawl.settings.loading import load_settings
 from pawl.settings.temporal import TemporalSettings
-from pawl.store.changes.changes import OPEN, UNDECIDED, Change, Claim
+from pawl.store import decisions
+from pawl.store.changes.change import Change, Claim
 from pawl.store.changes.weaknesses import Surface
-from pawl.store.conversations.actions import Action, Actions
 from pawl.store.conversations.attachments import File
 from pawl.store.conversations.turns import Ending, check_text, conversation_stream
 from pawl.store.processes import Services, running
@@ -39,13 +39,13 @@ GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Agent:
+class Pawl:
     store: Store
     services: Services
     control: TemporalControl
 
     @classmethod
-    async def connect(cls, store: Store, temporal: TemporalSettings | None = None) -> "Agent":
+    async def connect(cls, store: Store, temporal: TemporalSettings | None = None) -> "Pawl":
         """`temporal` is for a process that was handed its settings."""
         services, deadline = _services(store), time.monotonic() + GRACE_SECONDS
         temporal = temporal or _temporal_settings(store)
@@ -72,9 +72,8 @@ class Agent:
         typed_chars: int | None = None,
     ) -> str:
         _services(self.store)  # A chat or a client can outlast the Pawl that it connected to.
-        turn = self.store.turns.receive(conversation, text, message_id, files=files, typed_chars=typed_chars)
-        if self.store.turns.ending(conversation_stream(conversation), turn) is None:
-            await self.control.deliver_turn(conversation, turn)
+        turn, signal = decisions.send(self.store, conversation, text, message_id, files, typed_chars)
+        await signal(self.control)
         return turn
 
     async def wait_for_turn(self, conversation: str, turn: str) -> Ending:
@@ -195,21 +194,11 @@ def explain(failure: TurnFailed) -> str:
     return f"{failure.reason}{remedy}"
 
 
-def decide_action(store: Store, action_id: str, approve: bool, digest: str | None) -> Action:
-    if approve:
-        store.check_owner(store.home.read_owner_token())
-    return Actions(store).decide(action_id, approve=approve, digest=digest)
+def signal_if_running(store: Store, signal: Callable[[TemporalControl], Awaitable[None]]) -> None:
+    """For code with no event loop. If Pawl is down, its next start finds the request in the store."""
 
+    async def send() -> None:
+        await signal((await Pawl.connect(store)).control)
 
-def close_change(store: Store, change_id: str, state: Literal["rejected", "cancelled"]) -> Change:
-    """The store decides, at once. Temporal is only told so that it stops the work in hand."""
-    only_from = OPEN if state == "cancelled" else UNDECIDED
-    change = store.changes.conclude(
-        change_id, state, f"{state.capitalize()} by the owner.", only_from=only_from
-    )
-    if change.state != state:
-        remedy = {"adopted": "`pawl rollback` undoes an adoption.", "running": "`pawl cancel` stops it."}
-        raise BadInput(
-            f"{change.id} is {change.state}, so it cannot be {state}. {remedy.get(change.state, '')}".strip()
-        )
-    return change
+    if running(store.home):
+        asyncio.run(send())

@@ -1,18 +1,17 @@
 """Starting, watching and stopping the loop from outside."""
 
-import asyncio
 from collections.abc import Sequence
 
 from pawl.base.errors import NotReady
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl, signal_if_running
 from pawl.store.changes.complaints import Complaints
 from pawl.store.changes.controls import PAUSED
 from pawl.store.changes.initiative import digest
 from pawl.store.changes.initiative.campaigns import Attempt, Campaign, End
 from pawl.store.changes.weaknesses import Surface
-from pawl.store.processes import running
 from pawl.store.record.chain import new_id
 from pawl.store.store import Store
+from workers.temporal.control import TemporalControl
 
 ENDS: dict[End, str] = {
     "rounds": "Its rounds are used.",
@@ -28,7 +27,7 @@ STOPPED = "Stopped by the owner."
 
 
 async def begin(
-    agent: Agent,
+    agent: Pawl,
     rounds: int | None,
     budget_usd: float | None = None,
     weakness: str | None = None,
@@ -63,14 +62,12 @@ def stop(store: Store, name: str) -> Attempt | None:
             elif attempt.kind == "write_cases":
                 Complaints(store).advance(attempt.id, STOPPED, state="failed")
 
-    async def tell_temporal() -> None:
-        control = (await Agent.connect(store)).control
+    async def cancel(control: TemporalControl) -> None:
         if attempt:
             await control.cancel(attempt.id)
         await control.cancel(control.campaign_id(name))
 
-    if running(store.home):
-        asyncio.run(tell_temporal())
+    signal_if_running(store, cancel)
     return attempt
 
 

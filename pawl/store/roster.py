@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from pawl.settings.temporal import Queue
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 
 BEAT_SECONDS = 5
 LAPSE_SECONDS = 20
@@ -52,17 +53,17 @@ def pid_space() -> str:
 
 class Roster:
     def __init__(self, database: Database) -> None:
-        self._db, self._shelf = database, Shelf(database, None, "worker", Member)
+        self._db, self._documents = database, Documents(database, None, collections.WORKERS, Member)
 
     def live(self, queue: Queue | None = None) -> list[Member]:
-        members = (each for each in self._shelf.all().values() if each.is_live)
+        members = (each for each in self._documents.all().values() if each.is_live)
         return [each for each in members if queue is None or queue in each.queues]
 
     def sign(self, member: Member) -> None:
         with self._db.transaction():
-            for gone in (each for each in self._shelf.all().values() if not each.is_live):
-                self._shelf.remove(gone.id)
-            self._shelf.put(member.id, member.model_copy(update={"seen": time.time()}))
+            for gone in (each for each in self._documents.all().values() if not each.is_live):
+                self._documents.remove(gone.id)
+            self._documents.put(member.id, member.model_copy(update={"seen": time.time()}))
 
     def leave(self, member_id: str) -> None:
-        self._shelf.remove(member_id)
+        self._documents.remove(member_id)

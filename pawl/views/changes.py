@@ -7,8 +7,11 @@ from pydantic import AwareDatetime, Field
 from evals.canary.tripwires import ACCEPT_THRESHOLD
 from pawl.base.wording import shorten
 from pawl.settings.policy import Tier
-from pawl.store.changes import adoption, changes, watches
-from pawl.store.changes.changes import OPEN, Claim, State
+from pawl.store.changes import adoption, watches
+from pawl.store.changes.change import Change as StoredChange
+from pawl.store.changes.change import Claim
+from pawl.store.changes.evidence import FamilyKind
+from pawl.store.changes.states import OPEN, UNDECIDED, State
 from pawl.store.processes import running
 from pawl.store.store import Store
 from pawl.views import ForPages, View
@@ -43,7 +46,7 @@ class Family(Tally):
 
     suite: str
     name: str = Field(description="Its tag, or the question of one of its practice cases.")
-    kind: changes.FamilyKind
+    kind: FamilyKind
     example: str | None = Field(description="The id of one of its practice cases.")
     claimed: bool
     size: int = Field(description="How many cases it has. `cases` is how many were run.")
@@ -171,7 +174,7 @@ class ChangeSummary(View):
     summary: str = Field(description="The verdict, in one plain sentence.")
 
     @classmethod
-    def of(cls, change: changes.Change) -> "ChangeSummary":
+    def of(cls, change: StoredChange) -> "ChangeSummary":
         finding, sentence = verdict(change)
         return ChangeSummary.from_fields(change, title=_title(change), finding=finding, summary=sentence)
 
@@ -212,7 +215,7 @@ def page(store: Store, states: list[State], before: int | None, limit: int) -> C
     )
 
 
-def whole(store: Store, change: changes.Change) -> ShownChange:
+def whole(store: Store, change: StoredChange) -> ShownChange:
     """The diff and the candidate's hash both come from `change`, so an approval names what was shown."""
     watched, services = store.watches.of(change.id), running(store.home)
     return ShownChange.from_fields(
@@ -228,25 +231,25 @@ def whole(store: Store, change: changes.Change) -> ShownChange:
     )
 
 
-def _title(change: changes.Change) -> str:
+def _title(change: StoredChange) -> str:
     if text := (change.weakness.summary if change.weakness else change.goal).strip():
         return shorten(text.splitlines()[0], 140)
     return f"Do better on {', '.join(change.suites) or 'the default suites'}"
 
 
-def _decisions(store: Store, change: changes.Change, watched: list[watches.Watch]) -> list[Decision]:
+def _decisions(store: Store, change: StoredChange, watched: list[watches.Watch]) -> list[Decision]:
     in_doubt = any(each.kind == "recheck" and each.outcome is None for each in watched)
     can: dict[Decision, bool] = {
         "approve": in_doubt
         or not (adoption.why_not_approve(store, change) or adoption.is_approved(change) or change.harm_run),
-        "reject": change.state in changes.UNDECIDED,
+        "reject": change.state in UNDECIDED,
         "cancel": change.state in OPEN,
         "roll_back": change.state == "adopted",
     }
     return [decision for decision, possible in can.items() if possible]
 
 
-def _steps(change: changes.Change, watched: list[watches.Watch]) -> list[Step]:
+def _steps(change: StoredChange, watched: list[watches.Watch]) -> list[Step]:
     probation = next((each for each in reversed(watched) if each.kind == "probation"), None)
     was_adopted = probation is not None or change.state == "adopted"
     reached = len(_STEPS) if was_adopted else _STEPS.index(change.step) if change.step in _STEPS else -1

@@ -17,7 +17,7 @@ from evals.trial import lifetime
 from pawl.settings.loading import Settings
 from pawl.settings.spend import PURPOSES
 from pawl.store.changes import suggestions
-from pawl.store.changes.changes import State
+from pawl.store.changes.states import State
 from pawl.store.channels.registry import Channels
 from pawl.store.conversations.actions import Actions
 from pawl.store.conversations.people import Sender

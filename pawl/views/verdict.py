@@ -4,7 +4,9 @@ from typing import Literal, NamedTuple
 
 from evals.trial.margins import MARGINS
 from pawl.base.wording import counted
-from pawl.store.changes.changes import OPEN, Change, Evidence, Tally
+from pawl.store.changes.change import Change
+from pawl.store.changes.evidence import Evidence, Tally
+from pawl.store.changes.states import OPEN
 
 Finding = Literal["pending", "better", "cheaper", "not_much_worse", "unproven", "worse", "vetoed", "untested"]
 

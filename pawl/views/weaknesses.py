@@ -6,8 +6,8 @@ from evals import weaknesses
 from evals.weaknesses import priors
 from pawl.service import rounds
 from pawl.settings.changes import GateSettings
-from pawl.store.changes.changes import State
 from pawl.store.changes.initiative import campaigns
+from pawl.store.changes.states import State
 from pawl.store.store import Store
 from pawl.views import View
 from pawl.views.changes import Weakness

@@ -1,1 +1,1 @@
-"""The web console and the HTTP API. Both show `views` and act through a `Desk`, so they cannot disagree."""
+"""The web console and the HTTP API. Both show `views` and act through a `WebService`, so they cannot disagree."""

@@ -17,7 +17,8 @@ from pydantic import AwareDatetime, BaseModel
 
 from pawl.base.encoding import digest
 from pawl.base.errors import NotReady
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.processes import running
 from pawl.store.store import Store
 
@@ -53,8 +54,8 @@ class Access:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._links = Shelf(store.db, None, "console link", _Pass)
-        self._sessions = Shelf(store.db, None, "console session", _Pass)
+        self._links = Documents(store.db, None, collections.CONSOLE_LINKS, _Pass)
+        self._sessions = Documents(store.db, None, collections.CONSOLE_SESSIONS, _Pass)
 
     def address(self) -> str:
         if (services := running(self._store.home)) is None:
@@ -94,12 +95,12 @@ class Access:
                 self._links.remove(name)
             return sum(self._sessions.remove(name) for name in self._sessions.all())
 
-    def _issue(self, shelf: Shelf[_Pass], secret: str, new: _Pass) -> None:
+    def _issue(self, documents: Documents[_Pass], secret: str, new: _Pass) -> None:
         with self._store.db.transaction():
-            for name, old in shelf.all().items():
+            for name, old in documents.all().items():
                 if old.expires_at <= datetime.now(UTC):
-                    shelf.remove(name)
-            shelf.put(_name(secret), new)
+                    documents.remove(name)
+            documents.put(_name(secret), new)
 
 
 def open_in_browser(link: str) -> None:
@@ -112,6 +113,6 @@ def _name(secret: str) -> str:
     return digest(secret.encode(errors="replace"))
 
 
-def _valid(shelf: Shelf[_Pass], secret: str) -> _Pass | None:
-    found = shelf.get(_name(secret))
+def _valid(documents: Documents[_Pass], secret: str) -> _Pass | None:
+    found = documents.get(_name(secret))
     return found if found and datetime.now(UTC) < found.expires_at else None

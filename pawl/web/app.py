@@ -8,16 +8,16 @@ from fastapi.staticfiles import StaticFiles
 
 from pawl.views import metrics
 from pawl.web import api, forms, pages
-from pawl.web.desk import AtDesk, Desk
 from pawl.web.failures import answer_failures
 from pawl.web.guard import Guard
+from pawl.web.service import Service, WebService
 
 
-def create_app(desk: Desk) -> FastAPI:
+def create_app(service: WebService) -> FastAPI:
     app = _routes()
-    app.state.desk = desk
+    app.state.service = service
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    app.add_middleware(Guard, store=desk.store)
+    app.add_middleware(Guard, store=service.store)
     answer_failures(app)
     return app
 
@@ -44,5 +44,5 @@ def _routes() -> FastAPI:
     return app
 
 
-def _metrics(desk: AtDesk) -> Response:
-    return Response(metrics.exposition(desk.store, desk.settings), media_type=metrics.CONTENT_TYPE)
+def _metrics(service: Service) -> Response:
+    return Response(metrics.exposition(service.store, service.settings), media_type=metrics.CONTENT_TYPE)

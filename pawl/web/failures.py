@@ -59,7 +59,7 @@ def answer_failures(app: FastAPI) -> None:
         elif isinstance(error, DatabaseError | sqlite3.DatabaseError):
             cause = getattr(error, "orig", error)
             text = f"Pawl could not use its record: {cause}. Check the disk, then run `pawl verify`."
-        return failure(request, status, request.app.state.desk.store.vault.scrub(text), headers)
+        return failure(request, status, request.app.state.service.store.vault.scrub(text), headers)
 
     for kind in (HTTPException, RequestValidationError, PawlError, SandboxUnavailable, DatabaseError):
         app.add_exception_handler(kind, answer)

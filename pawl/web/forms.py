@@ -13,12 +13,12 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from pawl.base.encoding import digest
-from pawl.store.changes.changes import Claim
+from pawl.store.changes.change import Claim
 from pawl.web.access import COOKIE, Access, Session
 from pawl.web.api import Count, Hash, Name, NoteId, RuleId
-from pawl.web.desk import AtDesk, Desk
 from pawl.web.pages import TURNS
 from pawl.web.rendering import url
+from pawl.web.service import Service, WebService
 
 DOUBLE_CLICK_SECONDS = 2
 Typed = Annotated[str, Form()]
@@ -61,7 +61,7 @@ async def _from_our_page(request: Request) -> None:
     if not hmac.compare_digest(given, expected):
         raise HTTPException(403, "That form is not from this session, so nothing was done. Reload its page.")
     if text := form.get("text"):  # So that an error loses nothing that was typed.
-        request.state.unsent = request.app.state.desk.store.vault.scrub(str(text))
+        request.state.unsent = request.app.state.service.store.vault.scrub(str(text))
 
 
 router = APIRouter(route_class=_Once, dependencies=[Depends(_from_our_page)])
@@ -71,10 +71,13 @@ def _to(path: str, /, **query: object) -> Response:
     return RedirectResponse(url(path, **query), 303)
 
 
-def _to_turn(desk: Desk, turn: str) -> Response:
+def _to_turn(service: WebService, turn: str) -> Response:
     """In its chat, or on its own page if the chat has moved on."""
-    message = desk.message(turn)
-    if len(desk.store.record.latest(message.stream, ["message_received"], TURNS, after=message.seq)) == TURNS:
+    message = service.message(turn)
+    if (
+        len(service.store.record.latest(message.stream, ["message_received"], TURNS, after=message.seq))
+        == TURNS
+    ):
         return _to(f"/turns/{turn}")
     conversation = message.stream.removeprefix("conversation/")
     return RedirectResponse(f"{url('/chat', c=conversation)}#turn-{turn}", 303)
@@ -85,8 +88,8 @@ def _lines(text: str) -> str:
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, desk: AtDesk) -> Response:
-    access, response = Access(desk.store), _to("/")
+def sign_out(request: Request, service: Service) -> Response:
+    access, response = Access(service.store), _to("/")
     access.sign_out(request.state.session)
     response.delete_cookie(COOKIE, path=request.state.session.base)
     return response
@@ -94,161 +97,161 @@ def sign_out(request: Request, desk: AtDesk) -> Response:
 
 @router.post("/changes")
 async def improve(
-    desk: AtDesk, text: Typed = "", suite: Typed = "", claim: Annotated[Claim, Form()] = "better"
+    service: Service, text: Typed = "", suite: Typed = "", claim: Annotated[Claim, Form()] = "better"
 ) -> Response:
-    change = await desk.improve(_lines(text).strip(), [suite] if suite else [], [], claim)
+    change = await service.improve(_lines(text).strip(), [suite] if suite else [], [], claim)
     return _to(f"/changes/{change.id}")
 
 
 @router.post("/changes/{change}/approve")
 async def approve(
-    desk: AtDesk,
+    service: Service,
     change: str,
     candidate: Annotated[Hash, Form()],
     despite_harm: Annotated[bool, Form()] = False,
 ) -> Response:
-    return _to(f"/changes/{(await desk.approve(change, candidate, despite_harm)).id}")
+    return _to(f"/changes/{(await service.approve(change, candidate, despite_harm)).id}")
 
 
 @router.post("/changes/{change}/reject")
-async def reject(desk: AtDesk, change: str) -> Response:
-    return _to(f"/changes/{(await desk.close(change, 'rejected')).id}")
+async def reject(service: Service, change: str) -> Response:
+    return _to(f"/changes/{(await service.close(change, 'rejected')).id}")
 
 
 @router.post("/changes/{change}/cancel")
-async def cancel(desk: AtDesk, change: str) -> Response:
-    return _to(f"/changes/{(await desk.close(change, 'cancelled')).id}")
+async def cancel(service: Service, change: str) -> Response:
+    return _to(f"/changes/{(await service.close(change, 'cancelled')).id}")
 
 
 @router.post("/changes/{change}/roll-back")
-async def roll_back_change(desk: AtDesk, change: str, live: Annotated[Hash, Form()]) -> Response:
-    await desk.undo(change, live)
-    return _to(f"/changes/{desk.change(change).id}")
+async def roll_back_change(service: Service, change: str, live: Annotated[Hash, Form()]) -> Response:
+    await service.undo(change, live)
+    return _to(f"/changes/{service.change(change).id}")
 
 
 @router.post("/versions/{version}/restore")
-def restore(desk: AtDesk, version: str, live: Annotated[Hash, Form()]) -> Response:
-    desk.roll_back(version, live)
+def restore(service: Service, version: str, live: Annotated[Hash, Form()]) -> Response:
+    service.roll_back(version, live)
     return _to("/lineage")
 
 
 @router.post("/actions/{action}/approve")
-async def approve_action(desk: AtDesk, action: str, digest: Annotated[Hash, Form()]) -> Response:
-    return _to_turn(desk, (await desk.decide(action, True, digest)).turn)
+async def approve_action(service: Service, action: str, digest: Annotated[Hash, Form()]) -> Response:
+    return _to_turn(service, (await service.decide(action, True, digest)).turn)
 
 
 @router.post("/actions/{action}/reject")
-async def reject_action(desk: AtDesk, action: str) -> Response:
-    return _to_turn(desk, (await desk.decide(action, False, None)).turn)
+async def reject_action(service: Service, action: str) -> Response:
+    return _to_turn(service, (await service.decide(action, False, None)).turn)
 
 
 @router.post("/chat")
-async def say(desk: AtDesk, c: Name, message_id: Annotated[Name, Form()], text: Typed = "") -> Response:
+async def say(service: Service, c: Name, message_id: Annotated[Name, Form()], text: Typed = "") -> Response:
     """A page that missed the answer to one message sends the next under the same id."""
-    return _to_turn(desk, await desk.say(c, _lines(text), digest(f"{message_id} {text}".encode())[:32]))
+    return _to_turn(service, await service.say(c, _lines(text), digest(f"{message_id} {text}".encode())[:32]))
 
 
 @router.post("/turns/{turn}/feedback")
 def rate(
-    desk: AtDesk, turn: str, rating: Annotated[Literal["up", "down"], Form()], text: Typed = ""
+    service: Service, turn: str, rating: Annotated[Literal["up", "down"], Form()], text: Typed = ""
 ) -> Response:
-    desk.rate(turn, rating, _lines(text).strip() or None)
-    return _to_turn(desk, turn)
+    service.rate(turn, rating, _lines(text).strip() or None)
+    return _to_turn(service, turn)
 
 
 @router.post("/turns/{turn}/stop")
-def stop(desk: AtDesk, turn: str) -> Response:
-    desk.stop(turn)
-    return _to_turn(desk, turn)
+def stop(service: Service, turn: str) -> Response:
+    service.stop(turn)
+    return _to_turn(service, turn)
 
 
 @router.post("/weaknesses/{weakness}/fix")
-async def fix(desk: AtDesk, weakness: str) -> Response:
-    await desk.fix(weakness)
+async def fix(service: Service, weakness: str) -> Response:
+    await service.fix(weakness)
     return _to("/weaknesses")
 
 
 @router.post("/weaknesses/{weakness}/dismiss")
-def dismiss(desk: AtDesk, weakness: str) -> Response:
-    desk.dismiss(weakness)
+def dismiss(service: Service, weakness: str) -> Response:
+    service.dismiss(weakness)
     return _to("/weaknesses")
 
 
 @router.post("/weaknesses/{weakness}/restore")
-def restore_weakness(desk: AtDesk, weakness: str) -> Response:
-    desk.restore(weakness)
+def restore_weakness(service: Service, weakness: str) -> Response:
+    service.restore(weakness)
     return _to("/weaknesses")
 
 
 @router.post("/campaigns/{campaign}/stop")
-def stop_campaign(desk: AtDesk, campaign: str) -> Response:
-    desk.stop_campaign(campaign)
+def stop_campaign(service: Service, campaign: str) -> Response:
+    service.stop_campaign(campaign)
     return _to("/weaknesses")
 
 
 @router.post("/turns/{turn}/write-cases")
-async def write_cases(desk: AtDesk, turn: str) -> Response:
-    await desk.write_cases([turn])
+async def write_cases(service: Service, turn: str) -> Response:
+    await service.write_cases([turn])
     return _to("/suites")
 
 
 @router.post("/cases/{case}")
 def review(
-    desk: AtDesk, case: str, decision: Annotated[Literal["accept", "drop"], Form()], suite: str = ""
+    service: Service, case: str, decision: Annotated[Literal["accept", "drop"], Form()], suite: str = ""
 ) -> Response:
-    desk.review([case], decision)
-    return _to(f"/suites/{quote(suite)}" if suite in desk.catalogue.names() else "/suites")
+    service.review([case], decision)
+    return _to(f"/suites/{quote(suite)}" if suite in service.catalogue.names() else "/suites")
 
 
 @router.post("/schedules/{task}/run")
-async def run_task(desk: AtDesk, task: str) -> Response:
-    await desk.run_task(task)
+async def run_task(service: Service, task: str) -> Response:
+    await service.run_task(task)
     return _to("/schedules")
 
 
 @router.post("/schedules/{task}/cancel")
-async def cancel_task(desk: AtDesk, task: str) -> Response:
-    await desk.cancel_task(task)
+async def cancel_task(service: Service, task: str) -> Response:
+    await service.cancel_task(task)
     return _to("/schedules")
 
 
 @router.post("/rules")
-def add_rule(desk: AtDesk, text: Typed = "") -> Response:
-    desk.store.rules.add(_lines(text))
+def add_rule(service: Service, text: Typed = "") -> Response:
+    service.store.rules.add(_lines(text))
     return _to("/rules")
 
 
 @router.post("/rules/{rule}")
-def edit_rule(desk: AtDesk, rule: RuleId, text: Typed = "") -> Response:
-    desk.edit_rule(rule, _lines(text))
+def edit_rule(service: Service, rule: RuleId, text: Typed = "") -> Response:
+    service.edit_rule(rule, _lines(text))
     return _to("/rules")
 
 
 @router.post("/rules/{rule}/remove")
-def remove_rule(desk: AtDesk, rule: RuleId, turn: Name | None = None) -> Response:
-    desk.remove_rule(rule)
-    return _to_turn(desk, turn) if turn else _to("/rules")
+def remove_rule(service: Service, rule: RuleId, turn: Name | None = None) -> Response:
+    service.remove_rule(rule)
+    return _to_turn(service, turn) if turn else _to("/rules")
 
 
 @router.post("/rules/{rule}/confirm")
-def confirm_rule(desk: AtDesk, rule: RuleId, turn: Name | None = None) -> Response:
-    desk.confirm_rule(rule)
-    return _to_turn(desk, turn) if turn else _to("/rules")
+def confirm_rule(service: Service, rule: RuleId, turn: Name | None = None) -> Response:
+    service.confirm_rule(rule)
+    return _to_turn(service, turn) if turn else _to("/rules")
 
 
 @router.post("/memory")
-def add_note(desk: AtDesk, person: Name, text: Typed = "") -> Response:
-    desk.write_note(person, _lines(text))
+def add_note(service: Service, person: Name, text: Typed = "") -> Response:
+    service.write_note(person, _lines(text))
     return _to("/memory", person=person)
 
 
 @router.post("/memory/{note}")
-def edit_note(desk: AtDesk, note: NoteId, person: Name, version: Count, text: Typed = "") -> Response:
-    desk.write_note(person, _lines(text), note, version)
+def edit_note(service: Service, note: NoteId, person: Name, version: Count, text: Typed = "") -> Response:
+    service.write_note(person, _lines(text), note, version)
     return _to("/memory", person=person)
 
 
 @router.post("/memory/{note}/forget")
-def forget_note(desk: AtDesk, note: NoteId, person: Name, version: Count) -> Response:
-    desk.forget_note(person, note, version)
+def forget_note(service: Service, note: NoteId, person: Name, version: Count) -> Response:
+    service.forget_note(person, note, version)
     return _to("/memory", person=person)

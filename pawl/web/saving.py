@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pawl.base.errors import BadInput
 from pawl.store.access.mounts import Mounts
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.store import Store
 from pawl.views import changes
 from pawl.web.rendering import render

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from fastapi.responses import StreamingResponse
 
 from pawl.client import Draft, Reply, ToolCall, ToolResult
-from pawl.web.desk import Desk
+from pawl.web.service import WebService
 
 _NAMES = {Draft: "draft", ToolCall: "tool_call", ToolResult: "tool_result", Reply: "reply"}
 _TYPE = "text/event-stream"
@@ -18,9 +18,9 @@ DESCRIPTION = {
 }
 
 
-def follow(desk: Desk, turn: str) -> StreamingResponse:
+def follow(service: WebService, turn: str) -> StreamingResponse:
     async def events(found: str) -> AsyncIterator[str]:
-        async for update in desk.follow(found):
+        async for update in service.follow(found):
             yield f"event: {_NAMES[type(update)]}\ndata: {json.dumps(asdict(update))}\n\n"
 
-    return StreamingResponse(events(desk.message(turn).id), media_type=_TYPE)
+    return StreamingResponse(events(service.message(turn).id), media_type=_TYPE)

@@ -106,7 +106,7 @@ def test_what_the_owner_names_goes_along(store, tmp_path):
     store.home.settings.write_text(PRIVATE)
     store.vault.put("bot", "secret-of-the-parent", ["channel:chat"])
     Channels(store).add("chat", "telegram", {"secret": "bot"})
-    servers.shelf(store).put("notes", servers.Server(name="notes", command=["notes"]))
+    servers.added(store).put("notes", servers.Server(name="notes", command=["notes"]))
     Memory(store).add("note-of-the-parent", Origin())
     store.rules.remove(store.rules.add("A rule that was taken back.").id)
     source = Source(conversation="main", turn="a turn")
@@ -127,7 +127,7 @@ def test_what_the_owner_names_goes_along(store, tmp_path):
     assert clone.home.secrets_key.read_bytes() != store.home.secrets_key.read_bytes()
     assert own.export == settings.export
     assert Channels(clone).get("chat").disabled_by == "owner"
-    assert list(servers.shelf(clone).all()) == ["notes"]
+    assert list(servers.added(clone).all()) == ["notes"]
     assert [note.text for note in Memory(clone).search("note", 5)] == ["note-of-the-parent"]
     [rule] = clone.rules.all()
     assert (rule.text, rule.request, rule.source, rule.untold) == (

@@ -19,7 +19,7 @@ from pawl.base.errors import BadInput, NotReady
 from pawl.channels.rules_command import RuleCommands
 from pawl.client import Client
 from pawl.improve.training import examples
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.changes import GateSettings
 from pawl.settings.loading import Settings
 from pawl.store.changes import suggestions
@@ -259,7 +259,7 @@ async def test_following_an_erased_turn_ends(store, monkeypatch):
     turn, _ = serve(store, MARK, "private")
     erasure.erase(store, "private")
     async with asyncio.timeout(10):
-        [reply] = [each async for each in Client(Agent(store, None, None)).follow(turn)]
+        [reply] = [each async for each in Client(Pawl(store, None, None)).follow(turn)]
     assert "This turn was erased." in reply.error
 
 

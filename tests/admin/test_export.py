@@ -10,7 +10,7 @@ from pawl.base.trees import Snapshot
 from pawl.settings.export import Destination
 from pawl.settings.loading import load_settings
 from pawl.store.changes import adoption
-from pawl.store.changes.changes import Evidence, Tally
+from pawl.store.changes.evidence import Evidence, Tally
 from pawl.store.record.verify import verify
 from sandbox.files import remove_tree
 from tests.support.forge import TOKEN, Forge, git, heads, source_checkout

@@ -255,7 +255,7 @@ async def test_a_server_cannot_change_its_tools_or_shadow_another_until_the_owne
     names = [tool.signature.name for tool in live_builtins(store)]
     assert (names.count("shell"), names[-2:]) == (1, ["mcp__notes__pids", "mcp__notes__shell"])
     upgraded = servers.get(store, "notes").model_copy(update={"environment": {"TOOLS": "pids new"}})
-    servers.shelf(store).put("notes", upgraded)
+    servers.added(store).put("notes", upgraded)
 
     for _ in range(2):
         await call("pids")
@@ -276,7 +276,7 @@ async def test_a_few_plain_tools_are_offered_directly_and_the_rest_are_looked_up
     few = [listed("plain", {"type": "string"}), listed("odd", {"type": "string", "required": True})]
     many = [listed(f"t{number}", {"type": "string"}) for number in range(500)]
     for tools, offered in ((few, ["mcp__notes__plain"]), (many, [])):
-        servers.shelf(store).put("notes", servers.Server(name="notes", tools=tools))
+        servers.added(store).put("notes", servers.Server(name="notes", tools=tools))
         await say("Hello.")
         assert [name for name in model.requests[-1].tools if name.startswith("mcp__")] == offered
 
@@ -286,7 +286,7 @@ async def test_no_server_is_reached_by_a_guest_or_an_episode(say, gate, store, t
         name="mcp__notes__read", original="read", description="Read.", input_schema={}
     )
     command = ["/bin/sh", "-c", f"echo > {tmp_path}/started"]
-    servers.shelf(store).put("notes", servers.Server(name="notes", command=command, tools=[listed]))
+    servers.added(store).put("notes", servers.Server(name="notes", command=command, tools=[listed]))
     asking = "call mcp__notes__read {}"
 
     assert "There is no tool" in await say(asking, sender=stranger("sam"))

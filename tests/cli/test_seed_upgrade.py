@@ -7,7 +7,8 @@ import pytest
 
 from evals.weaknesses import priors
 from pawl.base.trees import Snapshot, read_directory
-from pawl.service.operations import Agent, close_change
+from pawl.service.operations import Pawl
+from pawl.store import decisions
 from pawl.store.changes import adoption, rollback
 from pawl.store.store import SEED
 from pawl.store.versions import seeds
@@ -44,12 +45,12 @@ async def test_a_newer_seed_is_merged_built_gated_and_approved_and_a_rollback_fo
     rig, open_gate, store, model, command, install, monkeypatch
 ):
     async def connect(store):
-        return Agent(store, None, rig.control)
+        return Pawl(store, None, rig.control)
 
     async def pawl(*words, **options):
         return await asyncio.to_thread(command, *words, **options)
 
-    monkeypatch.setattr(Agent, "connect", connect)
+    monkeypatch.setattr(Pawl, "connect", connect)
     rig.add_suite("products", products(4))
     evolved = evolve(store, GOOD | {MAP: f"Mine.\n{FILES[MAP]}"})
     install(second := {MAP: f"{FILES[MAP]}Newer.\n", PROMPT: "Be newer.\n"})
@@ -115,7 +116,7 @@ def test_a_seed_is_offered_once_and_again_only_if_the_owner_asks(store, command,
     assert command("status")["seed"]["state"] == "current"
     install({PROMPT: "Second.\n"})
     seeds.announce(store)
-    close_change(store, propose(store).id, "cancelled")
+    decisions.close(store, propose(store).id, "cancelled")
     assert command("status")["seed"]["state"] == "available"
     store.changes.conclude(propose(store).id, "rejected", "No.")
     seeds.announce(store)

@@ -11,7 +11,7 @@ from evals.cases.case import Case
 from evals.episodes.bystanders import Bystanders
 from evals.trial import lifetime
 from pawl.base.errors import BadInput
-from pawl.service.operations import close_change
+from pawl.store import decisions
 from pawl.store.changes import adoption
 from tests.support.samples import GOOD, HARMFUL, USELESS, products, questions, sums, until
 
@@ -116,7 +116,7 @@ async def test_a_change_that_is_rejected_while_it_waits_for_its_checks_is_not_ad
     change = await rig.improve(USELESS)
     waiting = adoption.approve(store, change.id, store.home.read_owner_token())
     assert (waiting.state, waiting.harm_run is not None) == ("inconclusive", True)
-    close_change(store, change.id, "rejected")
+    decisions.close(store, change.id, "rejected")
     await rig.control.sweep()
     assert (store.changes.get(change.id).harm_run, store.incumbent()) == (None, change.base)
 

@@ -6,7 +6,7 @@ from benchmarks.priors.worlds import WORLDS
 from evals.weaknesses import priors
 from evals.weaknesses.priors import Outcome
 from pawl.base.messages import ModelResponse, Usage
-from pawl.store.changes.changes import Evidence
+from pawl.store.changes.evidence import Evidence
 from pawl.store.changes.rollback import roll_back
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.record.events import ModelCalled, TurnFailed

@@ -12,8 +12,8 @@ from evals.cases import suites
 from evals.trial.better import TOO_FEW
 from evals.weaknesses import priors, prospects
 from evals.writer.requests import fulfil
-from pawl.store.changes.changes import Evidence, Tally
 from pawl.store.changes.complaints import Complaints
+from pawl.store.changes.evidence import Evidence, Tally
 from pawl.store.changes.initiative.campaigns import AMBIENT, Campaign
 from pawl.store.record.events import PauseSet
 from tests.support.hearing import hear

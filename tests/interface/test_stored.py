@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evals.episodes.results import Episode
 from pawl.base.home import Home
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.traffic import Served
 from pawl.store.changes.watches import Watch
 from pawl.store.memory.notes import Note
@@ -37,7 +37,8 @@ def columns(database):
 
 
 def shelves():
-    for name, model in arguments_of("Shelf", 2, 3):
+    for collection, model in arguments_of("Documents", 2, 3):
+        name = collection.name
         yield f'shelf "{name}"'
         yield from (f'shelf "{name}" {each}' for each in fields(model))
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from pawl.client import BadInput, Client, Draft, NotReady, Reply, ToolCall, ToolResult
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.store.conversations import attachments
 from pawl.store.conversations.actions import Actions
 from pawl.store.conversations.people import Sender
@@ -16,7 +16,7 @@ from tests.support.samples import GOOD
 @pytest.fixture
 def client(rig, monkeypatch):
     monkeypatch.setattr("pawl.service.operations.running", lambda home: True)
-    return Client(Agent(rig.store, None, rig.control))
+    return Client(Pawl(rig.store, None, rig.control))
 
 
 async def test_a_turn_is_followed_as_it_happens_and_no_draft_shows_part_of_a_secret(client, model, store):
@@ -70,7 +70,7 @@ async def test_nothing_is_stored_once_pawl_has_stopped(client, monkeypatch):
 async def test_a_guests_call_is_offered_as_theirs(store):
     turn = store.turns.receive("visit", "Hi.", sender=Sender(person="irc:eve", role="guest"))
     Actions(store).ask("visit", turn, "shell", {"command": "ls"})
-    [approval] = await Client(Agent(store, None, None)).approvals()
+    [approval] = await Client(Pawl(store, None, None)).approvals()
     assert approval.summary == 'shell {"command": "ls"}\nFor irc:eve.'
 
 

@@ -6,7 +6,7 @@ import pytest
 from pawl.agent.models.meter import Meter
 from pawl.base.errors import BadInput, DailyCapReached, SpendRefused
 from pawl.settings.spend import SpendSettings
-from pawl.store.changes.changes import Evidence, Tally
+from pawl.store.changes.evidence import Evidence, Tally
 from pawl.store.changes.initiative import digest, pace
 from pawl.store.changes.initiative.campaigns import AMBIENT, Attempt, Campaign
 from pawl.store.changes.initiative.orders import QuietHours

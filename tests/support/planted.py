@@ -12,9 +12,8 @@ from evals.episodes.results import Episode
 from pawl.base.messages import ModelResponse, Text, Usage
 from pawl.settings.changes import CanarySettings
 from pawl.store.changes import adoption, suggestions
-from pawl.store.changes.changes import Evidence, Tally
 from pawl.store.changes.complaints import Complaints
-from pawl.store.changes.evidence import Answer, Comparison, Contestant, Shadow
+from pawl.store.changes.evidence import Answer, Comparison, Contestant, Evidence, Shadow, Tally
 from pawl.store.changes.examples import Example, Installation, Tried
 from pawl.store.changes.initiative.campaigns import Campaign
 from pawl.store.changes.rollback import roll_back

@@ -7,7 +7,7 @@ import time
 from evals.cases import suites
 from evals.cases.case import Case
 from pawl.store.changes import adoption
-from pawl.store.changes.changes import HarmCheck
+from pawl.store.changes.evidence import HarmCheck
 from pawl.store.versions import exports
 
 SPLIT_KEY = "a fixed key, so that every run of a test meets the same cases"

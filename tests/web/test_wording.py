@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.base.trees import diff
-from pawl.store.changes.changes import Change, Evidence, Tally
+from pawl.store.changes.change import Change
+from pawl.store.changes.evidence import Evidence, Tally
 from pawl.store.changes.examples import Installation
 from pawl.store.versions.versions import Listed
 from pawl.views.verdict import verdict

@@ -7,7 +7,6 @@ from evals.episodes import plans, results
 from evals.episodes.evaluations import Evaluation
 from evals.trial import lifetime
 from pawl.base.errors import NotReady
-from pawl.store.changes.controls import BEHIND
 from tests.support.model_server import Hold, api_error
 from tests.support.samples import GOOD, USELESS, products, until
 
@@ -66,7 +65,7 @@ async def test_a_proposal_pauses_at_a_refused_key_with_the_remedy_and_waits_its_
     second = await rig.submit(USELESS)
     await until(hold.reached.is_set)
     await rig.control.wake_change(first)
-    await until(lambda: store.changes.get(first).reason == BEHIND)
+    await until(lambda: store.changes.get(first).waits_for == "queue")
     model.script = lambda request: None
     hold.release.set()
     await rig.outcome(second)

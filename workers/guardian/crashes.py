@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 from pawl.agent.fallbacks import hand_on
 from pawl.store.conversations.turns import conversation_stream
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.record.events import ModelCalled, ToolStarted, TurnFailed, TurnHandedOver
 from pawl.store.record.guardian_log import Supervision
 from pawl.store.store import Store
@@ -58,12 +59,12 @@ def respond(store: Store, death: Death) -> bool:
 
 def _running_throughout(store: Store, death: Death) -> list[tuple[str, str]]:
     """The stream and id of each turn that was running at all the deaths of a loop, oldest first."""
-    shelf = Shelf(store.db, None, "deaths", _Deaths)
-    earlier = (shelf.get(death.name) if death.in_a_row > 1 else None) or _Deaths()
+    documents = Documents(store.db, None, collections.WORKER_DEATHS, _Deaths)
+    earlier = (documents.get(death.name) if death.in_a_row > 1 else None) or _Deaths()
     waiting = [(conversation_stream(name), turn) for name, turn in store.turns.unanswered()]
     running = [(stream, turn) for stream, turn in waiting if store.turns.started(stream, turn)]
     counts = {turn: earlier.by_turn.get(turn, 0) + 1 for _, turn in running}
-    shelf.put(death.name, _Deaths(by_turn=counts))
+    documents.put(death.name, _Deaths(by_turn=counts))
     return [(stream, turn) for stream, turn in running if counts[turn] >= CRASH_LOOP]
 
 

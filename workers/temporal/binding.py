@@ -12,7 +12,8 @@ from temporalio.service import RPCError
 
 from pawl.base.errors import BadInput, NotReady
 from pawl.settings.temporal import DEFAULT_PREFIX, TemporalSettings
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 LOOK_TIMEOUT = timedelta(seconds=10)
@@ -28,7 +29,7 @@ class Binding(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, store: Store) -> "Binding":
-        return _shelf(store).get(_NAME) or cls()
+        return _documents(store).get(_NAME) or cls()
 
     def task_queue(self, store: Store) -> str:
         # With the agent's id in every name, several agents can share one Temporal namespace.
@@ -46,8 +47,8 @@ class Binding(BaseModel, frozen=True):
         )
 
 
-def _shelf(store: Store) -> Shelf[Binding]:
-    return Shelf(store.db, None, "temporal", Binding)
+def _documents(store: Store) -> Documents[Binding]:
+    return Documents(store.db, None, collections.TEMPORAL, Binding)
 
 
 async def check_rebinding(client: Client, store: Store, settings: TemporalSettings) -> None:
@@ -84,4 +85,4 @@ async def bind(client: Client, store: Store, settings: TemporalSettings) -> None
             name: until for name, until in retired.items() if name != key and name in settings.payload_keys
         }
         if (wanted := Binding(prefix=settings.queue_prefix, key=key, retired=kept)) != bound:
-            _shelf(store).put(_NAME, wanted)
+            _documents(store).put(_NAME, wanted)

@@ -19,10 +19,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from activities.payloads import ChangeRef, QueuedChange, RunRef, TurnRef
 from pawl.base.errors import NotReady
 from pawl.store.changes import queueing
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import Complaints
-from pawl.store.changes.controls import BEHIND, PAUSED
 from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.changes.states import OPEN
 from pawl.store.store import Store
 from workers.temporal.binding import Binding
 from workers.temporal.naming import NAMED, conversation_id
@@ -268,14 +268,14 @@ class TemporalControl:
         elif change.paused and change.id not in self._seen_paused:  # This worker may have a higher spend cap.
             self._seen_paused.add(change.id)
             await self._wake(change.id)
-        if change.paused and change.reason != PAUSED and change.id not in self._released:
+        if change.paused and change.waits_for != "resume" and change.id not in self._released:
             await self.release_queue(change.id)
             self._released.add(change.id)
 
     def _was_resumed(self, change: Change) -> bool:
-        if change.reason == BEHIND:
+        if change.waits_for == "queue":
             return not queueing.is_busy(self._store.changes)
-        return change.reason == PAUSED and not self._store.controls.paused()
+        return change.waits_for == "resume" and not self._store.controls.paused()
 
 
 @contextlib.contextmanager

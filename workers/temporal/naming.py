@@ -4,7 +4,8 @@ import hmac
 
 from pydantic import BaseModel
 
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 NAMED = "conversation-"
@@ -18,11 +19,11 @@ class _Mark(BaseModel, frozen=True):
 def hide_names(store: Store) -> None:
     """For good, and in the record: every client must give a conversation the same workflow."""
     if not names_are_hidden(store):
-        _shelf(store).put(_HIDDEN, _Mark())
+        _documents(store).put(_HIDDEN, _Mark())
 
 
 def names_are_hidden(store: Store) -> bool:
-    return _shelf(store).get(_HIDDEN) is not None
+    return _documents(store).get(_HIDDEN) is not None
 
 
 def conversation_id(store: Store, conversation: str) -> str:
@@ -33,5 +34,5 @@ def conversation_id(store: Store, conversation: str) -> str:
     return f"chat-{store.life_id}-{hidden[:12].hex()}"
 
 
-def _shelf(store: Store) -> Shelf[_Mark]:
-    return Shelf(store.db, None, "temporal", _Mark)
+def _documents(store: Store) -> Documents[_Mark]:
+    return Documents(store.db, None, collections.TEMPORAL, _Mark)

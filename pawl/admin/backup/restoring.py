@@ -21,6 +21,7 @@ from pawl.base.durable import sync_folder
 from pawl.base.errors import BadInput, NoAgent
 from pawl.base.home import Home
 from pawl.settings.database import configured_url
+from pawl.store.db import collections
 from pawl.store.db.database import Database
 from pawl.store.db.schema import agent, shelves
 from pawl.store.memory import notes
@@ -34,11 +35,6 @@ from sandbox.files import remove_tree
 
 DRAFT = ".restoring"
 SET_ASIDE_SETTINGS = "pawl.toml.from-backup"
-_OF_THE_OLD_HOST = (
-    *("worker", "workspace", "temporal", "episodes on offer", "unfinished clones"),
-    *("console session", "console link"),
-)
-"""Shelves about the original's processes, folders, workflows and browsers, which it may have signed out since."""
 
 
 def restore(home: Home, path: Path, passphrase: str | None = None) -> Header:
@@ -147,7 +143,8 @@ def _take_over(draft: Home, header: Header) -> None:
         if problem:
             raise Flawed(f"its record does not verify. {problem.removesuffix('.')}")
         with store.db.transaction():
-            store.db.execute(delete(shelves).where(shelves.c.shelf.in_(_OF_THE_OLD_HOST)))
+            of_the_old_host = [each.name for each in collections.ALL if not each.restored]
+            store.db.execute(delete(shelves).where(shelves.c.shelf.in_(of_the_old_host)))
             restored = AgentRestored(backup_made_at=header.made_at, new_keys=not header.has_keys)
             store.record.append(ROOT, restored)
             if not header.has_keys:

@@ -51,8 +51,8 @@ def inherit(parent: Store, clone: Store, settings: Settings, extras: Collection[
                 Channels(clone).add(name, channel.kind, channel.options)
                 Channels(clone).update(name, disabled_by="owner", open=channel.open, members=channel.members)
         if "servers" in extras:
-            for name, server in servers.shelf(parent).all().items():
-                servers.shelf(clone).put(name, server)
+            for name, server in servers.added(parent).all().items():
+                servers.added(clone).put(name, server)
     if "memory" in extras:
         _memory(parent, clone)
         clone.rules.inherit(parent.rules)

@@ -18,15 +18,16 @@ from pawl.admin.erasure.files import erase_files
 from pawl.admin.erasure.notes import erase_notes
 from pawl.admin.erasure.trail import Trail, follow
 from pawl.base.errors import NotReady
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest, Complaints
 from pawl.store.changes.initiative.campaigns import Campaign
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.channels.arrivals import Admitted
 from pawl.store.conversations import notices
 from pawl.store.conversations.turns import conversation_stream
-from pawl.store.db import documents
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections, documents
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import cases, episodes, exports, suite_cases, versions
 from pawl.store.db.schema import shelves as shelved
 from pawl.store.db.schema.channels import arrivals, deliveries, delivery_parts
@@ -44,9 +45,6 @@ _WHY = "The owner erased the conversation that it came from."
 _WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
 _RULE_NUMBER = re.compile(r"(?:^|\b(?:rule|confirm) )(\d{1,9})\b", re.MULTILINE)
 """Wherever Pawl quotes a rule, it gives its number in one of these ways."""
-_SHELVES_OF_COPIES = ("suggested-cases", "dismissed_weaknesses", "button")
-_SHELVES_BY_NAME = ("draft", "unrecalled reports", "pending action", "approved action")
-"""An entry's name is a stream, an action or a turn."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +121,7 @@ def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
     store.rules.erase(trail.turns, trail.rules)
     _erase_cases(store, eraser, trail)
     _erase_deliveries(store, trail)
-    _erase_shelves(store, trail)
+    _erase_documents(store, trail)
     _erase_artifacts(store, trail)
     copies.withdraw_adapters(store, trail.adapters)
     return count
@@ -277,10 +275,12 @@ def _erase_cases(store: Store, eraser: Eraser, trail: Trail) -> None:
             families(store).put(family.id, family.model_copy(update={"cases": left}))
         else:
             families(store).remove(family.id)
-    shelf = Shelf(store.db, None, "case-requests", CaseRequest)
-    for name, request in shelf.all().items():
+    documents = Documents(store.db, None, collections.CASE_REQUESTS, CaseRequest)
+    for name, request in documents.all().items():
         if name in trail.ids or trail.concerns(request.weakness):
-            shelf.put(name, request.model_copy(update={"weakness": _blank(request.weakness), "reason": _WHY}))
+            documents.put(
+                name, request.model_copy(update={"weakness": _blank(request.weakness), "reason": _WHY})
+            )
 
 
 def _erase_deliveries(store: Store, trail: Trail) -> None:
@@ -308,17 +308,16 @@ def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
     return trail.shows_in(delivery.key if is_a_call else f"{delivery.key} {delivery.text}")
 
 
-def _erase_shelves(store: Store, trail: Trail) -> None:
+def _erase_documents(store: Store, trail: Trail) -> None:
     names = trail.ids | {conversation_stream(name) for name in trail.conversations}
-    for row in store.db.rows(
-        select(shelved).where(shelved.c.shelf.in_(_SHELVES_OF_COPIES + _SHELVES_BY_NAME))
-    ):
-        if row.name in names or (row.shelf in _SHELVES_OF_COPIES and trail.shows_in(row.body)):
+    how = {each.name: each.erased for each in collections.ALL if each.erased}
+    for row in store.db.rows(select(shelved).where(shelved.c.shelf.in_(list(how)))):
+        if row.name in names or (how[row.shelf] == "by_content" and trail.shows_in(row.body)):
             store.db.execute(delete(shelved).where(shelved.c.shelf == row.shelf, shelved.c.name == row.name))
     for attempt in store.campaigns.attempts():
         if trail.shows_in(attempt.model_dump_json()):
             store.campaigns.keep(attempt, summary=ERASED, detail=attempt.detail and ERASED)
-    campaigns = Shelf(store.db, None, "campaigns", Campaign)
+    campaigns = Documents(store.db, None, collections.CAMPAIGNS, Campaign)
     for name, campaign in campaigns.all().items():
         if trail.shows_in(campaign.doing):
             campaigns.put(name, campaign.model_copy(update={"doing": ERASED}))

@@ -10,7 +10,7 @@ from sqlalchemy import select, update
 from pawl.base.errors import PawlError
 from pawl.settings.loading import load_settings
 from pawl.settings.weights import WeightsSettings
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.db.schema import episodes, events
 from pawl.store.record.erasing import Eraser
 from pawl.store.record.events import ChangeExported, RunPlanned

@@ -57,7 +57,7 @@ def holders(store: Store, hidden: Hidden, pawl: str) -> Iterator[tuple[str, str]
     for suite in suites.names(store):
         if any(map(holds, suites.generators(store, suite).values())):
             yield f"A generator of the suite {suite}", f"{pawl} suite remove {shlex.quote(suite)}"
-    for name, server in servers.shelf(store).all().items():
+    for name, server in servers.added(store).all().items():
         if holds(server.model_dump_json()):
             yield f"The MCP server {name}", f"{pawl} mcp remove {name}"
     live = store.versions.tree(store.incumbent())

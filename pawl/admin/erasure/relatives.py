@@ -17,7 +17,8 @@ from pawl.admin.erasure.trail import Trail, follow_on
 from pawl.base.errors import NotReady, PawlError
 from pawl.base.home import Home
 from pawl.store.clones.relatives import leaving_signed
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.memory.notes import Memory
 from pawl.store.store import Store
 from pawl.store.versions.weights import Adapters
@@ -94,12 +95,12 @@ def taken_from(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
         paths={mark(each.path) for each in trail.uploads}
         | {each.name for each in owners if each.kind in remains.PATHS},
     )
-    earlier = _shelf(store).get(trail.conversations[0]) or Taken()
+    earlier = _documents(store).get(trail.conversations[0]) or Taken()
     return Taken(**{name: found | getattr(earlier, name) for name, found in now})
 
 
 def keep(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
-    _shelf(store).put(trail.conversations[0], taken := taken_from(store, trail, left))
+    _documents(store).put(trail.conversations[0], taken := taken_from(store, trail, left))
     return taken
 
 
@@ -168,5 +169,5 @@ def _follow(other: Store, taken: Taken) -> Trail:
     return follow_on(other, trail, offered, set())
 
 
-def _shelf(store: Store) -> Shelf[Taken]:
-    return Shelf(store.db, None, "known by, after an erasure", Taken)
+def _documents(store: Store) -> Documents[Taken]:
+    return Documents(store.db, None, collections.ERASED_IN_RELATIVES, Taken)

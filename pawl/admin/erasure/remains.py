@@ -20,7 +20,8 @@ from pawl.base.encoding import digest
 from pawl.store.access.forbidden_files import known_backups
 from pawl.store.conversations.forks import Conversations
 from pawl.store.conversations.turns import conversation_stream
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import events, payloads
 from pawl.store.memory.exposures import Exposures
 from pawl.store.memory.notes import Memory
@@ -131,7 +132,7 @@ def find(store: Store, trail: Trail) -> list[Thing]:
 
 
 def with_earlier(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thing]:
-    earlier = _shelf(store).get(erasure) or _Left(things=[])
+    earlier = _documents(store).get(erasure) or _Left(things=[])
     return list({(each.kind, each.name, each.whose): each for each in (*earlier.things, *found)}.values())
 
 
@@ -139,12 +140,12 @@ def keep(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thing]:
     """Returns them with those of the earlier runs, less what has been removed since."""
     paths = functools.cache(_marked_paths)
     left = [each for each in with_earlier(store, erasure, found) if _row(store, each, "", paths)]
-    _shelf(store).put(erasure, _Left(things=left))
+    _documents(store).put(erasure, _Left(things=left))
     return left
 
 
 def was_kept(store: Store, erasure: str) -> bool:
-    return _shelf(store).get(erasure) is not None
+    return _documents(store).get(erasure) is not None
 
 
 def listed(store: Store, things: Sequence[Thing], pawl: str = "pawl") -> list[Row]:
@@ -153,8 +154,8 @@ def listed(store: Store, things: Sequence[Thing], pawl: str = "pawl") -> list[Ro
     return [Row(each.kind, *row) for each in things if (row := _row(store, each, pawl, paths))]
 
 
-def _shelf(store: Store) -> Shelf[_Left]:
-    return Shelf(store.db, None, "left by an erasure", _Left)
+def _documents(store: Store) -> Documents[_Left]:
+    return Documents(store.db, None, collections.LEFT_BY_ERASURE, _Left)
 
 
 def _marked_paths(workspace: Path) -> dict[str, str]:

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -25,8 +26,9 @@ from pawl.store.changes.initiative.campaigns import Attempt, Campaign
 from pawl.store.changes.suggestions import Suggestion
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.actions import Action
-from pawl.store.db import schema
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections, schema
+from pawl.store.db.collections import Collection
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import artifacts, events, payloads
 from pawl.store.db.schema.channels import deliveries, delivery_parts
 from pawl.store.memory import notes
@@ -42,17 +44,18 @@ from pawl.store.versions.weights import Adapter, Adapters
 
 _PAGE = 500
 _MOST_SHOWN = 20
-_SHELVES_OF_COPIES: dict[str, type[BaseModel]] = {
-    "suggested-cases": Suggestion,
-    "case-requests": CaseRequest,
-    "case-families": Family,
-    "dismissed_weaknesses": Weakness,
-    "attempts": Attempt,
-    "campaigns": Campaign,
-    "pending action": Action,
-    "approved action": Action,
-    "unrecalled reports": Unrecalled,
-    "unheard": Entry,
+_HOLDING_COPIES: dict[Collection, type[BaseModel]] = {
+    collections.TEST_TASKS: Task,
+    collections.SUGGESTED_CASES: Suggestion,
+    collections.CASE_REQUESTS: CaseRequest,
+    collections.CASE_FAMILIES: Family,
+    collections.DISMISSED_WEAKNESSES: Weakness,
+    collections.ATTEMPTS: Attempt,
+    collections.CAMPAIGNS: Campaign,
+    collections.PENDING_ACTIONS: Action,
+    collections.APPROVED_ACTIONS: Action,
+    collections.UNRECALLED_REPORTS: Unrecalled,
+    collections.UNHEARD: Entry,
 }
 
 
@@ -229,12 +232,15 @@ def _scrub_results(store: Store, eraser: Eraser, hidden: Hidden) -> None:
 def _scrub_tables(store: Store, hidden: Hidden) -> None:
     notes.scrub(store, hidden)
     store.rules.scrub(hidden.scrub)
-    for row in store.db.rows(select(schema.shelves)):
-        model = Task if row.shelf.startswith("task of ") else _SHELVES_OF_COPIES.get(row.shelf)
-        if model and hidden.scrub(row.body) != row.body:
-            with contextlib.suppress(ValidationError):
-                body = hidden.scrub_data(model.model_validate_json(row.body)).model_dump_json()
-                Shelf(store.db, None, row.shelf, model).put(row.name, model.model_validate_json(body))
+    for collection, model in _HOLDING_COPIES.items():
+        for row in store.db.rows(
+            select(schema.shelves).where(schema.shelves.c.shelf.startswith(collection.name))
+        ):
+            if hidden.scrub(row.body) != row.body:
+                with contextlib.suppress(ValidationError):
+                    body = hidden.scrub_data(model.model_validate_json(row.body)).model_dump_json()
+                    documents = Documents(store.db, None, replace(collection, name=row.shelf), model)
+                    documents.put(row.name, model.model_validate_json(body))
     for change in store.changes.all():
         copies.reword_export(store, change, hidden.scrub)
         if (clean := hidden.scrub_data(change)) != change:

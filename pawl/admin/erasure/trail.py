@@ -13,7 +13,7 @@ from evals import weaknesses
 from evals.cases import suites
 from evals.cases.written import Family, families
 from pawl.base.errors import BadInput
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest, Complaints
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.forks import Conversations

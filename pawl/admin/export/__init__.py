@@ -14,7 +14,7 @@ from pawl.base.errors import BadInput
 from pawl.base.trees import Tree
 from pawl.settings.export import Destination
 from pawl.settings.loading import Settings
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.own_source import proposals
 from pawl.store.record.events import ChangeExported
 from pawl.store.store import Store

@@ -11,7 +11,8 @@ from evals.cases.case import Case
 from evals.cases.leak_check import quotes_cases
 from pawl.base.trees import Tree
 from pawl.base.wording import counted, excerpt, inert, shorten, table
-from pawl.store.changes.changes import Change, Claim, Evidence
+from pawl.store.changes.change import Change, Claim
+from pawl.store.changes.evidence import Evidence
 from pawl.store.memory.rules import Rule
 
 MAX_SECTION_CHARS = 6000

@@ -14,12 +14,12 @@ from evals.episodes.results import Episode
 from pawl.admin.gc import Removable
 from pawl.base.encoding import stored_bytes
 from pawl.base.errors import NotReady
-from pawl.store.changes.changes import OPEN, UNDECIDED
-from pawl.store.db.documents import Shelf
+from pawl.store.changes.states import OPEN, UNDECIDED
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import artifacts, episodes, events, metadata, payloads, shelves, streams, versions
 from pawl.store.db.schema.channels import deliveries, delivery_parts
 from pawl.store.memory.notes import Memory
-from pawl.store.record.artifacts import UNUSED
 from pawl.store.record.erasing import Eraser
 from pawl.store.record.verify import verify_signed
 from pawl.store.schedules.tasks import Tasks
@@ -159,19 +159,21 @@ def sent_texts(store: Store, since: datetime) -> Iterator[Removable]:
 
 def unused_artifacts(store: Store, now: datetime, *, note: bool) -> Iterator[Removable]:
     """Those whose digest is written nowhere in the database. With `note`, newly found ones start their wait."""
-    shelf = Shelf(store.db, None, UNUSED, _Unused)
+    documents = Documents(store.db, None, collections.UNUSED_ARTIFACTS, _Unused)
 
     def remove(key: str, noted: _Unused) -> None:
         with store.db.transaction():
-            if shelf.get(key) == noted:  # Otherwise it was put again.
+            if documents.get(key) == noted:  # Otherwise it was put again.
                 store.artifacts.remove(key)
 
-    before, unused = shelf.all(), _unused(store)
+    before, unused = documents.all(), _unused(store)
     for key in before.keys() - unused.keys() if note else ():
-        store.db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
+        store.db.execute(
+            delete(shelves).where(shelves.c.shelf == collections.UNUSED_ARTIFACTS.name, shelves.c.name == key)
+        )
     for key, size in unused.items():
         if key not in before and note:
-            shelf.put(key, _Unused(since=now))
+            documents.put(key, _Unused(since=now))
         elif key in before and now - before[key].since >= UNUSED_FOR:
             yield Removable(size, partial(remove, key, before[key]))
 
@@ -190,7 +192,11 @@ def _unused(store: Store) -> dict[str, int]:
         # The payloads last: they are most of the database, and are not read once all is accounted for.
         for table in sorted(metadata.tables.values(), key=lambda each: each is payloads):
             if table.name not in _HOLD_NO_DIGESTS:
-                query = select(table).where(shelves.c.shelf != UNUSED) if table is shelves else select(table)
+                query = (
+                    select(table).where(shelves.c.shelf != collections.UNUSED_ARTIFACTS.name)
+                    if table is shelves
+                    else select(table)
+                )
                 for row in _rows(store, query) if unused else ():
                     for value in row:
                         note(value if isinstance(value, bytes | str) else str(value))

@@ -71,7 +71,7 @@ class _Session:
                 await asyncio.wait_for(self._changed.wait(), LOOK_SECONDS)
             self._changed.clear()
             idle = time.monotonic() - self.last_used > IDLE_SECONDS
-            gone = servers.shelf(self._store).get(self._server.name) != self._server
+            gone = servers.added(self._store).get(self._server.name) != self._server
             if not self.calls and (idle or gone or not self.usable):
                 self._retired = True
                 return

@@ -20,7 +20,7 @@ from pawl.cli.output import show, tell
 from pawl.client import Approval, Client
 from pawl.service import rules
 from pawl.service.attachments import read_files
-from pawl.service.operations import Agent, stop_turn
+from pawl.service.operations import Pawl, stop_turn
 from pawl.store.changes.complaints import Complaints
 from pawl.store.conversations import actions
 from pawl.store.conversations.turns import conversation_stream
@@ -33,7 +33,7 @@ _ENDINGS = ["replied", "turn_failed"]
 
 
 class Session:
-    def __init__(self, agent: Agent, view: View, *, typed: bool) -> None:
+    def __init__(self, agent: Pawl, view: View, *, typed: bool) -> None:
         self.store, self.client, self.view = agent.store, Client(agent), view
         self.typed = typed
         """False if the lines are piped in. They then make no rule."""

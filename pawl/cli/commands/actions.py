@@ -24,18 +24,19 @@ def actions(as_json: Json = False) -> None:
 
 def decide(action_id: str, approve: bool, digest: str | None, as_json: bool) -> bool:
     """Returns False, and does nothing, if the id is not an action's."""
-    from pawl.service.operations import Agent, decide_action, explain
+    from pawl.service.operations import Pawl, explain
+    from pawl.store import decisions
     from pawl.store.conversations.actions import PREFIX
     from pawl.store.processes import running
 
     if not action_id.startswith(PREFIX):
         return False
     store = open_store(check_settings=False)
-    action = decide_action(store, action_id, approve, digest)
+    action, signal = decisions.decide_action(store, action_id, approve, digest)
 
     async def follow_up() -> str:
-        agent = await Agent.connect(store)
-        await agent.control.deliver_turn(action.conversation, action.turn)
+        agent = await Pawl.connect(store)
+        await signal(agent.control)
         ending = await agent.wait_for_turn(action.conversation, action.turn)
         return ending.text if ending.kind == "replied" else explain(ending)
 

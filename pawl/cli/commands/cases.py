@@ -147,13 +147,13 @@ def _table(entries: "list[Entry]") -> str:
 def _run(
     catalogue: "Catalogue", ask: "Callable[[Complaints], CaseRequest]", no_wait: bool, as_json: bool
 ) -> None:
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.store.changes.complaints import Complaints
 
     complaints = Complaints(catalogue.store)
 
     async def see_it_through() -> "CaseRequest":
-        agent = await Agent.connect(catalogue.store)
+        agent = await Pawl.connect(catalogue.store)
         if (request := ask(complaints)).state == "writing":
             await agent.control.write_cases(request.id)
             if not no_wait:

@@ -20,7 +20,7 @@ from pawl.cli.commands import (
 from pawl.cli.output import result, tell
 
 if TYPE_CHECKING:
-    from pawl.store.changes.changes import Change
+    from pawl.store.changes.change import Change
     from pawl.store.store import Store
 
 
@@ -91,7 +91,7 @@ def improve(
         return
 
     from pawl.cli.following import follow_change
-    from pawl.service.operations import Agent, suites_to_claim
+    from pawl.service.operations import Pawl, suites_to_claim
 
     if own_source:
         if suite or tag or claim != "better":
@@ -105,7 +105,7 @@ def improve(
 
     async def run() -> "Change":
         named = await suites_to_claim(catalogue, suite or [], tags, need_cases=not (goal or source))
-        agent = await Agent.connect(store)
+        agent = await Pawl.connect(store)
         change = await agent.improve(goal, named, tags, claim, source, surface)
         return change if no_wait else await follow_change(agent, change)
 
@@ -181,20 +181,19 @@ def approve(
     An inconclusive change is checked for harm first. If none is found, it is adopted as unproven.
     """
     from pawl.cli.following import narrator
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
+    from pawl.store import decisions
     from pawl.store.changes import adoption
     from pawl.store.processes import running
 
     if actions.decide(change_id, True, candidate, as_json):
         return
     store = open_store(check_settings=False)
-    change = adoption.approve(
-        store, change_id, store.home.read_owner_token(), candidate, despite_harm=despite_harm
-    )
+    change, signal = decisions.approve(store, change_id, candidate, despite_harm=despite_harm)
 
     async def see_it_through() -> "Change":
-        agent = await Agent.connect(store)
-        await agent.control.wake_change(change_id)
+        agent = await Pawl.connect(store)
+        await signal(agent.control)
         if change.harm_run:
             tell("It was not proved, so it is checked for harm first.")
             await agent.control.wait_for_harm_check(change_id)
@@ -221,18 +220,12 @@ def cancel(change_id: ChangeId, as_json: Json = False) -> None:
 
 
 def _close(change_id: str, state: Literal["rejected", "cancelled"], as_json: bool) -> None:
-    from pawl.service.operations import Agent, close_change
-    from pawl.store.processes import running
+    from pawl.service.operations import signal_if_running
+    from pawl.store import decisions
 
     store = open_store(check_settings=False)
-    change = close_change(store, change_id, state)
-
-    async def tell_temporal() -> None:
-        control = (await Agent.connect(store)).control
-        await (control.cancel if state == "cancelled" else control.wake_change)(change_id)
-
-    if running(store.home):
-        run_async(tell_temporal())
+    change, signal = decisions.close(store, change_id, state)
+    signal_if_running(store, signal)
     report_outcome(store, change, as_json)
 
 
@@ -248,13 +241,13 @@ def report_outcome(store: "Store", change: "Change", as_json: bool, refusal: str
 
 async def improve_own_source(store: "Store", goal: str, source: Path | None, *, wait: bool) -> "Change":
     from pawl.cli.following import follow_change
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.settings.loading import load_settings
     from pawl.store.changes.own_source import proposals
 
     policy = load_settings(store.home).policy
     proposals.terms(policy)  # A closed source is the first thing to tell, whether Pawl runs or not.
-    agent = await Agent.connect(store)
+    agent = await Pawl.connect(store)
     change = proposals.request(store, policy, goal, source)
     await agent.control.enqueue_change(change.id)
     return await follow_change(agent, change) if wait else change

@@ -1,12 +1,15 @@
 """The owner's standing orders. They are in the store, so they hold whether or not Pawl is running."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pawl.base.wording import table
-from pawl.cli.commands import Json, initiative, open_store, run_async
+from pawl.cli.commands import Json, initiative, open_store
 from pawl.cli.output import result
+
+if TYPE_CHECKING:
+    from pawl.store.decisions import Waker
 
 app = typer.Typer()
 
@@ -24,20 +27,17 @@ def pause(as_json: Json = False) -> None:
 @app.command(epilog="Example: pawl resume")
 def resume(as_json: Json = False) -> None:
     """Let changes go on from where `pawl pause` held them."""
-    from pawl.service.operations import Agent
-    from pawl.store.processes import running
+    from pawl.service.operations import signal_if_running
     from pawl.store.record.events import PauseSet
 
     store = open_store(check_settings=False)
     store.controls.order(PauseSet(paused=False))
 
-    async def wake() -> None:
-        control = (await Agent.connect(store)).control
+    async def wake(control: "Waker") -> None:
         for change in store.changes.all("running"):
             await control.wake_change(change.id)
 
-    if running(store.home):
-        run_async(wake())
+    signal_if_running(store, wake)
     initiative.wake(store)
     result(as_json, {"paused": False}, "Resumed.")
 

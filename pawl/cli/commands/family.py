@@ -12,7 +12,7 @@ from pawl.cli.commands import Json, NoWait, changes, initiative, open_store, run
 from pawl.cli.output import result, tell
 
 if TYPE_CHECKING:
-    from pawl.store.changes.changes import Change
+    from pawl.store.changes.change import Change
     from pawl.store.store import Store
 
 app = typer.Typer()
@@ -138,7 +138,7 @@ def offer(
     """
     from evals.trial import offering
     from pawl.cli.following import follow_change
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.store.processes import running
 
     with _parent_and_clone(open_store(check_settings=False), change_id) as (parent, child):
@@ -155,7 +155,7 @@ def offer(
             )
 
         async def start() -> "Change":
-            agent = await Agent.connect(parent)
+            agent = await Pawl.connect(parent)
             if not offered.again:
                 await agent.control.enqueue_change(change.id)
             return change if no_wait else await follow_change(agent, change)

@@ -87,14 +87,14 @@ def calibrate(
     """Run the live version against itself, to measure its noise. It costs no error budget."""
     from evals.trial.forecast import against_itself
     from pawl.cli.following import counter
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
 
     catalogue = open_catalogue()
     version = catalogue.store.incumbent()
 
     async def run_twice() -> list[list[float]]:
         chosen = (await catalogue.select_some(suite or [], tag or [])).cases[:cases]
-        agent = await Agent.connect(catalogue.store)
+        agent = await Pawl.connect(catalogue.store)
         runs = [
             await agent.evaluate(version, chosen, counter(label, len(chosen)))
             for label in ("First run", "Second run")

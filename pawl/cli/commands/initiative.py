@@ -113,13 +113,10 @@ def wake(store: "Store") -> None:
     from pawl.store.changes.initiative.campaigns import AMBIENT
     from pawl.store.processes import running
 
-    async def signal() -> None:
-        from pawl.service.operations import Agent
-
-        await (await Agent.connect(store)).control.wake_campaign(AMBIENT)
-
     if store.campaigns.orders().on and running(store.home):
-        run_async(signal())
+        from pawl.service.operations import signal_if_running  # Slow to import.
+
+        signal_if_running(store, lambda control: control.wake_campaign(AMBIENT))
 
 
 def offer(orders: "Orders") -> bool | None:
@@ -195,7 +192,7 @@ def improve_in_rounds(
     from evals import weaknesses
     from pawl.cli.following import follow
     from pawl.service import rounds
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
 
     catalogue, begun = open_catalogue(), list[str]()
     store, named = catalogue.store, suites and catalogue.resolve(suites)
@@ -203,7 +200,7 @@ def improve_in_rounds(
         weaknesses.find(store, catalogue.settings, weakness)
 
     async def run() -> None:
-        agent = await Agent.connect(store)
+        agent = await Pawl.connect(store)
         begun.append((await rounds.begin(agent, most, budget_usd, weakness, surface, named)).id)
         if wait:
             tell("Started. Ctrl-C stops it and cancels the change in hand; what has been adopted stays.")

@@ -165,10 +165,10 @@ def _facts(task: "Task") -> dict[str, Any]:
 
 def _sync(store: "Store", *, needs_pawl: bool = False) -> None:
     from pawl.base.errors import NotReady
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
 
     async def sync() -> None:
-        await (await Agent.connect(store)).control.sync_schedules()
+        await (await Pawl.connect(store)).control.sync_schedules()
 
     try:
         run_async(sync())

@@ -11,7 +11,7 @@ from pawl.cli.commands.changes import report_outcome
 from pawl.cli.output import result, show, show_diff, tell
 
 if TYPE_CHECKING:
-    from pawl.store.changes.changes import Change
+    from pawl.store.changes.change import Change
     from pawl.store.versions.seeds import Upgrade
 
 app = typer.Typer()
@@ -93,12 +93,12 @@ async def _propose(
     wait: bool,
 ) -> "Change":
     from pawl.cli.following import follow_change
-    from pawl.service.operations import Agent, suites_to_claim
+    from pawl.service.operations import Pawl, suites_to_claim
 
     store = merged.store
     store.check_owner(store.home.read_owner_token())
     named = await suites_to_claim(open_catalogue(), suites, [], need_cases=True)
-    agent = await Agent.connect(store)
+    agent = await Pawl.connect(store)
     change = merged.propose(lambda goal: store.changes.request("owner", goal, named, claim=claim), resolved)
     await agent.control.enqueue_change(change.id)
     tell("Its trial costs model calls, up to `spend.change_usd`.")

@@ -52,7 +52,7 @@ def add(
 
     store = _open_as_owner()
     servers.check_name(name)
-    if servers.shelf(store).get(name):
+    if servers.added(store).get(name):
         raise BadInput(f"There is a server {name} already. Choose another name, or `pawl mcp remove {name}`.")
     is_url = re.match(r"https?://", target[0], re.IGNORECASE)
     way = (_by_url if is_url else _by_command)(target, env or [], header or [])
@@ -77,7 +77,7 @@ def list_(
         server = servers.get(store, name)
         result(as_json, _facts(server), _tools(server) or "It has no tools.")
         return
-    found = servers.shelf(store).all().values()
+    found = servers.added(store).all().values()
     rows = [(each.name, f"{len(each.tools)} tools", each.url or shlex.join(each.command)) for each in found]
     result(
         as_json, [_facts(each) for each in found], table(rows) or "No servers yet. Try `pawl mcp add --help`."
@@ -104,7 +104,7 @@ def remove(name: Name, as_json: Json = False) -> None:
     from pawl.store.access import servers
 
     store = _open_as_owner()
-    servers.shelf(store).remove(servers.get(store, name).name)
+    servers.added(store).remove(servers.get(store, name).name)
     result(as_json, {"removed": name}, f"Removed {name}.")
 
 
@@ -162,8 +162,8 @@ def _take_tools(store: "Store", server: "Server") -> "Server":
             await sessions.close()
 
     listed = run_async(ask())
-    if listed != servers.shelf(store).get(server.name):
-        servers.shelf(store).put(server.name, listed)
+    if listed != servers.added(store).get(server.name):
+        servers.added(store).put(server.name, listed)
     return listed
 
 

@@ -101,13 +101,14 @@ def _request(
 ) -> None:
     from pawl.cli.commands.changes import approve
     from pawl.cli.following import narrator, report_change
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.store.changes import installing
-    from pawl.store.changes.changes import OPEN, Change
+    from pawl.store.changes.change import Change
+    from pawl.store.changes.states import OPEN
 
     async def run() -> Change:
         store.check_owner(store.home.read_owner_token())
-        agent = await Agent.connect(store)
+        agent = await Pawl.connect(store)
         change = installing.request(store, asked, files, by_owner=True, source=source)
         await agent.control.enqueue_change(change.id)
         return await agent.wait_for_change(change.id, narrator())

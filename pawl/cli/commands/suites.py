@@ -136,7 +136,7 @@ def evaluate(
     """Score the live version on whole suites. The agent never learns the totals."""
     from pawl.base.errors import BadInput
     from pawl.cli.following import counter
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.store.access.mounts import Mounts
     from pawl.views.text.scores import Scores
 
@@ -149,7 +149,7 @@ def evaluate(
     async def run() -> Scores:
         selection, store = await catalogue.select_some(suite or [], tag or []), catalogue.store
         progress = counter("Running", len(selection.cases))
-        episodes = await (await Agent.connect(store)).evaluate(store.incumbent(), selection.cases, progress)
+        episodes = await (await Pawl.connect(store)).evaluate(store.incumbent(), selection.cases, progress)
         return Scores(store, selection, {episode.case: episode for episode in episodes}, show_sealed)
 
     scores = run_async(run())

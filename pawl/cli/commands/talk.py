@@ -35,7 +35,7 @@ def say(
     from pawl.cli.news import tell_news, tell_reading
     from pawl.cli.stdin import compose
     from pawl.service.attachments import read_files
-    from pawl.service.operations import Agent, explain
+    from pawl.service.operations import Pawl, explain
     from pawl.store.conversations.actions import Actions
     from pawl.store.conversations.turns import conversation_stream
 
@@ -43,7 +43,7 @@ def say(
     attached, (text, typed_chars) = read_files(files or []), compose(words or [], has_files=bool(files))
 
     async def send() -> str:
-        agent = await Agent.connect(store)
+        agent = await Pawl.connect(store)
         turn = await agent.send(conversation, text, message_id, attached, typed_chars)
         if not no_wait:
             await agent.wait_for_turn(conversation, turn)

@@ -10,7 +10,7 @@ from pawl.cli.commands.changes import report_outcome
 from pawl.cli.output import result
 
 if TYPE_CHECKING:
-    from pawl.store.changes.changes import Change
+    from pawl.store.changes.change import Change
 
 app = typer.Typer()
 
@@ -22,7 +22,7 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
     from pawl.cli.following import follow_change
     from pawl.improve.training.examples import most_sources, too_little
     from pawl.local.training import why_nobody_trains
-    from pawl.service.operations import Agent
+    from pawl.service.operations import Pawl
     from pawl.settings.loading import load_settings
 
     catalogue = open_catalogue()
@@ -39,7 +39,7 @@ def train(suite: Suites = None, tag: Tags = None, no_wait: NoWait = False, as_js
         to_run = claimed.practice[: settings.gate.practice_cases]
         if (most := most_sources(store, to_run, everything.practice)) < settings.weights.min_examples:
             raise BadInput(f"{too_little(settings.weights.min_examples)} There can be {most} at most.")
-        agent = await Agent.connect(store)
+        agent = await Pawl.connect(store)
         change = await agent.improve("Train an adapter for the model.", named, tags, surface="weights")
         return change if no_wait else await follow_change(agent, change)
 

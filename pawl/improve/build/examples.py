@@ -14,7 +14,7 @@ from pawl.agent.tools.builtin.installing import READ_SKILL
 from pawl.agent.tools.signatures import InvalidArguments
 from pawl.agent.tools.toolbox import toolbox
 from pawl.base.wording import excerpt
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.examples import Example, Tried
 from pawl.store.record.events import Replied, ToolStarted
 from sandbox.files import remove_tree

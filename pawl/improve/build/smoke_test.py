@@ -15,7 +15,7 @@ from pawl.base.messages import ModelRequest, ModelResponse
 from pawl.base.trees import Tree
 from pawl.base.wording import excerpt
 from pawl.settings.spend import FREE
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.record.events import TurnFailed
 
 _OPENINGS = {

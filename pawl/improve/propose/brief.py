@@ -17,8 +17,9 @@ from pawl.base.trees import Snapshot, diff
 from pawl.base.wording import excerpt
 from pawl.improve.propose.practice import Practice
 from pawl.settings.changes import ProposerSettings
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.evidence import Contestant
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.corrections import Corrections
 from pawl.store.record.events import FeedbackGiven, MessageReceived, ToolFinished, ToolStarted

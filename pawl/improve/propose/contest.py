@@ -23,12 +23,10 @@ from pawl.improve.propose.practice import Practice
 from pawl.improve.propose.tools import for_proposer, proposer_builtins
 from pawl.settings.changes import ProposerSettings
 from pawl.settings.policy import Tier
-from pawl.store.changes.changes import OPEN, State
 from pawl.store.changes.evidence import Contestant
+from pawl.store.changes.states import OPEN, State
 from pawl.store.record.events import TurnFailed
 from sandbox.files import remove_tree
-
-FAILED = "The proposer failed."
 
 
 class Contest:
@@ -54,7 +52,7 @@ class Contest:
                 self._keep(chosen.model_copy(update={"chosen": True}))
                 self._store.changes.propose(self._change.id, self._practice.origin, self._files(chosen))
         elif (first := self._entered[1]).flaw:
-            state: State = "failed" if first.flaw.startswith(FAILED) else "rejected"
+            state: State = "failed" if first.crashed else "rejected"
             self._store.changes.conclude(self._change.id, state, first.flaw)
         else:
             self._store.changes.conclude(
@@ -86,9 +84,9 @@ class Contest:
         ending = await run_turn(
             for_proposer(practice.runtime), RoundAccess(stream, copy, tools, "improver.propose"), TURN
         )
-        failed = f"{FAILED} {ending.reason}" if isinstance(ending, TurnFailed) else None
+        failed = f"The proposer failed. {ending.reason}" if isinstance(ending, TurnFailed) else None
         said = ending.reason if isinstance(ending, TurnFailed) else ending.text
-        written = Contestant(number=number, summary=excerpt(said, 300))
+        written = Contestant(number=number, summary=excerpt(said, 300), crashed=bool(failed))
         try:
             edited = read_directory(copy)
         except BadInput as error:

@@ -22,7 +22,7 @@ from pawl.base.trees import Snapshot, Tree, changed_paths, describe
 from pawl.improve.build.smoke_test import smoke_test
 from pawl.improve.build.static_checks import NO_SUBSTANCE, SPIKED, defect, denial
 from pawl.settings.policy import Policy, Tier, highest
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.store import Store
 
 

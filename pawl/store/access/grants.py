@@ -14,8 +14,9 @@ from pawl.base.errors import BadInput
 from pawl.base.trees import Tree
 from pawl.store.access.mounts import Mounts
 from pawl.store.access.network import Network
-from pawl.store.changes.changes import Change
-from pawl.store.db.documents import Shelf
+from pawl.store.changes.change import Change
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.record.events import CertificateIssued, ChangeApproved
 from pawl.store.store import Store
 
@@ -59,7 +60,7 @@ def programs(tree: Tree) -> dict[str, Program]:
 class Grants:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._shelf = Shelf(store.db, store.record, "grant", _Decision)
+        self._documents = Documents(store.db, store.record, collections.GRANTS, _Decision)
 
     def matter(self) -> bool:
         """Whether the owner has shared anything that a grant would give."""
@@ -67,7 +68,7 @@ class Grants:
 
     def unread(self, version: str) -> dict[str, Program]:
         """Those that the owner has neither granted, nor approved as part of a change."""
-        every, decided = programs(self._store.versions.tree(version)), self._shelf.all()
+        every, decided = programs(self._store.versions.tree(version)), self._documents.all()
         granted = {
             name: decided[key].granted for name, each in every.items() if (key := _key(each)) in decided
         }
@@ -90,7 +91,7 @@ class Grants:
                     f"{program.name} is now at revision {program.revision}, so nothing was granted. "
                     f"Read it with `pawl tool show {program.name}`."
                 )
-            self._shelf.put(_key(program), _Decision(granted=granted))
+            self._documents.put(_key(program), _Decision(granted=granted))
         return program
 
     def ended_by(self, change: Change) -> list[str]:

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from pawl.base.errors import BadInput
 from pawl.base.home import INSTALLATION
 from pawl.store.access.forbidden_files import is_home, private_in
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 MAX_MOUNTS = 32
@@ -40,7 +41,7 @@ class Look:
 class Mounts:
     def __init__(self, store: Store) -> None:
         self._db, self._home, self._family = store.db, store.home, store.family
-        self._shelf = Shelf(store.db, store.record, "mount", Folder)
+        self._documents = Documents(store.db, store.record, collections.MOUNTS, Folder)
 
     def add(self, path: Path, name: str | None = None, *, writable: bool = False) -> tuple[str, Folder]:
         """Adding a folder again under its name changes whether it can be written."""
@@ -65,15 +66,15 @@ class Mounts:
                         f"{real} overlaps /mnt/{other_name}, and no mount may lie in a writable one. "
                         f"Run `pawl mount remove {other_name}` first."
                     )
-            self._shelf.put(name, folder)
+            self._documents.put(name, folder)
         return name, folder
 
     def remove(self, name: str) -> None:
-        if not self._shelf.remove(name.removeprefix("/mnt/")):
+        if not self._documents.remove(name.removeprefix("/mnt/")):
             raise BadInput(f"There is no mount {name!r}. `pawl mount list` shows them.")
 
     def all(self) -> dict[str, Folder]:
-        return self._shelf.all()
+        return self._documents.all()
 
     def check_unseen(self, path: Path, why: str) -> None:
         """Refuses a place for a file that is for the owner only."""

@@ -9,7 +9,8 @@ from yarl import URL
 
 from pawl.base import addresses
 from pawl.base.errors import BadInput
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 WEB_PORTS = (80, 443)
@@ -34,8 +35,8 @@ class Search(BaseModel, frozen=True):
 class Network:
     def __init__(self, store: Store) -> None:
         self._vault = store.vault
-        self._rules = Shelf(store.db, store.record, "network", Rule)
-        self._search = Shelf(store.db, store.record, "search", Search)
+        self._rules = Documents(store.db, store.record, collections.NETWORK_RULES, Rule)
+        self._search = Documents(store.db, store.record, collections.SEARCH_PROVIDER, Search)
 
     def allow(self, given: str, secret: str | None = None, header: str | None = None) -> str:
         """Returns the entry as it is listed."""

@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 from pawl.base.errors import BadInput
 from pawl.store.access.forbidden_files import known_backups
 from pawl.store.access.scrubbing import MIN_CHARS
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 PREFIX = "mcp__"
@@ -45,12 +46,12 @@ class Server(BaseModel, frozen=True):
     tools: list[ServerTool] = []
 
 
-def shelf(store: Store) -> Shelf[Server]:
-    return Shelf(store.db, store.record, "server", Server)
+def added(store: Store) -> Documents[Server]:
+    return Documents(store.db, store.record, collections.MCP_SERVERS, Server)
 
 
 def get(store: Store, name: str) -> Server:
-    if (server := shelf(store).get(name)) is None:
+    if (server := added(store).get(name)) is None:
         raise BadInput(f"There is no MCP server {name!r}. `pawl mcp list` lists them.")
     return server
 

@@ -16,8 +16,9 @@ from pawl.base.durable import sync_folder
 from pawl.base.errors import BadInput
 from pawl.base.home import Home
 from pawl.store.access.scrubbing import MIN_CHARS, Hidden
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import STREAM, Shelf
+from pawl.store.db.documents import STREAM, Documents
 from pawl.store.db.schema import shelves
 from pawl.store.record.chain import Record
 from pawl.store.record.events import Configured
@@ -38,8 +39,11 @@ KEY_VARIABLES = (
     "PAWL_TEMPORAL__PAYLOAD_KEY",
 )
 
-_SHELF = "secret"
-_STORED = select(shelves.c.name, shelves.c.body).where(shelves.c.shelf == _SHELF).order_by(shelves.c.name)
+_STORED = (
+    select(shelves.c.name, shelves.c.body)
+    .where(shelves.c.shelf == collections.SECRETS.name)
+    .order_by(shelves.c.name)
+)
 
 
 class Sealed(BaseModel, frozen=True):
@@ -67,7 +71,10 @@ def check_names(name: str, bound_to: Sequence[str]) -> None:
 class Vault:
     def __init__(self, database: Database, record: Record, home: Home) -> None:
         self._db, self._record, self._key_file = database, record, home.secrets_key
-        self._shelf, self._hosting = Shelf(database, None, _SHELF, Sealed), Hosting(database, home)
+        self._documents, self._hosting = (
+            Documents(database, None, collections.SECRETS, Sealed),
+            Hosting(database, home),
+        )
         # It only grows: a request that is under way may still fail with a value that was just removed.
         self._names: dict[str, str] = {}
         self._hidden, self._lock = Hidden([]), threading.RLock()
@@ -90,30 +97,34 @@ class Vault:
         self._make_key()
         ciphertext, bindings = self._cipher().encrypt(value.encode()).decode(), list(dict.fromkeys(bound_to))
         with self._db.transaction():
-            old = self._shelf.get(name)
+            old = self._documents.get(name)
             former = (
                 [each for each in (old.ciphertext, *old.former) if self._open(each) != value] if old else []
             )
             sealed = Sealed(ciphertext=ciphertext, bound_to=bindings, former=former[:MAX_FORMER_VALUES])
-            self._shelf.put(name, sealed)
-            self._record.publish(STREAM, Configured(shelf=_SHELF, name=name, value={"bound_to": bindings}))
+            self._documents.put(name, sealed)
+            self._record.publish(
+                STREAM, Configured(shelf=collections.SECRETS.name, name=name, value={"bound_to": bindings})
+            )
 
     def remove(self, name: str) -> bool:
         with self._db.transaction():
             self.hidden()
-            if found := self._shelf.remove(name):
-                self._record.publish(STREAM, Configured(shelf=_SHELF, name=name, value=None))
+            if found := self._documents.remove(name):
+                self._record.publish(
+                    STREAM, Configured(shelf=collections.SECRETS.name, name=name, value=None)
+                )
         return found
 
     def listed(self) -> list[Listed]:
         return [
             Listed(name, sealed.bound_to, self._open(sealed.ciphertext) is not None)
-            for name, sealed in self._shelf.all().items()
+            for name, sealed in self._documents.all().items()
         ]
 
     def reveal(self, name: str, to: str) -> str:
         """Raises `BadInput` unless the secret exists and is bound to `to`."""
-        sealed, remedy = self._shelf.get(name), f"`pawl secret set {name} --for {to}`"
+        sealed, remedy = self._documents.get(name), f"`pawl secret set {name} --for {to}`"
         if sealed is None or to not in sealed.bound_to:
             raise BadInput(f"No secret {name!r} is bound to {to}. Run {remedy}.")
         if (value := self._open(sealed.ciphertext)) is None:
@@ -138,9 +149,11 @@ class Vault:
         """As of now, since another process may have set a secret. It works on while the database does not."""
         with contextlib.suppress(SQLAlchemyError):
             if (stored := self._db.rows(_STORED)) != self._opened:
-                shelf = {row.name: Sealed.model_validate_json(row.body) for row in stored}
-                current = {self._open(sealed.ciphertext): name for name, sealed in shelf.items()}
-                former = {self._open(each): name for name, sealed in shelf.items() for each in sealed.former}
+                documents = {row.name: Sealed.model_validate_json(row.body) for row in stored}
+                current = {self._open(sealed.ciphertext): name for name, sealed in documents.items()}
+                former = {
+                    self._open(each): name for name, sealed in documents.items() for each in sealed.former
+                }
                 self._learn({value: name for value, name in (former | current).items() if value})
                 if None not in current:  # Otherwise try again: the key may be put back.
                     self._opened = stored

@@ -8,7 +8,9 @@ from pawl.base.errors import BadInput
 from pawl.settings.changes import CanarySettings
 from pawl.store.access.grants import Grants
 from pawl.store.changes import rollback
-from pawl.store.changes.changes import OPEN, Approval, Change, Evidence, HarmCheck
+from pawl.store.changes.change import Approval, Change
+from pawl.store.changes.evidence import Evidence, HarmCheck
+from pawl.store.changes.states import OPEN
 from pawl.store.db.schema import agent, versions
 from pawl.store.record.chain import ROOT
 from pawl.store.record.events import AnchorPinned, ChangeApproved, VersionAdopted

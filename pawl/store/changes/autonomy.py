@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from pawl.settings.policy import Tier
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.controls import DEFAULT_NEEDS, LEVELS, Needs
 from pawl.store.record.events import AutonomySet
 from pawl.store.store import Store

@@ -11,7 +11,8 @@ from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.corrections import Corrections
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import suite_cases
 from pawl.store.memory.rules import Rule
 from pawl.store.record.chain import new_id
@@ -55,7 +56,7 @@ class CaseRequest(BaseModel, frozen=True):
 class Complaints:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._shelf = Shelf(store.db, None, "case-requests", CaseRequest)
+        self._documents = Documents(store.db, None, collections.CASE_REQUESTS, CaseRequest)
 
     def for_weakness(self, weakness: Weakness) -> CaseRequest:
         """Store the request for a weakness that has turns and no suites. Run `CaseWritingWorkflow` on it.
@@ -112,13 +113,15 @@ class Complaints:
         return self.advance(request.id, request.reason, **found)
 
     def get(self, request_id: str) -> CaseRequest:
-        if (request := self._shelf.get(request_id)) is None:
+        if (request := self._documents.get(request_id)) is None:
             raise BadInput(f"There is no request for cases {request_id!r}. `pawl suite review` lists them.")
         return self._as_it_stands(request)
 
     def all(self) -> list[CaseRequest]:
         """Oldest first."""
-        return sorted(map(self._as_it_stands, self._shelf.all().values()), key=lambda each: each.requested_at)
+        return sorted(
+            map(self._as_it_stands, self._documents.all().values()), key=lambda each: each.requested_at
+        )
 
     def cost_usd(self, request_id: str) -> float:
         payloads = (event.payload for event in self._store.record.read(request_id))
@@ -130,7 +133,7 @@ class Complaints:
         with store.db.transaction():
             if (request := self.get(request_id)).state == "writing":
                 request = request.model_copy(update={**fields, "reason": store.vault.scrub(reason)})
-                self._shelf.put(request.id, request)
+                self._documents.put(request.id, request)
                 if request.state != "writing":
                     store.record.append(
                         request.id, CasesConcluded(state=request.state, reason=request.reason)
@@ -171,7 +174,7 @@ class Complaints:
             request = CaseRequest(
                 id=f"cases-{new_id()[-12:]}", requested_at=datetime.now(UTC), basis=basis, **fields
             )
-            self._shelf.put(request.id, request)
+            self._documents.put(request.id, request)
             record.open_stream(request.id, "sealed")
             record.append(request.id, CasesRequested(turns=request.turns, widens=request.widens))
             record.anchor(request.id)

@@ -9,8 +9,6 @@ from pawl.store.record.events import AutonomySet, PauseSet
 STREAM = "controls"
 PAUSED = "Self-change is paused. It goes on after `pawl resume`."
 BEHIND = "Waiting for the change that began during its pause."
-AT_ITS_CAP = "It reached the spend cap"
-"""How the reason begins of a change that is paused at `spend.change_usd`."""
 
 Needs = Literal["approval", "canary", "gate"]
 """The last check on the way to adoption, from the least autonomy to the most."""

@@ -1,8 +1,9 @@
-"""What a shadow run found: recent real turns, answered again by the incumbent and by the candidate."""
+"""What has been measured of a change: its trial, its harm checks, its shadow run and its contest."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 
 class Answer(BaseModel, frozen=True):
@@ -40,6 +41,7 @@ class Contestant(BaseModel, frozen=True):
     )
     paths: list[str] = []
     flaw: str | None = Field(default=None, description="Why it did not compete.")
+    crashed: bool = Field(default=False, description="Its proposer's turn failed.")
     same_as: int | None = Field(default=None, description="An earlier one that competes in its place.")
     cases: int = Field(default=0, description="How many it was run on before it won or was dropped.")
     passed: int = 0
@@ -60,3 +62,63 @@ class Offer(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.change} of the clone {self.name} ({self.clone})"
+
+
+HARM_CHECK_LASTS = timedelta(hours=24)
+
+
+class Tally(BaseModel, frozen=True):
+    """Paired results. `incumbent` and `candidate` are mean scores."""
+
+    cases: int
+    wins: int
+    losses: int
+    incumbent: float
+    candidate: float
+
+
+FamilyKind = Literal["suite", "tag", "alike", "rest"]
+
+
+class FamilyTally(Tally, frozen=True):
+    """One family of cases in the no-harm check."""
+
+    suite: str
+    name: str = Field(description="Its tag, or the question of one of its practice cases. Never sealed text.")
+    kind: FamilyKind
+    example: str | None = Field(description="The id of that practice case.")
+    claimed: bool
+    size: int
+    harmed: bool
+
+
+class Evidence(BaseModel, frozen=True):
+    """For the owner only: a proposer that learns sealed counts voids the gate's promise."""
+
+    model: str
+    practice: Tally | None = None
+    sealed: Tally | None = None
+    e_value: float = 1
+    threshold: float | None = Field(default=None, description="None unless a sealed test was opened.")
+    curve: list[float] = []
+    more_cases: int | None = None
+    other_suites: dict[str, Tally] = {}
+    families: list[FamilyTally] = []
+    anchor: Tally | None = Field(default=None, description="With the anchor in the incumbent's place.")
+    cost_ratio: float | None = Field(
+        default=None, description="Candidate over incumbent, in weighted tokens."
+    )
+    model_labelled: int = Field(default=0, description="Of the sealed cases that the trial drew from.")
+    notes: list[str] = []
+
+
+class HarmCheck(BaseModel, frozen=True):
+    """The no-harm checks of an inconclusive change, run because its owner wants to adopt it."""
+
+    asked_at: AwareDatetime
+    ended_at: AwareDatetime | None = None
+    found: list[str] = Field(default=[], description="Each veto, worded as a change's reason is.")
+
+    @property
+    def stands(self) -> bool:
+        return self.ended_at is not None and datetime.now(UTC) < self.ended_at + HARM_CHECK_LASTS

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, check_tree
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.examples import Installation, Kind
+from pawl.store.changes.states import OPEN
 from pawl.store.store import Store
 
 MAX_EXAMPLES = 10

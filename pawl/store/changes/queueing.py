@@ -1,6 +1,7 @@
 """Changes run one at a time. One that pauses gives up its place, and takes it again once it is free."""
 
-from pawl.store.changes.changes import Change, Changes
+from pawl.store.changes.change import Change
+from pawl.store.changes.changes import Changes
 
 
 def is_busy(changes: Changes) -> bool:

@@ -9,8 +9,10 @@ from sqlalchemy import update
 
 from pawl.base.errors import BadInput
 from pawl.store.changes import autonomy, reverts
-from pawl.store.changes.changes import OPEN, Change
-from pawl.store.db.documents import Shelf
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import agent, versions
 from pawl.store.record.chain import ROOT
 from pawl.store.record.events import RollbackRequested, RolledBack
@@ -176,9 +178,9 @@ def made_by(store: Store, edits: Sequence[str]) -> list[Change]:
     return [by_candidate[each] for each in edits if each in by_candidate]
 
 
-def unstarted(store: Store) -> Shelf[Unstarted]:
+def unstarted(store: Store) -> Documents[Unstarted]:
     """By version: those that a worker has to build and start before they serve a turn."""
-    return Shelf(store.db, None, "versions to start", Unstarted)
+    return Documents(store.db, None, collections.VERSIONS_TO_START, Unstarted)
 
 
 def start_before_use(store: Store, version: str, lacks: Change) -> None:

@@ -4,7 +4,8 @@ from pydantic import BaseModel
 
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 MAX_WAITING = 20
@@ -18,9 +19,9 @@ class Suggestion(BaseModel, frozen=True):
     turn: str
 
 
-def waiting(store: Store) -> Shelf[Suggestion]:
+def waiting(store: Store) -> Documents[Suggestion]:
     """The tool call that made each is its event."""
-    return Shelf(store.db, None, "suggested-cases", Suggestion)
+    return Documents(store.db, None, collections.SUGGESTED_CASES, Suggestion)
 
 
 def check(request: str, target: str) -> None:
@@ -33,12 +34,12 @@ def check(request: str, target: str) -> None:
 def suggest(store: Store, request: str, target: str, turn: str) -> None:
     check(request, target)
     request, target = (store.vault.scrub(text.strip()) for text in (request, target))
-    shelf, name = waiting(store), digest(canonical([request, target]))[:20]
+    documents, name = waiting(store), digest(canonical([request, target]))[:20]
     with store.db.transaction():
-        if name in (before := shelf.all()):
+        if name in (before := documents.all()):
             return
         if len(before) >= MAX_WAITING:
             raise BadInput(f"{MAX_WAITING} of your cases wait for your owner. Suggest no more for now.")
-        shelf.put(name, Suggestion(input=request, target=target, turn=turn))
+        documents.put(name, Suggestion(input=request, target=target, turn=turn))
         if not before:
             store.notices.tell("The agent has suggested a case. Accept or drop it with `pawl suite review`.")

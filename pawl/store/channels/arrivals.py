@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from sqlalchemy import delete, func, insert, select, update
 
 from pawl.store.conversations.people import Address, Sender
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema.channels import arrivals
 from pawl.store.record.events.channels import ArrivalOutcome
 
@@ -47,8 +48,8 @@ class Arrivals:
     channel: str
 
     @property
-    def _cursors(self) -> Shelf[_Cursors]:
-        return Shelf(self.db, None, "channel_cursors", _Cursors)
+    def _cursors(self) -> Documents[_Cursors]:
+        return Documents(self.db, None, collections.CHANNEL_CURSORS, _Cursors)
 
     def cursors(self) -> dict[str, str]:
         """How far each account's messages have been read."""

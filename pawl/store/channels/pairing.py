@@ -8,7 +8,8 @@ from pydantic import AwareDatetime, BaseModel
 
 from pawl.base.errors import BadInput
 from pawl.store.channels.registry import Channels, Member, Role
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 CODE_LASTS = timedelta(minutes=15)
@@ -36,7 +37,7 @@ def unchecked(channel: str) -> str:
 class Pairing:
     def __init__(self, store: Store, channel: str) -> None:
         self._store, self._channels, self._name = store, Channels(store), channel
-        self._invitations = Shelf(store.db, None, "invitation", Invitation)
+        self._invitations = Documents(store.db, None, collections.INVITATIONS, Invitation)
 
     def invite(self, role: Role, *, trust_name: bool = False) -> str:
         """A code that works once. It replaces any earlier one."""

@@ -9,7 +9,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from pawl.base.errors import BadInput
 from pawl.store.channels.arrivals import Arrivals
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import new_id
 from pawl.store.record.events.channels import ChannelStateChanged, ChannelSwitched, channel_stream
 from pawl.store.store import Store
@@ -52,14 +53,14 @@ def unknown(name: str, known: Collection[str]) -> BadInput:
 class Channels:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._shelf = Shelf(store.db, store.record, "channel", Channel)
-        self._states = Shelf(store.db, None, "channel_state", ChannelStateChanged)
+        self._documents = Documents(store.db, store.record, collections.CHANNELS, Channel)
+        self._states = Documents(store.db, None, collections.CHANNEL_STATES, ChannelStateChanged)
 
     def all(self) -> dict[str, Channel]:
-        return self._shelf.all()
+        return self._documents.all()
 
     def find(self, name: str) -> Channel | None:
-        return self._shelf.get(name) if NAME.fullmatch(name) else None
+        return self._documents.get(name) if NAME.fullmatch(name) else None
 
     def get(self, name: str) -> Channel:
         if channel := self.find(name):
@@ -73,7 +74,7 @@ class Channels:
                 return self.update(name, options=dict(options), run=new_id())
             self._store.outbox.abandon(name, "It was meant for an earlier channel of this name.")
             Arrivals(self._store.db, name).forget_cursors()
-            self._shelf.put(name, channel := Channel(name=name, kind=kind, options=dict(options)))
+            self._documents.put(name, channel := Channel(name=name, kind=kind, options=dict(options)))
         return channel
 
     def check_addable(self, name: str, kind: str) -> Channel | None:
@@ -90,13 +91,13 @@ class Channels:
         with self._store.db.transaction():
             before = self.get(name)
             if (after := before.model_copy(update=fields)) != before:
-                self._shelf.put(name, after)
+                self._documents.put(name, after)
         return after
 
     def remove(self, name: str) -> None:
         store = self._store
         with store.db.transaction():
-            self._shelf.remove(self.get(name).name)
+            self._documents.remove(self.get(name).name)
             store.outbox.abandon(name, "The channel was removed.")
             arrivals = Arrivals(store.db, name)
             for number in arrivals.held():

@@ -7,8 +7,9 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 from pawl.base.errors import BadInput
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import Record
 from pawl.store.record.events.family import FamilyEvent, RelativeFound
 
@@ -50,9 +51,9 @@ def check_name(name: str) -> None:
 class CloneRegistry:
     def __init__(self, database: Database, record: Record) -> None:
         self._db, self._record = database, record
-        self._birth = Shelf(database, None, "birth", Birth)
-        self.clones = Shelf(database, None, "clones", Relative)
-        self.unfinished = Shelf(database, None, "unfinished clones", Unfinished)
+        self._birth = Documents(database, None, collections.BIRTH, Birth)
+        self.clones = Documents(database, None, collections.CLONES, Relative)
+        self.unfinished = Documents(database, None, collections.UNFINISHED_CLONES, Unfinished)
 
     def birth(self) -> Birth | None:
         """None unless this agent is a clone."""

@@ -10,7 +10,8 @@ from pawl.base.errors import BadInput
 from pawl.base.wording import excerpt
 from pawl.store.conversations.people import Sender
 from pawl.store.conversations.turns import conversation_stream
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import new_id
 from pawl.store.record.events import ActionAsked, ActionDecided
 from pawl.store.store import Store
@@ -54,8 +55,8 @@ class Action(BaseModel, frozen=True):
 class Actions:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._pending = Shelf(store.db, None, "pending action", Action)
-        self._approved = Shelf(store.db, None, "approved action", Action)
+        self._pending = Documents(store.db, None, collections.PENDING_ACTIONS, Action)
+        self._approved = Documents(store.db, None, collections.APPROVED_ACTIONS, Action)
 
     def pending(self) -> list[Action]:
         """Oldest first."""

@@ -4,7 +4,8 @@ import asyncio
 
 from pydantic import BaseModel
 
-from pawl.store.db.documents import Shelf
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 SAVE_SECONDS = 0.1
@@ -18,7 +19,7 @@ class _Draft(BaseModel, frozen=True):
 
 def read(store: Store, stream: str, turn: str) -> str:
     """Empty unless a model is writing for this turn."""
-    draft = _shelf(store).get(stream)
+    draft = _documents(store).get(stream)
     return draft.text if draft and (draft.turn, draft.after) == (turn, _last_call(store, stream)) else ""
 
 
@@ -44,18 +45,18 @@ class Drafter:
     def _save(self) -> None:
         self._timer, self._saved = None, True
         text = self._store.vault.hidden().scrub_unfinished("".join(self._pieces))
-        _shelf(self._store).put(self._stream, _Draft(turn=self._turn, after=self._after, text=text))
+        _documents(self._store).put(self._stream, _Draft(turn=self._turn, after=self._after, text=text))
 
     def void(self) -> None:
         if self._timer:
             self._timer.cancel()
         if self._saved:
-            _shelf(self._store).remove(self._stream)
+            _documents(self._store).remove(self._stream)
         self._pieces, self._timer, self._saved = [], None, False
 
 
-def _shelf(store: Store) -> Shelf[_Draft]:
-    return Shelf(store.db, None, "draft", _Draft)
+def _documents(store: Store) -> Documents[_Draft]:
+    return Documents(store.db, None, collections.DRAFTS, _Draft)
 
 
 def _last_call(store: Store, stream: str) -> int:

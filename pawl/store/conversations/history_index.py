@@ -8,8 +8,9 @@ from sqlalchemy import bindparam, delete, func, insert, select
 
 from pawl.base.words import stem, telling, words
 from pawl.store.conversations.people import OWNER
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.db.fulltext import TextIndex
 from pawl.store.db.schema.memory import live_artifacts, passages
 from pawl.store.record.chain import Record
@@ -101,7 +102,7 @@ def snippet(text: str, query: str, width: int = 240) -> str:
 class HistoryIndex:
     def __init__(self, database: Database, record: Record) -> None:
         self._db, self._record, self._words = database, record, TextIndex(database, "passage_words")
-        self._unindexed = Shelf(database, None, "unindexed", Unindexed)
+        self._unindexed = Documents(database, None, collections.UNINDEXED_STREAMS, Unindexed)
 
     def add(self, event: Event) -> None:
         """The record gives it each event of a live stream, in the transaction that appends it."""

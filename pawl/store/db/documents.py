@@ -1,10 +1,11 @@
-"""Small named things that are set up and looked up: channels, servers, mounts, scheduled tasks."""
+"""Reading and writing the small named documents of one collection: channels, servers, mounts and the like."""
 
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import bindparam, delete, insert, select
 
+from pawl.store.db.collections import Collection
 from pawl.store.db.database import Database
 from pawl.store.db.schema import shelves
 from pawl.store.record.chain import Record
@@ -20,10 +21,12 @@ _ALL = select(shelves).where(_HERE).order_by(shelves.c.name)
 _ADD, _DELETE = insert(shelves), delete(shelves).where(_HERE, _NAMED)
 
 
-class Shelf(Generic[T]):
-    def __init__(self, database: Database, record: Record | None, name: str, model: type[T]) -> None:
+class Documents(Generic[T]):
+    def __init__(
+        self, database: Database, record: Record | None, collection: Collection, model: type[T]
+    ) -> None:
         """Each write leaves an event in `record`. Give None if the caller writes a better one, or none is due."""
-        self._db, self._record, self._name, self._model = database, record, name, model
+        self._db, self._record, self._name, self._model = database, record, collection.name, model
 
     def get(self, name: str) -> T | None:
         body = self._db.value(_GET, shelf=self._name, name=name)

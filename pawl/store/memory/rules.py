@@ -12,8 +12,9 @@ from pydantic import AwareDatetime, BaseModel, Field
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
 from pawl.base.wording import excerpt
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.memory.unheard import Unheard
 from pawl.store.memory.wordings import plain
 from pawl.store.record.chain import Record
@@ -64,9 +65,9 @@ class Rules:
         self, database: Database, record: Record, unheard: Unheard, scrub: Callable[[str], str]
     ) -> None:
         self._db, self._record, self._unheard, self._scrub = database, record, unheard, scrub
-        self._shelf = Shelf(database, None, "rules", Rule)
+        self._documents = Documents(database, None, collections.RULES, Rule)
         # Apart, so that the forms change only with a revision, and news is looked for without reading them.
-        self._untold = Shelf(database, None, "untold rules", _Untold)
+        self._untold = Documents(database, None, collections.UNTOLD_RULES, _Untold)
         self._read: tuple[str, list[Rule]] = ("", [])
         """The newest change's event, and every form as of it. A rolled-back revision's number is used again."""
         self.on_taken_back: list[Callable[[Rule], None]] = []
@@ -299,7 +300,7 @@ class Rules:
         """Oldest first. Call it in a transaction."""
         newest = next((event.id for event in self._record.latest(STREAM, ["rule_changed"], 1)), "")
         if (read := self._read)[0] != newest:
-            read = self._read = newest, list(self._shelf.all().values())
+            read = self._read = newest, list(self._documents.all().values())
         return read[1]
 
     def _new(self, text: str, **fields: Any) -> Rule:
@@ -324,7 +325,7 @@ class Rules:
         return rule
 
     def _put(self, rule: Rule) -> None:
-        self._shelf.put(f"{rule.revision:010}", rule)
+        self._documents.put(f"{rule.revision:010}", rule)
 
     def _check_room(self) -> None:
         if len(self.in_force()) >= MAX_RULES:

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import new_id
 
 
@@ -21,7 +22,7 @@ class Entry(BaseModel, frozen=True):
 
 class Unheard:
     def __init__(self, database: Database) -> None:
-        self._db, self._shelf = database, Shelf(database, None, "unheard", Entry)
+        self._db, self._documents = database, Documents(database, None, collections.UNHEARD, Entry)
 
     def add_message(self, turn: str) -> None:
         self._put(Entry(id=turn, kind="message", turn=turn))
@@ -34,7 +35,7 @@ class Unheard:
 
     def all(self) -> list[Entry]:
         """Oldest first."""
-        return list(self._shelf.all().values())
+        return list(self._documents.all().values())
 
     def problem(self) -> str | None:
         """Why the oldest reading that has failed did so."""
@@ -49,12 +50,12 @@ class Unheard:
 
     def failed(self, entry: Entry, problem: str) -> None:
         with self._db.transaction():
-            if self._shelf.get(entry.id):
+            if self._documents.get(entry.id):
                 self._put(entry.model_copy(update={"failures": entry.failures + 1, "problem": problem}))
 
     def remove(self, entry: Entry) -> bool:
         """Whether it was still there."""
-        return self._shelf.remove(entry.id)
+        return self._documents.remove(entry.id)
 
     def withdraw_rating(self, turn: str) -> None:
         for entry in self.all():
@@ -63,7 +64,7 @@ class Unheard:
 
     def skip(self, event: str) -> None:
         """For words that the owner did not type. Call it in the transaction that adds them."""
-        self._shelf.remove(event)
+        self._documents.remove(event)
 
     def erase(self, turns: Collection[str], rules: Collection[int]) -> None:
         """An entry holds no words, but its `problem` may quote them."""
@@ -72,4 +73,4 @@ class Unheard:
                 self.remove(entry)
 
     def _put(self, entry: Entry) -> None:
-        self._shelf.put(entry.id, entry)
+        self._documents.put(entry.id, entry)

@@ -4,11 +4,9 @@ from sqlalchemy import delete, func, insert, select
 
 from pawl.base.encoding import digest
 from pawl.base.errors import NotReady
+from pawl.store.db.collections import UNUSED_ARTIFACTS
 from pawl.store.db.database import Database
 from pawl.store.db.schema import artifact_versions, artifacts, shelves
-
-UNUSED = "unused artifact"
-"""The shelf on which `pawl gc` notes those that it will remove, unless they are put again first."""
 
 
 class Artifacts:
@@ -22,7 +20,9 @@ class Artifacts:
             if not self.has(key):
                 self._db.execute(insert(artifacts).values(digest=key, content=content))
             else:
-                self._db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
+                self._db.execute(
+                    delete(shelves).where(shelves.c.shelf == UNUSED_ARTIFACTS.name, shelves.c.name == key)
+                )
             if name is not None and self.versions(name)[-1:] != [key]:
                 newest = select(func.max(artifact_versions.c.version)).where(artifact_versions.c.name == name)
                 version = (self._db.value(newest) or 0) + 1
@@ -43,7 +43,9 @@ class Artifacts:
         with self._db.transaction():
             self._db.execute(delete(artifact_versions).where(artifact_versions.c.digest == key))
             self._db.execute(delete(artifacts).where(artifacts.c.digest == key))
-            self._db.execute(delete(shelves).where(shelves.c.shelf == UNUSED, shelves.c.name == key))
+            self._db.execute(
+                delete(shelves).where(shelves.c.shelf == UNUSED_ARTIFACTS.name, shelves.c.name == key)
+            )
 
     def versions(self, name: str) -> list[str]:
         """Digests, oldest first."""

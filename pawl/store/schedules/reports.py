@@ -6,8 +6,9 @@ from pawl.base.wording import excerpt
 from pawl.store.channels.outbox import Outbox
 from pawl.store.conversations.notices import Notices
 from pawl.store.conversations.turns import Turns, conversation_stream
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import Record
 from pawl.store.record.events import TurnStarted
 from pawl.store.record.events.schedules import ReportsRecalled, TaskReported
@@ -26,7 +27,7 @@ class Reports:
         self, database: Database, record: Record, turns: Turns, outbox: Outbox, notices: Notices
     ) -> None:
         self._db, self._record, self._outbox, self._notices = database, record, outbox, notices
-        self._unrecalled = Shelf(database, None, "unrecalled reports", Unrecalled)
+        self._unrecalled = Documents(database, None, collections.UNRECALLED_REPORTS, Unrecalled)
         turns.on_start.append(self._recall)
 
     def send(self, task: Task, text: str, key: str, turn: str | None = None) -> None:

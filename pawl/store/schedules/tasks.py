@@ -8,8 +8,10 @@ from pydantic import AwareDatetime, BaseModel, Field
 from pawl.base.encoding import digest
 from pawl.base.errors import BadInput
 from pawl.store.conversations.people import SCHEDULER, Address, Sender
+from pawl.store.db import collections
+from pawl.store.db.collections import Collection
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import Record
 from pawl.store.record.events import Payload
 from pawl.store.record.events.schedules import Outcome, TaskCancelled, TaskScheduled
@@ -95,26 +97,32 @@ def task_stream(task: str) -> str:
 
 
 class Tasks:
-    def __init__(self, database: Database, record: Record | None, shelf: str = "task") -> None:
-        """On any other shelf, and with no record, tasks are a rehearsal: nothing ever fires them."""
-        self._db, self._record, self._shelf = database, record, Shelf(database, None, shelf, Task)
+    def __init__(
+        self, database: Database, record: Record | None, collection: Collection = collections.TASKS
+    ) -> None:
+        """In any other collection, and with no record, tasks are only for a test: nothing ever fires them."""
+        self._db, self._record, self._documents = (
+            database,
+            record,
+            Documents(database, None, collection, Task),
+        )
 
     @classmethod
     def thrown_away_with(cls, database: Database, stream: str) -> "Tasks":
         """For a stream that is not live."""
-        return cls(database, None, f"task of {stream}")
+        return cls(database, None, collections.TEST_TASKS.of(stream))
 
     def discard(self) -> None:
         assert self._record is None, "only a rehearsal's tasks are thrown away"
-        for task in self._shelf.all():
-            self._shelf.remove(task)
+        for task in self._documents.all():
+            self._documents.remove(task)
 
     def all(self) -> list[Task]:
         """Oldest first."""
-        return sorted(self._shelf.all().values(), key=lambda task: task.created)
+        return sorted(self._documents.all().values(), key=lambda task: task.created)
 
     def find(self, task: str) -> Task | None:
-        return self._shelf.get(task)
+        return self._documents.get(task)
 
     def get(self, task: str) -> Task:
         if (found := self.find(task)) is None:
@@ -133,8 +141,8 @@ class Tasks:
                     "Cancel one, or raise that setting."
                 )
             for old in over[:-KEPT_WHEN_OVER]:
-                self._shelf.remove(old.id)
-            self._shelf.put(task.id, task)
+                self._documents.remove(old.id)
+            self._documents.put(task.id, task)
             fixed = task.model_dump(mode="json", include={"job", "recipient", "vouched", "may_schedule"})
             self.note(task.id, TaskScheduled(task=task.id, definition=fixed))
         return task
@@ -142,7 +150,7 @@ class Tasks:
     def update(self, task: str, **changes: object) -> Task:
         with self._db.transaction():
             changed = self.get(task).model_copy(update=changes)
-            self._shelf.put(task, changed)
+            self._documents.put(task, changed)
         return changed
 
     def cancel(self, task: str) -> Task:
@@ -155,7 +163,7 @@ class Tasks:
 
     def delete(self, task: str) -> None:
         with self._db.transaction():
-            self._shelf.remove(self.get(task).id)
+            self._documents.remove(self.get(task).id)
             self.note(task, TaskCancelled(task=task, deleted=True))
 
     def note(self, task: str, payload: Payload, key: str | None = None) -> None:

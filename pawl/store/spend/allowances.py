@@ -7,8 +7,9 @@ the two never pass that cap together, though neither reads the other's record to
 from pydantic import BaseModel, Field
 
 from pawl.base.errors import BadInput
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 
 _OWN = "own"
 
@@ -43,10 +44,10 @@ class Division(BaseModel, frozen=True):
 
 class Allowances:
     def __init__(self, database: Database) -> None:
-        self._db, self._shelf = database, Shelf(database, None, "allowances", Division)
+        self._db, self._documents = database, Documents(database, None, collections.ALLOWANCES, Division)
 
     def division(self) -> Division:
-        return self._shelf.get(_OWN) or Division()
+        return self._documents.get(_OWN) or Division()
 
     def check_cap(self, cap_usd: float) -> None:
         """Raises `BadInput` if the clones alone could pass it."""
@@ -104,4 +105,4 @@ class Allowances:
 
     def _update(self, **fields: object) -> None:
         if (after := (before := self.division()).model_copy(update=fields)) != before:
-            self._shelf.put(_OWN, after)
+            self._documents.put(_OWN, after)

@@ -11,7 +11,6 @@ from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from pawl.base.errors import ChangeCapReached, DailyCapReached
 from pawl.settings.spend import MICRO, Purpose, SpendSettings
-from pawl.store.changes.controls import AT_ITS_CAP
 from pawl.store.changes.initiative.limits import Limits
 from pawl.store.db.database import Database
 from pawl.store.db.schema import spend
@@ -105,7 +104,7 @@ class SpendLedger:
             return
         if wanted.account["change"] and passes(caps.change_usd, "change"):
             raise ChangeCapReached(
-                f"{AT_ITS_CAP} of ${caps.change_usd:.2f} for one change. "
+                f"It reached the spend cap of ${caps.change_usd:.2f} for one change. "
                 "Raise `spend.change_usd` and run `pawl up`, or end it with `pawl cancel`."
             )
         own = self.own(caps, wanted.day)

@@ -7,7 +7,7 @@ from sqlalchemy import delete, insert, select
 
 from pawl.base.errors import BadInput
 from pawl.base.trees import Tree, changed_paths, read_directory, write_directory
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.db.schema import exports
 from pawl.store.record.chain import ROOT
 from pawl.store.record.events import HarnessExported

@@ -1,9 +1,7 @@
-"""Running git in one of Pawl's own bare repositories, with no hook and no prompt.
-
-Not through GitPython, which gives git the whole environment and quotes the command line in its errors.
-"""
+"""Running git in one of Pawl's own bare repositories, with no hook and no prompt."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -89,19 +87,15 @@ class Repository:
     def _git(
         self, arguments: tuple[str, ...], variables: Mapping[str, str], stdin: bytes
     ) -> subprocess.CompletedProcess[bytes]:
+        from pawl.store.versions.git_command import IsolatedGit  # Slow to import.
+
+        if not shutil.which("git"):
+            raise NotReady("There is no `git` on PATH. Install git 2.32 or later.")
         fixed = {"GIT_DIR": str(self.directory), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        command = [*(word for setting in _OVERRIDES for word in ("-c", setting)), *arguments]
+        git = IsolatedGit(variables.get("GIT_WORK_TREE", "/"))
         try:
-            return subprocess.run(
-                ["git", *(word for setting in _OVERRIDES for word in ("-c", setting)), *arguments],
-                input=stdin,
-                capture_output=True,
-                cwd=variables.get("GIT_WORK_TREE", "/"),
-                env={**inherited(), **fixed, **variables},
-                timeout=TIMEOUT_SECONDS,
-                check=False,
-            )
-        except FileNotFoundError:
-            raise NotReady("There is no `git` on PATH. Install git 2.32 or later.") from None
+            return git.run(command, {**inherited(), **fixed, **variables}, stdin, TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             raise NotReady(
                 f"git {arguments[0]} did not end in {TIMEOUT_SECONDS} seconds. Check the connection, and try again."

@@ -13,8 +13,10 @@ from pydantic import BaseModel
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, describe, read_directory, write_directory
-from pawl.store.changes.changes import OPEN, Change
-from pawl.store.db.documents import Shelf
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.store import SEED, Store
 from pawl.store.versions import exports, merging
 from pawl.store.versions.versions import load_tree
@@ -190,16 +192,16 @@ def _installed() -> dict[str, str]:
     return read_directory(SEED).files
 
 
-def _taken_in(store: Store) -> Shelf[_Seed]:
+def _taken_in(store: Store) -> Documents[_Seed]:
     """By version."""
-    return Shelf(store.db, store.record, "seeds taken in", _Seed)
+    return Documents(store.db, store.record, collections.SEEDS_TAKEN_IN, _Seed)
 
 
-def _offers(store: Store) -> Shelf[_Offer]:
+def _offers(store: Store) -> Documents[_Offer]:
     """By seed."""
-    return Shelf(store.db, store.record, "seeds offered", _Offer)
+    return Documents(store.db, store.record, collections.SEEDS_OFFERED, _Offer)
 
 
-def _exported(store: Store) -> Shelf[_Seed]:
+def _exported(store: Store) -> Documents[_Seed]:
     """By directory."""
-    return Shelf(store.db, None, "seeds exported", _Seed)
+    return Documents(store.db, None, collections.SEEDS_EXPORTED, _Seed)

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from pawl.base.durable import replace_file
 from pawl.base.errors import NotReady
 from pawl.base.home import Home
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 
 KEPT_TOKENS = 100
 """So that a record which has lost its last minutes, as in a failover, still knows its host."""
@@ -28,17 +29,19 @@ class _Host(BaseModel, frozen=True):
 class Hosting:
     def __init__(self, database: Database, home: Home) -> None:
         self._db, self._home, self._file = database, home, home.host_token
-        self._shelf = Shelf(database, None, "workspace", _Host)
+        self._documents = Documents(database, None, collections.WORKSPACE_HOST, _Host)
 
     def elsewhere(self) -> str | None:
         """Where the workspace is, if not here. A record that lies in the home goes wherever the home goes."""
-        if not self._db.is_postgresql or (host := self._shelf.get(_NAME)) is None:
+        if not self._db.is_postgresql or (host := self._documents.get(_NAME)) is None:
             return None
         return None if host.token in self._tokens() else host.place
 
     def check(self) -> None:
         """Raises `NotReady` unless this home has the workspace. If none has, it does from now on."""
-        if self._db.is_postgresql and not ((host := self._shelf.get(_NAME)) and host.token in self._tokens()):
+        if self._db.is_postgresql and not (
+            (host := self._documents.get(_NAME)) and host.token in self._tokens()
+        ):
             self.renew()
 
     def renew(self) -> None:
@@ -57,10 +60,12 @@ class Hosting:
         with self._db.transaction():
             token, kept = secrets.token_hex(16), self._tokens()
             # Those after the record's were never stored. In a long outage they would push it off the list.
-            if (host := self._shelf.get(_NAME)) and host.token in kept:
+            if (host := self._documents.get(_NAME)) and host.token in kept:
                 kept = kept[kept.index(host.token) :]
             replace_file(self._file, "\n".join([token, *kept][:KEPT_TOKENS]).encode())
-            self._shelf.put(_NAME, _Host(token=token, place=f"{self._home.path} on {socket.gethostname()}"))
+            self._documents.put(
+                _NAME, _Host(token=token, place=f"{self._home.path} on {socket.gethostname()}")
+            )
 
     def _tokens(self) -> list[str]:
         try:

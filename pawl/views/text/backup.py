@@ -12,7 +12,8 @@ from pawl.admin.backup.saving import Saved
 from pawl.base.errors import BadInput
 from pawl.settings.loading import load_settings
 from pawl.store.access.mounts import Mounts
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.channels.registry import Channels
 from pawl.store.db.schema import events
 from pawl.store.store import Store

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from pawl.base.wording import counted, shorten, table
-from pawl.store.changes.changes import Change, Evidence, FamilyTally, HarmCheck, Tally
-from pawl.store.changes.evidence import Contestant
+from pawl.store.changes.change import Change
+from pawl.store.changes.evidence import Contestant, Evidence, FamilyTally, HarmCheck, Tally
 from pawl.store.processes import Services
 from pawl.store.store import Store
 from pawl.views.text.live import shadow_summary, watch_rows

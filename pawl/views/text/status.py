@@ -8,7 +8,7 @@ from pawl.settings.policy import Tier
 from pawl.settings.temporal import QUEUES
 from pawl.store.changes import autonomy
 from pawl.store.changes.autonomy import TierRecord
-from pawl.store.changes.changes import OPEN
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.watches import Watch
 from pawl.store.memory.rule_commands import backlog
 from pawl.store.processes import process_problem, running

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from evals.weaknesses import aims, priors, prospects
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest, Complaints
+from pawl.store.changes.states import OPEN
 from pawl.store.changes.weaknesses import Surface, Weakness
 from pawl.store.store import Store
 

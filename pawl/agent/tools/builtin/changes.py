@@ -9,7 +9,8 @@ from pawl.base.encoding import digest
 from pawl.base.errors import BadInput
 from pawl.base.wording import excerpt
 from pawl.store.changes import rollback
-from pawl.store.changes.changes import OPEN, Change
+from pawl.store.changes.change import Change
+from pawl.store.changes.states import OPEN
 from pawl.store.conversations.turns import check_text
 from pawl.store.store import Store
 

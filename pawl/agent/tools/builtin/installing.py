@@ -17,7 +17,7 @@ from pawl.base.errors import BadInput
 from pawl.base.trees import Tree
 from pawl.base.wording import excerpt
 from pawl.store.changes import installing
-from pawl.store.changes.changes import Change
+from pawl.store.changes.change import Change
 from pawl.store.changes.examples import Example, Installation, Kind
 from pawl.store.versions import skills
 

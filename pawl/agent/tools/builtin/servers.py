@@ -36,7 +36,7 @@ def tools(store: Store) -> list[Builtin]:
             functools.partial(_call_nothing, name),
             group=f"mcp:{name}",
         )
-        for name, server in servers.shelf(store).all().items()
+        for name, server in servers.added(store).all().items()
         for tool in server.tools
     ]
 

@@ -8,8 +8,9 @@ from pydantic import AwareDatetime, BaseModel, Field
 from pawl.base.errors import BadInput
 from pawl.store.changes.initiative.orders import Orders
 from pawl.store.changes.weaknesses import Surface
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.record.chain import Record
 
 AMBIENT = "ambient"
@@ -48,9 +49,9 @@ class Attempt(BaseModel, frozen=True):
 class Campaigns:
     def __init__(self, database: Database, record: Record) -> None:
         self._db = database
-        self._orders = Shelf(database, record, "initiative", Orders)
-        self._campaigns = Shelf(database, None, "campaigns", Campaign)
-        self._attempts = Shelf(database, None, "attempts", Attempt)
+        self._orders = Documents(database, record, collections.INITIATIVE_ORDERS, Orders)
+        self._campaigns = Documents(database, None, collections.CAMPAIGNS, Campaign)
+        self._attempts = Documents(database, None, collections.ATTEMPTS, Attempt)
 
     def orders(self) -> Orders:
         return self._orders.get("orders") or Orders()

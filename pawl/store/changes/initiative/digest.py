@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pawl.base.wording import counted, excerpt
-from pawl.store.changes.changes import Change, Tally
+from pawl.store.changes.change import Change
+from pawl.store.changes.evidence import Tally
 from pawl.store.changes.initiative.campaigns import AMBIENT, Attempt
 from pawl.store.store import Store
 

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 
 from pawl.base.errors import DailyCapReached, SpendRefused
-from pawl.store.changes.controls import BEHIND
 from pawl.store.changes.initiative.campaigns import AMBIENT, Campaigns
+from pawl.store.db import collections
 from pawl.store.db.database import Database
-from pawl.store.db.documents import Shelf
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import changes, events, inbox
 
 HELD = "Waiting for its daily budget, for the quiet hours to end or for other work. `pawl initiative` says which."
@@ -49,7 +49,7 @@ def next_day(now: datetime) -> datetime:
 class Limits:
     def __init__(self, database: Database, campaigns: Campaigns) -> None:
         self._db, self._campaigns = database, campaigns
-        self._tabs = Shelf(database, None, "tabs", Tab)
+        self._tabs = Documents(database, None, collections.CAMPAIGN_TABS, Tab)
 
     def tab(self, name: str) -> Tab:
         """Of an attempt, or of a campaign in the foreground."""
@@ -93,7 +93,7 @@ class Limits:
             return Hold("It has used the day's minutes, and goes on after midnight UTC.", next_day(now))
         rows = self._db.rows(select(changes.c.body).where(changes.c.state == "running"))
         running = (json.loads(row.body) for row in rows)
-        ready = (each["id"] for each in running if not each.get("paused") or each["reason"] == BEHIND)
+        ready = (each["id"] for each in running if not each.get("paused") or each.get("waits_for") == "queue")
         if self._campaigns.foreground() or any(self._campaign_of(each) != AMBIENT for each in ready):
             return Hold("Giving way to a change that was asked for.")
         return None

@@ -9,7 +9,7 @@ from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, changed_paths, describe
 from pawl.settings.own_source import OwnSourcePolicy
 from pawl.settings.policy import Policy
-from pawl.store.changes.changes import Change, Staged
+from pawl.store.changes.change import Change, Staged
 from pawl.store.changes.own_source.edits import read_edits
 from pawl.store.changes.own_source.staging import Staging
 from pawl.store.conversations.turns import check_text

@@ -47,7 +47,7 @@ class StreamAnchored(BaseModel, frozen=True):
 
 
 class Configured(BaseModel, frozen=True):
-    """An entry of a `Shelf` was set or removed."""
+    """A document of a collection was set or removed."""
 
     kind: Literal["configured"] = "configured"
     shelf: str

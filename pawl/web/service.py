@@ -1,10 +1,10 @@
-"""What the owner can do from a page or through the API: the commands' own operations, without the waiting."""
+"""The owner's operations for the pages and the API: they do not wait, and a refusal has an HTTP status."""
 
 import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 
@@ -15,16 +15,16 @@ from evals.writer import review
 from pawl.base.errors import BadInput, NotReady
 from pawl.client import Client, Draft, Reply, ToolCall, ToolResult
 from pawl.service import operations, rounds
-from pawl.service.operations import Agent
+from pawl.service.operations import Pawl
 from pawl.settings.loading import Settings
-from pawl.store.changes import adoption
-from pawl.store.changes.changes import Change, Claim
+from pawl.store import decisions
+from pawl.store.changes.change import Change, Claim
 from pawl.store.changes.complaints import CaseRequest, Complaints
 from pawl.store.changes.controls import PAUSED
 from pawl.store.changes.initiative.campaigns import AMBIENT, Campaign
 from pawl.store.changes.rollback import Rollback, roll_back
 from pawl.store.conversations.actions import Action
-from pawl.store.conversations.turns import conversation_stream
+from pawl.store.decisions import Decided
 from pawl.store.memory.notes import Memory, people
 from pawl.store.memory.rules import Rule
 from pawl.store.record.events import Event
@@ -35,10 +35,11 @@ from pawl.web.failures import refused_as
 from workers.temporal.control import TemporalControl
 
 TELL_SECONDS = 3
+T = TypeVar("T")
 
 
-class Desk:
-    def __init__(self, store: Store, settings: Settings, agent: Agent | None = None) -> None:
+class WebService:
+    def __init__(self, store: Store, settings: Settings, agent: Pawl | None = None) -> None:
         self.store, self.settings, self._agent = store, settings, agent
         self._telling: set[asyncio.Task[None]] = set()
         # In case it is pasted into the chat.
@@ -81,9 +82,8 @@ class Desk:
     async def say(
         self, conversation: str, text: str, message_id: str | None, typed_chars: int | None = None
     ) -> str:
-        turn = self.store.turns.receive(conversation, text, message_id, typed_chars=typed_chars)
-        if self.store.turns.ending(conversation_stream(conversation), turn) is None:
-            await self._tell(lambda control: control.deliver_turn(conversation, turn))
+        turn, signal = decisions.send(self.store, conversation, text, message_id, typed_chars=typed_chars)
+        await self._tell(signal)
         return turn
 
     async def follow(self, turn: str) -> AsyncIterator[Draft | ToolCall | ToolResult | Reply]:
@@ -108,21 +108,14 @@ class Desk:
         return await (await self._connected()).improve(goal, named, tags, claim)
 
     async def approve(self, change_id: str, candidate: str, despite_harm: bool) -> Change:
-        store, change = self.store, self.change(change_id)
-        with refused_as(409):
-            token = store.home.read_owner_token()
-            change = await asyncio.to_thread(
-                adoption.approve, store, change.id, token, candidate, despite_harm=despite_harm
-            )
-        await self._tell(lambda control: control.wake_change(change_id))
-        return change
+        change = self.change(change_id)
+        return await self._decide(
+            lambda: decisions.approve(self.store, change.id, candidate, despite_harm=despite_harm)
+        )
 
     async def close(self, change_id: str, state: Literal["rejected", "cancelled"]) -> Change:
         change = self.change(change_id)
-        with refused_as(409):
-            change = await asyncio.to_thread(operations.close_change, self.store, change.id, state)
-        await self._tell(lambda to: (to.cancel if state == "cancelled" else to.wake_change)(change_id))
-        return change
+        return await self._decide(lambda: decisions.close(self.store, change.id, state))
 
     def roll_back(self, version: str | None, if_live: str | None) -> Rollback:
         target = self.version(version) if version else None
@@ -139,10 +132,7 @@ class Desk:
             )
 
     async def decide(self, action_id: str, approve: bool, digest: str | None) -> Action:
-        with refused_as(409):
-            action = await asyncio.to_thread(operations.decide_action, self.store, action_id, approve, digest)
-        await self._tell(lambda control: control.deliver_turn(action.conversation, action.turn))
-        return action
+        return await self._decide(lambda: decisions.decide_action(self.store, action_id, approve, digest))
 
     async def fix(self, weakness: str) -> Campaign:
         with refused_as(404):
@@ -208,8 +198,14 @@ class Desk:
         with refused_as(409 if (memory := self.memory(person)).has(note) else 404):
             return memory.forget(note, version, Origin())
 
-    async def _connected(self) -> Agent:
-        self._agent = self._agent or await Agent.connect(self.store, self.settings.temporal)
+    async def _decide(self, decision: Callable[[], Decided[T]]) -> T:
+        with refused_as(409):
+            subject, signal = await asyncio.to_thread(decision)
+        await self._tell(signal)
+        return subject
+
+    async def _connected(self) -> Pawl:
+        self._agent = self._agent or await Pawl.connect(self.store, self.settings.temporal)
         return self._agent
 
     async def _tell(self, news: Callable[[TemporalControl], Awaitable[None]]) -> None:
@@ -224,9 +220,9 @@ class Desk:
         await asyncio.wait([telling], timeout=TELL_SECONDS)  # It goes on if Temporal is only slow.
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+async def _service(request: Request) -> WebService:
+    service: WebService = request.app.state.service
+    return service
 
 
-AtDesk = Annotated[Desk, Depends(_desk)]
+Service = Annotated[WebService, Depends(_service)]

@@ -1,0 +1,89 @@
+"""Every collection of small documents, with what a restore and an erasure do to it.
+
+All are in backups. Their names are stored, so they never change. A collection's model is in the module that uses it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Erased = Literal["by_name", "by_content"]
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    restored: bool
+    """False if it is about the original's processes, folders, workflows or browsers, which a restored agent lacks."""
+    erased: Erased | None
+    """A document goes with a conversation if it is named after one of its streams, actions or turns, and with
+    `by_content` also if it quotes it. Where this is None, `pawl.admin.erasure` edits what needs it."""
+
+    def of(self, stream: str) -> "Collection":
+        """A collection of its own for that stream, under the same rules."""
+        return replace(self, name=f"{self.name} {stream}")
+
+
+ALL: list[Collection] = []
+
+
+def _declare(name: str, *, restored: bool = True, erased: Erased | None = None) -> Collection:
+    ALL.append(declared := Collection(name, restored, erased))
+    return declared
+
+
+ALLOWANCES = _declare("allowances")
+APPROVED_ACTIONS = _declare("approved action", erased="by_name")
+ATTEMPTS = _declare("attempts")
+BIRTH = _declare("birth")
+BUTTONS = _declare("button", erased="by_content")
+CAMPAIGNS = _declare("campaigns")
+CAMPAIGN_TABS = _declare("tabs")
+CASES_JUDGED_ELSEWHERE = _declare("judged elsewhere")
+CASE_FAMILIES = _declare("case-families")
+CASE_REQUESTS = _declare("case-requests")
+CHANNELS = _declare("channel")
+CHANNEL_CURSORS = _declare("channel_cursors")
+CHANNEL_STATES = _declare("channel_state")
+CLONES = _declare("clones")
+CONSOLE_LINKS = _declare("console link", restored=False)
+CONSOLE_SESSIONS = _declare("console session", restored=False)
+DELIVERY_COMPLAINTS = _declare("delivery_complaint")
+DISMISSED_WEAKNESSES = _declare("dismissed_weaknesses", erased="by_content")
+DRAFTS = _declare("draft", erased="by_name")
+DRAWS = _declare("draws")
+EPISODES_ON_OFFER = _declare("episodes on offer", restored=False)
+ERASED_IN_RELATIVES = _declare("known by, after an erasure")
+GRANTS = _declare("grant")
+GUEST_UPLOADS = _declare("guest_uploads")
+INHERITED_CASES = _declare("inherited")
+INITIATIVE_ORDERS = _declare("initiative")
+INVITATIONS = _declare("invitation")
+LEFT_BY_ERASURE = _declare("left by an erasure")
+MCP_SERVERS = _declare("server")
+MOUNTS = _declare("mount")
+NETWORK_RULES = _declare("network")
+PENDING_ACTIONS = _declare("pending action", erased="by_name")
+RELAYED_NOTICES = _declare("relayed")
+RULES = _declare("rules")
+RULES_FROM_CHANNELS = _declare("rules given in a chat")
+SEARCH_PROVIDER = _declare("search")
+SECRETS = _declare("secret")
+SEEDS_EXPORTED = _declare("seeds exported")
+SEEDS_OFFERED = _declare("seeds offered")
+SEEDS_TAKEN_IN = _declare("seeds taken in")
+SUGGESTED_CASES = _declare("suggested-cases", erased="by_content")
+TASKS = _declare("task")
+TEMPORAL = _declare("temporal", restored=False)
+TEST_TASKS = _declare("task of")
+"""One for each stream that is not live. Nothing ever fires these."""
+UNDOS_FROM_CHANNELS = _declare("undoings asked for in a chat")
+UNFINISHED_CLONES = _declare("unfinished clones", restored=False)
+UNHEARD = _declare("unheard")
+UNINDEXED_STREAMS = _declare("unindexed")
+UNRECALLED_REPORTS = _declare("unrecalled reports", erased="by_name")
+UNTOLD_RULES = _declare("untold rules")
+UNUSED_ARTIFACTS = _declare("unused artifact")
+VERSIONS_TO_START = _declare("versions to start")
+WORKERS = _declare("worker", restored=False)
+WORKER_DEATHS = _declare("deaths")
+WORKSPACE_HOST = _declare("workspace", restored=False)
