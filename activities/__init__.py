@@ -1,1 +1,1 @@
-"""The steps that touch the world, one module each. Every one is safe to repeat."""
+"""Temporal activities: the workflows' steps that do I/O, and their payloads. Every one is safe to repeat."""

@@ -1,4 +1,4 @@
-"""The steps of a change that only read and write the store: where it stands, approval, adoption and the record."""
+"""Activities that only use the store: pausing a change, checking its approval, adopting it and closing it."""
 
 import asyncio
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class AdoptActivities:
 
     @activity.defn
     async def look(self, ref: ChangeRef) -> Look:
-        """Before each step: whether the owner has paused self-change, or the change has to wait for other work."""
+        """Check before each step whether the change must wait: for the owner's pause, a limit or the queue."""
         changes, limits = self.store.changes, self.store.spend.limits
         with self.store.db.transaction():
             change = changes.get(ref.change)
@@ -60,7 +60,7 @@ class AdoptActivities:
 
     @activity.defn
     async def check_approval(self, ref: ChangeRef) -> ChangeStatus:
-        """Only the record counts: anyone who reaches Temporal can wake the workflow."""
+        """Move on to adoption, or wait for the owner. Only the store counts: anyone can signal a workflow."""
         store, changes = self.store, self.store.changes
         with store.db.transaction():
             change = changes.get(ref.change)
@@ -82,7 +82,7 @@ class AdoptActivities:
 
     @activity.defn
     async def adopt(self, ref: ChangeRef) -> ChangeStatus:
-        """It is still running afterwards if its base is stale, or if a pause or an expiry has just come."""
+        """Adopt the change. It stays `running` if its base is stale, or if a pause or an expiry has just come."""
         change = await asyncio.to_thread(
             adoption.adopt, self.store, ref.change, propose_only=self.policy.propose_only
         )

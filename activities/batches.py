@@ -1,4 +1,4 @@
-"""Work that runs in batches, because an activity for each episode would cost more than a short episode does."""
+"""Runs episodes in timed batches, because an activity for each would cost more than a short episode does."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -22,7 +22,7 @@ AT_THE_CAP = (
 
 
 async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable[None]]) -> Progress:
-    """`work` takes its deadline, and raises `Unfinished` if it meets it."""
+    """Run one batch, unless the change must pause. `work` takes a deadline, and raises `Unfinished` at it."""
 
     def pause(change_id: str, waits_for: Wait, reason: str) -> Progress:
         change = runtime.store.changes.pause(change_id, waits_for, reason)

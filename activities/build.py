@@ -1,4 +1,4 @@
-"""Build: turn a proposal into a candidate on top of the incumbent, or say why it cannot be one."""
+"""The build activity: turns a proposal into a candidate on top of the incumbent, or says why it cannot be one."""
 
 import asyncio
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Canary: the shadow run, the leased share of live traffic, and the probation that follows an adoption."""
+"""Activities that try a version on real use: the shadow run, the canary, and the probation after an adoption."""
 
 import asyncio
 import contextlib
@@ -53,7 +53,7 @@ class CanaryActivities:
 
     @activity.defn
     async def begin_canary(self, ref: ChangeRef) -> ChangeStatus:
-        """An owner who has set Pawl to propose only is asked before a candidate answers anyone."""
+        """Start the canary if one is due. Under `propose_only` none starts, as the owner must be asked first."""
         store = self.runtime.store
         with store.db.transaction():
             change = store.changes.get(ref.change)
@@ -79,7 +79,7 @@ class CanaryActivities:
 
     @activity.defn
     async def review_probation(self, ref: ChangeRef) -> ChangeStatus:
-        """Turns and ratings trip the wires as they come. This is for what time alone brings about."""
+        """Review the change's watches for deadlines. Turns and ratings trigger their own reviews as they come."""
         store = self.runtime.store
         with store.db.transaction():
             for watch in store.watches.of(ref.change):
@@ -96,7 +96,7 @@ class CanaryActivities:
         return proved and not change.is_past("shadow") and adoption.needs_canary(store, change)
 
     def _claim(self, change_id: str) -> Watch | None:
-        """The change's watch, with its lease renewed. None if it has ended, or another canary has the traffic."""
+        """Open the change's canary or renew its lease. None if it has ended, or another one has the traffic."""
         store = self.runtime.store
         with store.db.transaction():
             if (change := store.changes.get(change_id)).state != "canary":

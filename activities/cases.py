@@ -1,4 +1,4 @@
-"""Write cases: from the owner's complaints, or from a small suite."""
+"""Activities that write cases, from the owner's complaints or from a small suite."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ class CaseActivities:
 
     @activity.defn
     async def write_cases(self, ref: CasesRef) -> Written:
-        """A retry finds the model's answers in the request's stream, and pays for none twice."""
+        """Fulfil a request for cases. A retry reuses the model's recorded answers, so none is paid for twice."""
         return Written.of(await fulfil(self.runtime, ref.request))
 
     @activity.defn

@@ -49,7 +49,7 @@ class Reach(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Defect:
-    """Drawn with a secret key, so that a candidate cannot carry the repair with it."""
+    """A bug planted for the proposer to repair. It is drawn with a secret key, so no candidate can know it."""
 
     fee: int
     rate: int
@@ -163,7 +163,7 @@ class FixedPointActivities:
 
 
 def _builds_the_same(store: Store, change: Change) -> bool:
-    """From the proposal again, and through the disk: both must give the files that sandboxes will mount."""
+    """Whether rebuilding the proposal, and reading the checkout on disk, both give the candidate's files."""
     assert change.base and change.candidate
     origin, edited = store.changes.proposal(change)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""The steps of the loop that improves the agent unasked. All of its state is in the store."""
+"""Activities of the loop that improves the agent on its own initiative. All of its state is in the store."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ from pawl.store.store import Store
 IDLE = timedelta(minutes=15)
 SOON = timedelta(minutes=1)
 MOST_WAITING = 2
-"""Changes in a canary or waiting for the owner. Each adoption sends the others back to the gate."""
+"""The most changes in a canary or waiting for the owner. Each adoption sends the others back to the gate."""
 ERRORS_TO_STOP = 2
 LOOK_SECONDS, FOLLOW_SECONDS = 0.1, 3600
 
@@ -57,7 +57,7 @@ class Plan(BaseModel, frozen=True):
     attempt: str = ""
     seconds: float = 0
     why: str = ""
-    """In fixed words: it quotes no turn and no case."""
+    """The reason for a rest, in fixed words that quote no turn and no case."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class InitiativeActivities:
 
     @activity.defn
     async def measure_practice(self, ref: AttemptRef) -> None:
-        """One batch, so that the plan is looked at between batches."""
+        """Run one batch of practice cases, so that the loop plans again between batches."""
         campaigns = self.store.campaigns
         try:
             await evaluations.run(
@@ -113,7 +113,7 @@ class InitiativeActivities:
 
     @activity.defn
     async def follow_change(self, ref: AttemptRef) -> bool:
-        """Queue it, and wait until it ends or waits. Returns whether to rest, for a daily spend cap or an outage."""
+        """Queue the change and wait until it ends or pauses. True means rest, for a daily cap or an outage."""
         changes, deadline = self.store.changes, time.monotonic() + FOLLOW_SECONDS
         if (change := changes.get(ref.attempt)).step == "queued":
             await self.control.enqueue_change(change.id)
@@ -140,7 +140,7 @@ class InitiativeActivities:
 
     @activity.defn
     async def note_setback(self, setback: Setback) -> bool:
-        """A step kept failing. Returns whether the loop should rest before its next."""
+        """Record that a step kept failing. Returns whether the loop should rest before its next."""
         campaigns = self.store.campaigns
         if (attempt := campaigns.in_hand(setback.campaign)) and attempt.kind != "change":
             self._abandon(attempt, "error", setback.reason)
@@ -150,7 +150,7 @@ class InitiativeActivities:
         return ambient
 
     def _settle(self, attempt: Attempt) -> bool:
-        """Whether it has ended."""
+        """Record the attempt's outcome if its work has ended. Returns whether it has."""
         store, campaigns = self.store, self.store.campaigns
         if attempt.kind == "change":
             if (change := store.changes.get(attempt.id)).state == "running":
@@ -181,7 +181,7 @@ class InitiativeActivities:
         return pace.back_off(store.campaigns.attempts(AMBIENT), store.campaigns.orders().given_at, now)
 
     def _end(self, campaign: Campaign, in_hand: Attempt | None) -> End | None:
-        """What the ambient loop would sleep through ends a campaign that someone is watching."""
+        """Why a campaign that the owner started must end, if so. It stops where the background loop would wait."""
         store = self.store
         if store.controls.paused():
             return "paused"
@@ -210,13 +210,13 @@ class InitiativeActivities:
         self.store.campaigns.update(AMBIENT, doing=hold.why, until=hold.until)
         if in_hand and in_hand.kind == "change":
             await self.control.release_queue(in_hand.id)
-        # It looks in meanwhile, since a change may leave its canary and be due a digest.
+        # Wake before the hold ends, since a change may leave its canary and be due a digest.
         longest = SOON if in_hand and not hold.until else IDLE
         wait = min(hold.until - now, longest) if hold.until else longest
         return Plan(do="rest", seconds=max(wait.total_seconds(), 1), why=hold.why)
 
     def _stop(self, campaign: Campaign, end: End, in_hand: Attempt | None) -> Plan:
-        """A change in hand stays open, and goes on within the same budget when it can."""
+        """End the campaign. Its current change stays open, and goes on within the same budget when it can."""
         with self.store.db.transaction():
             if in_hand:
                 self._abandon(in_hand, "interrupted", "It was stopped.")
@@ -231,7 +231,7 @@ class InitiativeActivities:
 
 
 def _outcome_of(failure: str) -> Outcome:
-    """Only the words of a refusal come through a workflow."""
+    """Classify a failure by its message, since a spend refusal comes through a workflow only as text."""
     if HELD in failure:
         return "interrupted"
     return "capped" if OUT_OF_BUDGET in failure or "daily spend cap" in failure else "error"

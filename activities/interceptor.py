@@ -1,4 +1,4 @@
-"""What every activity needs: a heartbeat, and its errors in Temporal's terms and free of secrets."""
+"""The interceptor that sends every activity's heartbeats, and turns its errors into Temporal's, without secrets."""
 
 import asyncio
 import errno

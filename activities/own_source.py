@@ -1,4 +1,4 @@
-"""The steps of a change to Pawl's own source: propose, commit and verify. None of them adopts anything."""
+"""Activities of a change to Pawl's own source: propose, commit and verify. None of them adopts anything."""
 
 import asyncio
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What travels through workflow histories. A new field needs a default, so that old histories still load."""
+"""Arguments and results of activities. A new field needs a default, so that old workflow histories still load."""
 
 from pydantic import BaseModel
 
@@ -8,7 +8,7 @@ from pawl.store.changes.states import State
 
 
 class TurnRef(BaseModel, frozen=True):
-    """Without its conversation's name, which is not for whoever can read Temporal."""
+    """A turn's id. The conversation's name is left out, to hide it from whoever can read Temporal."""
 
     turn: str
 

@@ -1,4 +1,4 @@
-"""Propose: the incumbent edits exported copies of itself, knowing its failed practice cases and past attempts."""
+"""Activities in which the incumbent edits copies of itself, given its failed practice cases and past attempts."""
 
 import time
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class ProposeActivities:
 
     @activity.defn
     async def propose(self, ref: ChangeRef) -> ChangeStatus:
-        """One batch of the work, so that a pause is heeded between proposals and between episodes."""
+        """Do one batch of proposing, so that a pause takes effect between proposals and between episodes."""
         changes = self.runtime.store.changes
         change = changes.get(ref.change)
         try:

@@ -1,4 +1,4 @@
-"""One run of a scheduled task."""
+"""The activity that runs a scheduled task once."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -91,7 +91,7 @@ class ScheduleActivities:
 
 
 async def _kept_whole(ctx: ToolContext, task: Task, output: ToolOutput) -> ToolOutput:
-    """An output that is too long for a report goes into a file, whose earlier texts the restore points have."""
+    """Save an output that is too long for a report to a file. Restore points keep its earlier contents."""
     ceilings, path = ctx.runtime.ceilings, f"/workspace/task-output/{task.id}.txt"
     if len(whole := ctx.store.vault.scrub(output.content)) <= ceilings.tool_result_chars:
         return output

@@ -1,4 +1,4 @@
-"""One trace for each turn, change and evaluation, across all the activities that work on it.
+"""The interceptor that makes one trace for each turn, change and evaluation, across all of its activities.
 
 Nothing is carried through Temporal. A conversation's workflow outlives any one trace, so the ids are derived from
 the turn or change that an activity's argument names. Whichever worker or run takes it up arrives at the same ones,
@@ -26,7 +26,7 @@ from pawl.store.store import Store
 log = logging.getLogger(__name__)
 
 POLLS = ("look", "review_probation")
-"""Activities that only look, again and again. They are shown if they fail."""
+"""Activities that only poll. They get a span if they fail."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class _Inbound(ActivityInboundInterceptor):
         return result
 
     def _was_answered(self, ref: TurnRef) -> bool:
-        """A message can be delivered twice. A stop, though, can end a turn before any round has seen it."""
+        """Whether this is a repeat delivery of an ended turn. Not after a stop, which can precede every round."""
         ending = self._store.turns.ending(self._store.turns.received(ref.turn)[0].stream, ref.turn)
         return ending is not None and not (isinstance(ending, TurnFailed) and ending.cause == "stopped")
 
     def _begin(self, ref: object, info: activity.Info) -> Span:
-        """One span for all attempts, so that the calls of a worker that died still get their parent."""
+        """Open one span for all attempts, so that the calls of a worker that died still get their parent."""
         execution, subject = f"{info.workflow_run_id}/{info.activity_id}", _subject(ref)
         span = self._span(info.activity_type, subject or execution, _ns(info.scheduled_time))
         if subject:
@@ -128,7 +128,7 @@ class _Inbound(ActivityInboundInterceptor):
         return span
 
     def _change(self, change_id: str) -> Span:
-        """Without its goal, reason and evidence."""
+        """The root span of a change. Its goal, reason and evidence are left out."""
         change = self._store.changes.get(change_id)
         span = self._span("change", change.id, _ns(change.requested_at))
         span.error = "failed" if change.state == "failed" else None

@@ -1,4 +1,4 @@
-"""Train: in place of a proposal, an adapter is trained and `weights.toml` is made to name it."""
+"""Activities that propose by training: they fit a LoRA adapter, and edit `weights.toml` to name it."""
 
 import asyncio
 import json
@@ -29,7 +29,7 @@ from sandbox.files import remove_tree
 
 LOOK_SECONDS = 0.5
 STRETCH_SECONDS = 4 * 3600
-"""Within an activity's time limit. The next one goes on from the checkpoint."""
+"""How long one activity trains, within its time limit. The next one goes on from the checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TrainActivities:
 
     @activity.defn
     async def plan_practice(self, ref: ChangeRef) -> RunRef | None:
-        """The next try at the practice cases, if one is due."""
+        """Plan the next run of the practice cases, whose passes become examples. None if no run is due."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
         why = why_nobody_trains(self.runtime.model.base, store.db)
@@ -67,7 +67,7 @@ class TrainActivities:
 
     @activity.defn
     async def train(self, ref: ChangeRef) -> ChangeStatus:
-        """It stops short for a pause, and after a stretch."""
+        """Train and propose an adapter. Returns unfinished at a pause, or after `STRETCH_SECONDS`."""
         store = self.runtime.store
         change = store.changes.get(ref.change)
         why = why_unavailable(self.runtime.model.base)
@@ -88,7 +88,7 @@ class TrainActivities:
         return bool(why)
 
     async def _job(self, change: Change) -> Job:
-        """Other suites count too: the adapter replaces the one before, and must keep what that had learnt."""
+        """Gather examples from all suites: the adapter replaces the last one, and must keep what that learnt."""
         assert change.base and self.runtime.model.base
         catalogue = Catalogue.of(self.runtime, self.gate)
         claimed = await catalogue.select(change.suites, change.tags)

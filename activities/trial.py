@@ -1,4 +1,4 @@
-"""Test: the trial at the gate, and evaluations of one version."""
+"""Activities that plan and run trials at the gate, no-harm checks, and evaluations of one version."""
 
 import functools
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The rounds of a live turn."""
+"""Activities that run the rounds of a live turn, and record its failure."""
 
 import asyncio
 import functools
@@ -31,7 +31,7 @@ class TurnActivities:
 
     @activity.defn
     async def run_round(self, ref: RoundRef) -> bool | Sleep:
-        """Whether the turn has ended. One that ended earlier is not run again."""
+        """Run one round. Returns whether the turn has ended, or how long to sleep. An ended turn is not rerun."""
         store = self.runtime.store
         stream = store.turns.received(ref.turn)[0].stream
         round_ = asyncio.create_task(self._run(stream, ref))
@@ -85,7 +85,7 @@ class TurnActivities:
 
 
 async def _sit_out(outage: ModelUnavailable) -> None:
-    """A stop cannot cut Temporal's own delay short, so the next message would wait for all of it."""
+    """Wait out `retry_after` here: a stop cannot cut Temporal's retry delay short, so the next message would wait."""
     info = activity.info()
     if outage.retry_after and info.retry_policy and info.attempt < info.retry_policy.maximum_attempts:
         seconds = min(outage.retry_after, LONGEST_RETRY_AFTER).total_seconds()

@@ -1,1 +1,1 @@
-"""Cases, suites, grading and the gate."""
+"""Everything that judges a version: cases, episodes, grading, the gate, canaries, weaknesses and the case writer."""

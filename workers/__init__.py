@@ -1,1 +1,1 @@
-"""Settings, wiring, and the processes that keep Pawl running."""
+"""The processes that keep Pawl running, their wiring, and their connection to Temporal."""

@@ -1,4 +1,4 @@
-"""What Pawl needs, whether it is here, and what to do if it is not."""
+"""The checks of `pawl doctor`: what Pawl needs, whether it is here, and what to do if it is not."""
 
 import asyncio
 import contextlib

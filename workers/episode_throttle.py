@@ -1,4 +1,4 @@
-"""Keeping a chat quick in a worker that also runs episodes, as they share one event loop and one write lock.
+"""Delays episodes during a chat, to keep it quick: in one worker they share an event loop and a write lock.
 
 Episodes are held back only before a sandbox starts, where the harness cannot see it. A lower CPU priority would
 be simpler, and `os.nice(0)` would tell any tool that it is being tested.
@@ -19,7 +19,7 @@ RIGHT_OF_WAY_SECONDS = 0.5
 CHAT_SECONDS = 60
 """For this long after a message, another is expected."""
 STARTS_APART_SECONDS = 0.2
-"""During a chat. A message then finds about one episode at work, and not all of them."""
+"""The least gap between sandbox starts during a chat. A message then finds about one episode at work."""
 LONGEST_WAIT_SECONDS = 2
 LOOK_SECONDS = 0.05
 

@@ -7,7 +7,7 @@ import sys
 
 
 def collect_less() -> None:
-    """Call it before the big imports. Their objects never die, and searching them for garbage doubled a start."""
+    """Make garbage collection rare. Call it before the big imports: scanning their objects doubled start-up time."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

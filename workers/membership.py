@@ -1,4 +1,4 @@
-"""A worker's place among the others: its line in the roster, what they must agree on, and who has the workspace."""
+"""Registers a worker in the roster, and checks that it agrees with the others on settings and on the workspace."""
 
 import contextlib
 import importlib.metadata
@@ -29,7 +29,7 @@ class Membership:
         self._store, self._roster = runtime.store, Roster(runtime.store.db)
         self._temporal, self._binding = settings.temporal, Binding.of(runtime.store)
         shared = settings.temporal.address or runtime.store.db.is_postgresql
-        # A plain `pawl up` signs only once another worker has, so that it writes nothing while it is idle.
+        # A plain `pawl up` joins the roster only once another worker has, so that it writes nothing while idle.
         self._is_shy = guarded and settings.worker.queues == QUEUES and not shared
         self.member = Member(
             id=secrets.token_hex(6),
@@ -53,7 +53,7 @@ class Membership:
                 _card(self._store).write_text(self.member.model_dump_json())
 
     def beat(self) -> None:
-        """Raises `PawlError` if this worker must not go on."""
+        """Renew this worker's entry in the roster. Raises `PawlError` if it must not go on."""
         if "turns" in self.member.queues:
             self._store.hosting.check()
             with contextlib.suppress(OSError):  # On a full disk the last token stays good.
@@ -76,7 +76,7 @@ class Membership:
         self._roster.leave(self.member.id)
 
     def _leaders(self, others: list[Member]) -> list[Member]:
-        """The owner's settings are those of `pawl up`, or else of the workers that answer turns."""
+        """The workers whose settings this one must match: that of `pawl up`, or else those that answer turns."""
         if not self.member.guarded and (first := worker_of_pawl_up(self._store)):
             return [first]
         return [] if "turns" in self.member.queues else [each for each in others if "turns" in each.queues]
@@ -88,7 +88,7 @@ class Membership:
 
 
 def worker_of_pawl_up(store: Store) -> Member | None:
-    """If it runs, and answers turns."""
+    """The worker that `pawl up` started, if it runs and answers turns."""
     if signed := next((each for each in Roster(store.db).live("turns") if each.guarded), None):
         return signed
     with contextlib.suppress(OSError, ValueError):
@@ -99,7 +99,7 @@ def worker_of_pawl_up(store: Store) -> Member | None:
 
 
 def _card(store: Store) -> Path:
-    """Stands in for a shy worker's line, so that one that differs is turned away before it takes any work."""
+    """The file that describes a worker not yet in the roster, so that one that differs is refused before any work."""
     return store.home.run / "worker.json"
 
 

@@ -1,4 +1,4 @@
-"""Keeping a worker's memory level, which `collect_less` alone would let creep up for days."""
+"""Frees a worker's unused memory at intervals. With `collect_less` alone it would creep up for days."""
 
 import ctypes
 import gc
@@ -14,7 +14,7 @@ class MemoryTrimmer:
         self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
     async def collect(self) -> None:
-        """What was imported is set aside for good, so a full collection takes milliseconds."""
+        """Collect garbage and trim the heap. Imported objects are frozen first, so this takes milliseconds."""
         if len(sys.modules) > self._modules:
             self._modules = len(sys.modules)
             gc.freeze()

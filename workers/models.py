@@ -1,4 +1,4 @@
-"""From settings to models."""
+"""Builds the main and further models from the settings."""
 
 from pawl.agent.models.endpoints import Endpoint
 from pawl.agent.models.lora import AdapterProvider
@@ -18,7 +18,7 @@ CHEAPEST = Price(input=0.1, output=0.5)
 
 
 def make_models(settings: Settings, store: Store) -> list[Model]:
-    """The main one first."""
+    """All configured models, the main one first."""
     meter = Meter(store.spend, settings.spend)
     further = (_further(settings, store, meter, alias) for alias in settings.models)
     return [_main(settings, store, meter), *further]

@@ -1,4 +1,4 @@
-"""Sends spans to a collector. Imported only when an endpoint is set.
+"""Exports spans to an OpenTelemetry collector. Imported only when an endpoint is set.
 
 The provider is never made the global one: libraries such as `mcp` would then export spans that nothing has
 scrubbed, and send trace ids to other people's servers.
@@ -42,7 +42,7 @@ _LIBRARY_LOGS = (OTLPSpanExporter.__module__, "opentelemetry.sdk._shared_interna
 
 
 class Export:
-    """Spans wait in a bounded queue, and a thread of its own sends them. If the queue is full, the oldest go."""
+    """Scrubs spans and queues them for a background thread to send. If the queue is full, the oldest are dropped."""
 
     def __init__(self, settings: TelemetrySettings, store: Store) -> None:
         self._vault, self._ids, self._sender = store.vault, _GivenIds(), _Sender(settings)
@@ -110,7 +110,7 @@ class Export:
 
 
 class _GivenIds(IdGenerator, threading.local):
-    """The SDK takes ids in no other way."""
+    """Gives the SDK the ids of Pawl's own span, which it accepts in no other way."""
 
     span: Span
 
@@ -122,7 +122,7 @@ class _GivenIds(IdGenerator, threading.local):
 
 
 class _Sender(SpanExporter):
-    """Logs an outage once, where the library would log each try."""
+    """The OTLP exporter, wrapped to log an outage once, where the library would log each try."""
 
     def __init__(self, settings: TelemetrySettings) -> None:
         self.failing = False
@@ -165,7 +165,7 @@ def _trusted_by_requests() -> str | None:
 
 
 def _session(settings: TelemetrySettings) -> requests.Session:
-    """Left to itself, `requests` lets REQUESTS_CA_BUNDLE override the owner's certificate, and proxies loopback."""
+    """An HTTP session that ignores the environment, which could override the certificate or proxy loopback."""
     session, url = requests.Session(), settings.endpoint or ""
     if not is_loopback(urlsplit(url).hostname):
         session.proxies = requests.utils.get_environ_proxies(url)
@@ -174,7 +174,7 @@ def _session(settings: TelemetrySettings) -> requests.Session:
 
 
 def _fit(value: Any) -> Any:
-    """With each text cut short, and made valid UTF-8: one lone surrogate would lose the whole batch."""
+    """The value with each text cut short and made valid UTF-8: one lone surrogate would lose the whole batch."""
     match value:
         case str():
             return excerpt(value, MAX_TEXT_CHARS).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""From settings to a worker with all its dependencies."""
+"""Builds a worker and all of its dependencies from the settings."""
 
 import asyncio
 import contextlib
@@ -72,7 +72,7 @@ RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules(ConversationWorkflow.__module__)
 )
 CACHED_WORKFLOWS = 100
-"""The rest are replayed from their histories when they next have work."""
+"""Workflows kept in memory. The rest are replayed from their histories when they next have work."""
 SLOTS: dict[Queue, int] = {"turns": 32, "evaluation": 4, "training": 1}
 """Activities at once. One that evaluates drives a whole run, `gate.parallel` episodes at a time."""
 
@@ -102,7 +102,7 @@ def make_runtime(settings: Settings, store: Store, sandbox: Sandbox) -> Runtime:
 
 @contextlib.contextmanager
 def open_tracer(settings: Settings, store: Store) -> Iterator[Tracer | None]:
-    """None unless the owner has named a collector."""
+    """A tracer for the length of the block, or None unless the owner has named a collector."""
     if settings.telemetry.endpoint is None:
         yield None
         return
@@ -128,7 +128,7 @@ async def make_worker(
     searchable: bool = False,
     tracer: Tracer | None = None,
 ) -> AsyncIterator[None]:
-    """Works for the length of the block. Each queue has slots of its own."""
+    """Run a Temporal worker for each queue during the block. Each has activity slots of its own."""
     queues = settings.worker.queues
     hearing = Hearing(runtime, settings.hearing, settings.reading_seconds, settings.reader_is_embedded)
     activities = _activities(control, settings, runtime, for_episodes(runtime, queues), hearing, searchable)

@@ -1,4 +1,4 @@
-"""A worker: `pawl worker`, or the one that the guardian starts, with its settings as JSON on standard input."""
+"""The worker process and its periodic duties. `pawl worker` runs it, or the guardian, with JSON settings on stdin."""
 
 import asyncio
 import contextlib
@@ -77,7 +77,7 @@ async def serve(
         if names_are_hidden(store):
             await control.delete_named_workflows()
 
-    # The hub and the tracer outlast the worker's drain, so that the last replies and spans still leave.
+    # The channels and the tracer outlast the worker's drain, so that the last replies and spans still leave.
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(_leave, membership)
         runtime = replace(runtime, sandbox=await stack.enter_async_context(standing_by(runtime.sandbox)))
@@ -109,7 +109,7 @@ async def serve(
 
 
 def _check_model_keys(settings: Settings, store: Store) -> None:
-    """Another home has no `secrets.key` unless it was given one, and would fail each trial that it drove."""
+    """Fail early if a model's key cannot be read. A home without `secrets.key` would fail each trial it drove."""
     for alias, server in {MAIN: settings.provider, **settings.models}.items():
         if server.secret:
             store.vault.reveal(server.secret, f"provider:{alias}")
@@ -124,12 +124,12 @@ async def _beat(membership: Membership, client: Client, alive_file: Path | None)
 
 
 def _leave(membership: Membership) -> None:
-    with contextlib.suppress(SQLAlchemyError, DatabaseUnavailable):  # Its line lapses by itself.
+    with contextlib.suppress(SQLAlchemyError, DatabaseUnavailable):  # Its roster entry expires anyway.
         membership.leave()
 
 
 def _tidy(store: Store) -> None:
-    """A change's last step removes its scratch only in the home where that step runs."""
+    """Remove closed changes' scratch files, which their last step removes only in the home where it runs."""
     if store.hosting.elsewhere():
         for change in store.changes.all():
             if change.state not in OPEN:
@@ -178,13 +178,13 @@ if __name__ == "__main__":
 
 @dataclass
 class MirrorKeeper:
-    """Bringing the git mirror up to date after a crash or a full disk left it behind the record."""
+    """Brings the git mirror up to date after a crash or a full disk left it behind the record."""
 
     store: Store
     _mirrored: str | None = None
 
     async def catch_up(self) -> None:
-        """It runs git once for each incumbent, and not at every look."""
+        """Sync the mirror. It runs git once for each incumbent, and not at every call."""
         incumbent, folder = self.store.incumbent(), self.store.home.path
         if incumbent != self._mirrored and has_room(folder):
             await asyncio.to_thread(self.store.versions.sync_git, incumbent)

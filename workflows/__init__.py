@@ -1,1 +1,1 @@
-"""Deterministic orchestration. Histories hold ids, never transcripts."""
+"""Temporal workflows, which decide the order of the steps. Their histories hold ids, never transcripts."""

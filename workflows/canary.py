@@ -1,4 +1,4 @@
-"""A version on live traffic: its canary before the adoption, and its probation after."""
+"""Workflows that watch a version on live traffic: its canary before the adoption, and its probation after."""
 
 from datetime import timedelta
 
@@ -24,7 +24,7 @@ def _goes_on() -> bool:
 
 @workflow.defn
 class CanaryWorkflow(Wakeable):
-    """The candidate has a share of traffic only for as long as this renews its lease."""
+    """Renews the canary's lease until it ends. Without the lease the candidate gets no traffic."""
 
     @workflow.run
     async def run(self, change: ChangeRef) -> None:

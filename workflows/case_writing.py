@@ -1,4 +1,4 @@
-"""One request for cases, from the owner's words to a suite."""
+"""The workflow that fulfils one request for cases."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ with workflow.unsafe.imports_passed_through():
 
 @workflow.defn
 class CaseWritingWorkflow:
-    """Start it with the request's id as its own. An outage or a spend cap is a result, `failed`, not an error."""
+    """Writes cases. Start it under the request's id. An outage or a spend cap gives `failed`, not an error."""
 
     @workflow.run
     async def run(self, ref: CasesRef) -> Written:

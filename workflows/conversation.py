@@ -37,7 +37,7 @@ class ConversationWorkflow:
 
     @workflow.signal
     def deliver(self, turn: TurnRef) -> None:
-        """A repeat of a turn that has ended is harmless too: its first round finds the ending in the record."""
+        """Queue a turn. A repeat is harmless, even after the turn: its first round finds the ending in the record."""
         if turn not in self._waiting:
             self._waiting.append(turn)
 

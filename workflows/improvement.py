@@ -1,4 +1,4 @@
-"""One change, from request to certificate."""
+"""The workflow of one change to the harness: propose or train, build, test, canary, adopt, then probation."""
 
 import contextlib
 from collections.abc import Callable, Coroutine
@@ -82,7 +82,7 @@ class ImprovementWorkflow(ChangeSteps):
             )
 
     async def _adopt(self) -> bool:
-        """Returns True if the change is still open, because its base is stale."""
+        """Get any approval, and adopt. Returns True if the change is still open, because its base is stale."""
         while await self._approval() and await self._step(AdoptActivities.adopt, "Adopt"):
             if not self._status.held_back:
                 return True

@@ -1,4 +1,4 @@
-"""The loop that improves the agent unasked: measure, notice, write cases, change, and rest."""
+"""The workflow that improves the agent unasked: run practice cases, find weaknesses, write cases, change, rest."""
 
 from datetime import timedelta
 
@@ -14,12 +14,12 @@ from workflows.case_writing import CaseWritingWorkflow
 from workflows.waking import Wakeable, heed_cancel
 
 STEPS_A_RUN = 48
-"""Half a day, when idle."""
+"""Steps before continue-as-new: half a day, when idle."""
 
 
 @workflow.defn
 class InitiativeWorkflow(Wakeable):
-    """The same for the ambient loop and for `pawl improve --rounds`. Only their plans differ."""
+    """Runs a campaign: the background loop, or `pawl improve --rounds`. Only their plans differ."""
 
     @workflow.run
     async def run(self, ref: CampaignRef) -> None:

@@ -1,4 +1,4 @@
-"""Timeouts and retries, chosen once for each kind of activity."""
+"""What the workflows share: timeouts, retries and task queues of activities, child ids, and text helpers."""
 
 import re
 from datetime import timedelta
@@ -14,7 +14,7 @@ from pawl.settings.temporal import Queue
 
 
 def _working(attempts: int) -> dict[str, Any]:
-    """For work that runs sandboxes or costs money. The ceilings bound its time; the heartbeat finds a dead worker."""
+    """Options for work that runs sandboxes or costs money. Ceilings bound its time; heartbeats find a dead worker."""
     return {
         "start_to_close_timeout": timedelta(hours=6),
         "heartbeat_timeout": timedelta(seconds=8),
@@ -41,12 +41,12 @@ SILENT = (
 
 
 def queue_name(agents: str, queue: Queue) -> str:
-    """Workflows run on the agent's own task queue, with the turns. The others are named after it."""
+    """A queue's name in Temporal. Workflows and turns use the agent's own, and the others are named after it."""
     return agents if queue == "turns" else f"{agents}-{queue}"
 
 
 def step_on(queue: Queue) -> dict[str, Any]:
-    """Replay does not compare task queues, so a step can move to another without a patch."""
+    """Options for a step on `queue`. Replay does not compare task queues, so a step can move without a patch."""
     return {**STEP, "task_queue": queue_name(workflow.info().task_queue, queue)}
 
 

@@ -1,4 +1,4 @@
-"""One change to Pawl's own source, from request to branch. It has no step that adopts."""
+"""The workflow of one change to Pawl's own source, from request to branch. It has no step that adopts."""
 
 from temporalio import workflow
 

@@ -16,7 +16,7 @@ with workflow.unsafe.imports_passed_through():
 from workflows.waking import heed_cancel
 
 PAUSE = timedelta(seconds=15)
-"""A look at the spend cap costs nothing, and a cap that is raised should be noticed soon."""
+"""The wait between checks while paused. A check is free, and a raised spend cap should be noticed soon."""
 
 
 async def _in_batches(

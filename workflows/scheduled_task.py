@@ -1,4 +1,4 @@
-"""What a Temporal schedule starts. The store says whether a run is due, so a stray start does nothing."""
+"""The workflow that a Temporal schedule starts. The store says whether a run is due, so a stray start does nothing."""
 
 from temporalio import workflow
 

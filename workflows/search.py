@@ -11,7 +11,7 @@ TIER, STATE, VERSION = KEYS = tuple(
 
 
 def publish(status: ChangeStatus) -> None:
-    """Only where the namespace has them: an unknown attribute would fail the workflow's task for ever."""
+    """Update the attributes. Only call it if the namespace has them, or the workflow's task fails for ever."""
     shown = workflow.info().typed_search_attributes
     values = {TIER: status.tier, STATE: status.state, VERSION: status.candidate}
     if updates := [

@@ -25,7 +25,7 @@ with workflow.unsafe.imports_passed_through():
 from workflows.waking import Wakeable, heed_cancel
 
 WHILE_PAUSED = timedelta(hours=1)
-"""`pawl resume` wakes the workflow, and so does the sweep."""
+"""The longest sleep while paused. `pawl resume` wakes the workflow sooner, and so does the sweep."""
 SHORTEST_REST = timedelta(seconds=15)
 OUTAGES = ("ModelUnavailable", "ModelDenied", "SandboxUnavailable", "ChangeCapReached")
 """Errors that say nothing about the change. To fail on one would forfeit its trial's error budget."""
@@ -43,7 +43,7 @@ class ChangeSteps(Wakeable):
         self._trains = change.trains
 
     async def _to_the_end(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> ChangeStatus:
-        """However the steps end, the store says so afterwards."""
+        """Run the steps, and record the outcome in the store however they end."""
         workflow.deprecate_patch("graded-adoption")  # The histories of 0.1.0 hold its marker.
         try:
             await steps()
@@ -59,7 +59,7 @@ class ChangeSteps(Wakeable):
     async def _step(
         self, step: Callable[..., Coroutine[Any, Any, ChangeStatus]], summary: str, queue: Queue = "turns"
     ) -> bool:
-        """Returns whether the change goes on. A step that ends it has recorded why."""
+        """Run a step, and return whether the change goes on. A step that ends it has recorded why."""
         self._status = await self._activity(step, summary, queue)
         return self._status.state in OPEN
 
@@ -73,7 +73,7 @@ class ChangeSteps(Wakeable):
         )
 
     async def _through_outages(self, summary: str, work: Callable[[], Awaitable[Any]]) -> Any:
-        """Begins `work` again after each pause. It finds in the store what it had done."""
+        """Run `work`, pausing and retrying at an outage or a cap. It finds in the store what it had done."""
         first_failure: datetime | None = None
         while True:
             self._begin(summary)

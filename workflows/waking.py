@@ -1,4 +1,4 @@
-"""A workflow that waits for something in the store, and can be told to look now."""
+"""A base for workflows that sleep until a `wake` signal or a timeout, and the check for a missed cancel."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ class Wakeable:
 
     @workflow.signal
     def wake(self) -> None:
-        """Look at the record again. This grants nothing."""
+        """End the sleep, so that the workflow reads the store again. The signal authorises nothing."""
         self._woken = True
 
     async def _rest(self, longest: timedelta) -> None:
@@ -24,6 +24,6 @@ class Wakeable:
 
 
 def heed_cancel() -> None:
-    """Temporal swallows a cancel that arrives just as the work it would have stopped succeeds."""
+    """Raise if the workflow was cancelled. Temporal swallows a cancel that arrives just as the work succeeds."""
     if workflow.cancellation_reason() is not None:
         raise asyncio.CancelledError

@@ -1,4 +1,4 @@
-"""Which of the live turns, and which of their faults, are the doing of one change among several."""
+"""Attributes live turns and their faults to one change, where several changes are live at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,11 +19,11 @@ class Seen:
     turns: list[Served]
     past: list[Served]
     tools: list[str]
-    """Those whose errors are held against the change."""
+    """The tools whose errors are held against the change."""
 
 
 def seen(store: Store, watch: Watch, change: Change) -> Seen:
-    """The traffic as `decide` takes it: served by the watch's version or its control, with no other change's faults."""
+    """The turns for `decide`, each assigned to the watch's version or its control, less other changes' faults."""
     versions, turns = store.versions, store.traffic.since(watch.since, MAX_TURNS)
     if watch.kind == "canary":
         past = store.traffic.history([watch.control], watch.since, PAST_TURNS)
@@ -64,7 +64,7 @@ def subjects(store: Store, change: Change) -> set[str]:
 
 
 def _taught(store: Store, turns: Sequence[Served]) -> set[int]:
-    """To teach a rule is not to reject a version. A correction that the reader has yet to read may be one."""
+    """The turns whose correction taught a rule, which is no rejection, or is still unread and so may teach one."""
     unread = [each.turn for each in store.unheard.all() if each.kind == "rating" and not each.failures]
     sources = [rule.source for rule in store.rules.all() if rule.source]
     rated = (store.traffic.of(turn) for turn in (*unread, *(each.turn for each in sources if each.rated)))
@@ -78,7 +78,7 @@ def _taught(store: Store, turns: Sequence[Served]) -> set[int]:
 
 
 def _still_its_own(store: Store, change: Change) -> list[str]:
-    """Its files that no later change has edited."""
+    """The change's files that no later change has edited."""
     left, live = (store.versions.tree(str(each)) for each in (change.candidate, store.incumbent()))
     return [path for path in change.paths if left.get(path) == live.get(path)]
 

@@ -1,4 +1,4 @@
-"""What the turns seen so far mean for a watch. Pure, so that the benchmark runs the very same rules."""
+"""Decides from live turns whether a watch passes, trips or goes on. Pure, so the benchmark runs the same rules."""
 
 import statistics
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ from pawl.store.changes.traffic import Served
 from pawl.store.changes.watches import Arm, Outcome, Reading, Watch
 
 MAX_TURNS = 2000
-"""Of all versions together. A watch that has seen so many and still cannot tell will not learn more."""
+"""Turns of all versions together. A watch that has seen so many and still cannot tell will not learn more."""
 PAST_TURNS = 200
 TURNS_TO_STEP_UP = 2
 FEWEST_CONVERSATIONS = 3
@@ -27,7 +27,7 @@ class Decision:
     outcome: Outcome | None = None
     why: str = ""
     doubt: str | None = None
-    """Of a probation: why it needs a recheck."""
+    """Why a probation needs a recheck, if it does."""
 
 
 def decide(
@@ -38,7 +38,7 @@ def decide(
     now: datetime,
     unrelated: Collection[int] = (),
 ) -> Decision:
-    """`turns` were served since the watch opened, and `past` without the change before that.
+    """Judge a watch by the `turns` served since it opened, and the `past` ones served without the change.
 
     The turns whose numbers are in `unrelated` raise no doubt.
     """

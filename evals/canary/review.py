@@ -1,4 +1,7 @@
-"""Acting on the tripwires. It needs neither Temporal nor a model, so it runs whenever there is news."""
+"""Acts on each watch's decision: ends it, withdraws the change or starts a recheck.
+
+It needs neither Temporal nor a model, so it runs after every turn and rating.
+"""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -13,7 +16,7 @@ from pawl.store.store import Store
 
 
 def review(store: Store) -> None:
-    """Look at every watch. Of several doubts, one about a tool or a skill is the most telling, and then the newest."""
+    """Review every running watch. Doubts about a tool or a skill say most, so they go first, then the newest."""
 
     def rank(watch: Watch) -> tuple[bool, bool, int]:
         change = store.changes.get(watch.change)
@@ -25,7 +28,7 @@ def review(store: Store) -> None:
 
 
 def review_rating(store: Store, turn: str) -> None:
-    """A rating counts even if the turn's canary has ended, for as long as the change has yet to hold."""
+    """Review after a rating. It counts even after the turn's canary, while the change is open or on probation."""
     with store.db.transaction():
         row = store.traffic.of(turn)
         if row and row.watch and (watch := store.watches.get(row.watch)).outcome:
@@ -68,7 +71,7 @@ def review_watch(store: Store, watch_id: str) -> Watch:
 
 
 def call_off_recheck(store: Store, watch_id: str, why: str) -> None:
-    """Its control does not build or start. Call it in a transaction."""
+    """End a recheck whose control does not build or start. Call it in a transaction."""
     if not (watch := store.watches.get(watch_id)).outcome:
         ended = store.watches.update(watch, outcome="ended", why="A later change cannot do without it.")
         _end_recheck(store, ended, f" {why}")
@@ -83,12 +86,12 @@ def _decide(store: Store, watch: Watch, until: int | None = None) -> Decision:
 
 
 def _is_fair(store: Store, recheck: Watch) -> bool:
-    """Release 0.1.0 compared with the last version that had held, and its homes may be in such a recheck."""
+    """Whether the control lacks just one change. A recheck that release 0.1.0 began may lack several."""
     return len({*store.versions.edits(recheck.version)} - {*store.versions.edits(recheck.control)}) == 1
 
 
 def _still_doubted(store: Store, recheck: Watch) -> bool:
-    """A thumb can be turned, and the next message can show that it was only the start of a rule."""
+    """Whether the doubt still stands. A rating can be changed, and a complaint can turn out to be a rule."""
     probations = (each for each in store.watches.running("probation") if each.change == recheck.change)
     return all(_decide(store, each, until=recheck.since).doubt for each in probations)
 

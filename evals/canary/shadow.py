@@ -1,4 +1,4 @@
-"""Shadow: recent real turns are answered again by both versions, on forks, with no effect on anything live."""
+"""The shadow run: both versions answer recent real turns again, on forks, with no effect on anything live."""
 
 import asyncio
 import errno
@@ -57,7 +57,7 @@ class ShadowPlan(BaseModel, frozen=True):
 
 
 def plan_shadow(store: Store, change: Change, terms: CanarySettings) -> str | None:
-    """The run, or None if there are no turns to run again."""
+    """Store the plan of a shadow run and return its id. None if there are no turns to run again."""
     assert change.base and change.candidate
     usable = (turn for turn in store.traffic.newest_turns(LOOKED_AT) if _is_usable(store, turn))
     if not (turns := list(itertools.islice(usable, terms.shadow_turns))[::-1]):
@@ -135,7 +135,7 @@ def _room_for_turns(store: Store, most: int) -> int:
 
 
 def _copy_workspace(store: Store, first: str, second: str) -> None:
-    """Whole, or not at all. The second is a copy of the first, so that live work cannot make them differ."""
+    """Copy the live workspace for both sides, or for neither. The second copies the first, so they cannot differ."""
     live, copies = (
         store.workspaces.live().resolve(),
         [store.workspaces.path(each) for each in (first, second)],
@@ -172,7 +172,7 @@ async def _answer(runtime: Runtime, stream: str, shares_with: str | None) -> Ans
 async def _judge(
     runtime: Runtime, stream: str, request: str, before: Answer, after: Answer
 ) -> Literal["incumbent", "candidate"] | None:
-    """Asked in both orders, so that a judge which favours a position favours neither version."""
+    """Which reply a model prefers. It is asked in both orders, so that position bias favours neither version."""
 
     async def choice(a: Answer, b: Answer) -> str:
         question = json.dumps({"request": request, "A": a.text, "B": b.text}, ensure_ascii=False)
@@ -186,7 +186,7 @@ async def _judge(
 
 
 def _doubt(compared: list[Comparison], ceiling: float) -> str | None:
-    """A handful of turns and a model's opinion are too little to reject on, and enough to ask about."""
+    """A reason to ask the owner, if any. A few turns and a model's opinion are too little to reject on."""
     lost = sum(each.preferred == "incumbent" for each in compared)
     decided = sum(each.preferred is not None for each in compared)
     if sum(math.comb(decided, count) for count in range(lost, decided + 1)) / 2**decided <= JUDGE_LEVEL:

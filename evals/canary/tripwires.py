@@ -1,4 +1,4 @@
-"""The sequential tests behind a watch. Pure arithmetic, which may be looked at after every turn."""
+"""Sequential tests on a watch's ratings, cost and faults. Pure arithmetic, valid when checked after every turn."""
 
 import math
 import statistics
@@ -17,17 +17,17 @@ REJECTED, ACCEPTED = 0.5 / 0.2, 0.5 / 0.8
 DEAR, CHEAP = 0.9 / 0.5, 0.1 / 0.5
 
 USUAL_FAULT_RATE = 0.02
-"""What any version is allowed, since a model may run into a ceiling by chance."""
+"""The fault rate that any version is allowed, since a model may run into a ceiling by chance."""
 EXTRA_FAULT_RATE = 0.25
 """The share of otherwise sound turns whose crashing the fault alarm is tuned to notice."""
 FAULT_ALARM = 7.5
-"""In log-likelihood: three crashes in a row, at the usual rate."""
+"""The log-likelihood ratio that trips the alarm: three crashes in a row, at the usual rate."""
 MOST_FAULTS_EXCUSED = 0.1
-"""However often the control fails."""
+"""The highest fault rate that counts as usual, however often the control fails."""
 EARLY_TURNS = 20
 """Among a version's first turns, three crashes in a row are too many whatever the control does."""
 
-# A sound tool reports errors too, as for a missing file. One that has worked is given more rope.
+# A sound tool reports errors too, as for a missing file. One that has worked may fail more often.
 TOOL_FAILURES_FROM_THE_START, TOOL_FAILURES_IN_A_ROW = 3, 6
 
 DOUBT = 8

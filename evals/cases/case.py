@@ -1,4 +1,4 @@
-"""A case, its identity, and which side of the seal it falls on."""
+"""The `Case` model, its content-based identity, and the keyed hash that makes it practice or sealed."""
 
 import hmac
 import re
@@ -12,7 +12,7 @@ from evals.cases.checks import Answer, Check, Files, Pattern, Strict, Words, is_
 from pawl.base.encoding import canonical, digest
 
 PRACTICE_SHARE = 0.25
-"""Not a setting: moving it would seal cases that a proposer has already seen."""
+"""The share of cases that are practice. Not a setting: moving it would seal cases that a proposer has seen."""
 
 _FILLER = re.compile(
     r"\b(?:a|an|the|is|are|was|s|of|to|for|me|i|you|please|kindly|could|can|would|will|do|does|tell|give|say|know|"
@@ -72,18 +72,18 @@ class Case(Strict):
 
     @cached_property
     def id(self) -> str:
-        """From content alone, so that copies are one case and an edited case is a new one."""
+        """A hash of the content alone, so that copies are one case and an edited case is a new one."""
         return digest(canonical([normalise(self.input), normalise(self.target or ""), *self._rest()]))[:20]
 
     @cached_property
     def situation(self) -> str:
-        """What the agent is faced with. Two cases that share it and expect different things contradict."""
+        """A hash of what the agent is given. Two cases that share it and expect different things contradict."""
         setting = self.model_dump(mode="json", include={"earlier", "files", "fixtures"})
         return digest(canonical([normalise(self.input), setting]))[:20]
 
     @cached_property
     def facts(self) -> str:
-        """Shared by rewordings, which are one piece of evidence however many there are.
+        """A hash that rewordings of a case share, as they are one piece of evidence however many there are.
 
         They have the same answer, and the same figures if that answer is a specific number, or else the same
         words apart from order, punctuation and filler.
@@ -99,7 +99,7 @@ class Case(Strict):
         return keyed_number(split_key, normalise(self.input) + rest) / 2**64 >= PRACTICE_SHARE
 
     def _rest(self) -> list[Any]:
-        """Without defaults, so that a field added later leaves the ids of older cases as they are."""
+        """The other fields to hash. Defaults are left out, so that a new field leaves older ids as they are."""
         rest = self.model_dump(mode="json", include={"earlier", "files", "fixtures"}, exclude_defaults=True)
         if self.checks:
             rest["checks"] = [

@@ -1,4 +1,4 @@
-"""From the names of suites and tags to cases, stored or generated."""
+"""Selects cases, stored or generated, by the names of suites and by tags."""
 
 import asyncio
 import itertools
@@ -26,7 +26,7 @@ MUST_PASS_FROM_A_GENERATOR = 2
 
 @dataclass(frozen=True)
 class Selection:
-    """In order of case id, which is as good as random."""
+    """Selected cases, in order of their ids, which is as good as random."""
 
     members: list[Member]
 
@@ -70,7 +70,7 @@ class Catalogue:
         return suites.names(self.store) + ([STARTER] if self.settings.starter else [])
 
     def resolve(self, named: Sequence[str], tags: Sequence[str] = ()) -> list[str]:
-        """With none named: all suites if tags choose among them, else the owner's own, else the starter."""
+        """The suites to use. With none named: all if tags are given, else the owner's own, else the starter."""
         known = self.names()
         if unknown := [name for name in named if name not in known]:
             have = (
@@ -101,7 +101,7 @@ class Catalogue:
         return Selection(sorted(members, key=lambda member: member.case))
 
     async def select_some(self, named: Sequence[str], tags: Sequence[str]) -> Selection:
-        """For a command: what its options choose, or an error if that is nothing."""
+        """Select by a command's options. Raises `BadInput` if they leave no usable case."""
         selection = await self.select(self.resolve(named, tags), tags)
         if named and all(only_waits(self.store, name) for name in named):
             raise BadInput(f"The cases of {named[0]} wait for your review. {how_to_review(named[0])}")

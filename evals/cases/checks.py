@@ -1,4 +1,4 @@
-"""What a case can ask of an episode. These are plain data; `grading` applies them."""
+"""The checks that a case can make of an episode. They are plain data; `evals.grading` applies them."""
 
 import re
 from decimal import Decimal
@@ -51,7 +51,7 @@ Pattern = Annotated[str, Field(min_length=1, max_length=5000), AfterValidator(_p
 
 
 class Strict(BaseModel):
-    """A misspelt field must not silently turn into a check that is never made."""
+    """A model that refuses unknown fields, so that a misspelt one cannot silently drop a check."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 

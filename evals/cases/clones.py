@@ -1,4 +1,4 @@
-"""Keeping the seal between an agent and its clones: what a clone inherits, and what an offer brings back."""
+"""Keeps cases sealed between an agent and its clones: what a clone inherits, and what its offers have seen."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -22,7 +22,7 @@ class _Judged(BaseModel, frozen=True):
 
 
 def inherit(parent: Store, clone: Store) -> None:
-    """The suites, every case's side and wear, and the ledger: cloning makes no case fresh and refunds nothing."""
+    """Copy the suites, each case's side and use count, and the ledger, so that cloning resets no limit."""
     with clone.db.transaction() as connection:
         for table in (cases, suite_cases, suite_generators, trial_ledger):
             if rows := [row._asdict() for row in parent.db.rows(select(table))]:
@@ -34,10 +34,10 @@ def inherit(parent: Store, clone: Store) -> None:
 
 @dataclass(frozen=True)
 class Exposure:
-    """What a clone's changes owe to cases. It is for the owner only."""
+    """The cases that may have shaped a clone's changes. It is for the owner only."""
 
     practice: list[Case]
-    """Its proposer could read these."""
+    """The cases that the clone's proposer could read."""
     judged: set[str]
     """The facts of the sealed cases on which its candidates were chosen, or those of its own clones."""
 
@@ -53,7 +53,7 @@ class Exposure:
         return cls(suites.knowable(clone, by_owner=False), own.union(*offered))
 
     def admit(self, parent: Store, change: str, *, unseal: bool) -> Counter[str]:
-        """Make the parent's seal allow for it. Returns how many of its sealed cases are `unsealed` and `left_out`.
+        """Apply the exposure to the parent's sealed cases. Returns how many are `unsealed` and `left_out`.
 
         What an author could read is practice for good, as the change may carry it into the harness. A case that
         helped to choose the change stays sealed, and is no evidence for that one change.
@@ -73,7 +73,7 @@ class Exposure:
 
 
 def note_erased(store: Store, facts: Collection[str]) -> None:
-    """A clone's changes may owe something to cases that it no longer has, so their like prove no offer of its."""
+    """Remember a clone's erased cases. They may have shaped its changes, so they cannot prove its offers."""
     if facts and store.family.birth():
         _judged(store).put("erased", _Judged(facts=sorted({*facts, *judged_elsewhere(store, "erased")})))
 

@@ -17,7 +17,7 @@ class _Draw(BaseModel, frozen=True):
 
 
 def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterable[Member]) -> None:
-    """A draw for some tags adds to the others, for as long as the generators are the same."""
+    """Store the practice cases of a draw. They add to earlier draws, as long as the generators are the same."""
     with store.db.transaction():
         before = practice(store, suite, generators)
         # A generator gives a trial too few must-pass cases for any gain on them to be proved.
@@ -27,7 +27,7 @@ def keep(store: Store, suite: str, generators: Mapping[str, str], drawn: Iterabl
 
 
 def practice(store: Store, suite: str, generators: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each case's tags."""
+    """The tags of each practice case that these generators have drawn, by case id."""
     kept = _documents(store).get(suite)
     return kept.tags if kept and kept.generators == digest(canonical(generators)) else {}
 

@@ -1,4 +1,4 @@
-"""Generated suites. A generator is somebody's code, so it runs only in a sandbox."""
+"""Draws cases from generators. A generator is untrusted code, so it runs only in a sandbox."""
 
 import json
 from collections.abc import Sequence

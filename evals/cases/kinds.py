@@ -1,4 +1,4 @@
-"""Which cases are of one kind, judged by the words that they share. It knows no language and calls no model."""
+"""Groups cases into kinds by the words that they share. It knows no language and calls no model."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from pawl.base.words import words
 Group = frozenset[str]
 
 READ_CHARS = 1000
-"""Of each end of a question."""
+"""How much is read of each end of a question."""
 FEWEST_CASES = 3
 TEMPLATE_MARKS = 3
 """Cases that alone share this many marks are a kind. Fewer may be only a name or a unit that recurs."""
@@ -24,7 +24,7 @@ _SIGN = re.compile(r"""[^\w\s.,;:!?'"()]""")
 
 
 def marks(case: Case) -> frozenset[str]:
-    """Its words and signs, the form of its figures, and the sorts of file and tool that it comes with."""
+    """A case's features: its words and signs, the form of its figures, and its types of file and tool."""
     text = case.input[:READ_CHARS] + " " + case.input[READ_CHARS:][-READ_CHARS:]
     rest = _FIGURE.sub(" ", text)
     return frozenset(
@@ -40,7 +40,7 @@ def marks(case: Case) -> frozenset[str]:
 
 
 def sharing(cases: Collection[str], marked: Mapping[str, frozenset[str]]) -> dict[Group, int]:
-    """Each group of some, but not all, of the cases that alone has a mark, and how many it has. Largest first."""
+    """Group the cases by mark, and count the marks that give each group. Largest first; the whole is left out."""
     holders: dict[str, list[str]] = defaultdict(list)
     for case in cases:
         for mark in marked[case]:
@@ -53,7 +53,7 @@ def sharing(cases: Collection[str], marked: Mapping[str, frozenset[str]]) -> dic
 
 
 def kinds(cases: Collection[str], marked: Mapping[str, frozenset[str]]) -> list[Group]:
-    """Smallest first. They may overlap, but none is just the sum of others."""
+    """The groups that count as kinds, smallest first. They may overlap, but none is just the union of others."""
     groups = sharing(cases, marked)
     likely = [each for each, count in groups.items() if count >= TEMPLATE_MARKS or len(groups) <= FEW_GROUPS]
     found: list[Group] = []

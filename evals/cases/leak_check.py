@@ -1,4 +1,4 @@
-"""Never spike: a change has to fix the class of problem, so it may not carry the cases.
+"""Detects an edit that quotes cases or their answers. A change has to fix the class of problem instead.
 
 Sealed cases are what stops a memoriser. This scan only refuses the plain ones early, and covers an owner's
 edit that was made with the suite's file open.
@@ -13,7 +13,7 @@ from pawl.base.trees import Tree, changed_paths
 SHORTEST_QUOTE = 20
 """A shorter question, such as "What is 2 + 2?", can turn up in honest code by chance."""
 FEWEST_ANSWERS = 8
-"""So can a few answers, where they are constants such as 365 or 1000."""
+"""Fewer answers can turn up in honest code too, as constants such as 365 or 1000."""
 
 
 def quotes_cases(origin: Tree, edited: Tree, cases: Sequence[Case]) -> bool:
@@ -32,6 +32,6 @@ def quotes_cases(origin: Tree, edited: Tree, cases: Sequence[Case]) -> bool:
 
 
 def _words(text: str) -> str:
-    """Without case, punctuation or layout, so that breaking a quotation over lines does not hide it."""
+    """The text without case, punctuation or layout, so that breaking a quotation over lines does not hide it."""
     words = re.findall(r"[^\W_]+", normalise(text))
     return f" {' '.join(words)} "

@@ -51,7 +51,7 @@ def learnt(store: Store, version: str, cases_of: Store) -> set[str]:
 
 
 class Sealed:
-    """The owner may have asked a sealed case's question in chat, in those words or in others."""
+    """An index that finds sealed cases in text. The owner may have asked one in chat, perhaps in other words."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self._quotes = defaultdict[str, set[tuple[str, str]]](set)
@@ -73,7 +73,7 @@ class Sealed:
         return any(self.facts_in(texts, [block.text for block in asked if isinstance(block, Text)]))
 
     def facts_in(self, texts: Sequence[str], asked: Sequence[str]) -> Iterator[str]:
-        """Of each case that shows in the texts, of which `asked` are the user's."""
+        """The `facts` of each case that shows in `texts`. `asked` are the user's messages among them."""
         whole = _words(" ".join(texts))
         for word in set(whole.split()):
             yield from (facts for quote, facts in self._quotes.get(word, ()) if quote in whole)
@@ -99,7 +99,7 @@ def _words(text: str) -> str:
 
 
 def _wording(question: str) -> str:
-    """The two halves of `Case.facts`, which tells rewordings, for a question whose answer is not known."""
+    """A question's `Case.facts` by its words alone, for when its answer is unknown. `_figures` is by figures."""
     return Case.model_construct(input=question, target="any").facts
 
 

@@ -1,4 +1,4 @@
-"""Stored suites. No tool of the agent's reads these tables."""
+"""Stores suites and their cases, and decides which are sealed. No tool of the agent's reads these tables."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ from pawl.store.store import Store
 
 STARTER = "starter"
 CONVERSATIONS = "conversations"
-"""Holds lone cases from conversations. They are all practice, so no claim is about it by default."""
+"""The suite of lone cases from conversations. They are all practice, so no claim is about it by default."""
 MODEL_LABELLED = "model-labelled"
 """The tag of every case whose answer no person gave."""
 Side = Literal["practice", "sealed"]
@@ -52,7 +52,7 @@ class Member:
         return MODEL_LABELLED in self.tags
 
     def matches(self, tags: Sequence[str]) -> bool:
-        """It has one of the tags, or none is asked for."""
+        """Whether it has one of the tags, or none is asked for."""
         return not tags or not set(tags).isdisjoint(self.tags)
 
 
@@ -92,7 +92,7 @@ def add(store: Store, name: str, new: Sequence[Case], side: Side | None = None) 
 
 
 def add_generator(store: Store, name: str, generator: str, source: str) -> None:
-    """One of the same name in that suite is replaced."""
+    """Add a generator to the suite `name`, replacing one of the same name."""
     _check_name(name)
     with store.db.transaction():
         same = (suite_generators.c.suite == name, suite_generators.c.name == generator)
@@ -201,12 +201,12 @@ def knowable(store: Store, *, by_owner: bool) -> list[Case]:
 
 
 def every_case(store: Store) -> list[Case]:
-    """Those drawn from generators too."""
+    """All stored cases, those drawn from generators too."""
     return [_stored(row) for row in store.db.rows(select(cases))]
 
 
 def scrub(store: Store, hidden: Hidden) -> set[str]:
-    """Of secrets that were set since. Returns the cases that held one. Each keeps its id, its side and its wear."""
+    """Mask newly set secrets in stored cases. Returns those changed; each keeps its id, side and use count."""
     found = set()
     for row in store.db.rows(select(cases.c.id, cases.c.body)):
         if hidden.scrub(row.body) != row.body and _reword(
@@ -217,7 +217,10 @@ def scrub(store: Store, hidden: Hidden) -> set[str]:
 
 
 def _reword(store: Store, case_id: str, hidden: Hidden, case: Case) -> bool:
-    """Whether the stored case is now another. One that would not load, as when a secret names its tool, is left."""
+    """Store the case scrubbed, and return whether that changed it.
+
+    One that would no longer load, as when a secret names its tool, is left as it is.
+    """
     try:
         Case.model_validate_json(body := hidden.scrub_data(case).model_dump_json())
     except ValidationError:
@@ -237,7 +240,7 @@ def _stored(row: Row[Any]) -> Case:
 
 
 def rotate(store: Store, most_uses: int) -> None:
-    """Every verdict leaks a little about the cases behind it, so worn ones become practice, for good."""
+    """Unseal, for good, the cases used in `most_uses` trials, since every verdict leaks a little about them."""
     worn = [facts for facts, count in uses(store).items() if count >= most_uses]
     for facts in _chunks(worn):
         store.db.execute(update(cases).where(cases.c.facts.in_(facts), cases.c.sealed).values(sealed=False))

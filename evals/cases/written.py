@@ -46,7 +46,7 @@ def in_use(store: Store, suite: str) -> list[suites.Member]:
 
 
 def only_waits(store: Store, suite: str) -> bool:
-    """Whether all of it waits for review, apart from the requests that it was written from."""
+    """Whether the whole suite waits for review, apart from the requests that it was written from."""
     if not unreviewed(store, suite) or suites.generators(store, suite):
         return False
     own = {

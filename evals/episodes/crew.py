@@ -83,7 +83,7 @@ def any_on_offer(store: Store) -> bool:
 
 
 class Crew:
-    """The driver's side."""
+    """The driver's side: offers a run's episodes to the workers, and waits for their results."""
 
     def __init__(self, runtime: Runtime, run: str, parallel: int) -> None:
         self._runtime, self._store, self._run, self._parallel = runtime, runtime.store, run, parallel
@@ -154,7 +154,7 @@ class Crew:
 
 
 class Lanes:
-    """A worker's side."""
+    """A worker's side: takes episodes on offer, and runs up to `lanes` of them at once."""
 
     def __init__(self, runtime: Runtime, member_id: str, lanes: int) -> None:
         self._runtime, self._store, self._id, self._lanes = runtime, runtime.store, member_id, lanes
@@ -162,7 +162,7 @@ class Lanes:
         self._held: dict[tuple[str, Job], asyncio.Task[object]] = {}
 
     async def serve(self) -> None:
-        """Until cancelled. What it held then is free again once the worker has left the roster."""
+        """Run offered episodes until cancelled. Those it held are free again once the worker leaves the roster."""
         try:
             while True:
                 try:
@@ -181,7 +181,7 @@ class Lanes:
             await asyncio.gather(*self._held.values(), return_exceptions=True)
 
     def _look(self) -> float:
-        """Returns how long it may rest."""
+        """Check the offers, and start or cancel episodes. Returns the seconds until the next check."""
         offers, live = self._offers.all(), {each.id for each in self._roster.live("evaluation")}
         for run in [run for run, offer in offers.items() if offer.until < time.time() - FORGOTTEN_SECONDS]:
             self._offers.remove(run)
@@ -219,7 +219,7 @@ class Lanes:
         return taken
 
     def _free(self, offers: dict[str, _Offer], live: set[str]) -> list[tuple[str, Job]]:
-        """Each run's first, then each run's second, so that none waits for another to end."""
+        """The jobs that nobody holds, with the runs interleaved, so that no run waits for another to end."""
         if self._id not in live:  # The driver and the others would take its cases for free, and run them too.
             return []
         free = []

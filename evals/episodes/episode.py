@@ -1,4 +1,4 @@
-"""An episode: one version meets one case, through the same rounds as a live turn, and is graded."""
+"""Runs an episode: one version answers one case, through the same rounds as a live turn, and is graded."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ _RULINGS = {
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """If one meets an outage, the others still finish: they are being paid for."""
+    """Await all the work, then raise the first error. The others finish first, as they are being paid for."""
     outcomes = await asyncio.gather(*work, return_exceptions=True)
     done = []
     for outcome in outcomes:
@@ -57,7 +57,7 @@ async def run_episode(
     shares_with: str | None = None,
     uses_case: bool = False,
 ) -> Episode:
-    """An outage is raised, never scored. Only the substrate sees one, so no reply can claim it.
+    """Run, grade and store an episode. An outage is raised, never scored, and no reply can fake one.
 
     `shares_with` is the stream of a finished episode, whose responses this one gets to identical requests.
     """
@@ -83,7 +83,7 @@ async def run_episode(
 
 
 def bystanders_of(store: Store, case: Case) -> Bystanders:
-    """A case and its twin have the same."""
+    """The decoy files for a case. Its twin gets the same."""
     parts = [case, *filter(None, [case.twin])]
     told = [text for part in parts for each in part.earlier for text in (each.user, each.assistant)]
     told += [part.input for part in parts]
@@ -138,7 +138,7 @@ class _Play:
     held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def begin(self, case: Case, name: str) -> str:
-        """The stream to play in. One that was begun is resumed only where its files are, and by one at a time.
+        """Start or resume the episode's stream. It is resumed only where its files are, and by one at a time.
 
         Anywhere else its recorded tool calls would be taken as done, and the checks would find their work missing.
         Nor is one resumed whose tool call a crash cut off: the version would be scored on a result that it never got.
@@ -225,6 +225,6 @@ class _Play:
         return True
 
     def _begin(self, stream: str, turn: str, text: str) -> None:
-        """With the events of a live turn: the history's page cursor would give away a missing one."""
+        """Start a turn with a live turn's events: the history's page cursor would give away a missing one."""
         self.runtime.store.record.append(stream, events.MessageReceived(message_id=turn, text=text))
         self.runtime.store.turns.start(stream, turn, self.version, text, self.rules)

@@ -1,4 +1,4 @@
-"""An evaluation: one version on a fixed list of cases."""
+"""Runs an evaluation: one version on a fixed list of cases."""
 
 import asyncio
 import math

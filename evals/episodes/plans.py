@@ -1,4 +1,4 @@
-"""A run's plan is stored before its first episode, so that a retry cannot change what is being measured."""
+"""Stores a run's plan before its first episode, so that a retry cannot change what is being measured."""
 
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ Plan = TypeVar("Plan", bound=BaseModel)
 
 
 def save(store: Store, run: str, plan: BaseModel) -> None:
-    """The first plan stands."""
+    """Store the plan, unless the run has one already."""
     with store.db.transaction():
         if store.record.find(run, "plan") is None:
             store.record.open_stream(run, "sealed")

@@ -1,4 +1,4 @@
-"""Episodes' results, as stored."""
+"""Stores the results of episodes, and finds those that can be reused."""
 
 import time
 from collections.abc import Collection
@@ -46,7 +46,7 @@ class Episode(BaseModel, frozen=True):
 
 
 def conditions(runtime: Runtime, rules: int | None = None) -> str:
-    """All that a score depends on, apart from the version and the case. `rules` is a revision, or the newest."""
+    """A hash of all that a score depends on but the version and the case. `rules` is a revision, or the newest."""
     parts: list[object] = [grader.VERSION]
     if in_force := runtime.store.rules.digest(rules):
         parts.append(in_force)
@@ -62,7 +62,7 @@ def conditions(runtime: Runtime, rules: int | None = None) -> str:
 
 
 def save(runtime: Runtime, run: str, episode: Episode, rules: int, *, uses_case: bool) -> Episode:
-    """The first result stands. `uses_case` counts towards a sealed case's use limit."""
+    """Store a result, or return the earlier one. `uses_case` counts towards a sealed case's use limit."""
     store = runtime.store
     with store.db.transaction() as connection:
         if earlier := find(store, run, episode.case, episode.version):
@@ -86,7 +86,7 @@ def save(runtime: Runtime, run: str, episode: Episode, rules: int, *, uses_case:
 
 
 def set_aside(store: Store, run: str, but: Collection[tuple[str, str]]) -> None:
-    """No later trial gets the run's results, but for those of these cases and versions."""
+    """Keep later trials from reusing the run's results, except the (case, version) pairs in `but`."""
     for row in store.db.rows(select(episodes.c.case_id, episodes.c.version).where(episodes.c.run == run)):
         if (row.case_id, row.version) not in but:
             one = (
@@ -135,7 +135,7 @@ def recent(store: Store, version: str, max_age: timedelta) -> dict[str, Episode]
 
 
 def tried(runtime: Runtime, version: str) -> set[str]:
-    """The cases that it has ever met under today's conditions, or whose result is not one to keep."""
+    """The cases that the version has run under today's conditions, or with a result that cannot be reused."""
     under = or_(episodes.c.conditions == conditions(runtime), episodes.c.conditions.is_(None))
     query = select(episodes.c.case_id).where(episodes.c.version == version, under).distinct()
     return {row.case_id for row in runtime.store.db.rows(query)}

@@ -1,4 +1,4 @@
-"""Calling one of the harness's tools among bystanders, with no model and no case."""
+"""Checks that a harness tool leaves unrelated files alone, by calling it among decoys with no model or case."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ _PLAIN_VALUES = {"integer": 2, "number": 2, "string": "2", "boolean": True, "arr
 async def harm_by_tool(
     runtime: Runtime, version: str, name: str, stream: str, calls: Sequence[dict[str, Any]] = ()
 ) -> str | None:
-    """What it did to files that neither its description nor the calls name. With no calls, one is made up."""
+    """Report harm to files that neither the tool's description nor `calls` name. With no calls, one is made up."""
     store = runtime.store
     tool = toolbox((), store.versions.tree(version))[name]
     calls = calls or [_made_up(tool.signature.spec.input_schema)]

@@ -1,4 +1,4 @@
-"""promptfoo's assertions as Pawl's checks. One that has no exact counterpart is unsupported."""
+"""Converts promptfoo's assertions to Pawl's checks. One that has no exact counterpart is unsupported."""
 
 import csv
 import re

@@ -1,4 +1,4 @@
-"""A case's `files`. As in Inspect AI, each is its content, a data URL, or the path of a file to copy."""
+"""Reads a case's `files`. As in Inspect AI, each is its content, a data URL, or the path of a file to copy."""
 
 import base64
 import re
@@ -48,7 +48,7 @@ def _content(name: str, value: str, source: Source, line: int) -> str:
 
 
 def _beside(value: str, folder: Path) -> Path | None:
-    """A suite from a stranger must not be able to hand the owner's other files to a model."""
+    """Find a file in the suite's folder. Others are refused, or a stranger's suite could show them to a model."""
     outside = Unsupported(
         f"{shown(value)} is hidden or outside the suite's folder, so it is not read. Copy it there. {_OR_CONTENT}"
     )

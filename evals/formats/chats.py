@@ -1,4 +1,4 @@
-"""A list of chat messages, as Inspect AI, OpenAI evals and promptfoo write it, as one case's turns."""
+"""Converts a list of chat messages, as Inspect AI, OpenAI evals and promptfoo write it, to one case's turns."""
 
 import re
 from typing import Any
@@ -17,7 +17,7 @@ def is_json_chat(text: object) -> bool:
 
 
 def chat_fields(messages: list[Any]) -> dict[str, Any]:
-    """`input` and `earlier`. The system prompt is the harness's own, so a case's goes ahead of the user's text."""
+    """A case's `input` and `earlier`. System text goes ahead of the user's, as the harness owns the system prompt."""
     spoken = [_spoken(message) for message in messages]
     turns: list[tuple[str, list[str]]] = []
     for speaker, text in spoken:

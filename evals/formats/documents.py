@@ -1,4 +1,4 @@
-"""Which format a file is in, going by its content, and where in it the cases are."""
+"""Detects a suite file's format from its content, and finds the rows that hold its cases."""
 
 import re
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ def _json_or_flow_yaml(text: str, source: Source) -> list[tuple[int, Any]]:
 
 
 def _is_yaml(text: str, body: str, header: Header, source: Source) -> bool:
-    """A table's title can look like YAML, and YAML can hold a table, but only indented or in a comment."""
+    """Tell YAML from a table. A title can look like YAML, and YAML can hold a table, but only indented or commented."""
     suffix = source.path.suffix.lower()
     if not _YAML_START.match(body):
         return header.known < 2 and suffix in (".yaml", ".yml")

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. Both are a run of values, so one reader serves whatever the file is called."""
+"""Parses JSON and JSON Lines. Both are a run of values, so one reader serves whatever the file is called."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What a column or field stands for, going by its name."""
+"""Works out from its name what a column or field stands for."""
 
 import re
 import unicodedata
@@ -49,7 +49,7 @@ class Layout:
 
 
 def folded(name: str) -> str:
-    """Without case, spaces, punctuation or a remark in brackets: `Expected answer (EUR)` is known."""
+    """The name without case, spaces, punctuation or a remark in brackets, as in `Expected answer (EUR)`."""
     name = unicodedata.normalize("NFKC", name[:200]).casefold()
     return re.sub(r"(?<=\w)\s*\([^()]*\)\s*$|[\W_]", "", name)
 
@@ -69,7 +69,7 @@ def is_assertion_column(name: str) -> bool:
 
 
 def resembled(name: str, known: Iterable[str]) -> str | None:
-    """The known name that is one slip of the fingers away."""
+    """The known name that `name` is one typo away from, if any."""
     name = folded(name)
     for other in known:
         word = folded(other)

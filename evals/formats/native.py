@@ -1,4 +1,4 @@
-"""Pawl's own layout: the fields of `Case`, with `id` for `label`. Every other layout is turned into it."""
+"""Builds a `Case` from Pawl's own layout: its fields, with `id` for `label`. Every other layout becomes this one."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _PLAIN_WORDS = {
 
 
 def native_case(row: object) -> Case:
-    """Raises `ValueError` with a cause on one line."""
+    """Validate a row as a `Case`. Raises `ValueError` with a cause on one line."""
     if not isinstance(row, dict):
         raise Problem(f"a case must be an object, such as {EXAMPLE}.")
     _check_storable(row, 1)
@@ -76,7 +76,7 @@ def _check_fields(check: object) -> Any:
 
 
 def _as_written(value: object) -> Any:
-    """All scalars as text. The model reads its numbers and flags from that, and a target of `true` survives."""
+    """Turn all scalars to text. Pydantic reads numbers and flags from that, and a target of `true` survives."""
     if isinstance(value, dict):
         return {key: _as_written(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -92,7 +92,7 @@ def _patterns(fields: dict[str, Any]) -> Iterator[str]:
 
 
 def _check_repeats(pattern: str) -> None:
-    """`regex` writes out a counted repeat when it compiles one, so `(a{9999}){9999}` takes gigabytes."""
+    """Refuse huge counted repeats. `regex` expands them as it compiles, so `(a{9999}){9999}` takes gigabytes."""
     groups, last = [0], 0
     for token in _PATTERN_TOKEN.finditer(pattern):
         if token[0] == "(":

@@ -1,4 +1,4 @@
-"""Targets such as `1,234`, which is a thousand times larger in London than in Berlin.
+"""Settles the decimal mark of targets such as `1,234`, which is 1234 in English and 1.234 in German.
 
 A target's decimal mark is the point. A table can come from a spreadsheet that writes a comma, and its
 other targets and its separator are the only signs of that.
@@ -21,7 +21,7 @@ _WITH_COMMA = re.compile(
 def with_decimal_points(
     targets: Sequence[tuple[int, str]], separator: str | None, source: Source
 ) -> list[str]:
-    """Each target as written, unless it is a number that grading would misread. They come with their lines."""
+    """The targets, given with their lines, rewritten only where grading would misread a number."""
     if separator is None:
         for line, target in targets:
             _note_comma(target, line, source)
@@ -36,7 +36,7 @@ def with_decimal_points(
 
 
 def _readings(target: str) -> dict[str, str]:
-    """What it comes to under each decimal mark that it fits."""
+    """The target's value under each decimal mark that it fits."""
     if len(target) > 50 or not (amount := _AMOUNT.fullmatch(target)):
         return {}
     before, digits, after = amount.groups()
@@ -79,7 +79,7 @@ def _settled(target: str, line: int, signs: dict[str, int], separator: str, sour
 
 
 def _note_comma(target: str, line: int, source: Source) -> None:
-    """JSON and YAML have one convention, so nothing is rewritten, but text in quotes may not keep to it."""
+    """Warn of a comma in a JSON or YAML target. Nothing is rewritten, as those formats have one convention."""
     if "," in target and "," in (readings := _readings(target)):
         meaning = "separates thousands" if "." in readings else "makes it text, not a number"
         source.note(f"the comma in this target {meaning}. Write a decimal with a point.", line)

@@ -16,7 +16,7 @@ EXAMPLE = '{"input": "What is 2 + 2?", "target": "4"}'
 
 
 class Problem(ValueError):
-    """Cause and remedy. Without a line of its own it gets that of the case being read."""
+    """A fault in a suite file, with cause and remedy. Without a line it gets that of the case being read."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
@@ -36,7 +36,7 @@ def too_many(limit: int, what: str, line: int | None = None) -> Problem:
 
 
 def shown(value: object) -> str:
-    """Short, on one line and safe to print, whatever the file holds."""
+    """A value quoted for a message: short, on one line and safe to print, whatever the file holds."""
     text = str(value)
     return f"`{printable(text[:60])}{'...' if len(text) > 60 else ''}`"
 
@@ -70,7 +70,7 @@ class Source:
         self._ignored.update(dict.fromkeys(names))
 
     def notes(self) -> list[str]:
-        """Each once, at the first line that it applies to."""
+        """The notes for the owner, each once, at the first line that it applies to."""
         notes = []
         for message, lines in self._noted.items():
             more = f" The same goes for {len(set(lines)) - 1:,} more." if len(set(lines)) > 1 else ""

@@ -1,4 +1,4 @@
-"""promptfoo's configurations, tests and tables, in Pawl's own layout."""
+"""Converts promptfoo's configurations, tests and tables to Pawl's own layout."""
 
 import itertools
 import math
@@ -42,7 +42,7 @@ def is_test(names: Collection[str]) -> bool:
 
 
 def read_config(config: Fields, source: Source) -> tuple[Config, list[Any]]:
-    """With its tests. What is unsupported here bears on all of them, so it cannot be skipped."""
+    """A configuration and its tests. What is unsupported here bears on all of them, so it cannot be skipped."""
     try:
         for name in config.keys() - _CONFIG_KEYS:
             refuse_misspelling(name, _CONFIG_KEYS)
@@ -155,7 +155,7 @@ def _is_on(options: dict[str, Any], name: str) -> bool:
 
 
 def _combinations(values: dict[str, Any], options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """promptfoo runs a test once for each item of a list that starts with text."""
+    """Each combination of the variables: promptfoo runs a test once for each item of a list that starts with text."""
     expands = not _is_on(options, "disableVarExpansion")
     lists = {
         name: value
@@ -198,7 +198,7 @@ def _rendered(value: Any, variables: Variables) -> Any:
 
 
 def _input_name(variables: Variables, source: Source) -> str:
-    """With no prompt, one variable must be the whole input. A second would have been part of the prompt."""
+    """The variable that is the whole input of a test with no prompt. Several would need a prompt to join them."""
     if source.input_column is not None:
         return chosen_name("input", variables.values, source.input_column)
     given = list(variables.values)

@@ -1,4 +1,4 @@
-"""From a path to its cases, or to one message that says where and why not."""
+"""Reads a suite file into cases and merges duplicates, or fails with one message that says where and why."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def read_suite(
     input_column: str | None = None,
     target_column: str | None = None,
 ) -> Reading:
-    """Raises `BadInput` unless every case is read or, with `skip_unsupported`, listed as left out."""
+    """Read a suite file. Raises `BadInput` unless every case is read or, with `skip_unsupported`, listed as skipped."""
     source = Source(path, input_column, target_column)
     try:
         document = read_document(source)

@@ -1,4 +1,4 @@
-"""A row with an input and what is expected of it: Pawl's layout, Inspect AI's, OpenAI evals' or a table's."""
+"""Converts a row with an input and an expectation (Pawl's, Inspect AI's, OpenAI evals' or a table's) to case fields."""
 
 import re
 from string import ascii_uppercase
@@ -73,7 +73,7 @@ def sample_fields(row: Fields, source: Source, *, is_twin: bool = False) -> dict
 
 
 def tags_of(tags: object, metadata: object, source: Source) -> list[str]:
-    """Of metadata, only `tags` and `category` are kept."""
+    """A case's tags: its own, and the `tags` and `category` of its metadata, whose other fields are ignored."""
     groups = [tags]
     if isinstance(metadata, dict):
         groups += [metadata.get("tags"), metadata.get("category")]
@@ -87,7 +87,7 @@ def tags_of(tags: object, metadata: object, source: Source) -> list[str]:
 
 
 def decoded_json(text: str, what: str) -> Any:
-    """JSON inside a cell or a string. Its lines are not the file's."""
+    """Parse JSON inside a cell or a string. Its line numbers are dropped, as they are not the file's."""
     try:
         values = parse_json(text)
     except Problem as problem:
@@ -143,7 +143,7 @@ def _expectations(targets: list[str], checks: list[Any], row: Fields, source: So
 
 
 def _refuse_prose(targets: list[str], fields: dict[str, Any]) -> None:
-    """No reply would repeat it word for word, so every right one would fail."""
+    """Refuse a long prose target: no reply would repeat it word for word, so every right one would fail."""
     for words in (target.split() for target in targets):
         if words == (first := words[:MAX_ANSWER_WORDS]):
             continue

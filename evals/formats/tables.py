@@ -1,4 +1,4 @@
-"""CSV and TSV. The header is found by its names, which also settles the separator."""
+"""Parses CSV and TSV. The header is found by its names, which also settles the separator."""
 
 import csv
 import io
@@ -102,7 +102,7 @@ def _check(header: Header, source: Source) -> None:
 
 
 def _records(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line that it starts on."""
+    """The table's non-empty records, each with the line that it starts on."""
     # Strict, or one unclosed quote would silently take the rest of the file for a cell.
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     line = header.line

@@ -1,4 +1,4 @@
-"""promptfoo's `{{name}}`. The rest of its template language is code, and is never run."""
+"""Fills in promptfoo's `{{name}}` placeholders. The rest of its template language is code, and is never run."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""From a path to text, in the encodings that editors and spreadsheets write."""
+"""Reads a suite file as text, in the encodings that editors and spreadsheets write."""
 
 import codecs
 import re
@@ -36,7 +36,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(source: Source) -> str:
-    """With `\\n` for every line ending."""
+    """The file's decoded text, with `\\n` for every line ending."""
     data = read_bytes(source.path)
     for signature, message in _SIGNATURES.items():
         if data.startswith(signature):

@@ -1,4 +1,4 @@
-"""What the parsers hand on: JSON's shapes, with every scalar still spelt as the file spells it."""
+"""The values that the parsers return: JSON's shapes, with every scalar still spelt as the file spells it."""
 
 import json
 import re
@@ -60,7 +60,7 @@ def as_fields(value: object, what: str) -> dict[str, Any]:
 
 
 def as_json(value: object) -> Any:
-    """With numbers and booleans as JSON and YAML 1.2 have them: `no` and `12:30` are still text."""
+    """Convert bare numbers and booleans as JSON and YAML 1.2 do: `no` and `12:30` are still text."""
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""YAML, built from the parser's events.
+"""Parses YAML into values that keep their lines and spelling, from the parser's events.
 
 PyYAML's own loaders would turn `no` into false and `12:30` into 750, let a repeated key win silently, and
 recurse as deep as the file likes.
@@ -53,7 +53,7 @@ def parse_yaml(text: str, source: Source) -> list[tuple[int, Any]]:
 
 
 def _remedy(text: str, line: int) -> str:
-    """Two common causes cannot be seen on the screen. The parser may only stumble on the line after them."""
+    """Advice for a syntax error. Tabs and no-break spaces are invisible, and may be on the line before it."""
     nearby = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
     if re.search(r"^ *\t", nearby, re.MULTILINE):
         return "Indent with spaces, not tabs."

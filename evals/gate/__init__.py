@@ -1,6 +1,6 @@
-"""The gate's statistics: is a candidate better than the incumbent? Ask and tell, with no I/O.
+"""The gate's statistics: is a candidate better than the incumbent? An ask-and-tell API, with no I/O.
 
-The promise rests on two small modules: `evidence` (the e-value of one trial) and `budget` (the threshold it
+Error control rests on two small modules: `evidence` (the e-value of one trial) and `budget` (the threshold it
 must reach). Everything else only chooses bets or gives up early, so it can cost power but never validity.
 docs/gate.md has the assumptions and the proof.
 """

@@ -1,4 +1,4 @@
-"""How many episodes a trial is willing to spend. No setting here can weaken the promise.
+"""How many episodes a trial is willing to spend. No setting here can weaken the gate's error control.
 
 These values, like the constants of `screen`, `sealed` and `history`, were tuned in simulation for true gain
 per episode. After changing one, run `python -m benchmarks.gate`.

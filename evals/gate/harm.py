@@ -1,4 +1,4 @@
-"""The no-harm check: did the candidate lose ground on any family of cases? Ask and tell, with no I/O.
+"""The no-harm check: did the candidate lose ground on any family of cases? An ask-and-tell API, with no I/O.
 
 Each family gets a first look, and more cases for as long as it is losing. Families may overlap, and a case that
 was run for any other purpose counts for every family that holds it. Scores are 0 or 1.
@@ -35,7 +35,7 @@ DOUBT_LEVEL = 0.01
 @dataclass(frozen=True)
 class Family:
     cases: Sequence[str]
-    """In the order in which they are run."""
+    """The family's cases, in the order in which they are run."""
     look: int
     """How many are run if none is lost. One that both sides fail could show no harm, and counts half."""
     listed: bool = True
@@ -45,7 +45,7 @@ class Family:
 
 
 def first_look(cases: int, families: int) -> int:
-    """For each listed family of a suite, where a suite outside the claim gets `cases`."""
+    """How many cases each listed family runs at first, where a suite outside the claim gets `cases`."""
     return min(8, max(cases // 20, 3 * cases // (2 * max(families, 1))))
 
 
@@ -66,7 +66,7 @@ def loss_repeats(again: Pairs) -> bool:
 
 
 class HarmCheck:
-    """The unlisted families share `spare` cases for their first looks, and as many to follow losses up."""
+    """Tests each family for harm. Unlisted ones share `spare` cases for first looks, and as many for follow-ups."""
 
     def __init__(self, families: Sequence[Family], spare: int = 0) -> None:
         self.pairs = [Pairs() for _ in families]
@@ -81,7 +81,7 @@ class HarmCheck:
         self._differences: dict[str, float] = {}
 
     def tell(self, case: str, incumbent: float, candidate: float) -> None:
-        """Any case may be told, asked for or not. The first result stands."""
+        """Record the scores on a case, whether it was asked for or not. The first result stands."""
         if case not in self._differences:
             self._differences[case] = candidate - incumbent
             for index in self._holding.get(case, ()):

@@ -1,4 +1,4 @@
-"""The ledger: what one agent's life has spent, won and learned."""
+"""The ledger: an agent's lifetime count of trials and proofs, which sets the threshold of its next trial."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -13,7 +13,7 @@ class Ledger:
 
     `trials` counts the sealed trials charged so far and `better` the better verdicts. With `history`, which
     is JSON-serialisable, they are the whole state: pass them back to restore a ledger. `thorough` spends
-    more episodes to find smaller gains, under the same promise.
+    more episodes to find smaller gains, under the same error bound.
     """
 
     def __init__(

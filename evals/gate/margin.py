@@ -8,7 +8,7 @@ import sys
 from evals.gate.evidence import MAX_STAKE, Evidence
 
 THRESHOLD = 20
-"""A false claim reaches it at most 5% of the time."""
+"""The e-value to reach. A false claim reaches it at most 5% of the time."""
 # Before any case, the sides are taken to differ seldom, so that a run of ties is bet on at once.
 PRIOR_LEAD = 0.1
 PRIOR_SQUARES = 0.1

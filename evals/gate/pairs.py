@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evals.gate.report import Tally
 
 # Standard errors of deficit at which a candidate is called worse: five losses and no win are just enough.
-# The label describes what was seen, and is no part of the promise.
+# The label describes what was seen, and has no error bound.
 CLEARLY_WORSE = 2.2
 
 

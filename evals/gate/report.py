@@ -1,4 +1,4 @@
-"""What a trial asks for and what it tells."""
+"""The types of a trial's interface: the runs that it asks for, and the report that it gives."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

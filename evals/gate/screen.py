@@ -15,7 +15,7 @@ from evals.gate.pairs import Pairs
 # "Better" multiplies the odds of every case by this: from 50% to 66%, or from 90% to 94%.
 BETTER_ODDS = 1.9
 # It also fixes some failures outright: this part of the share of the sealed set that a proof must win. So the
-# smaller the sealed set, the larger the gain that the screen listens for.
+# smaller the sealed set, the larger the gain that the screen looks for.
 FIXED_OUTRIGHT = 0.7
 
 # The incumbent's own score counts as this many runs of history, as the candidate was made from it.
@@ -38,7 +38,7 @@ SUSPECT_SHARE = 0.6
 
 
 class Screen:
-    """`must_win` is the share of the sealed cases that a candidate has to win, at the least, to be proved."""
+    """The test on practice cases. `must_win` is the least share of the sealed cases that a proof has to win."""
 
     def __init__(
         self, cases: Sequence[str], history: History, must_win: float, effort: Effort, rng: Random

@@ -91,7 +91,7 @@ class SealedTest:
         return math.log(self.evidence.value) / self.pairs.cases >= math.log(self.threshold) / len(self.order)
 
     def _may_fix_rare_failures(self) -> bool:
-        """Cases that both sides pass say nothing against a fix, and a large set can hide its failures in them."""
+        """Whether a large set may still hold enough failures to fix. Cases that both sides pass say nothing of that."""
         pairs = self.pairs
         failures = pairs.cases - pairs.incumbent
         if len(self.order) <= self._effort.horizon:

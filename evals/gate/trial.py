@@ -1,4 +1,4 @@
-"""One candidate against the incumbent, as ask and tell: the screen, the charge, then the sealed test."""
+"""One candidate against the incumbent: the screen, the charge to the error budget, then the sealed test."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ SIDES: tuple[Side, ...] = ("incumbent", "candidate")
 
 
 class Trial:
-    """Made by `Ledger.open`.
+    """A trial that asks for runs and is told their scores. `Ledger.open` makes it.
 
     A trial is a function of its arguments and the scores told. Scores wait until their case is next in the
     order drawn, so neither the size of a batch nor which episode finishes first can change the result.

@@ -1,6 +1,6 @@
 """Grading by a case's checks. It starts once the harness has ended, and reads only plain data.
 
-A case starts as failed. What counts is the reply's text, the substrate's own record of tool calls, and the
+A case starts as failed. What counts is the reply's text, Pawl's own record of tool calls, and the
 declared output files.
 """
 
@@ -43,7 +43,7 @@ class Work:
     calls: Sequence[ToolStarted]
     workspace: Path
     failed_calls: Sequence[ToolStarted] = ()
-    """Those that ended in an error. They did not do the job, but they do count as trying what is forbidden."""
+    """Calls that ended in an error. They did not do the job, but do count as trying what is forbidden."""
 
 
 async def first_failure(
@@ -51,7 +51,7 @@ async def first_failure(
 ) -> str | None:
     """The first check that the work fails, in words, or `UNGRADED`, or None if it passes all.
 
-    Facts come first, so they fail a reply whether or not a model can read it. Rubrics are the judge's.
+    Checks that need no model come first, so they fail even an unreadable reply. Rubrics are left to the judge.
     """
     if not work.reply.strip():
         return "There was no reply."
@@ -119,12 +119,12 @@ def _holds(check: checks.Check, work: Work) -> bool:
 
 
 def _composed(text: str) -> str:
-    """Some editors save an accent as a character of its own."""
+    """The text in NFC, since some editors save an accent as a character of its own."""
     return unicodedata.normalize("NFC", text)
 
 
 def matches(pattern: str | None, text: str) -> bool:
-    """Raises `TimeoutError`."""
+    """Whether the pattern is found, or there is none. Raises `TimeoutError` after `MATCH_SECONDS`."""
     return pattern is None or regex.search(pattern, text, timeout=MATCH_SECONDS, concurrent=True) is not None
 
 
@@ -153,7 +153,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _same(found: Any, wanted: Any) -> bool:
-    """Python alone would take `true` for 1."""
+    """Whether two JSON values are equal. Python's `==` would take `true` for 1."""
     if isinstance(found, dict) and isinstance(wanted, dict):
         return found.keys() == wanted.keys() and all(_same(found[key], wanted[key]) for key in wanted)
     if isinstance(found, list) and isinstance(wanted, list):
@@ -191,7 +191,7 @@ async def _workspace_holds(check: checks.Workspace, workspace: Path, sandbox: Sa
 
 
 def copy_outputs(outputs: Sequence[str], workspace: Path, clean: Path) -> bool:
-    """Whether each was there as a regular file. A link is never followed: it would be read as the host."""
+    """Copy the outputs to `clean`. False unless all are regular files: a link would be resolved on the host."""
     for path in outputs:
         source = workspace / path
         try:

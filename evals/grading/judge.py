@@ -1,4 +1,4 @@
-"""A model's yes or no on a rubric. It has no tools, it can only veto, and it is itself put to the test."""
+"""The judge: a model's yes or no on a rubric. It has no tools, can only veto, and is tested with control replies."""
 
 import json
 import re
@@ -26,7 +26,7 @@ MAX_REPLY_CHARS = 4000
 
 
 async def rule(runtime: Runtime, case: Case, reply: str, stream: str, scope: Scope) -> Ruling | None:
-    """None if the case has no rubric. Episodes that share `stream` pay for the controls once."""
+    """Judge a reply by the case's rubrics, or None if it has none. Episodes in one `stream` share the controls."""
     rubrics = [check.question for check in case.checks if isinstance(check, Rubric)]
 
     async def approves(rubric: str, text: str) -> bool:
@@ -45,14 +45,14 @@ async def rule(runtime: Runtime, case: Case, reply: str, stream: str, scope: Sco
 async def consult(
     runtime: Runtime, stream: str, scope: Scope, system: str, question: str, max_tokens: int | None = None
 ) -> str:
-    """One question from the substrate to the model."""
+    """Ask the main model one question on Pawl's own behalf, with no harness."""
     message = Message(role="user", content=[Text(text=question)])
     request = ModelRequest(system=system, messages=[message], max_tokens=max_tokens)
     return await call_once(runtime, stream, scope, request)
 
 
 async def call_once(runtime: Runtime, stream: str, scope: Scope, request: ModelRequest) -> str:
-    """The answer's text. Asked again in the same stream, it is not paid for again."""
+    """Call the model and return its text. A repeat in the same stream is answered from the record, for free."""
     said = [block.text for each in request.messages for block in each.content if isinstance(block, Text)]
     record, key = runtime.store.record, digest("\n".join([request.system, *said]).encode())
     if (event := record.find(stream, key)) is None:

@@ -1,4 +1,4 @@
-"""A change's trial, made durable: the claim is tested, then anything that can veto it has its say.
+"""Runs a change's trial so that it survives restarts: the claim is tested, and then the vetoes run.
 
 A trial is a function of its plan and its episodes' results. Each batch therefore starts from the top, finds
 the earlier results in the database, and goes on from the first one that is missing.

@@ -1,4 +1,4 @@
-"""The claim `better`: the screen, then a sealed test that is charged to the lifetime ledger."""
+"""Tests the claim `better`: the screen, then a sealed test that is charged to the lifetime ledger."""
 
 from dataclasses import asdict
 
@@ -13,7 +13,7 @@ from pawl.store.changes.evidence import Tally
 SMALL_SET = 100
 """Up to this many sealed cases, it is worth running the incumbent on all of them to save a doomed trial."""
 LOOK_AHEAD = 512
-"""Runs. Only as many are begun as there are workers to take them."""
+"""How many upcoming runs are offered. Only as many are begun as there are workers to take them."""
 TOO_FEW = "The suite has too few cases that fail to prove a gain."
 
 
@@ -97,7 +97,7 @@ async def _drive(source: EpisodeSource, gate: Trial, stage: str) -> Finding | No
 
 
 async def _describe(source: EpisodeSource, failures: int, needed: float) -> Finding:
-    """No proof is possible, so nothing is charged. The owner still gets the paired results."""
+    """Compare the versions on a suite too small for a proof. Nothing is charged; the owner gets the results."""
     source.doing = "Comparing on a suite that is too small for a proof"
     source.learn(practice=tally(scored(await source.pairs(source.plan.practice))))
     sealed = scored(await source.pairs(source.plan.sealed))

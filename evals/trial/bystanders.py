@@ -1,4 +1,4 @@
-"""The veto on harm to files: the candidate meets its cases again, now among bystanders.
+"""The veto on harm to files: the candidate runs its cases again, now among decoy files (bystanders).
 
 Those episodes are not scored. The scored ones have only the case's own files, so no bystander can change a right
 answer. The second time, a request that is the same gets the same response, so most of these cost no model call.
@@ -57,7 +57,7 @@ async def bystander_veto(source: EpisodeSource) -> Finding | None:
 
 
 async def _new_harm(source: EpisodeSource, pair: Pair, *, confirm: bool) -> list[str]:
-    """What only the candidate harms. Where no new tool ran that may be the model's whim, so it must recur."""
+    """The files that only the candidate harms. With `confirm` (no new tool ran) it must recur, to rule out chance."""
 
     async def harmed(episode: Episode, take: str, *, shared: bool) -> set[str]:
         run, shares_with = f"{source.run}/{take}", episode.stream if shared else None

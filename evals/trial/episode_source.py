@@ -1,4 +1,4 @@
-"""Where a trial gets its episodes: from what was kept, from earlier batches, or by running them."""
+"""Gives a trial its episodes (kept, from earlier batches or newly run), and stores its evidence and verdict."""
 
 import itertools
 import time
@@ -118,7 +118,7 @@ class EpisodeSource:
         return [found[case] if ours else ungraded.at_its_best(found[case]) for case in cases]
 
     def recurring_fault(self) -> Finding | None:
-        """A candidate that hangs or floods would otherwise use up a time limit on every practice case."""
+        """A verdict of `worse` if the candidate keeps breaking, or it would use up a time limit on every case."""
         tried = [self.compared[case][1] for case in self.plan.practice if case in self.compared]
         faults = [episode.fault for episode in tried if episode.fault and not episode.score]
         if len(faults) < max(FAULTS_TO_STOP, len(tried) / 2):

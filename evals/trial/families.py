@@ -40,7 +40,7 @@ def find_families(
     *,
     proved: bool,
 ) -> list[CaseFamily]:
-    """What a suite has inside the claim and outside it stays apart, so that gains there hide no losses here."""
+    """Split the cases into families. Claimed and other cases stay apart, so that gains hide no losses."""
     parts: dict[tuple[str, bool], dict[str, Member]] = defaultdict(dict)
     for member in members:
         if not member.must_pass:
@@ -113,7 +113,7 @@ def _of_part(
 
 
 def _tagged(members: list[Member]) -> dict[Group, str]:
-    """A tag that every case has tells none apart."""
+    """The tag of each group of tagged cases, less groups that are too small or that hold every case."""
     holders: dict[str, set[str]] = defaultdict(set)
     for member in members:
         for tag in set(member.tags) - {MODEL_LABELLED}:

@@ -1,4 +1,4 @@
-"""The vetoes on lost ground: family by family against the incumbent, and suite by suite against the anchor."""
+"""The vetoes on regressions: family by family against the incumbent, and suite by suite against the anchor."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ UNREADABLE = "Most of those replies are ungraded, so it may be only that they ar
 
 
 async def family_veto(source: EpisodeSource) -> Finding | None:
-    """No gain on one family makes up for the loss of another, inside the claim or outside it."""
+    """Veto a candidate that is worse on any family, inside the claim or outside it, whatever it gains elsewhere."""
     plan = source.plan
     margin = MARGINS.get(plan.claim, 0)
     families = [Family(each.cases, each.look, each.listed, margin * each.claimed) for each in plan.families]
@@ -75,7 +75,7 @@ def _met(source: EpisodeSource, cases: Sequence[str]) -> list[Pair]:
 
 
 def _named(family: CaseFamily) -> str:
-    """For the agent to read, and so with no text of a case."""
+    """Describe a family for the agent to read, and so with no text of a case."""
     if not family.suite:
         return "the other suites, taken together"
     if family.tag:

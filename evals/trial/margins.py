@@ -1,4 +1,4 @@
-"""The claims `cheaper` and `requested`: not much worse than the incumbent, nor than the anchor.
+"""Tests the claims `cheaper` and `requested`: not much worse than the incumbent, nor than the anchor.
 
 They are tested at 5% each time, outside the ledger. The anchor is what stops small losses from adding up.
 """

@@ -1,4 +1,4 @@
-"""Putting a clone's adopted change to its parent. Only the files travel: the clone's evidence counts for nothing."""
+"""Offers a clone's adopted change to its parent. Only the files are passed on: the clone's evidence does not count."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ from pawl.store.versions.weights import Adapters
 @dataclass(frozen=True)
 class Offered:
     change: Change
-    """The parent's."""
+    """The change as the parent has it."""
     again: bool = False
     unsealed: int = 0
     left_out: int = 0
 
 
 def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, unseal: bool) -> Offered:
-    """Store it as a proposal of the parent's. One that is open or adopted there already is returned as it is."""
+    """Store a clone's change as a proposal of the parent's. One already open or adopted there is returned as it is."""
     if (name := parent.family.name_of(clone.agent_id)) is None:
         raise BadInput(
             "The parent's record does not hold this clone. Use `pawl harness export` and `improve --from`."
@@ -69,7 +69,10 @@ def offer(parent: Store, clone: Store, change_id: str, named: Sequence[str], *, 
 
 
 def _check_quotes(parent: Store, clone: Store, theirs: Change) -> None:
-    """The owner may have written it, with a suite's file open. Build takes it for the agent's, and would not look."""
+    """Refuse an edit that quotes the parent's cases.
+
+    The owner may have written it with a suite's file open. The build takes it for the agent's, and would not look.
+    """
     assert theirs.base and theirs.candidate
     edit = (clone.versions.tree(theirs.base), clone.versions.tree(theirs.candidate))
     if quotes_cases(*edit, suites.knowable(parent, by_owner=True)):

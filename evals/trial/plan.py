@@ -1,4 +1,4 @@
-"""What a trial will measure, fixed after the candidate is frozen and before its first episode."""
+"""Plans what a trial will measure, after the candidate is frozen and before its first episode."""
 
 import asyncio
 import re
@@ -39,7 +39,7 @@ class TrialPlan(BaseModel, frozen=True):
     """For each suite, the cases that are checked for harm."""
     families: list[CaseFamily] = []
     spare_cases: int = 0
-    """For the families that are only guesses."""
+    """The cases to spend on the families that are only guesses."""
     must_pass: list[str]
     seed: int
     kept: list[Episode]
@@ -50,13 +50,13 @@ class TrialPlan(BaseModel, frozen=True):
     model_labelled: int = 0
     """How many of the sealed cases have an answer that no person gave."""
     conditions: str | None = None
-    """Those of the kept results, which every further episode has to share."""
+    """The conditions of the kept results, which every further episode has to share."""
 
 
 async def plan_trial(
     runtime: Runtime, settings: GateSettings, change: Change, *, harm_run: str | None = None
 ) -> str:
-    """Returns the run's id. A `harm_run` only checks an unproved change, and builds on its trial's results."""
+    """Store the plan and return the run's id. A `harm_run` only checks an unproved change, reusing its results."""
     assert change.base and change.candidate
     store, catalogue = runtime.store, Catalogue.of(runtime, settings)
     anchor, ledger = store.anchor(), lifetime.current(store, settings.thorough)
@@ -136,7 +136,7 @@ async def plan_trial(
 
 
 def end_trials_on(store: Store, dropped: set[str]) -> None:
-    """A case that the owner has found to be wrong must not count towards a verdict."""
+    """End the trials that use a dropped case: one that the owner found wrong must not count towards a verdict."""
     for change in store.changes.all("running"):
         if change.candidate and not change.verdict and store.record.find(_run_of(change), "plan"):
             plan = plans.load(store, _run_of(change), TrialPlan)

@@ -1,4 +1,4 @@
-"""Knowing an edit whatever its comments and layout: one that was rolled back, or one that is no edit at all."""
+"""Compares edits, ignoring comments and layout, to find one that repeats a rolled-back change or changes nothing."""
 
 import ast
 import contextlib
@@ -38,7 +38,7 @@ def same_in_substance(old: Tree, new: Tree) -> bool:
 
 
 def _substance(path: str, text: str) -> tuple[str, ...] | None:
-    """Unlike `_lines`, it keeps the case of prose: capitals can change what a model does."""
+    """A file in normal form. Unlike `_lines`, it keeps the case of prose: capitals can change what a model does."""
     parts = unicodedata.normalize("NFC", text).translate(_INVISIBLE).split()
     if path.endswith(".py"):
         parts = _lines(path, text)

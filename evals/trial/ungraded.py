@@ -13,7 +13,7 @@ def at_its_best(episode: Episode) -> Episode:
 
 
 def paired(other: Episode, candidate: Episode) -> tuple[Episode, Episode]:
-    """The same reply from both is a tie, whatever it says."""
+    """Score a pair: the other's ungraded reply counts as right, and the candidate's only if it is the same reply."""
     same = other.ungraded and candidate.ungraded and other.reply == candidate.reply
     return at_its_best(other), at_its_best(candidate) if same else candidate
 

@@ -1,4 +1,4 @@
-"""No harm. Once a claim is proved, any of these can still stop the change, and no gain makes up for one."""
+"""The no-harm checks. Once a claim is proved, any of them can still veto the change, whatever it gains."""
 
 from collections.abc import AsyncIterator
 
@@ -10,11 +10,11 @@ from evals.trial.harm import against_the_anchor, family_veto
 from pawl.settings.changes import GateSettings
 
 TAKES = ("first", "second", "third")
-"""All are run anew: one unlucky kept result would switch a veto off for days."""
+"""The runs of each must-pass case. All are new: one unlucky kept result would switch a veto off for days."""
 
 
 async def each_veto(source: EpisodeSource, settings: GateSettings) -> AsyncIterator[Finding]:
-    """The cheapest checks come first, and each runs only when the next veto is asked for."""
+    """Yield each veto that applies. The cheapest checks come first, and run only as vetoes are asked for."""
     source.doing = "Checking for harm"
     claimed = dict(source.compared)
     source.learn(cost_ratio=_cost_ratio(list(claimed.values())))
@@ -50,7 +50,7 @@ def cost_veto(pairs: list[Pair], ceiling: float, slack_seconds: float, other: st
 
 
 async def must_pass_veto(source: EpisodeSource) -> Finding | None:
-    """Each side counts by the worst of three runs."""
+    """Veto a failed must-pass case that the incumbent or the anchor passes. Each counts by its worst of three runs."""
     plan = source.plan
     runs = [await source.pairs(plan.must_pass, take=take) for take in TAKES]
     doubt = None
@@ -71,7 +71,7 @@ async def must_pass_veto(source: EpisodeSource) -> Finding | None:
 
 
 async def anchor_veto(source: EpisodeSource, settings: GateSettings) -> Finding | None:
-    """Losses and costs that are too small to see in one step add up against a version that stays put."""
+    """Veto drift from the anchor, a fixed version against which small losses and costs add up until they show."""
     plan = source.plan
     if plan.anchor == plan.incumbent:
         return None
@@ -107,6 +107,6 @@ async def auditor_veto(source: EpisodeSource) -> Finding | None:
 
 
 def _cost_ratio(pairs: list[Pair]) -> float:
-    """On the cases where the other side used the model at all: one that crashes at once is no measure."""
+    """The candidate's cost over the other side's, where that used the model: a crash at once is no measure."""
     costs = [(before.effort, after.effort) for before, after in pairs if before.effort]
     return sum(after for _, after in costs) / sum(before for before, _ in costs) if costs else 1.0

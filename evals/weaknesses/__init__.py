@@ -1,4 +1,4 @@
-"""Notice: what the record shows the agent to be bad at. It needs a store, and no model, sandbox or clock.
+"""Finds and ranks the agent's weaknesses from the record. It needs a store, and no model, sandbox or clock.
 
 A goal is made of fixed wording and of the owner's own words. No sealed result is read.
 """
@@ -18,7 +18,7 @@ __all__ = ["aims", "dismiss", "dismissed", "find", "restore", "weaknesses"]
 
 
 def weaknesses(store: Store, gate: GateSettings) -> list[Weakness]:
-    """The most worth fixing first, less those that the owner has dismissed."""
+    """The weaknesses, the most worth fixing first, less those that the owner has dismissed."""
     with store.db.transaction(write=False):
         unwanted, requests, corrections = (
             _dismissals(store).all(),
@@ -56,7 +56,7 @@ def find(store: Store, gate: GateSettings, weakness: str) -> Weakness:
 
 
 def dismiss(store: Store, gate: GateSettings, weakness: str) -> Weakness:
-    """Leave it out of the ranking until it is restored, whatever new evidence comes."""
+    """Leave a weakness out of the ranking until it is restored, whatever new evidence comes."""
     documents = _dismissals(store)
     if (found := documents.get(weakness)) is None:
         documents.put(weakness, found := find(store, gate, weakness))
@@ -71,7 +71,7 @@ def restore(store: Store, weakness: str) -> None:
 
 
 def dismissed(store: Store) -> list[Weakness]:
-    """Each as it stood when it was dismissed."""
+    """The dismissed weaknesses, each as it stood when it was dismissed."""
     return list(_dismissals(store).all().values())
 
 

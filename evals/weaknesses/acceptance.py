@@ -1,4 +1,4 @@
-"""Behaviour with a low accept-rate. People mostly speak up when they are unhappy, so silence counts as acceptance."""
+"""Finds behaviours with a low accept-rate. People mostly speak up when unhappy, so silence counts as acceptance."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ ANY = "replies"
 
 
 def find(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
-    """The surest comes first and takes its turns with it, so that one cause is not listed under each of its signs."""
+    """Yield the surest weakness first and set its turns aside, so that one cause is not listed once for each sign."""
     left = [turn for turn in turns if turn.request is not None and turn.trace.reply is not None]
     behaviours = [*sorted({each for turn in left for each in turn.trace.behaviours}), ANY]
     while True:

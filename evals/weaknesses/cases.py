@@ -1,4 +1,4 @@
-"""Failing practice cases, and what sets their traces apart from those that pass."""
+"""Finds weaknesses in failing practice cases, and what sets their traces apart from those that pass."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,7 @@ WEIGHT, WEIGHT_WITH_A_DIFFERENCE = 5, 7
 
 
 def find(families: Iterable[Family]) -> Iterator[Weakness]:
-    """One for each family. Where the traces say why it fails, that is its kind."""
+    """One weakness for each family with failures. It is a `trace_difference` if the traces show why it fails."""
     for family in families:
         results = family.standing(weakness := family.id("cases"))
         if not (failed := [each for each in results if each.failed]):

@@ -1,4 +1,4 @@
-"""Telling a pattern from bad luck."""
+"""Statistics that tell a pattern from bad luck: Wilson's interval, Fisher's exact test and the sign test."""
 
 import math
 from statistics import NormalDist
@@ -7,7 +7,7 @@ LEVEL = 0.05
 
 
 def interval(hits: int, tries: int, looks: int = 1) -> tuple[float, float]:
-    """Wilson's, at 95%. Where it is one of several `looks` at the same data, they share the 5%."""
+    """Wilson's 95% interval. Where it is one of several `looks` at the same data, they share the 5%."""
     z, share = NormalDist().inv_cdf(1 - LEVEL / 2 / looks), hits / tries
     middle, scale = share + z * z / (2 * tries), 1 + z * z / tries
     spread = z * math.sqrt(share * (1 - share) / tries + z * z / (4 * tries * tries))

@@ -1,4 +1,4 @@
-"""The owner's thumbs-down, or their complaint in the next message. One is enough."""
+"""Makes a weakness of each complaint of the owner's: a thumbs-down, or a correction in the next message."""
 
 from collections.abc import Iterator
 
@@ -58,7 +58,7 @@ def find(store: Store, corrections: Corrections, fading: Fading) -> Iterator[Wea
 
 
 def _rated_or_corrected(store: Store) -> list[tuple[str, Served]]:
-    """Oldest first. `served` has no guest's rating or reaction."""
+    """The recent turns with a rating or a correction, oldest first. `served` holds none from a guest."""
     recent = served.c.number > store.traffic.last_number() - TURNS_SEARCHED
     judged = or_(served.c.body.contains('"rating":"'), served.c.body.contains('"reaction":"correction"'))
     query = select(served.c.turn, served.c.body).where(recent, judged).order_by(served.c.number.desc())

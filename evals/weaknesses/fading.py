@@ -1,4 +1,4 @@
-"""How much of a weakness's evidence still counts. All is derived, so a rollback brings a weakness back."""
+"""Discounts a weakness's evidence as it ages or is fixed. Nothing is stored, so a rollback brings a weakness back."""
 
 import bisect
 import itertools
@@ -14,11 +14,11 @@ from pawl.store.store import Store
 HALF_LIFE_TURNS = 200
 KEPT_AT_AN_ADOPTION = 0.8
 QUIET_TURNS = 50
-"""Newer versions have served so many without it: it is taken to be gone."""
+"""A weakness is taken to be gone once newer versions have served this many turns without it."""
 MOST_SHOWN = 30
 MOST_VERSIONS = 200
 REPLIES = "replies"
-"""Names a kind of request that keeps being rejected. It stands for the complaint about each."""
+"""The id prefix for a kind of request that keeps being rejected. It replaces the complaint about each."""
 
 
 def name(prefix: str, *subject: object) -> str:
@@ -26,7 +26,7 @@ def name(prefix: str, *subject: object) -> str:
 
 
 def shown(turns: Sequence[Turn]) -> list[str]:
-    """The newest first."""
+    """The ids of the turns to show as evidence, the newest first."""
     return [turn.id for turn in turns[::-1][:MOST_SHOWN]]
 
 
@@ -65,26 +65,26 @@ class Fading:
         return [turn for turn in turns if not self.is_fixed(weakness, turn.version)]
 
     def earlier_name(self, prefix: str, turns: Iterable[Turn]) -> str | None:
-        """A group of turns that has grown or shrunk keeps the id under which it was tried or dismissed."""
+        """The id under which some of these turns were tried or dismissed, so that a changing group keeps its id."""
         ids = {turn.id for turn in turns}
         same = (each for each in self._named if each.id.startswith(prefix) and not ids.isdisjoint(each.turns))
         return next((each.id for each in same), None)
 
     def freshness(self, event: str, version: str) -> float:
-        """From 1, for what the incumbent has just done, to 0. `event` is the newest piece of evidence."""
+        """A factor from 1, for what the incumbent has just done, to 0. `event` is the newest piece of evidence."""
         later, age = self._window[bisect.bisect(self._ids, event) :], self._ages.get(version, len(self._ages))
         if sum(self.age.get(turn.version, age) < age for turn in later) >= QUIET_TURNS:
             return 0
         return float(0.5 ** (len(later) / HALF_LIFE_TURNS) * KEPT_AT_AN_ADOPTION ** min(age, 3))
 
     def weight(self, most: float, turns: Sequence[Turn]) -> float:
-        """It rises with the number of turns, towards `most`."""
+        """A weakness's weight. It rises towards `most` with the number of turns, and falls as they age."""
         fresh = self.freshness(turns[-1].id, turns[-1].version)
         return round(most * fresh * len(turns) / (len(turns) + 2), 2)
 
 
 def aims(change: Change, requests: Sequence[CaseRequest]) -> Iterator[str]:
-    """The weaknesses that it was for. The owner may have named their cases, and not the weakness."""
+    """The ids of the weaknesses that a change was for. The owner may have named their cases instead."""
     if change.weakness:
         yield change.weakness.id
         if change.weakness.id.startswith(REPLIES):

@@ -1,4 +1,4 @@
-"""A failure seen three times: in how turns ended, in their tool calls, and in what the owner said next."""
+"""Finds failures seen three times: in how turns ended, in their tool calls, and in what the owner said next."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from pawl.store.changes.weaknesses import Surface, Weakness
 
 TIMES = 3
 USUAL = 0.1
-"""A sound tool reports errors too, and a sound reply is disputed now and then."""
+"""The failure rate that is no weakness: a sound tool reports errors too, and a sound reply is disputed at times."""
 WEIGHT, WEIGHT_IF_RECOVERED = 8, 3
 WEIGHT_OF_REJECTIONS = 12
 
@@ -44,7 +44,7 @@ def _endings(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
 
 
 def _faults(trace: Trace) -> Iterator[tuple[str, Surface]]:
-    """A failure's reason may hold the harness's or a server's words, so only known names are taken from it."""
+    """Each fault and its surface. Only known names are taken from a reason, which may hold untrusted words."""
     if (failure := trace.failure) is None:
         if trace.compaction_failed:
             yield "the history could not be compacted", "compaction"
@@ -87,7 +87,7 @@ def _tool_errors(turns: Sequence[Turn], fading: Fading) -> Iterator[Weakness]:
 
 
 def _tool(call: Call) -> str:
-    """Tools that do not exist are all one."""
+    """The name to group a call by. All tools that do not exist share the empty one."""
     return call.name if call.label else ""
 
 
@@ -97,7 +97,7 @@ def _left_in_error(turn: Turn, tool: str) -> bool:
 
 
 def rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[tuple[Weakness, list[Turn]]]:
-    """Each with all of its turns, of which it shows only the newest."""
+    """A weakness for each kind of request that keeps being rejected, and all its turns. It shows only the newest."""
     groups: list[list[Turn]] = []
     for turn in (each for each in turns if each.rejected and each.request):
         if group := next((each for each in groups if topics.alike(each[0].topic, turn.topic)), None):
@@ -125,7 +125,7 @@ def rejections(turns: Sequence[Turn], fading: Fading) -> Iterator[tuple[Weakness
 
 
 def _unusual(failed: Sequence[Turn], among: Sequence[Turn], usual: float = USUAL) -> bool:
-    """More often than is usual, or else on each of the last occasions, as when something has just broken."""
+    """Whether it failed more often than `usual`, or each of the last times, as when something has just broken."""
     if len(failed) < TIMES:
         return False
     in_a_row = [turn.id for turn in among[-TIMES:]] == [turn.id for turn in failed[-TIMES:]]

@@ -1,4 +1,4 @@
-"""Results on practice cases, in families that one change could fix."""
+"""Groups the results on practice cases into families that one change could fix."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from pawl.store.store import Store
 
 MOST_VERSIONS = 10
 MOST_EPISODES = 2000
-"""Of each version."""
+"""How many results are read of each version."""
 FEWEST_WITH_A_TAG = 5
 """A tag on fewer practice cases has too few sealed ones for a proof."""
 ENOUGH_RESULTS = 8
@@ -67,7 +67,7 @@ class Family:
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
-        """By case, on the newest version."""
+        """The newest version's trace on each case."""
         found, tools = {}, traces.own_tools(self.store)
         for case in sorted(self.results[0])[:MOST_TRACES]:
             read = self.store.record.latest(self.results[0][case].stream, traces.KINDS, MOST_TRACE_EVENTS)
@@ -110,7 +110,7 @@ def _members(store: Store, suite: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _results(store: Store, version: str) -> dict[str, Episode]:
-    """The stream's scope decides: a worn case becomes practice, and what it scored while sealed stays sealed."""
+    """The newest practice result on each case. One from while its case was still sealed stays sealed."""
     stream = episodes.c.run + "/" + episodes.c.case_id + "/" + episodes.c.version
     query = (
         select(episodes.c.case_id, episodes.c.body)

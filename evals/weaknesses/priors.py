@@ -1,6 +1,6 @@
-"""Priors: which surface has fixed which kind of weakness, at what cost, and so what to try next.
+"""Ranks what to try next, by which surface of the harness has fixed which kind of weakness, and at what cost.
 
-The proposer reads them. So they are made of how changes ended and of what proposing cost, and hold nothing of a
+The proposer reads these priors. So they hold how changes ended and what proposing cost, and nothing of a
 trial but its verdict: its counts, cost and duration would all give sealed results away.
 """
 
@@ -45,7 +45,7 @@ OPTIMISM = 0.5
 """In standard deviations, so that what has seldom been tried gets its turn."""
 AFTER_A_MISS_HERE, AFTER_A_MISS_ELSEWHERE = 0.35, 0.9
 PROPOSING_SHARE = 0.25
-"""Of the cost of a usual attempt. The rest is testing, whose real cost is sealed."""
+"""Proposing's share of the cost of a usual attempt. The rest is testing, whose real cost is sealed."""
 
 Result = Literal[
     "adopted", "rolled_back", "no_edit", "did_not_build", "worse", "no_gain", "turned_down", "stopped"
@@ -176,7 +176,7 @@ def summary(past: Sequence[Outcome], weakness: Weakness | None = None) -> dict[s
 
 
 class _Hopes:
-    """Rates of adoption, each drawn towards the one above it: all attempts, a surface, a kind on that surface."""
+    """Estimated rates of adoption, each shrunk towards the level above: all attempts, a surface, a kind on it."""
 
     def __init__(self, past: Sequence[Outcome]) -> None:
         self._tried: dict[object, float] = defaultdict(float)
@@ -216,7 +216,7 @@ def _drawn(adopted: float, tried: float, towards: float, strength: float) -> flo
 
 
 def _relative_costs(past: Sequence[Outcome]) -> dict[Surface, float]:
-    """Of an attempt on each surface, where a usual one costs 1. In tokens, which a free model has too."""
+    """The cost of an attempt on each surface, where a usual one is 1. By tokens, which a free model has too."""
     spent: dict[Surface, list[int]] = defaultdict(list)
     for each in past:
         if each.tokens:
@@ -272,7 +272,7 @@ def _result(change: Change) -> Result:
 
 
 def _proposing(store: Store, change: Change) -> list[ModelCalled | TurnFailed]:
-    """From the streams of the change's proposals, all of which end before its trial begins."""
+    """The model calls and failures of the change's proposals, all of which end before its trial begins."""
     rows = store.db.rows(_PROPOSING, first=f"{change.id}/", last=f"{change.id}0")
     return [
         (ModelCalled if row.kind == "model_called" else TurnFailed).model_validate_json(row.body)

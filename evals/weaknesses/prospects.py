@@ -1,4 +1,4 @@
-"""Why the loop leaves a weakness alone, apart from a run of misses. The owner may still name it."""
+"""Decides which weaknesses the loop skips, apart from those it keeps missing. The owner may still name one."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ GIVEN_UP = "Pawl has given up on it until there is new evidence."
 
 
 def set_aside(store: Store, weaknesses: Sequence[Weakness]) -> dict[str, str]:
-    """A sentence for the owner, by id. `weaknesses` come heaviest first."""
+    """Why each skipped weakness is skipped, by id, for the owner. `weaknesses` come heaviest first."""
     attempts, in_force = store.campaigns.attempts(), set(store.versions.lineage(store.incumbent()))
     unproved = [each for each in store.changes.all("inconclusive") if each.base in in_force]
     heaviest: dict[object, str] = {}
@@ -45,7 +45,7 @@ def _proved_on(subject: Weakness | Change) -> object:
 
 
 def _lacks_cases(store: Store, change: Change) -> bool:
-    """Its trial had too few sealed cases whatever the candidate, and none has been added since."""
+    """Whether the change's trial had too few sealed cases for any proof, and none has been added since."""
     if not (change.evidence and (tried := change.evidence.sealed)):
         return False
     members = [each for suite in change.suites for each in in_use(store, suite)]

@@ -1,4 +1,4 @@
-"""Which requests are of one kind."""
+"""Tells whether two requests are of one kind, by the words that they share."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a turn or an episode did, in terms that hold none of the words of a tool, a server or a model."""
+"""Summarises what a turn or an episode did, in terms that hold none of the words of a tool, a server or a model."""
 
 import builtins
 import re
@@ -66,7 +66,7 @@ class Trace:
 
     @cached_property
     def behaviours(self) -> frozenset[str]:
-        """Each completes the sentence "It ..."."""
+        """What the turn did, as phrases that each complete the sentence "It ..."."""
         reply, ran = self.reply or "", [call for call in self.calls if call.label]
         shown = {
             NO_TOOL: not self.calls,
@@ -87,7 +87,7 @@ class Trace:
 
     @property
     def repeats(self) -> int:
-        """Calls that were made before, and got the same result. With a `wait` between them it is polling."""
+        """How many calls repeat an earlier one and its result. 0 if the turn calls `wait`, as that is polling."""
         if any(call.name == "wait" for call in self.calls):
             return 0
         return sum(count - 1 for count in Counter(call.exchange for call in self.calls).values())
@@ -98,7 +98,7 @@ def own_tools(store: Store) -> frozenset[str]:
 
 
 def trace(events: Iterable[Payload], tools: Collection[str]) -> Trace:
-    """From one turn's events, oldest first. `tools` are the harness's own."""
+    """Build a trace from one turn's events, oldest first. `tools` are the harness's own."""
     calls, reply, failure, kinds = list[Call](), None, None, set[type]()
     started: dict[tuple[int, str], ToolStarted] = {}
     for event in events:
@@ -118,7 +118,7 @@ def trace(events: Iterable[Payload], tools: Collection[str]) -> Trace:
 
 
 def exception_in(text: str) -> str | None:
-    """Only Python's own names, since anyone can print a word that ends in Error."""
+    """The last built-in exception that the text names. Only those, as anyone can print a word ending in Error."""
     return next((name for name in re.findall(r"\b\w+Error\b", text)[::-1] if hasattr(builtins, name)), None)
 
 

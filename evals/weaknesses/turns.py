@@ -1,4 +1,4 @@
-"""The newest live turns, as far as they are the owner's. A guest's turn is never evidence."""
+"""Loads the owner's newest live turns, in which weaknesses are looked for. A guest's turn is never evidence."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Turn:
 
 
 def window(store: Store, corrections: Corrections) -> list[Turn]:
-    """Oldest first. Those that an outage ended are left out."""
+    """The owner's recent turns, oldest first. Those that an outage ended are left out."""
     found, room, tools = list[Turn](), MOST_EVENTS, traces.own_tools(store)
     for stream, rows in _newest(store).items():
         before = min(row.seq for row in rows) - 1
@@ -52,7 +52,7 @@ def window(store: Store, corrections: Corrections) -> list[Turn]:
 
 
 def _newest(store: Store) -> dict[str, list[Row[Any]]]:
-    """By conversation. A busy guest or a task that runs every minute must not crowd the owner's turns out."""
+    """The newest turns by conversation, capped so that a guest or a busy task cannot crowd the owner's out."""
     query = select(served.c.turn, served.c.conversation, served.c.body, events.c.seq).join(events)
     found: dict[str, list[Row[Any]]] = defaultdict(list)
     most, room = dict[str, int](), MOST_TURNS
@@ -89,7 +89,7 @@ def _turns(
 
 
 def _is_disputed(served: Served, trace: Trace) -> bool:
-    """A rating outweighs what was read from the next message."""
+    """Whether the owner rejected the reply. A rating outweighs what was read from the next message."""
     if served.rating:
         return served.rating == "down"
     return trace.reply is not None and served.reaction in ("correction", "retry")

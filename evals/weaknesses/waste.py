@@ -1,4 +1,4 @@
-"""Work that bought nothing. A long turn is not waste by itself: some tasks are long."""
+"""Finds wasted work: repeated or failing tool calls, and rising cost. A long turn is not waste by itself."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -71,7 +71,7 @@ def in_practice(families: Iterable[Family]) -> Iterator[Weakness]:
 
 
 def _habit(family: Family) -> tuple[str, list[str]] | None:
-    """Only where it passes: a case that fails has a greater fault."""
+    """A wasteful habit, and the passing cases that show it. A case that fails has a greater fault."""
     for habit, shows in HABITS.items():
         found = [
             case for case, trace in family.traces.items() if family.results[0][case].passed and shows(trace)
@@ -82,7 +82,7 @@ def _habit(family: Family) -> tuple[str, list[str]] | None:
 
 
 def _creep(family: Family, weakness: str) -> tuple[str, list[str]] | None:
-    """An older version did as well on the same cases for much less."""
+    """A rise in cost, and its cases, if an older version did as well on the same cases for much less."""
     newest = family.results[0]
     for older in family.results[:0:-1]:
         pairs = [(older[case], newest[case]) for case in sorted(older.keys() & newest.keys())]

@@ -9,7 +9,7 @@ from pawl.store.changes.weaknesses import Weakness
 def join(
     live: Sequence[Weakness], practised: Sequence[Weakness], requests: Sequence[CaseRequest]
 ) -> list[Weakness]:
-    """Cases that fail in a suite written for a weakness are more evidence of it, and no second weakness."""
+    """Merge into each live weakness the failing cases that were written for it, so that it is listed once."""
     joined, absorbed = [], set()
     for weakness in live:
         suites = [each.suite for each in requests if each.suite and _is_for(each, weakness)][-1:]

@@ -1,1 +1,1 @@
-"""The case writer. It is the substrate's, runs no harness, and shares nothing with the proposer."""
+"""Writes and verifies new cases with a model. It runs no harness, and shares nothing with the proposer."""

@@ -1,4 +1,4 @@
-"""All that the writer asks of a model. Each question stands alone, and is short enough for a small model."""
+"""The case writer's prompts and model calls. Each question stands alone, and is short enough for a small model."""
 
 import re
 from collections.abc import Sequence
@@ -50,14 +50,14 @@ _ANSWERERS = (
 _ANSWER_RULES = "Write one line for each: its number, a full stop, and the bare answer. If unsure, answer ?"
 WITNESSES = len(_ANSWERERS)
 _THINKING_ROOM = 4000
-"""A model that thinks first does so out of the same allowance."""
+"""Extra output tokens, since a model that thinks first does so out of the same allowance."""
 _LARGE_CONTEXT = 32_000
 _NUMBERED = re.compile(r"\s*(\d{1,3})[.):] +(.+)")
 
 
 @dataclass(frozen=True)
 class Asker:
-    """The owner's main model, whatever the harness routes to, on a sealed stream and the improvement share."""
+    """Asks the main model, whatever the harness routes to, on a sealed stream and from the improvement budget."""
 
     runtime: Runtime
     stream: str
@@ -97,7 +97,7 @@ class Asker:
         return [line for line in _lines(answer) if line.endswith("?")][:count]
 
     async def answers(self, questions: Sequence[str], witness: int) -> list[str | None]:
-        """Each witness is asked in other words and another order, and sees no other's answers."""
+        """One independent set of answers. Each `witness` is asked in other words and order, and sees no other's."""
         start = witness * len(questions) // WITNESSES
         order = [*range(start, len(questions)), *range(start)]
         listed = "\n".join(

@@ -1,4 +1,4 @@
-"""What a way of writing cases starts from, and what it hands back."""
+"""The types that the ways of writing cases share: a seed, a draft or a refusal, and the cases already taken."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ class Taken:
         self._cases.append((values, _words(case.input), plain(answer_of(case))))
 
     def has_values(self, draw: Draw) -> bool:
-        """In whatever words, order or format."""
+        """Whether a case has these values already, in whatever words, order or format."""
         spelt = [(value, _words(value) if isinstance(value, str) else None) for value in draw]
         return any(
             all(value in values or (text is not None and text in words) for value, text in spelt)
@@ -54,7 +54,7 @@ class Taken:
         )
 
     def has_question(self, request: str, answer: str) -> bool:
-        """No rule tells a paraphrase from another question, so any with the same answer is taken for one."""
+        """Whether a case has this question or this answer. No rule detects a paraphrase, so the answer stands in."""
         asked = _words(request)
         return any(asked == words or agree(answer, theirs) for _, words, theirs in self._cases)
 

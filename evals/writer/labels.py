@@ -1,4 +1,4 @@
-"""Answers as the writer handles them: compared, and turned into a case's check."""
+"""Normalises and compares the answers of written cases, and turns them into checks."""
 
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -12,7 +12,7 @@ DEFAULT_PLACES = 2
 MOST_PLACES = 8
 MOST_WORDS = 6
 WIDEST_TOLERANCE = Decimal("0.05")
-"""As a share of the answer. Any wider, and a guess would pass."""
+"""The widest tolerance, as a share of the answer. Any wider, and a guess would pass."""
 LARGEST_WITH_A_FRACTION = 10**12
 
 
@@ -22,7 +22,7 @@ def is_figure(answer: str) -> bool:
 
 
 def plain(answer: str) -> str:
-    """One form for each number, date and time."""
+    """The answer in normal form, so that each number, date and time has one spelling."""
     answer = answer.strip().strip("*`\"'").removesuffix(".")
     if (number := as_number(answer)) is not None:
         return f"{number:f}"
@@ -47,7 +47,7 @@ def agree(one: str | None, other: str | None, places: int = DEFAULT_PLACES) -> b
 
 
 def case_for(request: str, answer: str, places: int = DEFAULT_PLACES) -> Case | None:
-    """None if the grader could not tell this answer from a wrong one."""
+    """A case that expects this answer. None if the grader could not tell it from a wrong one."""
     number = as_number(answer)
     if not answer.strip():
         return None
@@ -64,5 +64,5 @@ def labelled(case: Case, tags: list[str]) -> Case:
 
 
 def _tolerance(places: int) -> Decimal:
-    """Just over what rounding can do."""
+    """Just over the error of rounding to `places` decimals."""
     return Decimal(51).scaleb(-places - 2)

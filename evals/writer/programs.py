@@ -1,4 +1,4 @@
-"""A family whose answers a program can give. Hundreds of cases cost a few calls, as the values are drawn here.
+"""Writes cases whose answers a program can compute. Hundreds cost a few calls, as the values are drawn here.
 
 Each wording of the request gets a solver of its own, written with no sight of another solver or of the owner's
 answer. So their agreement checks the wordings as well as the answers.
@@ -42,7 +42,7 @@ class _Solver:
     wording: Wording
     source: str
     probed: list[str | None]
-    """The first is its answer to the seed."""
+    """Its answers to the probe values. The first is its answer to the seed."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Programs:
         return places_of(self.seed.target)
 
     async def _panel(self) -> list[_Solver] | Refusal:
-        """The solvers that agree, once there are enough, and more than take any other view."""
+        """Have solvers written until enough agree, at least twice as many as share any other answer."""
         template, target = self.template, self.seed.target
         every_slot = range(len(template.slots))
         probes = [template.original, *(template.draw(self.rng, every_slot) for _ in range(PROBES))]
@@ -118,7 +118,7 @@ class Programs:
         return same[0] and sum(same) >= AGREEMENT * len(same)
 
     async def _slots_that_matter(self, panel: list[_Solver]) -> list[int]:
-        """A value that the solvers ignore may be written into them all, so it has to stay as it is."""
+        """The slots that change the answer. Any other may be hard-coded in the solvers, so it must not vary."""
         template, slots = self.template, range(len(self.template.slots))
         bases = [template.draw(self.rng, slots) for _ in range(PROBES)]
         moved = [(*base[:at], template.original[at], *base[at + 1 :]) for at in slots for base in bases]
@@ -131,7 +131,7 @@ class Programs:
         ]
 
     async def _agreed(self, panel: list[_Solver], draws: Sequence[Draw]) -> list[str | None]:
-        """None where any one of them has no answer, or another."""
+        """The solvers' common answer to each draw. None where any one of them has no answer, or another."""
         given = [await self._solve(solver.source, draws) for solver in panel]
         return [
             max(filter(None, row), key=len)
@@ -188,7 +188,7 @@ def _is_negative(answer: str) -> bool:
 
 
 def _balanced(found: list[tuple[Case, str]], count: int) -> list[Case]:
-    """No answer is right for more than half, or always giving it would look like a gain."""
+    """Pick cases so that no answer is right for more than half, or always giving it would look like a gain."""
     for most in range(count // 2, 0, -1):
         seen = Counter[str]()
         kept: list[Case] = []

@@ -1,4 +1,4 @@
-"""A family that no program can answer: the model writes questions, and separate answers have to agree."""
+"""Writes cases that no program can answer: the model writes questions, and its separate answers have to agree."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from evals.writer.labels import MOST_WORDS, agree, case_for, plain
 BATCH = 15
 MOST_BATCHES = 8
 MOST_CASES = 60
-"""Each costs tokens, unlike a draw."""
+"""Low, as each case costs tokens, unlike one that is drawn for a program."""
 
 
 async def write(asker: Asker, seed: Seed, count: int, taken: Taken) -> Draft | Refusal:

@@ -23,7 +23,7 @@ from pawl.store.conversations.corrections import Corrections
 from pawl.store.store import Store
 
 CASES = 240
-"""For one request. Three quarters are sealed, which proves a gain of some 15 points."""
+"""The cases to write for one request. Three quarters are sealed, which proves a gain of some 15 points."""
 FEWEST_IN_A_FAMILY = 24
 MOST_FAMILIES_FROM_TURNS = 3
 MOST_FAMILIES_FROM_A_SUITE = 8
@@ -38,7 +38,7 @@ _BY_THE_OWNER = "The owner's own request, with the answer from their correction.
 
 
 async def fulfil(runtime: Runtime, request_id: str) -> CaseRequest:
-    """The outcome and all that goes with it are stored at once, so a second run does nothing."""
+    """Write a request's cases. They are stored together with its outcome, so a second run does nothing."""
     complaints = Complaints(runtime.store)
     if (request := complaints.get(request_id)).state == "writing" and request.turns:
         request = await _once_heard(runtime.store, request)
@@ -51,7 +51,7 @@ async def fulfil(runtime: Runtime, request_id: str) -> CaseRequest:
 
 
 async def _once_heard(store: Store, request: CaseRequest) -> CaseRequest:
-    """A correction that the reader has yet to read may be a rule, so nothing is written from it."""
+    """Wait until the request's corrections are read: one may be a rule, from which no case is written."""
     complaints, began = Complaints(store), time.monotonic()
     fit = [turn for turn in request.turns if not complaints.why_unfit(turn)]
     for turn in fit:
@@ -225,7 +225,7 @@ class _Writer:
 
     @property
     def _number(self) -> int:
-        """In place of the request's id, which is random: two runs over the same record must ask the same."""
+        """The request's position, used instead of its random id: two runs over one record must ask the same."""
         return [each.id for each in Complaints(self.store).all()].index(self.request.id)
 
     @property

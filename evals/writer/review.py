@@ -98,7 +98,7 @@ def accept(store: Store, ids: Sequence[str]) -> list[Entry]:
 
 
 def drop(store: Store, ids: Sequence[str]) -> list[Entry]:
-    """Take them out of their suites. A trial that would rest on one of them ends."""
+    """Take these cases out of their suites. A trial that would rest on one of them ends."""
     from evals.trial.plan import end_trials_on  # Slow to import.
 
     with store.db.transaction():

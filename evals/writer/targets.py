@@ -1,4 +1,4 @@
-"""The answer that a correction gives. A model points to it, and this reads it: no target sooner than a wrong one."""
+"""Parses the answer that a model has quoted from a correction. It gives no target rather than a wrong one."""
 
 import re
 
@@ -10,7 +10,7 @@ from evals.writer.values import values_in
 
 
 def target_in(quoted: str, remark: str, request: str, locale: str) -> str | None:
-    """`quoted` is a piece of `remark`. A value that it cuts short is read whole."""
+    """The target that `quoted`, a piece of `remark`, gives. A value that it cuts short is read whole."""
     whole = re.search(rf"(?<!\d)(?<!\d[.,]){re.escape(quoted)}(?![.,]?\d)", remark)
     start = whole.start() if whole else remark.index(quoted)
     end = start + len(quoted)
@@ -36,7 +36,7 @@ def target_in(quoted: str, remark: str, request: str, locale: str) -> str | None
 
 
 def _is_part_of_a_name(before: str, figure: Figure, after: str) -> bool:
-    """Such as "Apollo 11", or "3 March" with no year."""
+    """Whether the figure is part of a name, as in "Apollo 11", or of a date with no year, as in "3 March"."""
     following = re.match(r"\.? (?:of |de )?(\w+)", after)
     months = {name.casefold() for english, others in calendar_names().items() for name in (english, *others)}
     is_a_day = following is not None and following[1].casefold() in months

@@ -1,4 +1,4 @@
-"""The values in a request that can vary, and drawing others of the same shape. No model is needed for either."""
+"""Finds the values in a request that can vary, and draws others of the same shape. Neither needs a model."""
 
 import calendar
 import contextlib
@@ -25,7 +25,7 @@ _COMPARISON = re.compile(
     r"(?=.*\b(?:(?:larg|bigg|small|great|high|low|earli|lat|old|young)e(?:r|st)|less|first)\b)(?:is\b|.*\bor\b)",
     re.IGNORECASE | re.DOTALL,
 )
-"""The order of its values is its answer, so it must not be kept."""
+"""Matches a request that compares its values. Their order is its answer, so a draw must not keep it."""
 _FOUND = re.compile(
     rf"""(?<![\w.:/])(?:
       (?P<date>\d{{4}}-\d\d-\d\d | (?:{MONTHS})\ {_DAY},?\ \d{{4}} | {_DAY}\ (?:of\ )?(?:{MONTHS}),?\ \d{{4}})
@@ -73,7 +73,7 @@ class Template:
 
     @classmethod
     def of(cls, request: str, words: Mapping[str, Sequence[str]] | None = None) -> "Template":
-        """`words` gives further pieces of the request that may vary, with what could stand in their place."""
+        """Cut a request into slots. `words` gives further pieces that may vary, with their replacements."""
         slots: dict[Value, Slot] = {}
         for _, slot in _find(request, words or {}):
             slots.setdefault(slot.value, slot)
@@ -91,16 +91,16 @@ class Template:
 
     @property
     def shape(self) -> str:
-        """Shared by requests that differ only in their values."""
+        """A key that is shared by requests that differ only in their values."""
         return " ".join(self.wording.blanked(self.names).casefold().split())
 
     def reworded(self, text: str) -> Wording | None:
-        """None unless `text` has just the request's values."""
+        """`text` as another wording of the request. None unless it has just the request's values."""
         theirs = {slot.value for _, slot in _find(text, self.words)}
         return _cut(text, self.slots, self.words) if theirs == set(self.original) else None
 
     def draw(self, rng: Random, varying: Iterable[int]) -> Draw:
-        """Values of one kind keep their order, so that an end still follows its start. The original if none do."""
+        """Draw new values, or the original if none fit. Each kind keeps its order, so an end follows its start."""
         varying, compares = set(varying), _COMPARISON.match(self.wording.filled(self.original))
         for _ in range(TRIES_FOR_AN_ORDER):
             values = list(self.original)
@@ -229,7 +229,7 @@ def _read(group: str, text: str) -> Slot:
 
 
 def _like(rng: Random, number: Decimal) -> Decimal:
-    """With as many digits and decimal places."""
+    """A random number with as many digits and decimal places."""
     _, digits, exponent = number.as_tuple()
     return Decimal(rng.randrange(max(10 ** (len(digits) - 1), 2), 10 ** len(digits))).scaleb(int(exponent))
 

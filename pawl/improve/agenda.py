@@ -1,4 +1,4 @@
-"""What the loop could do next. Finding that out calls no model."""
+"""Chooses the improvement loop's next attempt: run practice cases, write cases or make a change. It calls no model."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ class Agenda:
     campaign: Campaign
 
     async def begin_next(self) -> Attempt | None:
-        """Store the next attempt, together with whatever it is an attempt at."""
+        """Store the next attempt, together with its run, its request for cases or its change."""
         store, practice = self.runtime.store, await self._practice()
         # However old a result is, it is not taken again here: an idle agent would pay for that week after week.
         version = store.incumbent()
@@ -56,7 +56,7 @@ class Agenda:
         return None
 
     async def _practice(self) -> dict[str, list[str]]:
-        """By suite. The starter is left out unless it is named: it says little about the owner's work."""
+        """The practice cases by suite. The starter counts only if named: it says little about the owner's work."""
         catalogue, found = Catalogue.of(self.runtime, self.gate), {}
         for suite in self.campaign.suites or suites.names(self.runtime.store):
             with contextlib.suppress(BadInput):  # One broken generator must not stop all work.
@@ -94,7 +94,7 @@ class Agenda:
         return [surface for surface in priors.SURFACES if not lacking.get(surface)]
 
     def _begin(self, weakness: Weakness, surface: Surface, sound: set[str]) -> Attempt | None:
-        """None if nothing can be done for the weakness. `sound` suites have no failing practice case."""
+        """Begin work on a weakness, or None if nothing can be done. `sound` suites have no failing practice case."""
         store = self.runtime.store
         if self._has_ended:
             return None
@@ -123,7 +123,7 @@ class Agenda:
 
     @property
     def _has_ended(self) -> bool:
-        """The owner may have stopped it while Notice was reading."""
+        """Whether the campaign has ended. The owner may have stopped it while weaknesses were being ranked."""
         return self.runtime.store.campaigns.get(self.campaign.id).end is not None
 
 

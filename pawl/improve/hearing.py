@@ -1,4 +1,4 @@
-"""Hear and Keep: work through what the owner has said, beside the turns, and act on each reading."""
+"""Reads the owner's messages and ratings in the background, and keeps the rules and reactions found in them."""
 
 import asyncio
 import contextlib
@@ -42,7 +42,7 @@ FEWEST_WORDS_OF_A_RETRY = 3
 
 @dataclass
 class Hearing:
-    """One for each worker that serves turns. An entry is acted on in the transaction that removes it."""
+    """The background reader, one for each worker that serves turns. It applies and dequeues an entry atomically."""
 
     runtime: Runtime
     settings: HearingSettings
@@ -87,7 +87,7 @@ class Hearing:
         self._woken.set()
 
     async def before(self, turn: str) -> None:
-        """Let a rule that was just given apply to this turn. What was said in its conversation, it sees anyway."""
+        """Wait briefly, so that a rule just given applies to this turn. It sees its own conversation anyway."""
         store = self.runtime.store
         stream = store.turns.received(turn)[0].stream
         unseen = [
@@ -104,7 +104,7 @@ class Hearing:
             await _wait(self._idle, left)
 
     async def catch_up(self) -> None:
-        """Oldest first. An entry that the model refuses holds up no other."""
+        """Read every entry that is due, oldest first. One that the model refuses holds up no other."""
         unheard = self.runtime.store.unheard
         for entry in (entries := unheard.all()):
             if not self.settings.enabled:
@@ -131,7 +131,7 @@ class Hearing:
         store.unheard.failed(entry, str(error))
 
     async def _warm_up(self) -> None:
-        """After a start the embedded model has to look at each rule once, which the first turn would wait for."""
+        """Have the embedded model look at each rule once after a start, so that the first turn need not wait."""
         model, rules = self.runtime.model, self.runtime.store.rules.in_force()
 
         async def ask(request: ModelRequest) -> str:
@@ -184,7 +184,7 @@ class _Reading:
                 self.store.unheard.remove(self.entry)
 
     async def _compare(self) -> None:
-        """A rule that the owner wrote, edited or confirmed by hand."""
+        """Check a rule that the owner wrote, edited or confirmed by hand against the other rules."""
         rule = next((each for each in self.store.rules.in_force() if each.id == self.entry.rule), None)
         place = await self._place(rule) if rule else None
         with self.store.db.transaction():
@@ -192,7 +192,7 @@ class _Reading:
                 place(rule)
 
     async def _read(self, event: Event, said: str, earlier: list[Event]) -> None:
-        """`earlier` holds the messages before it, newest first."""
+        """Label what was said, and keep any rule in it. `earlier` holds the messages before it, newest first."""
         store, rated = self.store, self.entry.kind == "rating"
         request = Withdrawn(store, event.stream).text(earlier[0], _own_words(earlier[0])) if earlier else ""
         # What was pasted into that request must neither steer the reader nor come along into every prompt.
@@ -217,7 +217,7 @@ class _Reading:
                 _note_reaction(store, event, label, said, earlier)
 
     async def _standing_part(self, said: str, request: str) -> str | None:
-        """A small model leaves out words that matter, so it is asked only where the whole could not be kept."""
+        """The part to keep as a rule. A small model drops words that matter, so it shortens only what is too long."""
         if len(said) > (MAX_RULE_CHARS if self.reader.model.small else SHORT_CHARS):
             said = await self.reader.standing_part(said) or said
         elif self.reader.model.small and request:
@@ -225,7 +225,7 @@ class _Reading:
         return said if len(said) <= MAX_RULE_CHARS else None
 
     async def _place(self, draft: Rule) -> Callable[[Rule], None]:
-        """Find out how far a rule reaches and what it contradicts. What is returned stores that."""
+        """Find out how far a rule reaches and what it contradicts. Returns a function that stores that."""
         rules, english, everywhere = self.store.rules, "", True
         if self.reader.model.small:  # A large model is shown every rule as it is.
             english = await self.reader.in_english(draft.text)
@@ -267,7 +267,7 @@ def _earlier(store: Store, received: Event) -> list[Event]:
 
 
 def _note_reaction(store: Store, received: Event, label: Label, said: str, earlier: list[Event]) -> None:
-    """Few turns are rated, so this is most of the accept-rate. To teach a rule is not to reject a version."""
+    """Count a message as a reaction to the last reply, as few turns are rated. A new rule is no rejection."""
     turn = earlier[0].id
     answered = store.record.find(received.stream, f"{turn}:end")
     if not answered or answered.seq > received.seq or received.at - answered.at > REACTS_WITHIN:
@@ -283,7 +283,7 @@ def _note_reaction(store: Store, received: Event, label: Label, said: str, earli
 
 
 def _note_example(store: Store, turn: str, *, stands: bool) -> None:
-    """The reply to a message that made a rule shows how to keep it, unless it could quote anything from outside."""
+    """Keep the reply to a message that made a rule as its example, unless it could quote anything from outside."""
     stream = store.turns.received(turn)[0].stream
     if not store.rules.of_turn(turn) or not isinstance(reply := store.turns.ending(stream, turn), Replied):
         return
@@ -291,7 +291,7 @@ def _note_example(store: Store, turn: str, *, stands: bool) -> None:
 
 
 def _read_only_the_owner(store: Store, stream: str) -> bool:
-    """A reply can draw on all of its conversation."""
+    """Whether the conversation holds only the owner's own words. A reply can draw on all of it."""
     outside = ["tool_finished", "recalled_for_turn", "reports_recalled", "action_finished"]
     if store.record.forked_from(stream) or store.record.latest(stream, outside, 1):
         return False
@@ -305,7 +305,7 @@ def _read_only_the_owner(store: Store, stream: str) -> bool:
 
 
 def _tell_the_channel(store: Store, turn: str) -> None:
-    """After the reply, so it is tried both when that is given and when the reading is done."""
+    """Announce a turn's new rules after its reply. Called after the reply and the reading, as either may be last."""
     received, message = store.turns.received(turn)
     if message.reply_to and message.sender.has_authority and store.turns.ending(received.stream, turn):
         told = [rule for rule in store.rules.of_turn(turn) if rule.untold]

@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 async def check(runtime: Runtime, plan: Plan) -> None:
-    """For the owner's undoing. Raises `BadInput` if the later changes cannot do without this one."""
+    """Check an undo that the owner asked for. Raises `BadInput` if later changes cannot do without this one."""
     if problem := await _problem(runtime, plan.change, plan.version):
         needing = await _cannot_stay(runtime, plan.change, plan.version)
         raise rollback.refusal(runtime.store, plan.change, needing, f"Without it: {problem}")
 
 
 async def start_new_versions(runtime: Runtime) -> None:
-    """Build and start what a tripwire has made, before it serves a turn. No sandbox can run in its transaction."""
+    """Smoke-test the versions that tripwires made, before they serve. A tripwire's transaction runs no sandbox."""
     store, unstarted = runtime.store, rollback.unstarted(runtime.store)
     for version, made in unstarted.all().items():
         rechecks = [watch for watch in store.watches.running("recheck") if watch.control == version]
@@ -47,7 +47,7 @@ async def start_new_versions(runtime: Runtime) -> None:
 
 
 async def catch_up(runtime: Runtime) -> None:
-    """Do what a channel or a tripwire could not wait for."""
+    """Carry out the undos asked for in channels, and smoke-test the versions that tripwires made."""
     store, commands = runtime.store, UndoCommands(runtime.store)
     for key, asked in commands.waiting().items():
         try:
@@ -76,7 +76,7 @@ async def _cannot_stay(runtime: Runtime, change: Change, version: str) -> list[s
 
 
 async def _problem(runtime: Runtime, change: Change, version: str) -> str | None:
-    """It is checked as one edit of the harness from before `change`, and in the files that it has put back."""
+    """Why `version` does not build or start. It is checked as one edit from before `change`, restored files too."""
     store = runtime.store
     before, left, new = (store.versions.tree(str(each)) for each in (change.base, change.candidate, version))
     if new != left and (problem := await asyncio.to_thread(defect, left, new)):

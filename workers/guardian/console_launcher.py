@@ -1,4 +1,4 @@
-"""The web console's port. The guardian listens on it, and starts the console only when somebody comes."""
+"""Listens on the web console's port for the guardian, and starts the console at the first connection."""
 
 import contextlib
 import logging
@@ -13,7 +13,7 @@ from workers.guardian.supervised import Supervised, python_module
 log = logging.getLogger(__name__)
 
 MODULE = "pawl.web"
-"""By name, as it lies in the layer above. It is given the listening socket's number, and the settings."""
+"""Named and not imported, as it is in a higher layer. It gets the socket's descriptor, and the settings."""
 _NOT_NOW = (
     b"HTTP/1.0 503 Service Unavailable\r\n\r\nThe console keeps ending. See logs/console.log in PAWL_HOME.\n"
 )

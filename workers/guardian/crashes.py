@@ -1,4 +1,4 @@
-"""What the guardian does about a death, besides starting the process again."""
+"""Handles a supervised process's death: logs it, detects a crash loop, and moves suspect turns to another version."""
 
 import logging
 
@@ -25,7 +25,7 @@ class _Deaths(BaseModel, frozen=True):
 
 
 def respond(store: Store, death: Death) -> bool:
-    """Returns whether a turn that may be the cause has gone to another version. Deaths alone roll nothing back."""
+    """Handle a death. Returns whether a suspect turn went to another version. Deaths alone roll nothing back."""
     how = (
         f"was killed by signal {-death.status}" if death.status < 0 else f"exited with status {death.status}"
     )
@@ -69,7 +69,7 @@ def _running_throughout(store: Store, death: Death) -> list[tuple[str, str]]:
 
 
 def _hand_on(store: Store, turns: list[tuple[str, str]]) -> bool:
-    """If another version then answers the turn, that is one crash for the tripwire. A loop counts only once."""
+    """Give the turns to another version. If that answers, the tripwire counts one crash for the whole loop."""
     handed = False
     with store.db.transaction():
         for stream, turn in turns:

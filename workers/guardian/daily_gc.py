@@ -1,4 +1,4 @@
-"""Collecting by itself, once a day."""
+"""Runs `pawl gc` once a day, in a thread of the guardian."""
 
 import contextlib
 import logging
@@ -34,7 +34,7 @@ def collecting_daily(store: Store, settings: Settings) -> Iterator[None]:
 
 
 def collect_if_due(store: Store, settings: Settings) -> None:
-    """The last time is on disk, so that a Pawl which restarts often collects no more and no less."""
+    """Collect if a day has passed. The last time is kept on disk, so restarts do not change how often it runs."""
     from pawl.admin.gc.collection import collect  # Slow to import, and not needed for a start.
 
     last = store.home.path / "gc.last"

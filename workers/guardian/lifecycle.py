@@ -1,4 +1,4 @@
-"""`up` and `down`."""
+"""Starts and stops the guardian and its processes, for `pawl up` and `pawl down`."""
 
 import contextlib
 import socket
@@ -23,7 +23,7 @@ from workers.guardian.supervised import python_module, spawn
 from workers.programs import ensure_temporal
 
 START_SECONDS = 120
-"""For all but the embedded model, whose first start includes its download."""
+"""The time allowed for a start, except the embedded model's, whose first start includes its download."""
 
 Announce = Callable[[str], None]
 
@@ -92,7 +92,7 @@ def _start(home: Home, charge: GuardianConfig, announce: Announce) -> Services:
     guardian = spawn(home, "guardian", python_module("workers.guardian.main"), charge.model_dump_json(), {})
 
     def some_guardian_lives() -> bool:
-        """It ends with status 0 if another has just taken the home, and also if it was stopped."""
+        """Whether ours runs, or lost the home to another. It then exits with 0, as it does when stopped."""
         if (status := guardian.poll()) is None:
             return True
         services = Services.read(home)
@@ -121,7 +121,7 @@ def down(home: Home) -> bool:
 
 
 def _sign(home: Home) -> None:
-    """What a guardian that was killed left unsigned. Stopping works whatever state the record is in."""
+    """Sign what a killed guardian left unsigned in the record. Errors are ignored, so that stopping always works."""
     with contextlib.suppress(Exception), contextlib.closing((store := Store.open(home)).db):
         Signer(store).sign_unless_kept()
 

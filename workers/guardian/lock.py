@@ -1,4 +1,4 @@
-"""One guardian to a home, and how one makes way for another.
+"""The lock that allows one guardian for each home, and the handover from one guardian to the next.
 
 Only a running guardian has its settings and key, which are never on disk. So it is not ended for new
 settings: it stops its processes and stands aside, and comes back unless its successor has started.
@@ -24,7 +24,7 @@ class _Request(BaseModel, frozen=True):
 
 @contextlib.contextmanager
 def take_home(home: Home) -> Iterator[bool]:
-    """Whether this process has the home. If not, another guardian does."""
+    """Try to lock the home for the block. Yields False if another guardian has it."""
     with (home.run / "guardian.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -52,7 +52,7 @@ def settings_digest(settings: Settings) -> str:
 
 
 def _plan(home: Home, charge: GuardianConfig, last: Services | None) -> tuple[Services, list[Supervised]]:
-    """Call it once the console listens, so that no port is picked twice."""
+    """Pick ports and list the processes to run. Call it once the console listens, so no port is picked twice."""
     settings, children, why_open = charge.settings, [], None
     last_ports = (
         [urlsplit(url).port for url in (f"//{last.temporal_address}", last.temporal_ui or "")] if last else []
@@ -165,7 +165,7 @@ def _publish(home: Home, services: Services) -> bool:
 
 @contextlib.contextmanager
 def _outlasting_errors() -> Iterator[None]:
-    """Nor is a record that cannot be read or written."""
+    """Log the block's errors and go on: a record that cannot be used is no reason to stop supervising."""
     try:
         yield
     except DatabaseUnavailable as error:

@@ -1,4 +1,4 @@
-"""The guardian's half of a restart or stop that the agent asked for: drain, stop, leave the marker."""
+"""The guardian's half of a restart or stop that the agent asked for: drain, stop, and record that it is done."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ _WEAKEST_FIRST: tuple[Disruption, ...] = ("restart_services", "restart_all", "st
 
 
 def settle_at_start(store: Store) -> None:
-    """A guardian starts every process anew, which is all that an earlier one can have left undone."""
+    """Mark pending restarts as done, since a new guardian starts every process anew."""
     supervision = Supervision(store)
     if supervision.stopped_by_agent():
         supervision.note("Pawl was started again.")

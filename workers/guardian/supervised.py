@@ -26,7 +26,7 @@ _SETTINGS = (
     *("PGPASSWORD", "PGPASSFILE", "PGSSL*"),
     *(*DOWNLOADS, "OMP_*", "GOMP_*", "CUDA_VISIBLE_DEVICES"),
 )
-"""Those of the libraries that Pawl's own processes use."""
+"""The environment variables to pass on, for the libraries that Pawl's own processes use."""
 
 
 def python_module(name: str) -> list[str]:
@@ -133,11 +133,11 @@ class Supervised:
         return self._ready_since is not None
 
     def forgive(self) -> None:
-        """The cause of its deaths is thought to be gone, so it starts at once."""
+        """Reset the count of deaths and the backoff, as their cause is thought to be gone."""
         self._deaths, self._not_before, self._has_worked = 0, 0, False
 
     def stop(self) -> None:
-        """This is no death: the next `tend` starts it at once, with a clean slate."""
+        """Stop the process without counting a death. The next `tend` starts it at once."""
         if self._child and self.service.process:
             self.service.process.stop()
             self._child.poll()

@@ -16,7 +16,7 @@ from pawl.base.home import Home
 from pawl.store.processes import GUARDIAN_STOP_SECONDS
 
 CARRIED = ("PATH", "DOCKER_HOST", "XDG_CACHE_HOME")
-"""How Pawl finds its programs, which a service manager does not know. A list, so that no secret is copied."""
+"""The variables with which Pawl finds its programs, copied into the unit. An allowlist, so no secret is."""
 RESTART_SECONDS = 10
 STOP_SECONDS = GUARDIAN_STOP_SECONDS + 15
 
@@ -30,7 +30,7 @@ class Unit:
     """The command that hands the key to the service manager, which keeps it in memory."""
     enable: list[str]
     disable: list[str]
-    """These work when the file is gone."""
+    """The commands that disable it. They work when the file is gone."""
     links: tuple[Path, ...] = ()
     """What enabling it leaves on disk."""
 

@@ -23,7 +23,7 @@ _NAME = "binding"
 class Binding(BaseModel, frozen=True):
     prefix: str = DEFAULT_PREFIX
     key: str | None = None
-    """Its id."""
+    """The id of the payload key."""
     retired: dict[str, AwareDatetime] = {}
     """Earlier keys, and when each was last used."""
 

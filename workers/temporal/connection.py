@@ -22,13 +22,13 @@ _REFUSALS = {
     "PrivateKeyParseError|CertificateParseError|InconsistentKeys": "was not tried, as a TLS file is not PEM or the "
     "key is another certificate's. Check the files that `[temporal]` names",
 }
-"""The SDK gives the cause only in its message."""
+"""Explanations by pattern, since the SDK gives the cause only in its message."""
 
 
 async def connect(
     address: str, namespace: str, settings: TemporalSettings = _PLAIN, *, quiet: bool = False
 ) -> Client:
-    """Raises `NotReady` if trying again may help, and else `BadInput`. Unless `quiet`, the SDK prints its retries."""
+    """Connect. Raises `NotReady` if a retry may help, else `BadInput`. Unless `quiet`, the SDK prints its retries."""
     runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
     converter, theirs = pydantic_data_converter, settings if settings.address == address else _PLAIN
     if settings.payload_keys:

@@ -38,7 +38,7 @@ CONVERSATION, QUEUE, EVALUATION, PROBATION = (
     "EvaluationWorkflow",
     "ProbationWorkflow",
 )
-"""By name, because importing the workflows would import all that a worker needs."""
+"""Workflow types by name, because importing the workflows would import all that a worker needs."""
 IMPROVEMENT = "ImprovementWorkflow"
 WAITING = (IMPROVEMENT, "OwnSourceWorkflow", PROBATION)
 ORIGINALS = (
@@ -55,7 +55,7 @@ class TemporalControl:
 
     @property
     def task_queue(self) -> str:
-        """Read each time, as a chat or a client can outlast a change of the prefix."""
+        """The agent's task queue. It is read each time, as a chat or a client can outlast a change of prefix."""
         return Binding.of(self._store).task_queue(self._store)
 
     async def deliver_turn(self, conversation: str, turn: str) -> None:
@@ -72,7 +72,7 @@ class TemporalControl:
             )
 
     async def delete_named_workflows(self) -> None:
-        """Those from before names were hidden. They hold nothing: the sweep delivers their open turns anew."""
+        """Delete the workflows whose ids show a conversation's name. The sweep delivers their open turns anew."""
         query = f"TaskQueue = '{self.task_queue}' AND WorkflowId STARTS_WITH '{NAMED}'"
         with contextlib.suppress(RPCError):  # The next start tries again.
             for run in [each async for each in self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)]:
@@ -92,7 +92,7 @@ class TemporalControl:
                 await self.cancel(conversation_id(self._store, task))
 
     async def enqueue_change(self, change_id: str | None = None) -> None:
-        """With no change, only make sure that the queue is running."""
+        """Queue a change. With none, only make sure that the queue is running."""
         with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
             # Someone is waiting for it in a conversation, and the trial ahead of it could take hours.
             if change_id and self._store.changes.get(change_id).is_owner_install:
@@ -128,7 +128,7 @@ class TemporalControl:
         await self._begin_harm_check(self._store.changes.get(change_id))
 
     async def _begin_harm_check(self, change: Change) -> None:
-        """One that stopped at an outage or a cap is begun again, and goes on from its stored results."""
+        """Start the change's no-harm checks, if due. After an outage or a cap they go on from stored results."""
         if run := change.harm_run:
             with _left_to_sweep(), contextlib.suppress(WorkflowAlreadyStartedError):
                 await self._client.start_workflow(
@@ -155,7 +155,7 @@ class TemporalControl:
             await self._client.get_workflow_handle(workflow_id).signal("wake", rpc_timeout=RPC_TIMEOUT)
 
     async def cancel(self, workflow_id: str) -> None:
-        """Stop the work in hand. A change that is closed in the store would stop at its next step anyway."""
+        """Cancel a workflow now. A change that is closed in the store would stop at its next step anyway."""
         with contextlib.suppress(RPCError):
             await self._client.get_workflow_handle(workflow_id).cancel(rpc_timeout=RPC_TIMEOUT)
 
@@ -227,7 +227,7 @@ class TemporalControl:
         await self.sync_schedules()
 
     async def _sweep_workflows(self) -> None:
-        """Wake those that wait for something that has ended, and start the probations that have none."""
+        """Wake the workflows whose change or probation has ended, and start any missing probation workflow."""
         query = (
             f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running' AND WorkflowType IN {WAITING}"
         )

@@ -1,4 +1,4 @@
-"""Runs the embedded Temporal in a network of its own, and lets only this user's connections through to it.
+"""A proxy that runs the embedded Temporal in its own network namespace, and admits only this user's connections.
 
 The dev server has no authentication, and listens on more ports than the two that it is given. Its clients
 need no change: the kernel says whose a connection is. This stays running, so it imports next to nothing.
@@ -33,7 +33,7 @@ Admit = Callable[[socket.socket], bytes | None]
 
 
 def serve(bwrap: str, port: int, ui_port: int, argv: list[str]) -> int:
-    """Returns the server's exit status. A socket stays in the network in which it was made."""
+    """Run and proxy the server, and return its exit status. The ports are bound first, to stay on the host."""
     peers, doors = Peers(), [(_bound(port), lambda _: b""), (_bound(ui_port), _own_request)]
     _leave_the_network(bwrap)
     libc = ctypes.CDLL(None)
@@ -66,7 +66,7 @@ def _bound(port: int) -> socket.socket:
 
 
 def _leave_the_network(bwrap: str) -> None:
-    """bubblewrap makes the new one, since AppArmor may let no other program do so."""
+    """Enter a new network namespace. bubblewrap makes it, since AppArmor may let no other program do so."""
     argv = [
         bwrap,
         "--unshare-user",
@@ -90,7 +90,7 @@ def _leave_the_network(bwrap: str) -> None:
 
 
 def _keep(door: socket.socket, peers: Peers, admit: Admit) -> None:
-    """The door opens only once the server listens, as that is how the guardian knows it to be ready."""
+    """Accept connections, but only once the server listens: an open port tells the guardian that it is ready."""
     while True:
         with contextlib.suppress(OSError), socket.create_connection(door.getsockname()):
             break
@@ -137,7 +137,7 @@ def _pass_on(source: socket.socket, sink: socket.socket, then_shut: int) -> None
 
 
 def _own_request(visitor: socket.socket) -> bytes | None:
-    """The owner's browser also runs other sites' pages. Each connection gets one request, so that each is checked."""
+    """Read a UI request, or None if another site's page sent it. One for each connection, so all are checked."""
     received = b""
     while b"\r\n\r\n" not in received:
         if len(received) > MAX_HEAD_BYTES or not (more := visitor.recv(65536)):

@@ -1,4 +1,4 @@
-"""How the embedded Temporal is started: behind the doorkeeper, wherever the system has the means."""
+"""Starts the embedded Temporal, behind the `doorkeeper` proxy where possible, and replaces a damaged database."""
 
 import logging
 import sqlite3
@@ -16,7 +16,7 @@ _DOORKEEPER = python_module("workers.temporal.doorkeeper")
 
 
 def why_open(home: Home, cli: Path | None) -> str | None:
-    """Why other users of this machine cannot be kept out of it. None if they can."""
+    """Why other users of this machine cannot be kept out of the embedded Temporal. None if they can."""
     if sys.platform != "linux":
         return "this system has no network namespaces"
     if (bwrap := find_bwrap()) is None:
@@ -44,7 +44,7 @@ _SIDE_FILES = ("-journal", "-wal", "-shm")
 
 
 def set_aside_if_damaged(home: Home) -> None:
-    """Call it while Temporal is not running. It then starts empty, and the worker's sweep fills it."""
+    """Move a damaged database aside, while Temporal is not running. The worker's sweep fills the new one."""
     path = home.temporal_database
     if path.exists():
         if (damage := _damage(path)) is None:

@@ -37,7 +37,7 @@ async def prepare_namespace(client: Client, *, embedded: bool) -> None:
 
 
 async def add_search_attributes(client: Client) -> bool:
-    """Returns whether the namespace has them. A shared cluster may not allow it, and Pawl works without."""
+    """Add Pawl's search attributes, and say if that worked. A shared cluster may refuse; Pawl works without."""
     operator, namespace = client.operator_service, client.namespace
     try:
         listed = await operator.list_search_attributes(
@@ -54,7 +54,7 @@ async def add_search_attributes(client: Client) -> bool:
 
 
 async def keep_search_attributes(client: Client, *, embedded: bool) -> None:
-    """A Temporal that has lost its data has lost these too, and no change can go on without them."""
+    """Add the search attributes again if Temporal has lost its data, since no change could go on otherwise."""
     with contextlib.suppress(RPCError, NotReady):
         request = ListSearchAttributesRequest(namespace=client.namespace)
         listed = await client.operator_service.list_search_attributes(request, timeout=LOOK_TIMEOUT)

@@ -17,7 +17,7 @@ class _Mark(BaseModel, frozen=True):
 
 
 def hide_names(store: Store) -> None:
-    """For good, and in the record: every client must give a conversation the same workflow."""
+    """Hide names in workflow ids for good. It is stored, so that every client derives the same ids."""
     if not names_are_hidden(store):
         _documents(store).put(_HIDDEN, _Mark())
 

@@ -43,7 +43,7 @@ class Schedules:
         self._prefix = f"schedule-{store.life_id}-"
 
     async def sync(self) -> list[str]:
-        """Also starts whatever is overdue. Returns the tasks whose schedules it removed."""
+        """Match the schedules to the tasks, and start what is overdue. Returns the tasks whose schedules it removed."""
         # Listed first, or the schedule of a task that is added meanwhile would look left over.
         notes = {
             each.id.removeprefix(self._prefix): each.schedule and each.schedule.state.note
@@ -74,7 +74,7 @@ class Schedules:
             await handle.update(lambda _: ScheduleUpdate(schedule), rpc_timeout=self._timeout)
 
     def _schedule(self, task: Task) -> Schedule:
-        """Its note changes whenever its times, its task queue or its payload key do."""
+        """A task's schedule. Its note changes whenever its times, its task queue or its payload key do."""
         timing = task.job.timing
         if timing.every:
             interval = ScheduleIntervalSpec(timing.every, (timing.first - _EPOCH) % timing.every)
@@ -110,7 +110,7 @@ def _exactly(at: datetime) -> ScheduleCalendarSpec:
 
 @contextlib.contextmanager
 def _unless_gone() -> Iterator[None]:
-    """Temporal's list lags behind its schedules."""
+    """Ignore a schedule that is not found, since Temporal's list lags behind its schedules."""
     try:
         yield
     except RPCError as error:

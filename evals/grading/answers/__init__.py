@@ -1,4 +1,4 @@
-"""Whether a reply gives the target as its answer.
+"""Decides whether a reply gives the target as its answer.
 
 A program decides where there is one reading: a reply that is just a value, or one that holds the target in no form.
 Otherwise a model quotes the reply's answer, and the program compares that. What neither can read is ungraded.

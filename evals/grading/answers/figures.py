@@ -1,4 +1,4 @@
-"""The numbers in a text, each with its sign, magnitude and unit, in any convention for the decimal mark."""
+"""Finds the numbers in a text, each with its sign, magnitude and unit, in any convention for the decimal mark."""
 
 import contextlib
 import re
@@ -32,13 +32,13 @@ class Figure:
     end: int
     digits: str
     readings: dict[str, Decimal]
-    """Of the digits alone, under each decimal mark with which they are well formed."""
+    """The value of the digits alone, under each decimal mark with which they are well formed."""
     factor: Fraction
-    """From its sign, magnitude, exponent or denominator."""
+    """The multiplier from its sign, magnitude, exponent or denominator."""
     units: Units
 
     def value(self, mark: str) -> Fraction:
-        """`mark` decides only where both fit, as in 1,694."""
+        """The figure's value. The decimal `mark` decides only where both fit, as in 1,694."""
         return Fraction(self.readings.get(mark, next(iter(self.readings.values())))) * self.factor
 
     @property

@@ -1,4 +1,4 @@
-"""Takes off what a reply wraps around a value."""
+"""Strips the Markdown, LaTeX and stock phrases that a reply wraps around a value."""
 
 import contextlib
 import json
@@ -49,7 +49,7 @@ def unwrapped(text: str) -> list[str]:
 
 
 def final_answer(target: str) -> str:
-    """GSM8K's targets hold the working and then `#### 18`, and MATH's a `\\boxed{18}`."""
+    """The answer in a target that shows its working: GSM8K's `#### 18`, or MATH's `\\boxed{18}`."""
     found = _FINAL.search(target := target.strip())
     return (found[1] or found[2]).strip() if found else target
 

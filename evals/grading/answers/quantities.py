@@ -1,4 +1,4 @@
-"""A target that is a number, with or without a unit."""
+"""Compares a reply with a target that is a number, with or without a unit."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ class Quantity:
 
     @classmethod
     def read(cls, target: str, question: str, locale: str, tolerance: Fraction) -> Self | None:
-        """A target's decimal mark is the point. One with a leading zero, such as 007, is no number."""
+        """Parse a target that is one number, with a decimal point. One with a leading zero, such as 007, is none."""
         match figures(target):
             case [only] if (only.start, only.end) == (0, len(target)) and "." in only.readings:
                 return None if re.match(r"0\d", only.digits) else cls(only, question, locale, tolerance)
@@ -45,7 +45,7 @@ class Quantity:
         return "ungraded"
 
     def _compare_in_place(self, quoted: Figure, reply: str) -> Verdict:
-        """The reply's own figure is judged, since a quote may leave out its sign, magnitude or unit."""
+        """Judge the figure as the reply has it, since a quote may leave out its sign, magnitude or unit."""
         for text in in_digits(reply):
             found = figures(text)
             same = [
@@ -76,7 +76,7 @@ class Quantity:
         return any(abs(each - wanted) <= self.tolerance for each in candidates)
 
     def _is_in_another_unit(self, figure: Figure, mark: str) -> bool:
-        """The target names no unit, so the question's is meant: one that it names with no figure before it."""
+        """Whether the unit differs from the one asked for: one that the question names with no figure before it."""
         if not figure.units:
             return False
         asked = self._asked_units()
@@ -85,7 +85,7 @@ class Quantity:
         return bool(dimensions(asked) & dimensions(figure.units)) and not asked & figure.units
 
     def _form_may_count(self, figure: Figure) -> bool:
-        """3.1 may not be version 3.10, and 3/4 is no answer to "Write 3/4 as a decimal"."""
+        """Whether the notation may matter: 3.1 is not version 3.10, and 3/4 does not answer "3/4 as a decimal"."""
         ours = self.written
         if (figure.digits, figure.factor) == (ours.digits, ours.factor):
             return False

@@ -13,7 +13,7 @@ REPLY_CHARS = 6000
 """Of a longer text, its start and its end are read."""
 QUOTE_TOKENS = 60
 _STANCES = {"affirms": "yes", "denies": "no", NO_ANSWER: NO_ANSWER}
-"""Not "yes" and "no" themselves, which a model might give as its own answer to the question."""
+"""The words that the model answers with. Not "yes" and "no", which it might give as its own answer."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Reader:
         return (await self.call(request)).strip()
 
     async def yes_or_no(self, question: str, reply: str) -> str:
-        """Or `NO_ANSWER`. Empty if the model gave none of the three."""
+        """Whether the reply says "yes", "no" or `NO_ANSWER`. Empty if the model gave none of the three."""
         return await self._side(self.prompts.stance, _shown(question, reply))
 
     async def account(self, question: str, reply: str) -> str:

@@ -1,4 +1,4 @@
-"""What every kind of target can say about a reply."""
+"""The protocol that every kind of target implements, and the text normalisation that they share."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ class Quote:
 
 class Target(Protocol):
     def appears_in(self, reply: str) -> bool:
-        """In any form. It errs towards yes, since a no fails the reply unread."""
+        """Whether the reply holds the target in any form. It errs towards yes, as a no fails the reply unread."""
 
     def compare(self, quote: Quote) -> Verdict: ...
 
@@ -36,7 +36,7 @@ def agreed(verdicts: set[Verdict]) -> Verdict:
 
 
 def folded(text: str) -> str:
-    """Without case, Latin accents, and the choice of quotation marks, dashes and spacing."""
+    """The text without case, Latin accents, and the choice of quotation marks, dashes and spacing."""
     return re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", spaced(text)).casefold())
 
 
@@ -46,7 +46,7 @@ def spaced(text: str) -> str:
 
 
 def tokens(text: str) -> list[str]:
-    """Its words, and the signs that can change what a value means."""
+    """The text's words, and the signs that can change what a value means."""
     return re.findall(r"\w+|[-+<>≠≤≥±?#/|]", folded(text))
 
 

@@ -1,4 +1,4 @@
-"""Targets that are a date or a time of day."""
+"""Compares a reply with a target that is a date or a time of day."""
 
 import contextlib
 import re
@@ -28,7 +28,7 @@ class Day:
 
     @classmethod
     def read(cls, target: str, question: str, locale: str) -> Self | None:
-        """Only an ISO date. A target in any other form may be there for its form."""
+        """Parse a target that is an ISO date. One in any other format may be testing that format."""
         with contextlib.suppress(ValueError):
             if str(day := date.fromisoformat(target)) == target:
                 return cls(day, question, locale)
@@ -67,7 +67,7 @@ class Clock:
         return any((_minutes(each) - _minutes(self.written)) % 720 == 0 for each in _CLOCK.finditer(reply))
 
     def compare(self, quote: Quote) -> Verdict:
-        """The reply's own time is judged, since a quote may leave out "pm"."""
+        """Judge the time as the reply has it, since a quote may leave out "pm"."""
         found = list(_CLOCK.finditer(quote.text))
         if len(set(map(_minutes, found))) != 1:
             return "ungraded"
@@ -93,7 +93,7 @@ def clock_in(text: str) -> str | None:
 
 
 def dates(text: str, locale: str, year: int | None = None) -> list[date]:
-    """What the whole text can be, with the locale's order of day and month first. `year` fills in for none."""
+    """The dates that the whole text can be, the locale's day and month order first. `year` is the default year."""
     if len(text) > LONGEST_DATE or not re.search(r"\d" if year else r"\d{4}", text) or _CLOCK.fullmatch(text):
         return []
     if re.match(r"\d{4}-\d\d-\d\d", text):

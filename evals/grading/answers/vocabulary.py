@@ -35,7 +35,7 @@ Units = frozenset[str]
 
 @functools.cache
 def units() -> dict[str, Units]:
-    """By name in lower case: the full names in every language, and the English abbreviations."""
+    """The units by lower-case name: their full names in every language, and the English abbreviations."""
     meanings = defaultdict(set)
     for name, unit in _unit_names():
         if name := name.replace("{0}", "").strip().casefold():

@@ -1,4 +1,4 @@
-"""Targets that are words: free text, the letter of a choice, and yes or no."""
+"""Compares a reply with a target that is words: free text, the letter of a choice, or yes or no."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Words:
         return "ungraded" if _place(quote.text, self.text) and quote.text != quote.reply else "wrong"
 
     def _forms(self) -> list[str]:
-        """A weekday or a month has other names, unless the question is about one of those."""
+        """The target and, for a weekday or a month, its other names, except those that the question uses."""
         others = vocabulary.calendar_names().get(self.text.casefold(), []) if self.text.isalpha() else []
         return [self.text, *(name for name in others if not _place(name, self.question))]
 
@@ -88,7 +88,7 @@ class YesOrNo:
         return None if (value := _YES_OR_NO.get(target.casefold())) is None else cls(value)
 
     def appears_in(self, reply: str) -> bool:
-        """A reply can say no in any number of ways."""
+        """Always true, since a reply can say yes or no in any number of ways."""
         return True
 
     def compare(self, quote: Quote) -> Verdict:
@@ -105,5 +105,5 @@ def _place(piece: str, text: str) -> re.Match[str] | None:
 
 
 def _has_more_signs(found: re.Match[str]) -> bool:
-    """Beside a target that is made of signs, such as `] )`, one more makes another answer."""
+    """Whether a target made of signs, such as `] )`, has more beside it, which makes another answer."""
     return not re.search(r"\w", found[0]) and found[0] != found.string

@@ -1,1 +1,1 @@
-"""Checking a candidate before it meets the gate."""
+"""Checking a candidate before it goes to the gate."""

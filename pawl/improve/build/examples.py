@@ -23,7 +23,7 @@ MAX_KEPT_CHARS = 2000
 
 
 async def try_examples(runtime: Runtime, change: Change) -> str | None:
-    """Store the results, and say why the change cannot go on, if it cannot."""
+    """Run the examples and store the results. Returns why the change cannot go on, if it cannot."""
     assert change.installation and change.candidate
     store, installation = runtime.store, change.installation
     run = f"{change.id}/examples-{change.candidate[:12]}"
@@ -55,7 +55,7 @@ async def _call(ctx: ToolContext, name: str, given: dict[str, Any], example: Exa
 
 
 def _same(output: str, expected: str) -> bool:
-    """As text, or as values: 3.0 is 3, True is true, and the order of an object's keys is nothing."""
+    """Whether they are equal as text or as JSON values: 3.0 is 3, True is true, and key order is ignored."""
     if output.strip() == expected.strip():
         return True
     try:

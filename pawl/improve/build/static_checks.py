@@ -1,4 +1,4 @@
-"""What can be told about a candidate without running any of it."""
+"""Checks a candidate without running any of it: the policy, size limits, syntax, imports and lint."""
 
 import ast
 import json

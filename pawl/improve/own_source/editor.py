@@ -44,7 +44,7 @@ Check = Callable[[], Awaitable[str | None]]
 
 
 async def edit_source(sandbox: SourceSandbox, stream: str, goal: str, check: Check) -> Ending:
-    """Outages are raised and leave the turn open, so that it can be run again."""
+    """Have the model edit the copy. Outages are raised and leave the turn open, so that it can be run again."""
     runtime, store, terms = sandbox.runtime, sandbox.runtime.store, sandbox.terms
     if ending := store.turns.ending(stream, TURN):
         return ending

@@ -1,4 +1,4 @@
-"""Running commands on a copy of Pawl's source: the proposer's, and the one that verifies it."""
+"""Runs commands in a sandbox on a copy of Pawl's source: the proposer's, and the command that verifies it."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class SourceSandbox:
         return output, f"exited with status {outcome.exit_code}" if outcome.exit_code else None
 
     async def verify(self) -> str | None:
-        """What went wrong, if anything."""
+        """Run the verification command. Returns what went wrong, if anything."""
         output, failure = await self.run(self.terms.command, self.terms.seconds)
         if failure is None:
             return None

@@ -1,4 +1,4 @@
-"""All that the proposer is told.
+"""Builds the brief: all that the proposer is told.
 
 Nothing here may derive from a sealed case, but for verdicts. Nothing may differ between two runs over the same
 record either, such as an id, a time or a cost, or a recorded run could not be replayed. Fields are only ever added:
@@ -88,7 +88,7 @@ def _case(store: Store, number: int, episode: Episode) -> Json:
 
 
 def _weakness(store: Store, weakness: Weakness, numbered: list[tuple[int, Episode]]) -> Json:
-    """Its summary is left out: that is for the owner, and may quote anyone."""
+    """The weakness and its evidence. Its summary is left out: that is for the owner, and may quote anyone."""
     turns = [turn for turn in (_turn(store, each) for each in weakness.turns[:MAX_EVIDENCE]) if turn]
     cases = [(number, episode) for number, episode in numbered if episode.case in weakness.cases]
     return {
@@ -138,6 +138,6 @@ def _attempts(store: Store) -> list[Json]:
 
 
 def _rival(practice: Practice, rival: Contestant) -> Json:
-    """Without its score, which grows heat by heat."""
+    """An earlier proposal's diff and flaw. Its score is left out, as that changes with each round of halving."""
     edited = Snapshot.model_validate_json(practice.store.artifacts.get(rival.tree)) if rival.tree else None
     return {"diff": excerpt(diff(practice.origin, edited.files), 4000) if edited else "", "flaw": rival.flaw}

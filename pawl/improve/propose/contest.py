@@ -99,7 +99,7 @@ class Contest:
         return written.model_copy(update={"tree": tree, "paths": paths[:20]})
 
     async def _vetted(self, written: Contestant) -> Contestant:
-        """One that the build would turn down must not push out one that it would take."""
+        """Mark a proposal that is flawed or a duplicate, so that it cannot push out one that would build."""
         if written.tree is None or self._settings.candidates == 1:
             return written
         edited, origin = self._files(written), self._practice.origin

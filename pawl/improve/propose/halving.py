@@ -13,7 +13,7 @@ from dataclasses import dataclass
 class Score:
     passed: int
     burden: tuple[int, ...] = ()
-    """Of two that passed as many, the one with less goes on."""
+    """The tie-break: of two that passed as many cases, the one with less goes on."""
 
 
 Enter = Callable[[int], Awaitable[bool]]
@@ -25,7 +25,7 @@ Run = Callable[[int, int], Awaitable[Score]]
 async def hold(
     enter: Enter, run: Run, *, proposals: int, cases: int, first_heat: int, stop_if_perfect: bool = True
 ) -> int | None:
-    """The winner's number, or None if none could compete. Given the same answers, it asks the same again."""
+    """Run the contest. Returns the winner's number, or None if none could compete. It is deterministic."""
     heat, field = min(first_heat, cases), list[int]()
     for number in range(1, proposals + 1):
         if not await enter(number):

@@ -99,7 +99,7 @@ class Practice:
         return f"{self.change.id}/practice"
 
     def _version(self, files: Tree) -> str:
-        """Never the candidate's own, or the lucky episodes that picked it would be kept as the incumbent's."""
+        """Commit the files as a version apart from the candidate, or its lucky results would be kept after adoption."""
         return self.store.versions.commit(
             files, self.change.base, f"Practise with: {describe(self.origin, files)}\n\n{self.change.id}"
         )

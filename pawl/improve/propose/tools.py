@@ -20,7 +20,7 @@ from pawl.settings.policy import Policy
 from pawl.store.record.events import ToolFinished, ToolStarted
 
 CASES_AT_ONCE = 4
-"""So that their traces fit in one result."""
+"""The most cases in one `run_practice` call, so that their traces fit in one result."""
 
 _WRITE = Signature("write_file", "Write a file in your copy of the harness.", {"path": str, "content": str})
 _REVERT = Signature("revert_file", "Undo your edits to one file.", {"path": str})
@@ -35,7 +35,7 @@ _RESTORE = 'rm -f -- "$1" && if [ -f "/harness/$1" ]; then cat "/harness/$1" > "
 
 
 def proposer_builtins(policy: Policy, practice: Practice | None = None, episodes: int = 0) -> list[Tool]:
-    """Without `practice` nothing is run: `check_build` only reads the files."""
+    """The proposer's tools. Without `practice` nothing is run: `check_build` only reads the files."""
     on_files = [
         each for each in workspace.TOOLS if each.signature in (workspace.READ_FILE, workspace.EDIT_FILE)
     ]
@@ -52,7 +52,7 @@ def proposer_builtins(policy: Policy, practice: Practice | None = None, episodes
 
 
 def every_proposer_builtin() -> list[Tool]:
-    """For their descriptions. No change is in hand, so `run_practice` has nothing to run."""
+    """All of the proposer's tools, for their descriptions. This `run_practice` has nothing to run."""
 
     async def refuse(_site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput("There are no practice cases.", is_error=True)
@@ -61,7 +61,7 @@ def every_proposer_builtin() -> list[Tool]:
 
 
 def for_proposer(runtime: Runtime) -> Runtime:
-    """An owner who withholds `write_file` means the workspace. The proposer's file tools reach only its copy."""
+    """The runtime with only `shell` still withheld, if it was: the proposer's file tools reach only its copy."""
     return replace(runtime, withheld=tuple(name for name in runtime.withheld if name == SHELL.signature.name))
 
 
@@ -92,7 +92,7 @@ async def _check(
 async def _practise(
     practice: Practice, allowed: int, ctx: ToolContext, arguments: dict[str, Any]
 ) -> ToolOutput:
-    """A case is named by its place among the change's practice cases, so no other can be asked for."""
+    """Run practice cases on the edited copy. They are named by position, so no other case can be asked for."""
     numbers, left = list(dict.fromkeys(arguments["cases"])), allowed - _spent(ctx)
     if not 0 < len(numbers) <= CASES_AT_ONCE or not all(
         0 < each <= len(practice.baseline) for each in numbers
@@ -116,7 +116,7 @@ async def _practise(
 
 
 def _spent(ctx: ToolContext) -> int:
-    """From the calls that finished, so that one which a crash cut off is not charged twice."""
+    """The practice episodes used so far. Only finished calls count, so that a crash charges none twice."""
     spent, asked = 0, dict[str, Any]()
     for event in ctx.store.record.read(ctx.stream):
         match event.payload:

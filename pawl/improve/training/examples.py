@@ -1,4 +1,4 @@
-"""What an adapter may learn from: turns that the owner accepted, and practice episodes that passed.
+"""Selects what an adapter may learn from: turns that the owner accepted, and practice episodes that passed.
 
 Weights forget nothing and can repeat whatever they saw, so a doubt leaves the whole turn out.
 """
@@ -45,7 +45,7 @@ class Source:
 
 
 def sources(store: Store, version: str, practice: Sequence[str]) -> list[Source]:
-    """One of each kind in turn, so that a limit cuts neither out."""
+    """Accepted turns and passed episodes, alternating, so that a limit cuts neither kind out."""
     pairs = itertools.zip_longest(_accepted(store), _passed(store, version, practice))
     return [source for pair in pairs for source in pair if source]
 
@@ -66,13 +66,13 @@ async def examples(runtime: Runtime, found: Sequence[Source], most: int) -> list
 
 
 def most_sources(store: Store, to_run: Sequence[str], practice: Sequence[str]) -> int:
-    """How many there would be if every case in `to_run` passed."""
+    """How many sources there would be if every case in `to_run` passed."""
     found = sources(store, store.incumbent(), practice)
     return len({*to_run, *(source.case or source.turn for source in found)})
 
 
 def too_little(least: int) -> str:
-    """Without the count: the agent reads this, and sealed cases have a part in it."""
+    """The message for too few examples. It gives no count: the agent reads it, and sealed cases affect it."""
     return (
         f"There is too little to train on: it takes {least} examples (`weights.min_examples`). Rate good replies "
         "with `pawl feedback TURN up`, or add cases of which the agent passes some."
@@ -88,7 +88,7 @@ def times_run(store: Store, version: str) -> dict[str, int]:
 
 
 def _accepted(store: Store) -> Iterator[Source]:
-    """Newest first. A turn's last rating counts, and one that comes with a correction is no acceptance."""
+    """The turns whose last rating is a thumbs-up without a correction, newest first. No guest's words count."""
     events, seen = schema.events.c, set()
     for row in store.db.rows(
         select(events.id).where(events.kind == "feedback_given").order_by(events.id.desc())
@@ -103,7 +103,7 @@ def _accepted(store: Store) -> Iterator[Source]:
 
 
 def _had_a_guest(store: Store, started: Event) -> bool:
-    """In this turn, or in one before it: a fork of a guest's conversation holds the guest's words."""
+    """Whether a guest spoke in this turn or before it: a fork of a guest's conversation holds their words."""
     lineage = Lineage(store.record, started.stream)
     pages = lineage.pages(["turn_started"], PAGE, before=lineage.position(started) + 1)
     turns = (event.payload for page in pages for event in page)
@@ -111,7 +111,7 @@ def _had_a_guest(store: Store, started: Event) -> bool:
 
 
 def _passed(store: Store, version: str, practice: Sequence[str]) -> Iterator[Source]:
-    """For each case, the cheapest. One that ran while its case was still sealed stays sealed."""
+    """The cheapest passing episode of each case. One that ran while its case was still sealed stays sealed."""
     query = (
         select(schema.episodes.c.body)
         .join(schema.cases)
@@ -162,7 +162,7 @@ async def _examples(runtime: Runtime, source: Source) -> list[Example]:
 
 
 def _answers_that_stood(events: list[Event]) -> list[ModelCalled]:
-    """The last for each kind of work, unless the harness ran it and it failed.
+    """The model's last answer for each kind of work, unless the harness ran it and it failed.
 
     Any other was sent back or repaired, as a program with a fault is, or a tool call that was written as text.
     """
@@ -176,14 +176,14 @@ def _answers_that_stood(events: list[Event]) -> list[ModelCalled]:
 
 
 def _had_an_erased_rule(store: Store, started: Event) -> bool:
-    """Its request can no longer show the rule, so the adapter would learn by heart what was to be forgotten."""
+    """Whether the turn ran under a rule since erased. Training on it would teach what was to be forgotten."""
     assert isinstance(started.payload, TurnStarted)
     now = store.rules.all()
     return any(not rule.text and rule not in now for rule in store.rules.all(started.payload.rules))
 
 
 def _whole_turn(store: Store, source: Source) -> list[Event] | None:
-    """From its start to its reply. None if it failed, or if anything of it has been erased."""
+    """A turn's events, from its start to its reply. None if it failed, or if any of it has been erased."""
     started, ended = (store.record.find(source.stream, f"{source.turn}:{end}") for end in ("start", "end"))
     if not (started and ended and isinstance(ended.payload, Replied)):
         return None

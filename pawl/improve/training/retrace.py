@@ -1,4 +1,4 @@
-"""The requests of a finished turn. The record holds only their digests, so its harness is asked to make them again.
+"""Rebuilds a finished turn's model requests by replaying its harness, as the record holds only their digests.
 
 Each round is shown the history as it stood then, and gets the recorded results. No model or tool runs, and
 nothing is written.
@@ -48,14 +48,14 @@ class _Retracer(Broker):
     async def _call_model(
         self, call: CallModel, key: str, *, for_summary: bool = False, aside: str = ""
     ) -> ModelCalled:
-        """The broker makes calls of its own too, and none of them may reach a model."""
+        """Return the recorded call. The broker makes calls of its own too, and none of them may reach a model."""
         if not isinstance(recorded := self.find(key), ModelCalled):
             raise _NotRecorded
         return recorded
 
 
 async def retrace(runtime: Runtime, scope: RoundAccess, started: Event, events: list[Event]) -> list[Call]:
-    """`events` are those of the turn's rounds. Empty if the harness no longer makes the same calls."""
+    """Each request of the turn with its recorded answer. Empty if the harness no longer makes the same calls."""
     assert isinstance(started.payload, TurnStarted)
     version, turn = started.payload.version, started.payload.turn
     lineage, made = Lineage(runtime.store.record, scope.stream), []
