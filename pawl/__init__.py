@@ -1,1 +1,1 @@
-"""What people touch: the command line, the Python client and the demo."""
+"""Pawl, an agent that improves itself: its command line, client and web console, and the layers under them."""

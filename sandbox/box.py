@@ -34,7 +34,7 @@ class Box(Protocol):
         """Everything written, until the sandbox has ended."""
 
     def checks(self) -> list[Check]:
-        """What must be polled because nothing else enforces it."""
+        """The limit checks that must be polled, because nothing else enforces them."""
 
     def kill(self) -> None: ...
 
@@ -43,7 +43,7 @@ class Box(Protocol):
 
 
 Launch = Callable[[Command, int], AbstractContextManager[Box]]
-"""Takes the command and the largest size of one file. Leaving the context leaves nothing behind."""
+"""Sets a box up, given the command and the largest size of one file. Leaving the context removes it all."""
 
 
 def within_own_limit(kind: int, wanted: int) -> int:

@@ -105,7 +105,7 @@ def walk(root: Path, access: int) -> Iterator[tuple[int, str, os.stat_result]]:
 
 
 def open_folder(parent: int | None, name: str, access: int) -> int | None:
-    """Its owner is given `access` first. None if it is gone, replaced or someone else's."""
+    """Open a folder, first giving its owner `access`. None if it is gone, replaced or someone else's."""
     try:
         status = os.lstat(name, dir_fd=parent)
         if stat.S_ISDIR(status.st_mode):

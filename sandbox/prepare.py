@@ -1,4 +1,4 @@
-"""Checking a command once, for every backend."""
+"""Checks and normalises a command before any backend runs it."""
 
 import os
 from dataclasses import replace
@@ -31,7 +31,7 @@ def prepared(command: Command) -> Command:
 
 
 def _refuse_links(outer: Mount, inner: Mount) -> None:
-    """A mount point is created on the host's side, where a link left by an earlier command leads anywhere."""
+    """Refuse a nested mount point behind a link. It is made on the host, where a link could lead anywhere."""
     target = PurePosixPath(inner.target)
     if target.is_relative_to(outer.target):
         point = outer.source / target.relative_to(outer.target)

@@ -45,7 +45,7 @@ class Command:
     workdir: str = "/tmp"
     limits: Limits = Limits()
     waits_for_input: bool = False
-    """Until it is sent something, it runs only Pawl's own code. Its time and its polled limits count from then."""
+    """Whether it runs only Pawl's own code until it is sent something. Its time and polled limits count from then."""
 
 
 @dataclass(frozen=True)

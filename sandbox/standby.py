@@ -1,4 +1,4 @@
-"""Starting a sandbox ahead of need. Like any other it is fresh, and is used once."""
+"""Starts a spare sandbox before it is needed, to save the wait. Like any other it is fresh, and is used once."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,7 +9,7 @@ from sandbox.protocol import Command, Process, Sandbox
 from sandbox.supervisor import Supervised, SupervisedSandbox
 
 WAIT_SECONDS = 3
-"""Enough for a turn's next round, or the next episode."""
+"""How long a spare is kept: enough for a turn's next round, or the next episode."""
 MAX_SPARES = 3
 """One for each of the commands that ran last: the incumbent's loop, a candidate's and a guest's."""
 
@@ -22,9 +22,9 @@ class _Spare(NamedTuple):
 
 @asynccontextmanager
 async def standing_by(sandbox: Sandbox) -> AsyncIterator[Sandbox]:
-    """When a command that `waits_for_input` and can write to no mount is done, the next like it is started.
+    """Wrap `sandbox` to start a spare after each command that `waits_for_input` and can write to no mount.
 
-    Nothing can tell when such a command has gone, so that is waited for only at the end of this block.
+    Such a command leaves no trace, so its clean-up is awaited only at the end of this block.
     """
     if not (isinstance(sandbox, SupervisedSandbox) and sandbox.dies_with_pawl):
         yield sandbox
@@ -92,7 +92,7 @@ class _Standby:
 
 
 def _identity_of_mounts(command: Command) -> object:
-    """A folder that was made anew has the same path, and a spare would still see the old one.
+    """The mounts' inodes. A folder that was made anew has the same path, but a spare would still see the old one.
 
     The spare's mount keeps the old inode's number in use. Times are no guide: each use of a checkout sets them.
     """

@@ -24,9 +24,9 @@ _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 # Without the set-id bits, which would give Pawl's identity to whoever ran the file.
 _KEPT_MODE = 0o1777
 _UNREADABLE = (*GONE_OR_REPLACED, errno.EACCES, errno.EINVAL)
-"""It is gone, another user's, or no longer what it was a moment ago."""
+"""The errors for an entry that is gone, another user's, or no longer what it was a moment ago."""
 _SETTLED_NS = 2_000_000_000
-"""Some disks keep times in whole seconds, so a newer file could change again and keep its times."""
+"""A file newer than this is read again: some disks keep whole seconds, so it could change and keep its times."""
 
 
 class Entry(NamedTuple):
@@ -120,7 +120,7 @@ class _Look:
 
 
 def copy(source: Path, target: Path) -> None:
-    """Into an empty folder that nothing else writes. What a capture would leave out is left out."""
+    """Copy a folder into an empty one that nothing else writes. What a capture would leave out is left out."""
     linked: dict[int, Path] = {}
 
     def copy_entry(folder: int, into: int, path: str, name: str) -> None:
@@ -164,7 +164,7 @@ def needed(present: State, wanted: State) -> set[str]:
 
 
 def restore(blobs: Blobs, root: Path, present: State, wanted: State) -> None:
-    """Touches only what differs between the two states, of which `present` has just been captured."""
+    """Turn the folder from `present`, which was just captured, into `wanted`. Only what differs is touched."""
     on_the_way: set[str] = set()
     for path, name in _differences(present, wanted):
         if "/" in name or name in ("", ".", ".."):  # It came in a hostile backup.
@@ -232,7 +232,7 @@ def _has_room_below(path: str) -> bool:
 
 
 def _chunks(file: int, size: int) -> Iterator[bytes]:
-    """One that is all zeros is given as empty, and is not read if the disk knows that it is a hole."""
+    """A file's chunks. One that is all zeros is given as empty, and is not read if the disk knows it as a hole."""
     data_at = -1
     for offset in range(0, size, _CHUNK_BYTES):
         if data_at < offset:

@@ -26,7 +26,7 @@ class SupervisedSandbox:
     environment: str
     launch: Launch
     dies_with_pawl: bool = False
-    """Otherwise it has a deadline of its own, which counts from its launch."""
+    """Whether a sandbox ends when Pawl does. If not, it has a deadline of its own, which counts from its launch."""
 
     @asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
@@ -39,7 +39,7 @@ class SupervisedSandbox:
 
 
 class _Stop(threading.Event):
-    """With a stage before it, in which the guards sleep."""
+    """The signal to stop a sandbox. The threads that enforce its limits sleep until it is `armed`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -128,7 +128,7 @@ class _Run:
 
 
 class Supervised:
-    """The event loop's side. Its state changes only on the loop. It is launched at once, and must be ended."""
+    """A sandbox as the event loop sees it; its state changes only on the loop. Launched at once, it must be ended."""
 
     def __init__(self, launch: Launch, command: Command) -> None:
         self._loop = asyncio.get_running_loop()

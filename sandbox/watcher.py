@@ -27,7 +27,7 @@ _LOCAL_DISKS = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", 
 
 
 class Watcher:
-    """One thread at a time may use it."""
+    """Collects the paths that may have changed under one folder. One thread at a time may use it."""
 
     def __init__(self, root: Path) -> None:
         self._paths: dict[int, str] = {}
@@ -41,7 +41,7 @@ class Watcher:
             weakref.finalize(self, os.close, self._queue)
 
     def watch(self, folder: int, path: str) -> None:
-        """For each open folder of a look, before it is listed."""
+        """Watch an open folder. Call it for each folder of a scan, before listing it."""
         if self._queue < 0:
             return
         events = _WRITTEN | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
@@ -59,11 +59,11 @@ class Watcher:
             level[name] = None
 
     def distrust(self) -> None:
-        """The last look was cut short, or what it noted is gone."""
+        """Make the next scan a full one: the last was cut short, or what it noted is gone."""
         self._is_whole = False
 
     def suspects(self) -> Suspects | None:
-        """Since the last call. None if all must be looked at, and watched."""
+        """What may have changed since the last call. None if everything must be scanned, and watched."""
         written: set[tuple[int, str]] = set()
         gone: set[tuple[int, str]] = set()
         for watch, mask, name in self._events():
@@ -85,7 +85,7 @@ class Watcher:
         return found
 
     def _events(self) -> Iterator[tuple[int, int, str]]:
-        """Those that are queued now: a command that writes without end must not hold the caller."""
+        """The events that are queued now, and no later ones: a command that writes without end must not block this."""
         try:
             data = os.read(self._queue, 2**22) if self._queue >= 0 else b""
         except BlockingIOError:

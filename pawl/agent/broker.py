@@ -1,4 +1,4 @@
-"""The harness's only door to the world. It enforces the ceilings and writes the events."""
+"""Answers the sandboxed harness's calls, its only way to models and tools. Enforces ceilings and records events."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -41,12 +41,12 @@ from pawl.store.record.events.turns import RecalledForTurn
 
 @dataclass
 class Broker(Round):
-    """Serves one round."""
+    """Answers the harness's calls during one round."""
 
     _calls: Counter[str] = field(default_factory=Counter)
 
     async def serve(self, call: Request) -> Any:
-        """Raises `CeilingReached`, `Stopped`, `SpendRefused`, `SandboxUnavailable` or a `ModelError`."""
+        """Answer one call. Raises `CeilingReached`, `Stopped`, `SpendRefused`, `SandboxUnavailable` or `ModelError`."""
         self._calls[call.op] += 1
         key = f"{self.turn}:{self.round}:{call.op}:{self._calls[call.op]}"
         match call:
@@ -81,7 +81,7 @@ class Broker(Round):
                 return self._history.result_of(key)
 
     async def completed(self, call: CallModel) -> ModelRequest:
-        """With the owner's rules. A harness may choose among them, but no choice of its empties `chat` of them."""
+        """The request with the owner's rules added. A harness may pick some; for `chat` an empty pick is ignored."""
         chosen = sorted({at for at in call.rules or () if at < len(self.rules)})
         if not self.rules or (call.rules is not None and not chosen and call.work != "chat"):
             return call.request
@@ -104,7 +104,7 @@ class Broker(Round):
         ]
 
     async def _closeness(self, things: list[list[str]]) -> list[float] | None:
-        """None unless the model is the embedded one. It is asked once a turn about the same things."""
+        """Each thing's similarity to the turn's message, asked once a turn. None unless the model is embedded."""
         if not (things and routing.route_in(self, "chat")[0].embedded):
             return None
 
@@ -125,7 +125,7 @@ class Broker(Round):
         return self.start.text if self.start else ""
 
     def _has_web(self) -> bool:
-        """The same in a test, where the web's tools refuse, or a harness could tell that it is in one."""
+        """Whether the web is allowed. The same in a test, whose web tools refuse, so a harness cannot detect one."""
         network = Network(self.runtime.store)
         return not self.sender.is_guest and bool(network.rules() or network.search())
 
@@ -160,7 +160,7 @@ class Broker(Round):
         return history.summary_entry(stored.payload, self._history.lineage.position(stored))
 
     async def _recall(self, query: str, key: str) -> str:
-        """The only tool that a harness can use unseen by graders: it reads, and has no effect."""
+        """Search memory. The only tool that a harness can use unseen by graders, as it has no effect."""
         if isinstance(earlier := self.find(key), RecalledForTurn):
             return earlier.text
         found = await self._tools.consult(memory.RECALL.name, {"query": query}, key)
@@ -171,7 +171,7 @@ class Broker(Round):
     async def _call_model(
         self, call: CallModel, key: str, *, for_summary: bool = False, aside: str = ""
     ) -> ModelCalled:
-        """`aside` names the work of a call that the broker makes for itself, on the route of `call`."""
+        """Call the model, or reuse a recorded answer. `aside` names the broker's own work, done on `call`'s route."""
         if isinstance(earlier := self.find(key), ModelCalled):
             return earlier
         self.check_ceilings()
@@ -194,7 +194,7 @@ class Broker(Round):
         )
 
     async def _as_overflow(self, call: CallModel) -> ModelCalled | None:
-        """Servers word a prompt that is too long in many ways. What they all do is take a shorter one."""
+        """A `context_full` result if the rejected request passes without its history. Servers' wording varies."""
         shorter = without_history(call.request) if call.work == "chat" else None
         if shorter is None or Refusals(self).next_try():
             return None
@@ -208,7 +208,7 @@ class Broker(Round):
         )
 
     def _shared(self, call: CallModel) -> ModelCalled | None:
-        """Matched by occurrence too: a harness that asks again must get another sample, not the same one."""
+        """The other stream's answer to this request. Matched by occurrence, so asking again gets another sample."""
         if self.scope.shares_with is None:
             return None
         # The other version may route the same request to another model, or have other weights.

@@ -1,4 +1,4 @@
-"""The loop's bytecode, made once. Compiling it took half of each round's time in the sandbox.
+"""Compiles the harness's top-level modules once and caches them. Compiling took half of a round's sandbox time.
 
 Even compiling can be made to hang or crash, so a sandbox does it, and no Pawl process ever loads the result.
 """
@@ -15,7 +15,7 @@ KEPT = 8
 MAX_BYTES = 2_000_000
 
 _made: OrderedDict[tuple[str, ...], dict[str, str]] = OrderedDict()
-"""By content, since most versions differ only in their tools and prompts."""
+"""Keyed by source, since most versions differ only in their tools and prompts."""
 
 
 async def compiled(sandbox: Sandbox, ceilings: Ceilings, tree: Tree) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What all the calls of one round share: whose they are, what they have used, and their events."""
+"""The state that one round's calls share: the turn, its usage against the ceilings, and its recorded events."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class Used:
 
 @dataclass
 class Round:
-    """Calls are keyed by turn, round and index, so a retry gets the recorded results."""
+    """One round of a turn. Its calls are keyed by turn, round and index, so a retry gets the recorded results."""
 
     runtime: Runtime
     scope: RoundAccess
@@ -62,9 +62,9 @@ class Round:
     round: int
     used: Used
     first_round: int = 0
-    """Of this version's attempt. Later than 0 if the turn was handed over to it."""
+    """The first round of this version's attempt. Above 0 if the turn was handed over to it."""
     until: int | None = None
-    """For a look back at a finished round: the history stops short of this position."""
+    """Set to re-examine a finished round: the history stops before this position."""
 
     @cached_property
     def start(self) -> TurnStarted | None:
@@ -77,7 +77,7 @@ class Round:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        """The owner's, as they stood when the turn began. They are about replies, so a proposer gets none."""
+        """The owner's rules as they stood when the turn began. They are about replies, so a proposer gets none."""
         if self.start is None or self.sender.is_guest or self.scope.entry != "agent":
             return []
         return self.runtime.store.rules.in_force(self.start.rules)
@@ -97,7 +97,7 @@ class Round:
         return event.payload if event else None
 
     def append(self, payload: P, key: str) -> P:
-        """If an overlapping attempt at this round wrote first, its event is the one that counts."""
+        """Record an event. If an overlapping attempt at this round wrote first, its event is returned instead."""
         stored = self.runtime.store.record.append(self.scope.stream, payload, key).payload
         assert isinstance(stored, type(payload))
         self.used.add(payload)

@@ -1,4 +1,4 @@
-"""Having a model write a summary, and storing it. What to summarise, and when, is the harness's choice."""
+"""Has a model summarise a conversation, and stores the summary. The harness chooses what to summarise, and when."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -19,7 +19,7 @@ Summarise = Callable[[CallModel, str], Awaitable[ModelCalled]]
 
 
 async def compact(round_: Round, call: Compact, key: str, summarise: Summarise) -> Event | None:
-    """The stored summary, or None if there is none. The history is then just as it was."""
+    """Have a summary written, and return its stored event. On failure returns None, and the history is unchanged."""
     record, stream = round_.runtime.store.record, round_.scope.stream
     if earlier := record.find(stream, key):
         return earlier if isinstance(earlier.payload, Compacted) else None

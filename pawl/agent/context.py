@@ -1,4 +1,4 @@
-"""What a round runs with: the runtime that all rounds share, and the scope of this one."""
+"""The types that a round runs with: the shared `Runtime`, its own `RoundAccess`, and tools and their context."""
 
 import fnmatch
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ PROMPTS = Prompts()
 
 
 class Control(Protocol):
-    """The little of Temporal that tools need."""
+    """The Temporal operations that tools need."""
 
     async def enqueue_change(self, change_id: str) -> None: ...
 
@@ -33,13 +33,13 @@ class Control(Protocol):
 
 
 class Guardian(Protocol):
-    """What `guardian_action` can see. What it asks for goes through the record."""
+    """What `guardian_action` can read of the guardian. Its requests go through the record instead."""
 
     def processes(self) -> dict[str, bool] | None:
         """Whether each supervised process is ready. None if no guardian is running."""
 
     def check(self, version: str) -> str | None:
-        """What keeps the version from being whole and building, in words that the agent may read."""
+        """Why the version is damaged or fails to build, in words that the agent may read. None if it is sound."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Runtime:
     """Built-in tools that no turn is offered, live or under test."""
     scheduler: SchedulerSettings = field(default_factory=SchedulerSettings, kw_only=True)
     locale: str = field(default="en", kw_only=True)
-    """The owner's, in which figures and dates are read."""
+    """The owner's locale, used to read figures and dates."""
     weaknesses: Callable[[], Sequence[Weakness]] = field(default=list, kw_only=True)
-    """Notice's ranking, which is made a layer above."""
+    """Returns the ranked weaknesses. Passed in because a higher layer computes them."""
     ask_before: tuple[str, ...] = ()
     further_models: Sequence[Model] = ()
     fallbacks: Sequence[str] = ()
-    """The aliases of those that stand in for `model`, where the harness has no route of its own."""
+    """Aliases of the models that stand in for `model` when the harness has no route of its own."""
     sessions: Sessions = field(default_factory=Sessions)
     service_hosts: tuple[str, ...] = ()
     """Where Temporal is, if it is not on this machine. No tool reaches these, whatever the owner allows."""
@@ -82,7 +82,7 @@ class Runtime:
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Where a tool call happens."""
+    """What a tool call runs with: the runtime, the version, the workspace, the turn and its sender."""
 
     runtime: Runtime
     version: str
@@ -95,7 +95,7 @@ class ToolContext:
     control: Control | None = None
     """None unless the turn is live."""
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
-    """All that this turn may call."""
+    """The tools that this turn may call."""
 
     @property
     def store(self) -> Store:
@@ -112,9 +112,9 @@ class ToolContext:
 
 
 Run = Callable[[ToolContext, dict[str, Any]], Awaitable[ToolOutput]]
-"""A `BadInput` that it raises becomes an error result."""
+"""A tool's implementation. A `BadInput` that it raises becomes an error result."""
 ActsAs = Callable[[dict[str, Any]], str | None]
-"""The other tool whose work a call would do. A mark on that tool holds this call too."""
+"""Names another tool whose work a call would do. If that tool needs approval, so does the call."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Tool:
     for_guests: bool = False
     acts_as: ActsAs | None = None
     indexed: bool = True
-    """If not, `find_tools` does not name it, and finds it only for a query that holds the name of its group."""
+    """If false, `find_tools` does not list the tool, and finds it only for a query that names its group."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Builtin:
     signature: Signature
     live: Run
     tested: Run
-    """In an episode or a shadow turn. It answers as `live` would for a new agent, and has no outside effect."""
+    """Runs in an episode or a shadow turn. It answers as `live` would for a new agent, with no outside effect."""
     group: str = ""
     repeatable: bool = False
     for_guests: bool = False

@@ -1,7 +1,7 @@
-"""Who takes over a turn that a watched version has failed.
+"""Chooses the version that takes over a turn after a canary, or a version on probation, has failed it.
 
-Each fallback lacks one more of the changes that have yet to hold. So the user is answered by a version that has lost
-as little as it can, and the change whose absence mended the turn is the one to blame.
+Each fallback drops one more of the changes that are still on probation. So the version that answers has lost as
+little as possible, and the change whose removal mended the turn is the one to blame.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from pawl.store.record.events import Payload, TurnFailed, TurnHandedOver, TurnSt
 from pawl.store.store import Store
 
 TRIED_ALONE = {"harness": 3, "request": 3, "ceiling": 1}
-"""Then all the other suspects go at once. A try that ends at a ceiling is dear."""
+"""How many suspects are dropped one by one before the rest go together. A try that ends at a ceiling is costly."""
 TURNS_REMEMBERED = 50
 
 
 def hand_on(store: Store, stream: str, failure: TurnFailed, round_: int, *, counts: bool = True) -> bool:
-    """Whether another version now has the turn. Call it in a transaction."""
+    """Hand a failed turn to a fallback version, and return whether one has it. Call it in a transaction."""
     started = store.turns.started(stream, failure.turn)
     if not (started and isinstance(started.payload, TurnStarted) and started.payload.fallback):
         return False
@@ -68,7 +68,7 @@ def _suspects(store: Store, version: str, events: Sequence[Payload], failure: Tu
         )
 
     def may_be_the_cause(change: Change) -> bool:
-        """Its mere presence can crash the loop or spoil a request, but a tool that was not used uses nothing up."""
+        """Any change present can crash the loop or spoil a request, but an unused tool cannot exhaust a ceiling."""
         own = tool_use.subjects(change.paths, store.versions.tree(str(change.candidate)))
         is_idle = failure.cause == "ceiling" and own and own.isdisjoint(used)
         return change.candidate in store.versions.edits(version) and not is_idle
@@ -77,7 +77,7 @@ def _suspects(store: Store, version: str, events: Sequence[Payload], failure: Tu
 
 
 def _wrote_a_failing_line(store: Store, change: Change, version: str, failure: TurnFailed) -> bool:
-    """The traceback is the harness's own word, so it only decides what is tried first."""
+    """Whether the change added a line of the traceback. A harness can forge that, so it only orders the suspects."""
     for path, number in failure.traceback:
         if path in change.paths:
             now, before, after = (

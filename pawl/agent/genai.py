@@ -1,4 +1,4 @@
-"""What the spans of an agent, a model call and a tool call say, by OpenTelemetry's GenAI conventions (v0.1.0)."""
+"""Fills in the spans of agents, model calls and tool calls, by OpenTelemetry's GenAI conventions (v0.1.0)."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ from pawl.store.record.events import ModelCalled, Replied, ToolFinished, ToolSta
 
 AGENT = "pawl"
 MESSAGES_SHOWN = 8
-"""Of a request, the last. Each call repeats the whole conversation."""
+"""A span shows only a request's last messages, since each call repeats the whole conversation."""
 _FINISH_REASONS = {
     "done": "stop",
     "tool_use": "tool_call",
@@ -33,7 +33,7 @@ def describe_agent(span: Span, name: str, version: str | None) -> None:
 
 
 def agent_ended(span: Span, ending: Replied | TurnFailed) -> None:
-    """Usage is on the `chat` spans alone, so that a sum over a trace counts each token once."""
+    """Put a turn's outcome on its span. Usage is on the `chat` spans alone, so a sum counts each token once."""
     span.attributes["pawl.outcome"] = turn_outcome(ending)
     if isinstance(ending, Replied):
         span.content["gen_ai.output.messages"] = [message("assistant", [Text(text=ending.text)], "stop")]
@@ -82,7 +82,7 @@ def chat_answered(span: Span, called: ModelCalled) -> None:
 
 
 def begin_tool(stream: str, call: ToolStarted, *, exists: bool) -> Span | None:
-    """A name or an id that the model made up could hold anyone's words."""
+    """Start a tool call's span. A name or an id that the model made up is left out: it could hold anyone's words."""
     name = call.name if exists else UNKNOWN
     if (span := tracing.begin(stream, f"execute_tool {name}")) is None:
         return None

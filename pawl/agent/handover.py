@@ -1,4 +1,4 @@
-"""When a version under watch fails a turn, another starts it anew. No tool call may then happen twice."""
+"""Hands a failed turn to another version, which starts it again without repeating a tool call."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ MAX_NOTICE_CHARS = 4000
 
 
 def hand_over(events: Sequence[Payload], failure: TurnFailed, round_: int, version: str) -> TurnHandedOver:
-    """The failed attempt is kept out of the history: it may be the very thing that broke the turn."""
+    """The handover event, with the calls already made. The attempt itself is hidden: it may have broken the turn."""
     *earlier, last = (
         [
             f"{call.name} {excerpt(json.dumps(call.input, ensure_ascii=False), 500)}"

@@ -47,7 +47,7 @@ Json = dict[str, Any]
 
 
 class History:
-    """The round's own events are left out.
+    """A conversation's history as one round sees it, which is without that round's own events.
 
     A retried round therefore sees what its first attempt saw, makes the same calls, and is given their
     recorded results.
@@ -80,7 +80,7 @@ class History:
         }
 
     def can_cut_after(self, position: int) -> bool:
-        """Only after an entry, and never between a tool call and its results."""
+        """Whether a summary may end here: only after an entry, and never between a tool call and its results."""
         following: Event | None = None
         for event in self._newest_first(_CONTEXT_KINDS, _PAGE, position + _PAGE, position - 1):
             if event.seq == position:
@@ -152,13 +152,13 @@ class History:
         return entry
 
     def _date_of(self, event: Event) -> str:
-        """Without the time of day, so that both sides of a trial make the same requests."""
+        """The event's date, without the time of day, so that both sides of a trial make the same requests."""
         pins = self._round.runtime.pins
         return f"{(pins.now if pins else event.at).astimezone(self._zone):%A %Y-%m-%d} ({self._zone.key})"
 
     @cached_property
     def _zone(self) -> ZoneInfo:
-        """The owner's says where they are, so a guest is not told."""
+        """The owner's time zone, or UTC for a guest, who should not learn where the owner is."""
         return ZoneInfo("UTC" if self._round.sender.is_guest else self._round.runtime.scheduler.zone())
 
     def _entry(self, event: Event) -> Json:

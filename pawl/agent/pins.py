@@ -1,4 +1,4 @@
-"""What a recording was made with, beside its model. It is replayed with the same, so today's can change freely."""
+"""The harness, tools, prompts and date that a recording was made with. Replays use them, so today's can change."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class PinnedTool(BaseModel, frozen=True):
 class Pins(BaseModel, frozen=True):
     harness: dict[str, str]
     tools: dict[str, list[PinnedTool]]
-    """By the module of the harness that is offered them."""
+    """The tool descriptions, by the harness module that is offered them."""
     prompts: Prompts
     now: AwareDatetime
     """The date that every turn is told."""
@@ -28,7 +28,7 @@ class Pins(BaseModel, frozen=True):
         return _File.model_validate_json(recording.read_bytes()).pins
 
     def first_versions(self, store: Store) -> tuple[str, str]:
-        """For `Store.create`."""
+        """Commit the recorded harness as the seed, for `Store.create`."""
         seed = store.versions.commit(self.harness, None, "Seed harness")
         return seed, seed
 

@@ -14,17 +14,17 @@ from pawl.base.messages import ModelRequest, Opaque, ToolUse
 
 MAX_REPLY_CHARS = 200_000
 MAX_VALUES = 500_000
-"""In one call. Parsed, a value can take a hundred times the memory of its text."""
+"""The most JSON values in one call. Parsed, a value can take a hundred times the memory of its text."""
 MAX_QUERY_CHARS = 200_000
 """The rest of a query is not read."""
 MAX_TURN_INPUT_CHARS = 20_000_000
-"""Of all a turn's tool calls together. The record keeps each, and a harness can make them at no cost."""
+"""The most input to all of a turn's tool calls. The record keeps each, and a harness can make them at no cost."""
 
 _UP_TO_A_VALUE = re.compile(rb'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,]')
 
 
 class Malformed(Exception):
-    """The harness is told, and may go on."""
+    """A call that cannot be parsed. The harness is told, and may go on."""
 
 
 def _sendable(request: ModelRequest) -> ModelRequest:

@@ -1,6 +1,6 @@
-"""Turns that a model's server refused.
+"""Leaves earlier turns out of the history when they make a model's server refuse the request.
 
-Each stays in the history until a later turn is refused with it and answered without it.
+A turn stays in the history until a later turn is refused with it and answered without it.
 """
 
 import itertools
@@ -35,16 +35,16 @@ class _Past:
 
 @dataclass(frozen=True)
 class Refusals:
-    """Of the turns before that of `round_`."""
+    """Decides which of the turns before that of `round_` are left out of its history."""
 
     round_: Round
 
     def left_out(self) -> dict[str, bool]:
-        """By turn, whether its message is left out as well as its steps."""
+        """The turns that are left out, each with whether its message goes as well as its steps."""
         return _merged([*self._for_good(), *self._tried()[:1]])
 
     def next_try(self) -> TurnsLeftOut | None:
-        """What else could be left out, the least first."""
+        """The next set of turns to try leaving out, the smallest first. None once all have been tried."""
         round_, past = self.round_, self._past()
         settled = _merged(self._for_good())
         # What came before the last answer has been accepted. Its reply has not, nor any turn that failed since.
@@ -96,7 +96,7 @@ class Refusals:
         return [each for each in self._events() if each.for_good and each.turn != self.round_.turn]
 
     def _tried(self) -> list[TurnsLeftOut]:
-        """By the earlier rounds of this version's attempt, the newest first."""
+        """What the earlier rounds of this version's attempt left out, the newest first."""
         round_ = self.round_
         own = (each for each in self._events() if each.turn == round_.turn and not each.for_good)
         return [each for each in own if round_.first_round <= each.round < round_.round]
@@ -133,7 +133,7 @@ class Refusals:
 
 
 def without_history(request: ModelRequest) -> ModelRequest | None:
-    """From the last message that a person wrote. None if nothing comes before it."""
+    """The request cut to start at the last message that a person wrote. None if nothing comes before it."""
     spoken = [
         at
         for at, message in enumerate(request.messages)

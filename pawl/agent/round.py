@@ -103,23 +103,23 @@ async def run_turn(runtime: Runtime, scope: RoundAccess, turn: str) -> Ending:
 
 
 def on_loop_path(path: str) -> bool:
-    """The loop never sees a low-tier file, so no such file can change how it runs."""
+    """Whether the loop's sandbox gets this file. It gets no low-tier file, so none can change how it runs."""
     return not path.startswith(("tools/", "tests/"))
 
 
 def _on_guests_path(path: str) -> bool:
-    """Skills and notes are what the agent has learnt from its owner."""
+    """As `on_loop_path`, for a guest: without skills and notes, which the agent has learnt from its owner."""
     return on_loop_path(path) and not path.startswith(("skills/", "prompts/notes/"))
 
 
 async def run_loop(broker: Broker) -> Ending | None:
-    """The harness's part of a round. The ending is not recorded."""
+    """Run the harness in a sandbox for one round. Returns the turn's ending, if any, without recording it."""
     runtime, ceilings = broker.runtime, broker.runtime.ceilings
     view, keep = ("guest", _on_guests_path) if broker.sender.is_guest else ("loop", on_loop_path)
     source = runtime.store.versions.checkout(broker.version, view, keep)
     limits = ceilings.limits(ceilings.turn_seconds + ceilings.loop_seconds, LOOP_OUTPUT_BYTES)
     argv, mounts = (*sandboxed_command("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),)
-    # The guest loads the harness only once its `hello` is answered.
+    # The sandboxed program loads the harness only once its `hello` is answered.
     command = Command(argv, mounts, limits=limits, waits_for_input=True)
     async with runtime.sandbox.start(command) as process:
         return await _Dialogue(broker, process, limits).run()
@@ -210,9 +210,9 @@ TICK_SECONDS = 0.25
 
 
 class Stopwatch:
-    """A worker that waits for the database's lock, or for the CPU, cannot read what the harness has sent.
+    """Limits the harness's own time, without charging it for a worker that waits for the database's lock or CPU.
 
-    So time is counted in ticks of the event loop, and one that comes late counts no more than one on time.
+    Time is counted in ticks of the event loop, and one that comes late counts no more than one on time.
     """
 
     def __init__(self, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""Spans, in Pawl's own terms. Outside a traced activity none is made, and OpenTelemetry is never imported here."""
+"""Pawl's own tracing spans. None is made outside a traced activity, and OpenTelemetry is never imported here."""
 
 import contextlib
 import secrets
@@ -14,10 +14,10 @@ from pawl.store.record.events import Scope
 @dataclass(frozen=True)
 class Tracer:
     export: Callable[["Span"], None]
-    """Neither waits nor raises."""
+    """Takes a finished span. It must neither block nor raise."""
     scope_of: Callable[[str], Scope | None]
     content: bool = False
-    """The owner has asked for the words of live turns."""
+    """Whether the owner has asked for the text of live turns to be exported."""
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Span:
     is_client: bool = False
     shows_content: bool = False
     content: dict[str, Any] = field(default_factory=dict)
-    """Attributes that hold someone's words. Like `error_text`, they leave only if `shows_content`."""
+    """Attributes that hold someone's words. Like `error_text`, they are exported only if `shows_content`."""
     events: list[tuple[str, int]] = field(default_factory=list)
     error: str | None = None
     error_text: str = ""

@@ -1,4 +1,4 @@
-"""What the substrate does for a live turn before the harness sees it. Both steps are safe to repeat."""
+"""Prepares a live turn for the harness: places attached files and runs an approved call. Both are safe to repeat."""
 
 import asyncio
 
@@ -15,12 +15,12 @@ from pawl.store.record.events import ActionFinished
 from pawl.store.workspace.restore_points import RestorePoints
 
 BEFORE_THE_FIRST = -1
-"""A round that is in no harness's history."""
+"""The round number of an approved call, which is in no harness's history."""
 _PLACE = 'mkdir -p "${1%/*}" && rm -f "$1" && cat > "$1"'
 
 
 async def place_files(runtime: Runtime, scope: RoundAccess, turn: str) -> None:
-    """From inside the sandbox, where a link that the agent left in the workspace leads nowhere else."""
+    """Copy the message's files into the workspace. A sandbox does it, so a link left there leads nowhere else."""
     store = runtime.store
     if files := store.turns.message(turn).files:
         try:
@@ -42,7 +42,7 @@ async def place_files(runtime: Runtime, scope: RoundAccess, turn: str) -> None:
 
 
 async def run_approved_call(runtime: Runtime, scope: RoundAccess, turn: str) -> None:
-    """Exactly the call that the owner saw, once, whatever the model would do now."""
+    """Run the call approved for this turn, once and exactly as the owner saw it, whatever the model would do now."""
     store = runtime.store
     if not (action := Actions(store).approved_for(turn)) or store.turns.ending(scope.stream, turn):
         return

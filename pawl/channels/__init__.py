@@ -1,1 +1,1 @@
-"""Transports to chat services, and the hub that runs them."""
+"""Chat channels: a transport for each service, and the code that connects them, receives and delivers."""

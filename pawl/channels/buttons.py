@@ -1,4 +1,4 @@
-"""Approve, reject and undo. A button's data is a random name for what the substrate offered, and nothing more."""
+"""The owner's approve, reject and undo buttons. A button carries only a random key to an offer that Pawl stored."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -31,12 +31,12 @@ class Buttons:
         self._store, self._offers = store, Documents(store.db, None, collections.BUTTONS, Offer)
 
     def offer(self, offer: Offer) -> str:
-        """The data for a button."""
+        """Store the offer, and return the data for its button."""
         self._offers.put(data := secrets.token_hex(16), offer)
         return data
 
     def press(self, data: str, control: Waker, address: Address) -> tuple[str | None, Wake | None]:
-        """For the verified owner only. Returns what to tell them, and whom to wake."""
+        """Act on a press, which must be the verified owner's. Returns what to tell them, and whom to wake."""
         if (offer := self._offers.get(data)) is None:
             return "That button is unknown, or was used already. Nothing was done.", None
         if offer.verb == "undo":  # It answers by itself, and the button stays good after a conflict.

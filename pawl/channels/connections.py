@@ -1,4 +1,4 @@
-"""One channel's transport, kept running: made anew, after a growing pause, whenever it fails."""
+"""Keeps a transport running for each enabled channel, and restarts one that fails after a growing pause."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ class Connection:
         self.task = asyncio.create_task(self._keep_up())
 
     def fits(self, channel: Channel) -> bool:
-        """Whether it runs with what the channel has now. Who may write is read at each message."""
+        """Whether it runs with the channel's current settings and secrets. Members are read at each message instead."""
         if channel.run != self._channel.run:
             return False
         return (
@@ -132,7 +132,7 @@ async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
 
 GLANCE_SECONDS = 0.2
 LOOK_SECONDS = 5
-"""For the little that changes without a trace in the root stream, such as a secret."""
+"""How often to check for the few changes that leave no trace in the root stream, such as a secret."""
 _ROOT_HEAD = select(streams.c.head_seq).where(streams.c.id == ROOT)
 
 
@@ -148,7 +148,7 @@ class Connections:
         self._next_look = 0.0
 
     async def run(self) -> None:
-        """Until it is cancelled, or the last channel has gone."""
+        """Run until cancelled, or until the last channel has gone."""
         try:
             while self._channels or self._connections:
                 with surviving(self._store):
@@ -158,7 +158,7 @@ class Connections:
             await self._close()
 
     def _glance(self) -> None:
-        """Whatever is queued, told or set up is anchored in the root stream, so one row says if there is news."""
+        """Act on what has changed. Deliveries, notices and settings all move the root stream, so one row shows it."""
         phases = [(each.task.done(), each.kind) for each in self._connections.values()]
         seen = (self._store.db.value(_ROOT_HEAD), phases)
         if seen == self._seen and time.monotonic() < self._next_look:
@@ -185,7 +185,7 @@ class Connections:
             RuleCommands(self._store).tell_replacements()
 
     def _follow(self, name: str, channel: Channel | None) -> None:
-        """A new transport starts only once the old one has gone: they would share a port, or a login."""
+        """Start or stop a channel's connection. A new one waits for the old to end: they share a port or a login."""
         if (connection := self._connections.get(name)) and connection.task.done():
             del self._connections[name]
             if not connection.task.cancelled():
@@ -197,7 +197,7 @@ class Connections:
             self._connections[name].stop()
 
     async def _close(self) -> None:
-        """The last reply, or the notice that Pawl stops, should not wait for the next start."""
+        """Flush and stop every connection, so that the last reply or notice does not wait for the next start."""
         connections = self._connections.values()
         self._announce()
         await asyncio.gather(*(each.flush() for each in connections), return_exceptions=True)

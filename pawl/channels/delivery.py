@@ -29,7 +29,7 @@ LONGEST_PAUSE_SECONDS = 300
 LONGEST_RETRY_AFTER_SECONDS = 3600
 GIVE_UP_SECONDS = 24 * 3600
 FEWEST_ATTEMPTS = 5
-"""So that a reply which waited out a long downtime is not given up at its first bad luck."""
+"""The fewest tries before giving up, so that a reply which waited out a long downtime survives one failure."""
 RESEND_SECONDS = 120
 """How long a service is trusted to remember an idempotency key. Discord promises only a few minutes."""
 CLOSE_SECONDS = 3
@@ -60,7 +60,7 @@ class Deliverer:
             await asyncio.wait(self._chats.values(), timeout=CLOSE_SECONDS)
 
     async def close(self) -> None:
-        """A send that is under way gets a moment to end: cut off, it would be in doubt."""
+        """Stop delivering. A send under way gets a moment to end: cut off, nobody would know if it arrived."""
         self._closing, chats = True, dict(self._chats)
         try:
             if sending := [task for chat, task in chats.items() if chat in self._sending]:
@@ -95,13 +95,13 @@ class Deliverer:
         self._end(delivery, outcome, detail)
 
     async def _divide(self, delivery: Delivery) -> list[Part]:
-        """An adapter is given replies only. It could make Pawl's own words, or a question, say anything."""
+        """Split a delivery into parts. Only replies pass through the adapter, which could falsify Pawl's own words."""
         is_reply = delivery.turn and not delivery.key.startswith(rules.DELIVERY)
         text = await self._adapter.outbound(delivery.text) if is_reply else delivery.text
         return self._outbox.divide(delivery, split(self._store.vault.scrub(text), self._traits))
 
     async def _send(self, delivery: Delivery, part: Part, *, last: bool) -> tuple[State, str]:
-        """Until the part is settled, or the deliverer closes."""
+        """Try to send a part until it is sent or given up, or the deliverer closes."""
         why, outgoing = _CUT_OFF, self._outgoing(delivery, part, last=last)
         for attempt in itertools.count(1):
             if self._closing or not self._outbox.is_waiting(delivery):
@@ -171,7 +171,7 @@ class Deliverer:
         return Outgoing(key, delivery.chat, part.text, delivery.thread, buttons)
 
     def _end(self, delivery: Delivery, outcome: DeliveryOutcome, detail: str) -> None:
-        """The owner hears once an hour, and never of a notice: that one may fail as well."""
+        """Record the outcome. The owner hears of failures once an hour, but not of a notice's: that may fail too."""
         store, name, now = self._store, self._channel, time.time()
         complaints = Documents(store.db, None, collections.DELIVERY_COMPLAINTS, _Complaint)
         with store.db.transaction():

@@ -1,4 +1,4 @@
-"""A library's exception in words that are safe to keep: its text may hold a token, as in a URL."""
+"""Describes and logs the channels' exceptions with secrets masked: a library's text may hold a token, as in a URL."""
 
 import contextlib
 import logging
@@ -26,7 +26,7 @@ def describe(store: Store, error: BaseException) -> str:
 
 @contextlib.contextmanager
 def surviving(store: Store) -> Iterator[None]:
-    """For a step that the hub's next look repeats."""
+    """Log an exception and carry on. For a step that the channels' polling loop will repeat."""
     try:
         yield
     except Exception as error:

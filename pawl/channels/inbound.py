@@ -1,4 +1,7 @@
-"""What comes in: each arrival is dealt with once, in one transaction, before it is acknowledged."""
+"""Handles incoming messages, reactions and presses: checks the sender, then runs a command or starts a turn.
+
+Each is handled once, in one transaction, before it is acknowledged.
+"""
 
 import asyncio
 import re
@@ -39,7 +42,7 @@ def is_checked(traits: Traits, incoming: Incoming) -> bool:
 
 
 def may_be_forged(channel: Channel, traits: Traits, incoming: Incoming) -> bool:
-    """It bears the owner's name, and nothing shows that it is theirs."""
+    """Whether the message bears the owner's name, with nothing to show that it is theirs."""
     member = channel.members.get(incoming.sender)
     return (
         member is not None
@@ -49,7 +52,7 @@ def may_be_forged(channel: Channel, traits: Traits, incoming: Incoming) -> bool:
 
 
 def rights_of(channel: Channel, traits: Traits, incoming: Incoming) -> SenderRights | None:
-    """None for a stranger to a channel that is closed, and for one who may be passing for the owner."""
+    """The sender's role and conversation. None for a stranger to a closed channel, or a possible forged owner."""
     member = channel.members.get(incoming.sender)
     if (member is None and not channel.open) or may_be_forged(channel, traits, incoming):
         return None
@@ -66,7 +69,7 @@ def rights_of(channel: Channel, traits: Traits, incoming: Incoming) -> SenderRig
 
 
 def _tag(*facts: str | None) -> str:
-    """Long enough that nobody can choose a name which gets another's."""
+    """A hash of the facts, long enough that nobody can choose a name which collides with another's."""
     return digest(canonical(facts))[:20]
 
 
@@ -88,7 +91,7 @@ class _Verdict:
     held: Admitted | None = None
     then: Wake | None = None
     noteworthy: bool = True
-    """False for what anyone can repeat at will, which must not fill the disk. It has no effect."""
+    """If false, nothing is stored or done. For what anyone can repeat at will, which must not fill the disk."""
 
 
 class Receiver:
@@ -216,21 +219,21 @@ class Receiver:
         return _Verdict("commanded")
 
     def _scrubbed(self, message: Message) -> Message:
-        """Before it is measured, as a secret's mark can be longer than the secret."""
+        """The message with secrets masked. Done before it is measured, as a mask can be longer than its secret."""
         scrub, typed = self._store.vault.scrub, message.typed_chars
         return replace(
             message, text=scrub(message.text), typed_chars=typed and len(scrub(message.text[:typed]))
         )
 
     def _learn_chat(self, channel: Channel, message: Message) -> None:
-        """It can move, as with a new nick on IRC, and the old one may then be a stranger's."""
+        """Update a member's private chat. It can move, as with a new IRC nick, and the old may go to a stranger."""
         member = channel.members.get(message.sender)
         if member and message.private and member.chat != message.chat:
             found = member.model_copy(update={"chat": message.chat})
             self._channels.update(self._name, members={**channel.members, message.sender: found})
 
     def _stop(self, conversation: str) -> _Verdict | None:
-        """The turn's ending goes to its sender as any other does, and so tells them."""
+        """Stop the running turn, or drop a held message. A stopped turn's ending is what tells its sender."""
         if turn := self._store.turns.stop(conversation):
             review(self._store)
             told = self._store.turns.message(turn).reply_to is not None
@@ -294,7 +297,7 @@ def _problem(message: Message) -> str | None:
 
 
 def _storable(incoming: Message | Reaction | Press) -> Message | Reaction | Press:
-    """JSON can carry half of a surrogate pair. The database would refuse it at every redelivery."""
+    """A copy without lone surrogates, which JSON can carry and the database would refuse at every redelivery."""
     texts = ((name, value) for name, value in vars(incoming).items() if isinstance(value, str))
     mended: dict[str, Any] = {name: _whole(text) for name, text in texts}
     if isinstance(incoming, Message):
@@ -307,14 +310,14 @@ def _whole(text: str) -> str:
 
 
 class TurnStarter:
-    """From a message that was admitted to a turn: at once, or by way of the channel's adapter."""
+    """Starts a turn for an admitted message: at once, or after the channel's adapter has transformed it."""
 
     def __init__(self, runtime: Runtime, control: Waker, channel: str) -> None:
         self._store, self._control, self._channel = runtime.store, control, channel
         self._adapter, self._arrivals = Adapter(runtime, channel), Arrivals(runtime.store.db, channel)
 
     def must_hold(self) -> bool:
-        """A message also waits behind those that are held, so that it does not overtake them."""
+        """Whether a message must wait: for the adapter, or behind held ones so that it does not overtake them."""
         return self._adapter.defines("inbound") or bool(self._arrivals.held(limit=1))
 
     def receive(self, message: Admitted, text: str) -> str:
@@ -350,7 +353,7 @@ class TurnStarter:
                 await self._control.deliver_turn(message.conversation, turn)
 
     def drop_held(self, conversation: str) -> bool:
-        """The conversation's oldest. Returns whether it had one."""
+        """Drop the conversation's oldest held message. Returns whether it had one."""
         held = (number for number, each in self._arrivals.held().items() if each.conversation == conversation)
         return (oldest := next(held, None)) is not None and self._arrivals.release(oldest, "dropped")
 

@@ -48,7 +48,7 @@ def stored_secrets(store: Store, kind: Kind, channel: str) -> dict[str, str]:
 
 
 def complete_secrets(store: Store, kind: Kind, channel: str, given: Mapping[str, str]) -> dict[str, str]:
-    """Raises the vault's `BadInput` for one that the kind needs and the vault cannot give."""
+    """`given`, with every secret that the kind requires. Raises the vault's `BadInput` if one is missing."""
     missing = (each for each in kind.SECRETS if each not in given)
     return {**given, **{each: _reveal(store, channel, each) for each in missing}}
 

@@ -1,4 +1,4 @@
-"""What the owner is told unasked: notices, and the decisions that are theirs to make."""
+"""Sends the owner's chats notices, requests for approval, and news of an adoption with its Undo button."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -35,9 +35,9 @@ class _Question:
     offers: Mapping[str, Offer]
     """By label."""
     commands: str
-    """Stands in for the buttons."""
+    """What to run instead, for a channel without buttons."""
     at: datetime | None = None
-    """It is no news to an owner who paired after this."""
+    """When it happened. An owner who paired later is not told."""
 
 
 class OwnerNotifier:
@@ -57,7 +57,7 @@ class OwnerNotifier:
             self._relayed.put(notices.STREAM, _Relayed(seq=events[-1].seq))
 
     def ask(self, channels: list[Channel], traits: Mapping[str, Traits]) -> None:
-        """Each question is put once to each of the owner's chats."""
+        """Queue each open question, once for each of the owner's chats."""
         owners = [each for each in _owners(channels) if each[0].channel in traits]
         for question in self._questions() if owners else ():
             for address, since in owners:

@@ -29,7 +29,7 @@ class RuleCommands:
         )
 
     def answer(self, words: str, address: Address, arrival: str) -> None:
-        """For the verified owner only. The answer leaves only while the chat is still theirs."""
+        """Run the command, which must be the verified owner's. The answer is sent only while the chat is theirs."""
         try:
             answer = obey(self._store, words)
         except BadInput as error:

@@ -1,4 +1,4 @@
-"""The hub runs in the worker. Until there is a channel it only looks for one, and imports nothing more."""
+"""Runs the channels in the worker. Until there is a channel it only polls for one, and imports nothing more."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ async def _run(runtime: Runtime, control: Waker) -> None:
 
 
 async def _serve(runtime: Runtime, control: Waker) -> None:
-    """Of several workers, one holds the channels. The kernel frees its lock however it dies."""
+    """Run the connections, unless another worker holds the lock. The kernel frees it however that one dies."""
     from pawl.channels.connections import Connections
 
     with (runtime.store.home.path / "channels.lock").open("a") as lock:

@@ -15,7 +15,7 @@ _EMPTY = "[An empty reply.]"
 _BREAKS = [
     re.compile(each) for each in (r"\n\n+", r"\n", r"(?<=[.!?]) +|(?<=[\u3002\uff01\uff1f])", r"[ \t]+")
 ]
-"""Best first. What a pattern matches is left out."""
+"""Where to cut, the best first. What a pattern matches is left out."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -26,7 +26,7 @@ def size(text: str, traits: Traits) -> int:
 
 
 def split(text: str, traits: Traits) -> list[str]:
-    """One part at least, in order, and none of them blank."""
+    """The text's parts, in order: at least one, and none blank."""
     text = _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode()))
     pieces = (
         part for block in (text.split("\n") if traits.one_line else [text]) for part in _cut(block, traits)

@@ -42,7 +42,7 @@ def is_adapter(path: str) -> bool:
 
 
 def check_adapter(path: str, source: str) -> None:
-    """Raises `InvalidTool`. None of the file is run."""
+    """Check an adapter's path and functions without running it. Raises `InvalidTool`."""
     if not re.fullmatch(rf"adapters/{NAME.pattern}\.py", path):
         raise InvalidTool("an adapter is one file, adapters/NAME.py, where NAME is its channel's. Rename it.")
     if not (functions := _functions(source)):
@@ -59,7 +59,7 @@ def _functions(source: str) -> dict[str, ast.FunctionDef]:
 
 @dataclass(frozen=True)
 class Adapter:
-    """That of the incumbent, for one channel."""
+    """The incumbent version's `adapters/NAME.py` for one channel."""
 
     runtime: Runtime
     channel: str

@@ -1,4 +1,4 @@
-"""What the hub needs of a chat service. A transport moves messages, and decides nothing about them."""
+"""The interface between Pawl and a chat service. A transport moves messages, and decides nothing about them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,13 +59,13 @@ class Outgoing:
     """The same at every attempt to send this part. At most 25 letters and digits."""
     chat: str
     text: str
-    """It fits, and is sent as plain text: no markup, mention or link preview is made from it."""
+    """Within the service's limit. Sent as plain text: no markup, mention or link preview is made from it."""
     thread: str | None = None
     buttons: Sequence[Button] = ()
 
 
 class NotSent(PawlError):
-    """It certainly did not arrive, and may on another try."""
+    """The message certainly did not arrive, and may on another try."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -77,7 +77,7 @@ class Refused(PawlError):
 
 
 class Unconfirmed(PawlError):
-    """It may have arrived. Any other exception from `send` means the same."""
+    """The message may have arrived. Any other exception from `send` means the same."""
 
 
 class Inbox(Protocol):
@@ -85,7 +85,7 @@ class Inbox(Protocol):
         """Call it once connected, before any `accept`. `account` is the service's id for the agent."""
 
     def accept(self, incoming: Message | Reaction | Press) -> None:
-        """Once this returns, it is durably dealt with and may be acknowledged. A repeat is harmless."""
+        """Handle an arrival. On return it is durably dealt with and may be acknowledged. A repeat is harmless."""
 
     def cursor(self) -> str | None:
         """What `save_cursor` was last given for this account, across restarts."""
@@ -109,10 +109,10 @@ class Traits:
 
 
 class Transport(Protocol):
-    """A module in `channels/transports` has a pydantic `Options`, its `SECRETS`, its `TRAITS` and a `connect`."""
+    """A client for one service. Its module also has a pydantic `Options`, `SECRETS`, `TRAITS` and `connect`."""
 
     async def listen(self, inbox: Inbox) -> None:
-        """Until cancelled. If it raises, the hub makes a new transport after a pause, a long one for `Refused`."""
+        """Receive until cancelled. If it raises, a new transport is made after a pause, a long one for `Refused`."""
 
     async def send(self, outgoing: Outgoing) -> str:
-        """One attempt, with no retry of the library's own, while `listen` runs. Returns the message's id."""
+        """Send once, without the library's own retries, while `listen` runs. Returns the message's id."""

@@ -32,7 +32,7 @@ class UndoCommands:
         self._store, self._asked = store, Documents(store.db, None, collections.UNDOS_FROM_CHANNELS, Asked)
 
     def ask(self, change_id: str, address: Address, arrival: str) -> None:
-        """For the verified owner only. With no `change_id` it is the newest. A new version waits for its start."""
+        """Undo a change, or the newest, for the verified owner only. If that makes a new version, it is queued."""
         store = self._store
         try:
             if not change_id:
@@ -50,7 +50,7 @@ class UndoCommands:
         return self._asked.all()
 
     def answer(self, arrival: str, text: str) -> None:
-        """It leaves only while the chat is still the owner's."""
+        """Send the result of a queued undo. It goes out only while the chat is still the owner's."""
         with self._store.db.transaction():
             if asked := self._asked.get(arrival):
                 self._asked.remove(arrival)

@@ -21,7 +21,7 @@ class _Uploaded(BaseModel, frozen=True):
 
 
 def take(store: Store, channel: str, files: Sequence[File]) -> bool:
-    """Whether they fit in what is left for the channel's guests. If so, they are counted."""
+    """Whether the files fit in what is left of the channel's guest allowance. If so, they are counted against it."""
     if not files:
         return True
     documents, today = (

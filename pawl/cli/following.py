@@ -1,4 +1,4 @@
-"""Telling on the terminal how a change, a campaign or an evaluation is going, and how a change ended."""
+"""Prints the progress of a change, a campaign or an evaluation, and how a change ended."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,13 @@ from pawl.views.text.live import side_by_side
 
 
 async def follow_change(agent: Pawl, change: Change) -> Change:
-    """Returns it once it has ended or waits."""
+    """Print a change's progress, and return it once it has ended or waits."""
     tell(f"Started {change.id}. It goes on if you leave; `pawl cancel {change.id}` stops it.")
     return await agent.wait_for_change(change.id, narrator())
 
 
 async def follow(agent: Pawl, name: str, on_attempt: Callable[[Attempt], None] = lambda _: None) -> Campaign:
-    """Tell of each attempt as it goes, until the campaign has ended."""
+    """Print each of a campaign's attempts as it goes, until the campaign has ended."""
     store, begun, ended, narrate = agent.store, set[str](), set[str](), narrator("  ")
     async for _ in agent.ticks(0.2):
         campaign, number = store.campaigns.get(name), 0
@@ -62,7 +62,7 @@ def report_change(store: Store, change: Change, as_json: bool, error: str | None
 
 
 def narrator(indent: str = "") -> Callable[[Change], None]:
-    """Tells of each step, and of a trial's evidence as it comes in."""
+    """A callback that prints each step of a change, and a trial's evidence as it comes in."""
     last = ""
 
     def narrate(change: Change) -> None:
@@ -84,7 +84,7 @@ def narrator(indent: str = "") -> Callable[[Change], None]:
 
 
 def counter(label: str, total: int, times: int = 10) -> Callable[[int], None]:
-    """Tells of progress about `times` times in all."""
+    """A callback that prints progress about `times` times in all."""
     last, stride = 0, max(1, total // times)
 
     def count(done: int) -> None:

@@ -1,4 +1,4 @@
-"""Telling on the terminal what the owner has not seen yet: rules that were kept, and notices."""
+"""Prints what the owner has not seen yet: rules that were kept, and notices."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def tell_kept(store: Store, found: Sequence[rules.Rule], command: str = IN_SHELL
 
 
 async def tell_reading(store: Store, turn: str, *, rated: bool) -> None:
-    """Of what this command sent, even if a chat that is open elsewhere has told of it first."""
+    """Wait for the rule reader, and print this turn's new rules, even if an open chat has shown them first."""
     await wait_for_reading(store, turn)
     tell_kept(store, [each for each in made_by(store, turn) if each.source and each.source.rated == rated])
 

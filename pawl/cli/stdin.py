@@ -1,4 +1,4 @@
-"""A message from the command's words and from standard input."""
+"""Builds the message of `pawl say` from its arguments and standard input."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ def compose(words: list[str], *, has_files: bool) -> tuple[str, int | None]:
 
 
 def _is_piped() -> bool:
-    """A caller may leave a pipe open that it never writes to, and must not wait for ever."""
+    """Whether there is input to read. A caller may leave a pipe open and never write to it, which must not hang."""
     if sys.stdin is None:
         return False
     mode = os.fstat(sys.stdin.fileno()).st_mode

@@ -1,4 +1,4 @@
-"""The demo's last act: an edit that passes every test, and that real use then finds out."""
+"""The demo's last step: a flawed edit passes every test, fails in its canary, and is rolled back."""
 
 from typing import Any
 
@@ -21,11 +21,11 @@ MESSAGES = (
     "Zoë clocked in at 22:05 and out at 06:30. How many minutes is that?",
 )
 MAX_ROUNDS = 40
-"""Of all the messages. At a quarter of the turns, the chance of needing more is about one in a billion."""
+"""How often the messages are sent. With a quarter of turns in the canary, about 1 run in a billion needs more."""
 
 
 async def canary_act(agent: Pawl, suite: str) -> dict[str, Any]:
-    """The change's certificate."""
+    """Submit the flawed edit and send messages until its canary ends. Returns the change's certificate."""
     store, folder = agent.store, agent.store.home.path / "edit"
     tell("This edit is ours and not the model's. It has a bug that no case shows: it chokes on an accent.")
     adoption.pin_anchor(store, store.incumbent())  # Or the seed would have to run every case too.

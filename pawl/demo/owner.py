@@ -1,4 +1,4 @@
-"""The demo's owner: one message, shown with all that follows from it."""
+"""Plays the owner in the demo: sends a message, and prints its tool calls, its reply and any new rule."""
 
 from pawl.base.errors import NotReady
 from pawl.base.wording import shorten
@@ -9,7 +9,7 @@ from pawl.store.conversations.turns import conversation_stream
 
 
 async def say(agent: Pawl, conversation: str, text: str) -> str:
-    """The reply. It waits for the reader too, so that a replay meets the same rules at each step."""
+    """Send a message and return the reply. Waits for the rule reader too, so a replay meets the same rules."""
     store, stream = agent.store, conversation_stream(conversation)
     tell(f"You:  {text}")
     ending = await agent.wait_for_turn(conversation, turn := await agent.send(conversation, text))

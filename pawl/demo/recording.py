@@ -17,7 +17,7 @@ class Recording(BaseModel, frozen=True):
     seconds: float
     case_seed: str
     split_key: str
-    """Of a home that no longer exists. With the seed, it makes a replay meet the same cases in the same order."""
+    """The recorded home's key. With the seed, it makes a replay meet the same cases in the same order."""
     parallel: int
     context_tokens: int
     small: bool

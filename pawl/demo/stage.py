@@ -1,4 +1,4 @@
-"""Around the demo's story: which model, a throw-away home, and saying plainly what is real."""
+"""Runs the demo: chooses a live model or the replay, sets up a throw-away home, and says which parts are real."""
 
 import asyncio
 import contextlib
@@ -35,10 +35,10 @@ from workers.guardian import lifecycle
 
 LOCAL_DURATION = "On two cores the demo takes one to two hours."
 GATE = {"starter": False, "auditor": "off", "locale": "en"}
-"""The first two would multiply the demo's time and cost. A replay may be in any locale."""
+"""The starter suite and the auditor would multiply the time and cost. The locale is fixed for replays."""
 CANARY = {"first_share": 0.25}
 PROPOSER = {"candidates": 1}
-"""The story is of the gate, so no contest comes before it."""
+"""One candidate, with no contest between several: the demo is about the gate."""
 HOW_TO_RUN_LIVE = "To run it live, set ANTHROPIC_API_KEY, or use `pawl demo --model local`."
 
 
@@ -90,7 +90,7 @@ def run_demo(model: str | None, max_usd: float, record: Path | None, as_json: bo
 
 
 def _way_in(store: Store) -> str:
-    """A sign-in link is for a terminal, and not for a log."""
+    """How to open the console: a sign-in link on a terminal, and otherwise a command, so no link lands in a log."""
     access = Access(store)
     if sys.stderr.isatty():
         return access.link(access.address())
@@ -102,7 +102,7 @@ async def _tell_story(store: Store, seed: str) -> dict[str, Any]:
 
 
 def _choose(model: str | None, max_usd: float) -> tuple[Settings, Recording | None]:
-    """Of the owner's settings, only those that say how to reach a model, a sandbox and the Temporal CLI apply."""
+    """The demo's settings and any replay. Of the owner's, only those for the model, sandbox and Temporal CLI apply."""
     own = load_settings(Home.from_environment(), {"model": model} if model else {})
     chosen: dict[str, Any] = {
         "sandbox": own.sandbox,

@@ -35,7 +35,7 @@ class Story:
     outcome: dict[str, Any] = field(default_factory=dict)
 
     async def run(self) -> dict[str, Any]:
-        """The figures, and in `summary` what they come to."""
+        """Play the demo. Returns its figures, with a `summary` in words."""
         store, seed_version = self.agent.store, self.agent.store.incumbent()
         self.outcome = {**dict.fromkeys(("rule", "adopted", "request", "fresh", "canary")), "changes": []}
 
@@ -88,7 +88,7 @@ class Story:
         return kept
 
     async def _find_a_failure(self) -> Case | None:
-        """One that comes after the owner has corrected another."""
+        """A case that the agent gets wrong even after the owner has corrected another, if there is one."""
         corrected = False
         for case in draw(f"{self.seed} requests", MAX_REQUESTS):
             if not await self._ask(case, "before"):
@@ -160,7 +160,7 @@ DAY = 24 * 60
 
 
 def draw(seed: str, count: int) -> list[Case]:
-    """The same cases for the same seed, on any version of Python."""
+    """Generate shift-length cases: the same for the same seed, on any version of Python."""
     cases = []
     for index in range(count):
         numbers = [keyed_number(seed, f"{index} {part}") for part in ("start", "end", "wording")]

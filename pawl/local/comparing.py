@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 KEPT = 4000
 EVERY = 32
-"""One token's score in so many tells subjects apart as well as all of them do."""
+"""Only every 32nd token's score is kept, which tells subjects apart as well as all of them do."""
 
 Vector = NDArray[np.float32]
 

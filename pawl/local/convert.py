@@ -153,7 +153,7 @@ def _encode(tensor: Tensor, config: Config, pool: ThreadPoolExecutor) -> NDArray
 
 
 def interleave_halves(rows: NDArray[np.uint8], heads: int) -> NDArray[np.uint8]:
-    """Transformers rotates dimension i of a head with i + half; llama.cpp rotates neighbours."""
+    """Reorder rows for RoPE: transformers rotates dimension i of a head with i + half, and llama.cpp neighbours."""
     return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
 
 

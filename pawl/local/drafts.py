@@ -25,7 +25,7 @@ class Drafter:
             self._next[tuple(tokens[end - PHRASE_TOKENS : end])] = tokens[end]
 
     def guess(self, tokens: Sequence[int]) -> list[int]:
-        """A full draft or none, because fewer rows miss the fast kernel."""
+        """The likely next tokens: a full draft or none, because fewer rows miss the fast kernel."""
         text = list(tokens[-PHRASE_TOKENS:])
         for _ in range(DRAFT_TOKENS):
             if (token := self._next.get(tuple(text[-PHRASE_TOKENS:]))) is None:

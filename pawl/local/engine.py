@@ -10,7 +10,7 @@ from pawl.local.request import Request
 
 @dataclass
 class Progress:
-    """Kept up to date by the engine while a reply is written."""
+    """A reply's token counts, kept up to date by the engine while it writes."""
 
     prompt_tokens: int
     cached_tokens: int
@@ -32,7 +32,7 @@ class Engine(Protocol):
         """Start a reply, which ends early once `abandoned()` is true. One reply at a time."""
 
     def load_adapter(self, name: str, folder: Path) -> None:
-        """From peft's files, and between replies. Raises InvalidRequest."""
+        """Load a LoRA adapter from peft's files. Call it between replies. Raises InvalidRequest."""
 
     def unload_adapter(self, name: str) -> None:
-        """Between replies. Raises UnknownAdapter."""
+        """Free an adapter. Call it between replies. Raises UnknownAdapter."""

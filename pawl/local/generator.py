@@ -71,7 +71,7 @@ class Generator:
         self._cache.drop(name)  # The name may come back with other matrices.
 
     def _compare(self, request: Request, abandoned: Callable[[], bool]) -> Iterator[str]:
-        """With no adapter, so that what is known of a text serves every version."""
+        """Yield the similarity scores as JSON. No adapter is applied, so a text's cached vector fits any version."""
 
         def predict(text: str) -> Vector:
             if abandoned():
@@ -136,7 +136,7 @@ class Generator:
                     return
 
     def _tokens(self, sample: Callable[[int], int]) -> Iterator[int]:
-        """Endless. Every token is drawn from the model; a right guess only saves the pass for the next."""
+        """Sample tokens without end. Each is drawn from the model; a right draft only saves the pass for the next."""
         network = self._network
         text = list(network.tokens)
         token = sample(-1)

@@ -16,7 +16,7 @@ MATRICES = {".lora_A.weight": "lora_a", ".lora_B.weight": "lora_b"}
 
 
 class LoraConfig(BaseModel, frozen=True):
-    """With any other value for these, llama.cpp would scale the matrices differently from peft."""
+    """The peft settings that can be converted. With others, llama.cpp would scale the matrices differently."""
 
     peft_type: Literal["LORA"]
     lora_alpha: PositiveFloat
@@ -32,7 +32,7 @@ class Shape(BaseModel, frozen=True):
 
 
 def convert_adapter(folder: Path, target: Path, base: Shape) -> None:
-    """Raises `InvalidRequest`. Whether the matrices fit the base is for llama.cpp to say."""
+    """Write the adapter as GGUF, or raise `InvalidRequest`. Whether it fits the base is for llama.cpp to say."""
     try:
         _convert(folder, target, base)
     except (OSError, ValueError, LookupError) as error:

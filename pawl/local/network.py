@@ -63,7 +63,7 @@ class Network:
         """What the attention state covers."""
         self.adapters: dict[str, llama_cpp.llama_adapter_lora_p] = {}
         self.adapter: str | None = None
-        """The one that is applied."""
+        """The name of the adapter that is applied."""
 
     def load_adapter(self, name: str, folder: Path) -> None:
         if name in self.adapters:
@@ -88,7 +88,7 @@ class Network:
         llama_cpp.llama_adapter_lora_free(self.adapters.pop(name))
 
     def apply(self, adapter: str | None) -> None:
-        """A switch empties the attention state, which other weights had computed."""
+        """Switch to this adapter, or to none. A switch empties the attention state, which other weights computed."""
         if adapter == self.adapter:
             return
         if adapter is not None and adapter not in self.adapters:
@@ -131,7 +131,7 @@ class Network:
         return state
 
     def restore(self, tokens: Sequence[int], state: bytearray) -> None:
-        """On failure the state is left empty, which costs only time."""
+        """Load a saved attention state. On failure the state is left empty, which costs only time."""
         self.truncate(0)
         source = (ctypes.c_uint8 * len(state)).from_buffer(state)
         if llama_cpp.llama_state_seq_set_data(self._context, source, len(state), 0):

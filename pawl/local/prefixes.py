@@ -31,7 +31,7 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 @dataclass
 class PrefixCache:
-    """Holds snapshots up to a budget. However many episodes one preamble runs, it evicts no other."""
+    """Holds snapshots up to a budget. One preamble's many episodes cannot evict another's newest snapshot."""
 
     budget_bytes: int
     snapshots: list[Snapshot] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The Messages API and vLLM's adapter API, on loopback. A thread per connection talks; one runs the model."""
+"""Serves the Messages API and vLLM's adapter API on loopback. Each connection has a thread, and the model one."""
 
 import contextlib
 import hmac

@@ -58,7 +58,7 @@ class Prompt:
 
 
 def render(request: Request, *, can_think: bool) -> Prompt:
-    """`can_think` says that the model has a reasoning mode, which has to be switched off."""
+    """The request as a prompt. `can_think` says that the model has a reasoning mode, which is switched off."""
     reply_start: list[Part] = [Marker.TURN, "assistant\n"]
     if can_think:
         reply_start += [Marker.THINK, "\n\n", Marker.THINK_END, "\n"]

@@ -21,7 +21,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, path: Path) -> "Vocabulary":
-        """Without loading the weights."""
+        """Read a GGUF file's vocabulary, without loading the weights."""
         logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
         settings = llama_cpp.llama_model_default_params()
         settings.vocab_only = True

@@ -1,4 +1,4 @@
-"""What a person hands over with a message: files, and standard input."""
+"""Reads the files that a person attaches to a message."""
 
 import os
 from collections.abc import Iterable

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from evals.cases.catalogue import Catalogue
 
 GRACE_SECONDS = 20
-"""How long a wait outlasts Pawl's being down, so that a restart does not end it."""
+"""How long a wait goes on while Pawl is down, so that a restart does not end it."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Pawl:
 
     @classmethod
     async def connect(cls, store: Store, temporal: TemporalSettings | None = None) -> "Pawl":
-        """`temporal` is for a process that was handed its settings."""
+        """Connect to the running Pawl. `temporal` is for a process that was handed its settings."""
         services, deadline = _services(store), time.monotonic() + GRACE_SECONDS
         temporal = temporal or _temporal_settings(store)
         # A worker on another host may know the server by another name.
@@ -112,7 +112,7 @@ class Pawl:
         return change
 
     async def wait_for_change(self, change_id: str, watch: Callable[[Change], None]) -> Change:
-        """Until it has ended or waits for a person, traffic, or the end of a pause."""
+        """Wait until the change has ended, or waits for a person, for traffic, or for the end of a pause."""
 
         def stopped() -> bool:
             watch(change := self.store.changes.get(change_id))
@@ -147,7 +147,7 @@ class Pawl:
                 return
 
     async def ticks(self, every: float) -> AsyncIterator[None]:
-        """At once, and then for as long as Pawl runs."""
+        """Yield at once, and then every `every` seconds. Raises `NotReady` once Pawl has stopped."""
         checked = seen_running = time.monotonic()
         while True:
             yield
@@ -195,7 +195,7 @@ def explain(failure: TurnFailed) -> str:
 
 
 def signal_if_running(store: Store, signal: Callable[[TemporalControl], Awaitable[None]]) -> None:
-    """For code with no event loop. If Pawl is down, its next start finds the request in the store."""
+    """Signal Temporal from code with no event loop. If Pawl is down, its next start finds the stored request."""
 
     async def send() -> None:
         await signal((await Pawl.connect(store)).control)

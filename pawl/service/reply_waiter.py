@@ -1,4 +1,4 @@
-"""Waiting for replies. One look at the inbox serves all the turns that a process waits for."""
+"""Waits for replies by polling the inbox. One poll serves all the turns that a process waits for."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from pawl.store.conversations.turns import Turns
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 0.04
 PAUSE_SHARE = 1 / 25
-"""Of the time waited so far, so that a reply is never much later for it and a long wait costs little."""
+"""The pause between polls, as a share of the time waited: it adds little delay, and a long wait costs little."""
 
 
 class ReplyWaiter:
@@ -19,7 +19,7 @@ class ReplyWaiter:
         self._next: asyncio.TimerHandle | None = None
 
     async def wait(self, turn: str, since: float, seconds: float) -> None:
-        """Until the turn has left the inbox, or for `seconds`. `since` is by `time.monotonic()`."""
+        """Wait until the turn has left the inbox, or for `seconds`. `since` is a `time.monotonic()` reading."""
         self._waits[answered := asyncio.Event()] = turn, since
         if self._next is None:
             self._plan()

@@ -1,4 +1,4 @@
-"""Starting, watching and stopping the loop from outside."""
+"""Starts and stops a campaign, which is one run of the self-improvement loop, and reports its outcome."""
 
 from collections.abc import Sequence
 
@@ -50,7 +50,7 @@ async def begin(
 
 
 def stop(store: Store, name: str) -> Attempt | None:
-    """End the campaign and what it has in hand, which is returned. Changes that have passed the gate stay."""
+    """End the campaign and its current attempt, which is returned. Changes that have passed the gate stay."""
     with store.db.transaction():
         store.campaigns.update(name, end="stopped")
         if (attempt := store.campaigns.in_hand(name)) is not None:

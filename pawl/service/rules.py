@@ -28,7 +28,7 @@ class Rule:
     said_at: datetime
     conversation: str | None
     turn: str | None
-    """The one whose message or correction it came from. None if it was added by hand."""
+    """The turn whose message or correction it came from. None if it was added by hand."""
     request: str
     """The owner's request that it was about."""
     example: str
@@ -59,7 +59,7 @@ def made_by(store: Store, turn: str) -> list[rules.Rule]:
 
 
 async def wait_for_reading(store: Store, turn: str | None = None) -> None:
-    """Of that turn, or of all. It returns at once if Pawl is down or the reader is failing."""
+    """Wait until this turn, or all, has been read for rules. Returns at once if Pawl is down or the reader fails."""
     if store.unheard.is_expected(turn):
         deadline = time.monotonic() + _patience(store)
         while time.monotonic() < deadline and store.unheard.is_expected(turn) and running(store.home):
@@ -78,7 +78,7 @@ def _patience(store: Store) -> float:
 
 
 def untold(store: Store) -> list[rules.Rule]:
-    """A line follows its reply, which may be due in a channel."""
+    """The rules that the owner has not been told of, once their turn has its reply, which may be due in a channel."""
     if not (found := store.rules.untold()):
         return []
     unanswered = {turn for _, turn in store.turns.unanswered()}

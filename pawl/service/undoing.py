@@ -13,7 +13,7 @@ from pawl.store.store import Store
 async def undo(
     store: Store, change_id: str, if_live: str | None = None, settings: Settings | None = None
 ) -> Rollback:
-    """The settings and a sandbox are needed only where the result is a version that has never run."""
+    """Undo one change. The settings and a sandbox are needed only if the result is a version that has never run."""
 
     def runtime() -> Runtime:
         from workers.wiring import make_runtime  # Slow to import.

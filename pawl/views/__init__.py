@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 _T = TypeVar("_T")
 ForPages = Annotated[_T, Field(exclude=True)]
-"""No part of the API."""
+"""Marks a field that only the pages use. It is left out of the API."""
 
 
 class View(BaseModel, frozen=True, json_schema_serialization_defaults_required=True):

@@ -1,4 +1,4 @@
-"""Changes."""
+"""A change as the pages and the API show it: its evidence, its progress, and what the owner can decide."""
 
 from typing import Literal, Self
 
@@ -216,7 +216,7 @@ def page(store: Store, states: list[State], before: int | None, limit: int) -> C
 
 
 def whole(store: Store, change: StoredChange) -> ShownChange:
-    """The diff and the candidate's hash both come from `change`, so an approval names what was shown."""
+    """The full view of a change. Its diff and hash both come from `change`, so an approval names what was shown."""
     watched, services = store.watches.of(change.id), running(store.home)
     return ShownChange.from_fields(
         change,

@@ -1,4 +1,4 @@
-"""What the agent keeps outside the gate's promise: scheduled tasks, and notes."""
+"""Scheduled tasks and notes, as the pages and the API show them. The gate tests neither."""
 
 from pydantic import AwareDatetime, Field
 

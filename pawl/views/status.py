@@ -1,4 +1,4 @@
-"""How the agent stands."""
+"""The agent's status for the pages and the API: health, spend, error budget, notices and waiting tool calls."""
 
 from pydantic import AwareDatetime, Field
 

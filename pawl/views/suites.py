@@ -1,4 +1,4 @@
-"""Suites. No sealed case is ever shown."""
+"""Suites and their cases, as the pages and the API show them. No sealed case is ever shown."""
 
 from typing import Literal
 
@@ -77,7 +77,7 @@ class Suite(View):
 
 
 def summaries(catalogue: Catalogue) -> list[SuiteSummary]:
-    """It runs no generator."""
+    """Each suite's counts of stored cases. No generator is run."""
     selections = {name: Selection(in_use(catalogue.store, name)) for name in catalogue.names()}
     return [
         SuiteSummary(

@@ -30,7 +30,7 @@ from pawl.views import ForPages, View
 
 MOST_STEPS = 500
 READ_WITHIN_EVENTS = 200
-"""How far past a turn's end its reading is looked for."""
+"""How many events past a turn's end to look for the rule reader's result."""
 _TRACED = (
     *("model_called", "tool_started", "tool_finished", "harness_changed", "turn_handed_over"),
     *("recalled_for_turn", "compacted", "compaction_failed", "action_asked", "action_finished"),
@@ -104,7 +104,7 @@ def turns(store: Store, messages: Sequence[Event]) -> list[Turn]:
 
 
 def _turns(store: Store, messages: list[Event]) -> list[Turn]:
-    """Of one stream, oldest first."""
+    """The turns of messages that are all in one stream, oldest first."""
     stream, first = messages[0].stream, store.turns.received(messages[0].id)[0]
     keys = [f"{each.id}:{mark}" for each in messages for mark in ("start", "end")]
     marks = sorted(store.record.find_all(stream, keys), key=lambda event: event.seq)

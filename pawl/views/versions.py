@@ -64,7 +64,7 @@ class _Result(NamedTuple):
 
 
 def version(listed: Listed, live: str, inherited: Collection[str]) -> Version:
-    """The change behind a version that a clone `inherited` is not in its record."""
+    """The view of a version. One that a clone `inherited` names no change, as that is not in the clone's record."""
     description, _, change = listed.message.partition("\n\n")
     return Version.from_fields(
         listed,
@@ -104,7 +104,7 @@ def _results(store: Store, version: str) -> dict[str, _Result]:
 
 @functools.lru_cache(128)
 def _read_results(store: Store, version: str, _count: int) -> dict[str, _Result]:
-    """Results are only ever added, so their count tells whether these are still all."""
+    """A version's results, cached. They are only ever added, so `_count` in the key keeps the cache fresh."""
     found = results.recent(store, version, EVER)
     return {case: _Result(each.passed, each.effort, each.cost_usd) for case, each in found.items()}
 

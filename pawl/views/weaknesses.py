@@ -1,4 +1,4 @@
-"""What the agent is bad at, and the loop that works on it."""
+"""Weaknesses, past attempts at them and campaigns, as the pages and the API show them."""
 
 from pydantic import Field
 

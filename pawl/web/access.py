@@ -40,7 +40,7 @@ class Session:
 
     @property
     def form_key(self) -> str:
-        """Goes into every form. Another site can have a browser send the cookie, but cannot read this."""
+        """The CSRF token in every form. Another site can have a browser send the cookie, but cannot read this."""
         return hmac.digest(self.cookie.encode(), b"form", "sha256").hex()[:32]
 
 
@@ -50,7 +50,7 @@ class _Pass(BaseModel, frozen=True):
 
 
 class Access:
-    """Only digests are stored, and none in the record."""
+    """Issues and checks sign-in links and sessions. Only their digests are stored, and none in the record."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -67,7 +67,7 @@ class Access:
         return services.console_url
 
     def link(self, address: str, *, own_user_only: bool = False) -> str:
-        """`own_user_only` is for one that goes into a browser's command line, which other users can read."""
+        """A one-time sign-in link. `own_user_only` is for one on a browser's command line, which others can read."""
         self._store.check_owner(self._store.home.read_owner_token())
         code, expires_at = secrets.token_urlsafe(24), datetime.now(UTC) + LINK_LASTS
         self._issue(self._links, code, _Pass(expires_at=expires_at, own_user_only=own_user_only))
@@ -89,7 +89,7 @@ class Access:
         self._sessions.remove(_name(session.secret))
 
     def sign_out_everywhere(self) -> int:
-        """Unused links lapse too. Returns how many browsers were signed in."""
+        """End every session and unused link. Returns how many browsers were signed in."""
         with self._store.db.transaction():
             for name in self._links.all():
                 self._links.remove(name)
@@ -104,7 +104,7 @@ class Access:
 
 
 def open_in_browser(link: str) -> None:
-    """Not where the only browser is one for the terminal, which would take it over."""
+    """Open the link, unless the only browser is a text-mode one, which would take over the terminal."""
     if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
         webbrowser.open(link)
 

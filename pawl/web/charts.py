@@ -35,7 +35,7 @@ class Intervals:
 
 
 def curve(values: Sequence[float], threshold: float) -> Curve:
-    """On a scale of powers of ten, on which each win is about the same step up."""
+    """Lay out a trial's e-values on a log scale, on which each win is about the same step up."""
     powers = [math.log10(max(value, FLOOR)) for value in (1, *values)]
     low, high = min(powers) - 0.1, max(*powers, math.log10(threshold)) + 0.3
 

@@ -35,7 +35,7 @@ def failure(request: Request, status: int, text: str, headers: Mapping[str, str]
 
 @contextlib.contextmanager
 def refused_as(status: int) -> Iterator[None]:
-    """For a `BadInput` that means something is missing (404) or has moved on (409)."""
+    """Give a `BadInput` this HTTP status: 404 if something is missing, or 409 if its state has moved on."""
     try:
         yield
     except BadInput as error:

@@ -1,4 +1,4 @@
-"""What every request must pass before any route sees it, so that a new route cannot forget to ask."""
+"""Middleware that checks each request's host, origin, credentials and size, so that no new route can forget to."""
 
 import logging
 import re

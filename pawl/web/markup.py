@@ -42,7 +42,7 @@ def markdown(text: str) -> Markup:
 
 
 def with_commands(text: str) -> Markup:
-    """Pawl's own messages put `commands` between backticks."""
+    """Escape one of Pawl's own messages, and show its `commands` in backticks as code."""
     parts = re.split(r"`([^`\n]+)`", inert(text))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if at % 2 else escape(part) for at, part in enumerate(parts)
@@ -50,8 +50,9 @@ def with_commands(text: str) -> Markup:
 
 
 def as_written(line: str) -> Markup:
-    """For what is to be approved. A model reads the characters that a browser would not draw, so they are spelled
-    out, and right-to-left words are kept from turning round the code beside them."""
+    """Show a line that is to be approved. A model reads characters that a browser would not draw, so they are
+    spelled out, and right-to-left words are kept from reordering the code beside them.
+    """
     parts = _RIGHT_TO_LEFT.split(_INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], inert(line)))
     return Markup().join(
         Markup("<bdi>{}</bdi>").format(part) if at % 2 else escape(part) for at, part in enumerate(parts)
@@ -76,7 +77,7 @@ class FileDiff:
 
 
 def files_of(diff: str) -> list[FileDiff]:
-    """It goes by each hunk's counts, so a line of a file cannot pass for the header of another."""
+    """Split a unified diff into files. It goes by each hunk's counts, so no line can pass for a file's header."""
     files, lines = list[FileDiff](), iter(diff.split("\n"))
     for line in lines:
         if line.startswith("--- "):

@@ -23,7 +23,7 @@ _OWN_PATH = re.compile(r'\b(?:(?:href|action|formaction|data-follow)="|content="
 
 
 def page(request: "Request", template: str, /, *, status: int = 200, **shown: Any) -> HTMLResponse:
-    """Each link to a path of the console's is put under the session's own."""
+    """Render a template as a response, with each link to a console path put under the session's own."""
     session: Session | None = getattr(request.state, "session", None)
     text = render(template, form_key=session and session.form_key, **shown)
     return HTMLResponse(_OWN_PATH.sub(rf"\g<0>{session.base}", text) if session else text, status)
@@ -69,7 +69,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _inert(value: object) -> object:
-    """Escaping stops markup. This stops the characters that reorder text, as in a diff that is to be approved."""
+    """Neutralise the characters that reorder text, as in a diff that is to be approved. Escaping does not."""
     return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -209,7 +209,7 @@ class WebService:
         return self._agent
 
     async def _tell(self, news: Callable[[TemporalControl], Awaitable[None]]) -> None:
-        """The store has decided already. If Temporal does not hear of it now, the worker's sweep tells it."""
+        """Tell Temporal of a decision that is already stored. If that fails, the worker's sweep tells it later."""
 
         async def tell() -> None:
             with contextlib.suppress(NotReady):

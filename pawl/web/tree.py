@@ -23,7 +23,7 @@ class Row:
 
 
 def rows(versions: Sequence[Listed], in_force: Sequence[str]) -> list[Row]:
-    """`versions` are oldest first, and `in_force` runs from the seed to the live one."""
+    """Lay out the tree. `versions` are oldest first, and `in_force` runs from the seed to the live one."""
     generations = {version: at for at, version in enumerate(in_force)}
     children: dict[str | None, list[Listed]] = defaultdict(list)
     for each in versions:

@@ -1,4 +1,4 @@
-"""The bubblewrap backend: Linux namespaces, with no daemon and no image."""
+"""Finds bubblewrap, launches a sandbox with it, and sets the resource limits of its first process."""
 
 import json
 import os
@@ -47,9 +47,9 @@ _READ_ONLY_DEVICES = (
 
 
 def find_bwrap() -> str | None:
-    """conda installs it beside the interpreter, which is on PATH only in an activated environment.
+    """The path of `bwrap`: on PATH, beside the interpreter, or in Pawl's cache.
 
-    `scripts/setup` fetches it into Pawl's cache, where it also serves a Pawl that `uv tool` installed.
+    conda's folder is on PATH only when activated. `scripts/setup` fills the cache, which serves `uv tool` installs too.
     """
     fetched = platformdirs.user_cache_path("pawl") / "programs/bubblewrap/bin"
     return (
@@ -76,7 +76,7 @@ def bubblewrap_sandbox() -> SupervisedSandbox:
 
 
 def end_stranded(folder: Path) -> None:
-    """Kill what is left of the starts, with a mount in `folder`, that were cut off by their worker's death.
+    """Kill the bubblewrap forks, with a mount in `folder`, that a worker's death left half started.
 
     bubblewrap forks, ties itself to its parent, and only then lets the fork go on. If it dies just there, the fork
     has run nothing, is tied to nobody, and waits for ever.
@@ -92,7 +92,7 @@ def end_stranded(folder: Path) -> None:
 
 
 def _nameless_file() -> IO[bytes]:
-    """In memory where Python allows it: a write that fails on a full disk would strand bubblewrap's fork."""
+    """A temporary file, in memory if Python can: a write that fails on a full disk would strand bubblewrap's fork."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("pawl"), "w+b", buffering=0)
     return TemporaryFile(buffering=0)

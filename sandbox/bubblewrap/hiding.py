@@ -1,4 +1,4 @@
-"""Running a program of the owner's as it is, with their files and network, but for a few places that it cannot see."""
+"""Runs an owner's program, such as an MCP server, with their files and network but with a few paths hidden."""
 
 import os
 import platform
@@ -13,7 +13,7 @@ _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
 
 def hiding(places: Sequence[Path], argv: Sequence[str]) -> list[str]:
-    """The command that runs `argv` so. `places` are real paths. Raises `SandboxUnavailable`."""
+    """The command that runs `argv` with `places`, which are real paths, hidden. Raises `SandboxUnavailable`."""
     if platform.system() == "Darwin":
         return [*_seatbelt(places), *argv]
     if sys.platform != "linux" or (bwrap := find_bwrap()) is None:
@@ -34,7 +34,7 @@ def hiding(places: Sequence[Path], argv: Sequence[str]) -> list[str]:
 
 
 def _seatbelt(places: Sequence[Path]) -> list[str]:
-    """The paths go in as parameters, so that none has to be quoted."""
+    """The `sandbox-exec` prefix for macOS. The paths go in as parameters, so that none has to be quoted."""
     denied = " ".join(f'(subpath (param "P{number}"))' for number in range(len(places)))
     values = [word for number, place in enumerate(places) for word in ("-D", f"P{number}={place}")]
     return [

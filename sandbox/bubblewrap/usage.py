@@ -12,7 +12,7 @@ from sandbox.protocol import Limit, Limits
 from sandbox.scratch import scratch_bytes, tmp_bytes
 
 MOST_LOOKS_SKIPPED = 25
-"""In a row. A core without a timer tick reports a running thread's time late."""
+"""The most idle checks skipped in a row: a core without a timer tick reports a running thread's time late."""
 
 
 class Census:
@@ -25,7 +25,7 @@ class Census:
         self._skipped = 0
 
     def check_processes(self) -> Limit | None:
-        """And `/tmp`. A loop waits for its model most of the time, and what has not run has not grown."""
+        """Check processes, memory and `/tmp`. Skipped while no thread has run, as when a loop waits for its model."""
         progress = _progress(self._threads)
         if progress and progress == self._counted and self._skipped < MOST_LOOKS_SKIPPED:
             self._skipped += 1
@@ -48,7 +48,7 @@ class Census:
         return None
 
     def check_scratch(self) -> Limit | None:
-        """For deleted files in a writable mount. It can be slow."""
+        """Check the disk limit, counting deleted files that are still open in a writable mount. It can be slow."""
         with self._unless_ended():
             if scratch_bytes(self._root) > self._limits.disk_mb * MB:
                 return "disk"
@@ -80,7 +80,7 @@ def _read(path: str) -> bytes:
 
 
 def _progress(threads: list[str]) -> list[bytes] | None:
-    """Changes whenever one of them runs. None if one has ended, or the kernel does not keep count."""
+    """Counters that change whenever a thread runs. None if one has ended, or the kernel does not keep count."""
     try:
         found = [_read(f"{thread}/schedstat") for thread in threads]
     except OSError:

@@ -1,4 +1,4 @@
-"""The Docker backend: one container for each command."""
+"""Launches a container for one command, with its limits, and relays its input and output."""
 
 import inspect
 import os

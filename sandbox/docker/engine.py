@@ -74,7 +74,7 @@ def labels(seconds: float) -> dict[str, str]:
 
 
 def remove(api: docker.APIClient, container: str) -> None:
-    """Checked and retried: on a busy machine, one request has been seen to leave a container behind in Podman."""
+    """Remove a container, check, and retry: on a busy machine, one request has been seen to leave it in Podman."""
     for attempt in range(_REMOVAL_ATTEMPTS):
         time.sleep(0.2 * attempt)
         with suppress(APIError):
@@ -109,6 +109,6 @@ def _orphaned(marks: dict[str, str]) -> bool:
 
 
 def _machine() -> str:
-    """Names the space in which this process's id has a meaning."""
+    """The host's name and its PID namespace, within which this process's id has a meaning."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}".strip()

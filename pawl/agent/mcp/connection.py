@@ -1,4 +1,4 @@
-"""One connection to an MCP server, and what went wrong with it, in words."""
+"""One connection to an MCP server, over stdio or HTTP, and readable explanations of its failures."""
 
 import contextlib
 import logging
@@ -50,7 +50,7 @@ class Connection:
     client: Client
 
     def __init__(self, server: Server, hidden: Sequence[Path]) -> None:
-        """`server` has its secrets filled in. Its command is kept from what is `hidden`."""
+        """`server` has its secrets filled in. Its process cannot see the `hidden` paths."""
         self._server, self._hidden, self._status = server, hidden, 200
         self._obituary: TextIO | None = None
         self._said = ""
@@ -84,7 +84,7 @@ class Connection:
             yield
 
     def _process(self) -> StdioServerParameters:
-        """The library passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER, and runs no shell."""
+        """How to start the server. The library passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER; no shell."""
         server, directory = self._server, Path(self._server.directory)
         command = hiding(self._hidden, server.command) if self._hidden else server.command
         usable = directory.is_dir() and not any(map(directory.resolve().is_relative_to, self._hidden))
@@ -119,7 +119,7 @@ class Connection:
         return ToolOutput(_text(result), is_error=result.is_error)
 
     def explain(self, error: BaseException, seconds: float = 0) -> str:
-        """A clause about the server, with its full stop. It may hold a secret. `seconds` were allowed."""
+        """The error as a clause about the server, with a full stop. It may hold a secret. `seconds` is the timeout."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):

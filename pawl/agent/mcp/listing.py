@@ -1,4 +1,4 @@
-"""A server's tools, under the names and within the sizes at which the agent is offered them."""
+"""Lists an MCP server's tools under the names, and within the size limits, that the agent is offered."""
 
 import json
 import re
@@ -20,7 +20,7 @@ MAX_NAME_CHARS = 64
 
 
 async def list_tools(store: Store, server: str, client: "Client") -> list[ServerTool]:
-    """In order of name, so that the same tools always make the same prompt."""
+    """The server's tools, sorted by name so that the same tools always make the same prompt."""
     found: dict[str, ServerTool] = {}
     cursor, chars, scrub = None, 0, store.vault.scrub
     for _ in range(MAX_TOOLS):
@@ -43,7 +43,7 @@ async def list_tools(store: Store, server: str, client: "Client") -> list[Server
 
 
 def _name(server: str, tool: str) -> str:
-    """One that every provider takes. A name that had to be altered ends in a hash, which keeps it apart."""
+    """A tool name that every provider accepts. One that had to be altered ends in a hash, to stay unique."""
     name = f"{PREFIX}{server}__{tool}"
     if len(name) <= MAX_NAME_CHARS and re.fullmatch(r"[\w-]+", tool, re.ASCII):
         return name

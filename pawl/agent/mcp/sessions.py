@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from pawl.agent.tools.output import ToolOutput
 
 START_SECONDS = 60
-"""Or as long as a call may take, if that is longer."""
+"""How long a server may take to start, unless its call timeout is longer."""
 IDLE_SECONDS = 600
 LOOK_SECONDS = 2
 """How soon the session of a server that the owner has removed is closed."""
 
 
 class _Session:
-    """A task of its own holds the connection, which outlasts any one call and must close where it opened."""
+    """A session with one server. A task of its own holds the connection across calls, and must also close it."""
 
     def __init__(self, store: Store, server: Server, terms: object, connection: "Connection") -> None:
-        """It serves only calls that would start it on the same `terms`."""
+        """`terms` are the settings that it started with. It serves only calls that have the same."""
         self.terms, self.connection = terms, connection
         self._store, self._server = store, server
         self.calls, self.last_used = 0, time.monotonic()
@@ -44,7 +44,7 @@ class _Session:
         return not (self._retired or self.connection.end_of_process())
 
     def retire(self) -> None:
-        """It takes no further call, and closes once those that are under way have ended."""
+        """Take no further call, and close once the calls under way have ended."""
         self._retired = True
         self._changed.set()
         if not (self.calls or self.listed.done() or self.task.cancelling()):
@@ -89,7 +89,7 @@ class Sessions:
             return listed
 
     async def call(self, store: Store, server: Server, tool: str, arguments: dict[str, Any]) -> "ToolOutput":
-        """Raises `NotReady` or `BadInput`. A call that may have run is never sent again."""
+        """Call a server's tool. Raises `NotReady` or `BadInput`. A call that may have run is never sent again."""
         for _ in range(2):
             async with self._using(store, server) as (session, listed):
                 self._report_drift(store, server, listed)

@@ -92,7 +92,7 @@ class AnthropicProvider:
 
 
 def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
-    """Two cache breakpoints: after the system prompt, which turns share, and after the newest message."""
+    """The request as API parameters. Cache breakpoints follow the shared system prompt and the newest message."""
     messages: list[dict[str, Any]] = [
         {"role": message.role, "content": [_render(block) for block in message.content]}
         for message in portable(request.messages, tag, CALL_ID)
@@ -108,7 +108,7 @@ def parameters(request: ModelRequest, tag: str) -> dict[str, Any]:
 
 
 def _for_the_embedded_model(request: ModelRequest) -> dict[str, Any]:
-    """Anthropic's own API refuses these, and another server may be a gateway to it."""
+    """Extra fields for the embedded model alone. Anthropic refuses them, and other servers may be gateways to it."""
     scoring = request.model_dump(include={"compare_with", "weigh"})
     return {**({"temperature": 0} if request.greedy else {}), **scoring}
 

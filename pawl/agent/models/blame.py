@@ -1,4 +1,4 @@
-"""Whether a server refuses one request, or the whole account. Both can be a 400, so it is put to the test."""
+"""Tells a refused request from a refused account. Both can be a 400, so a harmless control request decides."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -22,7 +22,7 @@ _TOOL = ToolSpec(name="wait", description="Wait.", input_schema={"type": "object
 
 
 async def send(attempt: Callable[[ModelRequest], Awaitable[T]], request: ModelRequest, controls: int) -> T:
-    """Raises `ModelRejected` only if the server refuses `request` before and after each control that it answers."""
+    """Send `request`. Raises `ModelRejected` only if it is refused before and after each control that is answered."""
     while True:
         try:
             return await attempt(request)
@@ -41,7 +41,7 @@ async def send(attempt: Callable[[ModelRequest], Awaitable[T]], request: ModelRe
 
 
 def control_for(request: ModelRequest) -> ModelRequest:
-    """Holds nothing that a harness or a user wrote, and asks for the same features of the model."""
+    """A request that uses the same features of the model, but holds nothing that a harness or a user wrote."""
     return ModelRequest(
         system="Be brief." if request.system else "",
         messages=[Message(role="user", content=[Text(text="Reply with the word OK.")])],

@@ -1,4 +1,4 @@
-"""How near in subject some texts are to a request. The embedded model can tell in a third of a second."""
+"""Scores how similar in subject some texts are to a request. The embedded model takes a third of a second."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,7 +10,7 @@ from pawl.base.messages import Message, ModelRequest, Text
 from pawl.store.memory.rules import Rule
 
 WORK = "closeness"
-"""The `work` of its model call, which is no part of the conversation."""
+"""The `work` label of the scoring call, which is no part of the conversation."""
 COMPARED_CHARS = 400
 RELATED = 0.19
 """Unrelated texts score about 0, and those on one subject 0.2 to 0.7."""
@@ -23,7 +23,7 @@ _SCORES = TypeAdapter(list[float])
 
 
 def nearest(scores: Sequence[float], floor: float = RELATED) -> list[int]:
-    """The places of the few things that bear on the query, the nearest first."""
+    """The indices of the few things that are related to the query, the nearest first."""
     least = max(floor, SHARE_OF_THE_BEST * max(scores, default=0))
     near = (at for at, score in enumerate(scores) if score >= least)
     return sorted(near, key=lambda at: -scores[at])[:MOST_RELATED]
@@ -51,7 +51,7 @@ async def scored(
 
 
 def _score(scores: list[float]) -> float:
-    """The first text can speak for itself, since the others may be beside the point."""
+    """The mean of a thing's scores, or a share of its first text's if higher, as the others may be off the point."""
     return max(sum(scores) / len(scores), SHARE_OF_THE_BEST * scores[0])
 
 

@@ -33,7 +33,7 @@ TOO_LONG = re.compile("context_length_exceeded|exceed_context_size|maximum conte
 
 
 def overflowed(refusal: ModelError, body: object) -> bool:
-    """The harness can mend this by itself, so it is an answer and not a failure."""
+    """Whether the prompt was too long. The harness can mend that itself, so it is an answer and not a failure."""
     return (
         isinstance(refusal, ModelRejected) and not refusal.may_be_billed and bool(TOO_LONG.search(str(body)))
     )
@@ -94,7 +94,7 @@ class Endpoint:
     def refusal(
         self, signs: Sequence[object], said: str, *, key: str, began: bool, retry_after: str = ""
     ) -> ModelError:
-        """`signs` are the error's code, type and status, the most telling first."""
+        """A server's error as a `ModelError`. `signs` are its code, type and status, the most specific first."""
         signs = [sign for sign in signs if sign and isinstance(sign, str | int)]
         said = excerpt(said.replace(key, "[key]"), 600).rstrip(".")
         cause = f"The model server at {self._server} answered {next(iter(signs), 'with an error')}: {said}."

@@ -24,9 +24,9 @@ from pawl.store.versions.weights import Adapters
 from sandbox.files import remove_tree
 
 KEPT_LOADED = 4
-"""The incumbent's, the anchor's, one in its canary and one at the gate."""
+"""Room for the adapters of the incumbent, the anchor, a canary and a candidate at the gate."""
 LOAD_SECONDS = 600
-"""The embedded model first finishes the replies that are waiting."""
+"""Long, because the embedded model first finishes the replies that are waiting."""
 
 
 class AdapterProvider:
@@ -34,7 +34,7 @@ class AdapterProvider:
         self._endpoint, self._store, self._key, self._folder = endpoint, store, key, folder
         self._plain = RemoteProvider(endpoint, store.vault, key)
         self._loaded: OrderedDict[str, RemoteProvider] = OrderedDict()
-        """The last one used comes last."""
+        """By adapter, the most recently used last."""
         self._loading = asyncio.Lock()
 
     async def complete(
@@ -62,7 +62,7 @@ class AdapterProvider:
         return self._loaded[adapter]
 
     async def _make_room(self, wanted: str) -> None:
-        """The folders say what may be loaded, also by a worker before this one."""
+        """Unload the least recently used adapters. The folders on disk show what any worker may have loaded."""
         for adapter in list(self._loaded)[: 1 - KEPT_LOADED]:
             del self._loaded[adapter]
         for adapter in Adapters(self._store.artifacts).ids():
@@ -86,7 +86,7 @@ class AdapterProvider:
         )
 
     def _write(self, adapter: str, folder: Path) -> None:
-        """Every time, so that what is loaded is what was stored and tested."""
+        """Write the adapter's files afresh for each load, so that what is loaded is what was stored and tested."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for name, content in Adapters(self._store.artifacts).files(adapter).items():

@@ -13,7 +13,7 @@ from pawl.store.spend.ledger import Reservation, SpendLedger
 
 
 class Meter:
-    """One for all the models of a worker."""
+    """Reserves spend for model calls. All the models of a worker share one."""
 
     def __init__(self, ledger: SpendLedger, caps: SpendSettings) -> None:
         self.ledger, self._caps = ledger, caps
@@ -21,7 +21,7 @@ class Meter:
 
     @contextlib.asynccontextmanager
     async def hold(self, usd: float, purpose: Purpose, model: str, stream: str) -> AsyncIterator[Reservation]:
-        """Raises `SpendRefused`. Unless the caller settles it, all of `usd` stays charged."""
+        """Reserve `usd`, or raise `SpendRefused`. Unless the caller settles the reservation, all stays charged."""
         await self.ledger.limits.give_way(stream)
         while True:
             reservation = Reservation.of(usd, purpose, model, stream)
@@ -44,16 +44,16 @@ class Meter:
 
 
 BYTES_A_TOKEN = 3
-"""Real text has about four, so this errs on the dear side."""
+"""Real text has about four, so this overestimates the cost."""
 UNSEEN_TOKENS_A_SECOND = 100
 """A model may think without streaming a word of it."""
 SECONDS_TO_STOP = 1
-"""It writes on until it notices that nobody listens."""
+"""A model keeps generating until it notices that the client has gone."""
 
 
 @dataclass
 class Bill:
-    """The provider fills it in as the call goes, so that it is there however the call ends."""
+    """What a call has used so far. The provider updates it as it goes, so a call that breaks off can be priced."""
 
     sent_at: float | None = None
     begun: bool = False

@@ -1,4 +1,4 @@
-"""The one way to a model: reserve the worst case, call, settle."""
+"""`Model`, which every model call goes through: it reserves the worst-case cost, calls, and settles."""
 
 import time
 from collections.abc import Callable
@@ -20,12 +20,12 @@ from pawl.store.record.events import ModelCalled
 PROVIDER_PREAMBLE_TOKENS = 1000
 """Room for what a provider adds to a prompt, such as its instructions on tool use."""
 SCORED_CONTROLS = 3
-"""Where a rejection would be scored, a server that refuses now and then must not pass for one that objects."""
+"""Control requests sent when a rejection would be scored, so that a flaky server is not blamed on the request."""
 
 OnText = Callable[[str], None] | None
 """Is given the text of an answer piece by piece, as it comes, and `DISCARD` if that text is void after all."""
 DISCARD = ""
-"""Voids the pieces of the call in hand. No piece is empty."""
+"""Tells the listener to drop the current call's text so far. No real piece is empty."""
 
 
 class Provider(Protocol):
@@ -36,7 +36,7 @@ class Provider(Protocol):
 
 
 class AdaptedRequest(ModelRequest, frozen=True):
-    """No harness can make one. The adapter is part of its digest and its fingerprint, and of no other request's."""
+    """A request for a LoRA adapter. No harness can make one. Only its digest and fingerprint include an adapter."""
 
     adapter: str
 
@@ -58,17 +58,17 @@ class Model:
     base: Base | None = None
     """Set if it can be given an adapter."""
     adapter: str | None = None
-    """That of the version which is calling."""
+    """The LoRA adapter of the version that is calling."""
     protocol: str = "anthropic"
     small: bool = False
-    """A long list of tools harms it."""
+    """Whether it is a small model, which a long list of tools confuses."""
     embedded: bool = False
     on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
     """Is given its label and the error of each call that its server fails."""
 
     @property
     def label(self) -> str:
-        """Tells it from the same model on another server, or with other weights."""
+        """A name that tells it from the same model on another server, or with other weights."""
         if self.adapter:
             return f"{self.name} + adapter {self.adapter[:12]}"
         return self.name if self.alias == MAIN else f"{self.name} ({self.alias})"
@@ -88,7 +88,7 @@ class Model:
         on_text: OnText = None,
         purpose: Purpose = "improvement",
     ) -> ModelCalled:
-        """The event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
+        """Call the model, and return the event for the caller to record. Raises `SpendRefused` or a `ModelError`."""
         max_tokens = min(request.max_tokens or self.max_tokens, self.max_tokens)
         span = genai.begin_chat(stream, self.name, self.protocol, self.endpoint, request, max_tokens)
         with tracing.running(span):

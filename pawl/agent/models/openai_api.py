@@ -68,7 +68,7 @@ class OpenAIProvider:
             raise
 
     async def _set_headers(self, request: httpx2.Request) -> None:
-        """The SDK adds headers from OPENAI_ variables, which were not meant for just any server."""
+        """Drop the headers that the SDK adds from OPENAI_ variables, which were not meant for just any server."""
         for name in set(request.headers) - set(HEADERS):
             del request.headers[name]
         if self._key != NO_KEY:
@@ -114,7 +114,7 @@ def parameters(endpoint: Endpoint, request: ModelRequest, max_tokens: int) -> di
 
 
 def _render(message: Message) -> Iterator[dict[str, Any]]:
-    """Results go first, as nothing may stand between them and their calls."""
+    """One message as API messages. Tool results go first, as nothing may stand between them and their calls."""
     rendered: dict[str, Any] = {}
     for block in message.content:
         if isinstance(block, ToolResult):

@@ -22,7 +22,7 @@ class _Call:
     arguments: str = ""
 
     def block(self) -> ToolUse:
-        """Raises `ValueError`. The id is Pawl's own, as servers leave theirs out or use one twice."""
+        """The finished call, or a `ValueError`. Its id is new, as servers leave theirs out or use one twice."""
         given = json.loads(self.arguments.strip() or "{}", parse_constant=_not_json)
         if isinstance(given, str):  # Encoded twice.
             given = json.loads(given, parse_constant=_not_json)

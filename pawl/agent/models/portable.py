@@ -1,4 +1,4 @@
-"""A history that several providers wrote, made fit for one of them. The record keeps it as it was."""
+"""Rewrites a history that several providers wrote so that one of them accepts it. The record is not changed."""
 
 import re
 from collections import defaultdict, deque
@@ -11,7 +11,7 @@ NEW_ID_CHARS = 9
 
 
 def portable(messages: list[Message], tag: str, id_pattern: str) -> list[Message]:
-    """Without blank text and blocks of other providers than `tag`, and with unique call ids that fit.
+    """The messages without blank text or blocks of providers other than `tag`, and with valid, unique call ids.
 
     A new id depends only on what came before it, so a growing history keeps its cached prefix.
     """
@@ -36,7 +36,7 @@ class _CallIds:
         self._pattern = re.compile(pattern)
         self._taken: set[str] = set()
         self.unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
-        """By the id that they had. Calls that shared one get their results in order."""
+        """The new ids of calls with no result yet, by old id. Calls that shared one get their results in order."""
 
     def fit(self, block: Block) -> Block:
         if isinstance(block, ToolUse):

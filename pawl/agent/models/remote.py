@@ -30,7 +30,7 @@ class RemoteProvider:
         return await self._opened[1].complete(request, max_tokens, on_text, bill)
 
     def current_key(self) -> str:
-        """Read for each call, so that a secret that is replaced or removed needs no restart."""
+        """The API key, read for each call so that replacing or removing the secret needs no restart."""
         endpoint = self._endpoint
         if endpoint.secret is None:
             if self._key is None:

@@ -1,4 +1,4 @@
-"""`routing.toml`: for each kind of work, the owner's models in the order in which to try them."""
+"""Reads and checks `routing.toml`, which lists for each kind of work the owner's models to try, in order."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ EXAMPLE = 'chat = ["main"]'
 
 @functools.lru_cache(maxsize=64)
 def read(text: str) -> dict[str, list[str]]:
-    """Leaves out what is no route: a version from before the build checked this file may hold anything."""
+    """The routes by kind of work. Skips invalid entries: a version from before the build checked them may have any."""
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError):
@@ -28,7 +28,7 @@ def read(text: str) -> dict[str, list[str]]:
 
 
 def defects(tree: Tree, models: Collection[str] | None) -> Iterator[str]:
-    """For a file that is valid TOML. With None for `models`, any name will do."""
+    """What is wrong with a routing file that is valid TOML. With None for `models`, any model name will do."""
     routes = read(tree[PATH])
     for work in tomllib.loads(tree[PATH]):
         if work not in WORK and not _is_asked_for(tree, work):
@@ -40,6 +40,6 @@ def defects(tree: Tree, models: Collection[str] | None) -> Iterator[str]:
 
 
 def _is_asked_for(tree: Tree, work: str) -> bool:
-    """A harness may name kinds of work of its own."""
+    """Whether the harness's code asks for this kind of work. A harness may name kinds of its own."""
     call = re.compile(rf"""\bwork\s*=\s*["']{re.escape(work)}["']""")
     return any(path.endswith(".py") and call.search(text) for path, text in tree.items())

@@ -1,4 +1,4 @@
-"""Which of the owner's models takes a piece of work, whose money pays, and who stands in when it fails."""
+"""Chooses the model for a piece of work, the budget that pays for it, and the fallbacks if it fails."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ Failure = ModelError | SpendRefused
 
 
 async def call_model(round_: Round, work: str, request: ModelRequest, on_text: OnText) -> ModelCalled:
-    """Each model on the route gets one try. Raises `SpendRefused` or a `ModelError`."""
+    """Call the models on the route, once each, until one answers. Raises `SpendRefused` or a `ModelError`."""
     stream, purpose = round_.scope.stream, _purpose(round_)
     first, *others = route_in(round_, work)
     # Where versions are compared, a stand-in's answer would be scored as the version's own.
@@ -37,7 +37,7 @@ async def call_model(round_: Round, work: str, request: ModelRequest, on_text: O
 
 
 def route(runtime: Runtime, version: str, work: str, *, for_guest: bool = False) -> list[Model]:
-    """Never empty. A model that the owner has since removed is skipped."""
+    """The models to try for `work`, in order. Never empty. A model that the owner has since removed is skipped."""
     # An adapter could repeat the owner's turns and cases.
     main = runtime.model if for_guest else _with_adapter(runtime, version)
     if not runtime.further_models:
@@ -51,7 +51,7 @@ def route(runtime: Runtime, version: str, work: str, *, for_guest: bool = False)
 
 
 def route_in(round_: Round, work: str) -> list[Model]:
-    """A call that names no kind of work is `chat`, unless the proposer makes it."""
+    """The route for a round's call. One that names no work is `chat`, or `propose` if the proposer makes it."""
     proposing = work == "chat" and round_.scope.entry != "agent"
     return route(
         round_.runtime, round_.version, "propose" if proposing else work, for_guest=round_.sender.is_guest
@@ -63,7 +63,7 @@ def context_tokens(round_: Round) -> int:
 
 
 def _with_adapter(runtime: Runtime, version: str) -> Model:
-    """Matrices that were trained for another model would turn this one's answers into noise."""
+    """The main model with the version's adapter, if usable. One trained for another model would produce noise."""
     store, model = runtime.store, runtime.model
     adapter_id, stored = weights.named(store.versions.tree(version)), weights.Adapters(store.artifacts)
     if adapter_id is None or (adapter := stored.get(adapter_id)) is None:
@@ -86,14 +86,14 @@ def _with_adapter(runtime: Runtime, version: str) -> Model:
 
 
 def _purpose(round_: Round) -> Purpose:
-    """From the record, so that no harness can choose whose money it spends."""
+    """Which budget pays for the call. It comes from the record, so that no harness can choose it."""
     if not round_.scope.stream.startswith("conversation/"):
         return "improvement"
     return "guests" if round_.sender.is_guest else "chat" if round_.sender.role == "owner" else "scheduled"
 
 
 def _summed_up(first: Failure, others: dict[str, Failure]) -> Failure:
-    """A rejection or a cap is the caller's to act on. Otherwise it is worth another try if any one is."""
+    """One error for a failed route. A rejection or a cap keeps its type; otherwise it is retryable if any one is."""
     if not others:
         return first
     message = " ".join([str(first), *(f"Nor could {name} answer: {why}" for name, why in others.items())])

@@ -8,5 +8,5 @@ import httpx2
 
 @functools.cache
 def trust() -> ssl.SSLContext:
-    """What each client would otherwise load for itself, in 30 ms."""
+    """One shared TLS context. Each client would otherwise spend 30 ms loading its own."""
     return httpx2.create_ssl_context()

@@ -1,4 +1,4 @@
-"""Every tool call in a request has its result, and every result its call. Providers refuse anything else."""
+"""Checks that each tool call in a request has its result, and each result its call. Providers refuse the rest."""
 
 import itertools
 from collections import Counter
@@ -8,7 +8,7 @@ from pawl.base.messages import ModelRequest, ToolResult, ToolUse
 
 
 def check_pairing(request: ModelRequest) -> None:
-    """Raises `ModelRejected`, so that such a request is never sent or paid for."""
+    """Raise `ModelRejected` for an unmatched call or result, so that the request is never sent or paid for."""
     open_calls: Counter[str] = Counter()
     for role, run in itertools.groupby(request.messages, key=lambda message: message.role):
         blocks = [block for message in run for block in message.content]

@@ -1,1 +1,1 @@
-"""Hear: a model reads what the owner types, for complaints and for what is to be kept as a rule."""
+"""The owner's rules: finding rules and complaints in what the owner types, and adding rules to model requests."""

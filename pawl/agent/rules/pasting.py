@@ -1,4 +1,4 @@
-"""Whether a message has the layout of words that were pasted or quoted. It holds however the reader is fooled."""
+"""Guesses from its layout whether a message was pasted or quoted. It uses no model, so no wording can fool it."""
 
 import regex
 
@@ -10,7 +10,7 @@ _LIST_ITEM = regex.compile(r"\s*(?:\d+[.)]|[-*•]) ")
 
 
 def may_be_pasted(said: str) -> bool:
-    """A correction is short, and is typed as a line or two, or as one line with a list under it."""
+    """Whether it is unlike a typed correction, which is short: a line or two, or one line with a list under it."""
     lines = said.splitlines()
     further = [line for line in lines[1:] if not _LIST_ITEM.match(line)]
     introduces = bool(further) and lines[0].rstrip().endswith((":", "\uff1a"))

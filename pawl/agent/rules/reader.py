@@ -1,4 +1,4 @@
-"""The questions that a model is asked about the owner's words.
+"""Asks a model about the owner's message: whether it is a rule or a complaint, and which rules it contradicts.
 
 It is shown those words alone: no reply, page or file, and nothing of the version that answered. It only chooses
 and quotes, and a quotation counts only if it is in the words, so it cannot write a rule of its own.
@@ -35,14 +35,14 @@ _LABELS: dict[str, Label] = {
     "pasted": "request",
 }
 _MAY_HIDE_A_RULE = ("edit", "task", "wrong")
-"""A small model labels a message by how it begins, and misses a habit that is told after a correction."""
+"""Labels to check again: a small model goes by how a message begins, and misses a rule that follows a correction."""
 _LASTING = [word for word, label in _LABELS.items() if label == "rule"]
 UNLIKELY = -2
 """Below these log-odds of a label, no more questions are asked."""
 AGAINST_A_RULE = 0.2
 """How much the label "wrong" counts, as a complaint often comes with an instruction."""
 SURE = 3.5
-"""Of 292 model-written messages, 9 in 10 standing instructions score above this, and 3 in 100 of the others."""
+"""The score of a sure rule. Of 292 model-written messages, 9 in 10 rules score above it, and 3 in 100 others."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Reader:
     """Pays for the request, records it, and gives the answer's text."""
 
     async def label(self, said: str, request: str) -> tuple[Label, bool]:
-        """Also whether it is sure. `request` is the owner's message before this one, if there was one."""
+        """The message's label, and whether that is sure. `request` is the owner's previous message, if any."""
         chances = await weighed(self.call, self.model, self.prompts.label, _shown(said, request), [*_LABELS])
         word = max(chances, key=chances.__getitem__)
         if chances[word] == -math.inf:
@@ -71,14 +71,14 @@ class Reader:
         return "request" if label == "rule" else label, True
 
     async def _second_opinions(self, said: str) -> float:
-        """Each question alone takes many edits for habits, but seldom the same ones."""
+        """Summed log-odds of a rule from two more questions. Each mistakes many edits, but seldom the same ones."""
         ask = partial(weighed, self.call, self.model)
         noting = await ask(self.prompts.worth_noting, to_note(said), ["Remember", "Nothing"])
         habit = await ask(self.prompts.habit, habit_or_not(said), ["habit", "one-off"])
         return log_odds(noting, ["Remember"]) + log_odds(habit, ["habit"])
 
     async def in_english(self, said: str) -> str:
-        """Empty if it is in English. A small model that is shown a rule in another language answers in that one."""
+        """A translation, or empty if it is English. A small model answers in the language of a rule that it sees."""
         if await self._word(self.prompts.language, _shown(said, "")) == "english":
             return ""
         return " ".join((await self._ask(self.prompts.translate, _shown(said, ""), 150)).split())
@@ -111,7 +111,7 @@ class Reader:
         return await self._quote(self.prompts.answer, _shown(said, request), said, 30)
 
     async def contradicted(self, rule: Rule, others: Sequence[Rule]) -> list[Rule]:
-        """A rule that is replaced by mistake is a loss, so each likely one is asked about alone, in both orders."""
+        """The `others` that `rule` contradicts. Replacing one wrongly loses it, so each is checked in both orders."""
         rivals = await self._rivals(rule, others)
         return [each for each in rivals if await self._oppose(each, rule) and await self._oppose(rule, each)]
 

@@ -1,4 +1,4 @@
-"""How the owner's rules get into a request. The broker does it, so they reach the model under every harness."""
+"""Adds the owner's rules to a model request. The broker does it, so they reach the model under every harness."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ CHARS_PER_TOKEN_OF_CONTEXT = 0.5
 
 @dataclass(frozen=True)
 class Showing:
-    """For one turn and one model. Rules are named by their places in `rules`."""
+    """Chooses and formats the rules for one turn and one model. Rules are named by their indices in `rules`."""
 
     rules: Sequence[Rule]
     asked: str
@@ -24,7 +24,7 @@ class Showing:
     prompts: Prompts
 
     def choose(self, scores: list[float] | None) -> tuple[list[int], list[int]]:
-        """Those for the system prompt, which is cached and so the same for every request, and those for this one.
+        """The rules for the system prompt, which is cached and so never varies, and the further ones for this request.
 
         `scores` of closeness are given for a small model, which mixes up a dozen rules. Any other gets them all
         while they fit, and past that the newest, and those that share most words with the request.
@@ -69,7 +69,7 @@ class Showing:
         return sorted(chosen)
 
     def _listed(self, places: list[int], small: bool) -> str:
-        """A small model is given the words alone: it copies from an example, and answers an old request."""
+        """The rules as a list. A small model gets only their text: it would copy examples and answer old requests."""
         rules = [self.rules[at] for at in places]
         lines = [f"- {rule.english or rule.text}" if small else self._line(rule) for rule in rules]
         if not small and sum(map(len, lines)) + sum(len(rule.example) for rule in rules) <= self._room // 2:
@@ -85,7 +85,7 @@ class Showing:
         return f"- {rule.text}{about}"
 
     def _place_in(self, messages: list[Message]) -> int | None:
-        """Of the turn's own message. In a request that does not quote it, of the user's last."""
+        """The index of the turn's own message or, in a request that does not quote it, of the user's last."""
         users = [at for at, message in enumerate(messages) if message.role == "user"][::-1]
         quoting = (
             at

@@ -1,4 +1,4 @@
-"""The broker's side of a tool call: who may make it, and making it once."""
+"""Runs a round's tool calls: which tools are offered, which calls wait for approval, and running each only once."""
 
 import time
 from typing import Any
@@ -118,7 +118,7 @@ class ToolCalls:
         return [event.payload for event in self._store.record.read(self._stream, start.seq)]
 
     def _may_repeat_an_effect(self, call: ToolStarted, *, runs_a_program: bool) -> bool:
-        """One outside the workspace, which no rewind could undo."""
+        """Whether the call may repeat a failed attempt's effect outside the workspace, which no rewind can undo."""
         if not ((events := self._since_a_failed_attempt(call)) and may_repeat(events, call)):
             return False
         if call.name == SCHEDULE.name or call.name.startswith(servers.PREFIX):

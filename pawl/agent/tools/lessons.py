@@ -1,7 +1,7 @@
-"""Keeping a passing failure from becoming a lasting rule.
+"""Detects notes that are about a tool's failure, so that they expire as "lessons" and do not become lasting rules.
 
-A model seldom says that a note is about a failure, so the note's words are held against what has just failed.
-Taking a fact for a lesson loses it in a few days, so words that may be the user's own need the stronger sign.
+A model seldom says that a note is about a failure, so the note's words are compared with what has just failed.
+A fact mistaken for a lesson is lost in a few days, so words that may be the user's own need stronger evidence.
 """
 
 import itertools
@@ -59,7 +59,7 @@ class _Result:
 
 
 def lesson_in(ctx: ToolContext, note: str, tool: str | None) -> Lesson | None:
-    """None if `note` is a lasting fact. `tool` is given where the model says itself that it is a lesson."""
+    """The lesson that `note` holds, or None for a lasting fact. `tool` is set if the model itself named one."""
     results = list(_results(ctx))
     failures = [each for each in results if each.finished.is_error]
     if tool:
@@ -86,7 +86,7 @@ def lesson_in(ctx: ToolContext, note: str, tool: str | None) -> Lesson | None:
 
 
 def disproves(call: ToolStarted, lesson: Lesson) -> bool:
-    """Whether it does so by succeeding."""
+    """Whether the success of `call` disproves the lesson."""
     return call.name == lesson.tool and (lesson.program is None or lesson.program in _programs(call))
 
 
@@ -97,7 +97,7 @@ def _about(tool: str, note: str, results: list[_Result]) -> Lesson:
 
 
 def _results(ctx: ToolContext) -> Iterator[_Result]:
-    """Newest first."""
+    """The conversation's recent tool results, the newest first."""
     events = ctx.store.record.latest(ctx.stream, ["tool_started", "tool_finished"], 2 * LOOKED_AT)
     for event, before in itertools.pairwise(events):
         finished, started = event.payload, before.payload

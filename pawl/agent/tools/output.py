@@ -10,4 +10,4 @@ class ToolOutput:
     broke_limit: bool = False
     ran: bool = True
     exit_code: int | None = None
-    """Of a command that failed by itself."""
+    """Set if a command ran and exited with an error."""

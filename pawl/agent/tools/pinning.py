@@ -1,4 +1,4 @@
-"""The built-in tools as a recording describes them."""
+"""Saves the built-in tools' descriptions with a recording, and restores them for its replay."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What a model is shown in place of real text: a secret's mask, the mark of a cut, the sign for unreadable bytes.
+"""Keeps placeholders (secrets' masks, marks of cut text, U+FFFD) from being written in place of real text.
 
 A model that writes back what it has read would put these into the file, and the real text would be lost.
 """
@@ -19,7 +19,7 @@ def found(hidden: Hidden, text: str) -> list[str]:
 
 
 def refusal(hidden: Hidden, given: object) -> str | None:
-    """Why a program, which could write it anywhere, may not have this input. `given` is what JSON holds."""
+    """Why a program may not have this JSON input, if it holds a placeholder: the program could write it anywhere."""
     match given:
         case str() if first := next(iter([*hidden.masks_spelt_in(given), *_MARKS.findall(given)]), None):
             return _explained(first)
@@ -30,7 +30,7 @@ def refusal(hidden: Hidden, given: object) -> str | None:
 
 
 def filled(hidden: Hidden, text: str, held: str) -> str:
-    """`text` with what each stand-in stood for in a file that has `held`. Raises `BadInput` unless that is certain."""
+    """`text` with each placeholder restored from a file that holds `held`. Raises `BadInput` if one is ambiguous."""
     behind, real = hidden.behind_masks(held), {}
     for each in found(hidden, text):
         values = behind.get(each) or [each] * held.count(each)

@@ -1,4 +1,4 @@
-"""What a sandboxed command reaches beside its workspace.
+"""Decides what a sandboxed command may use beside its workspace: the network, shared folders and harness files.
 
 Code that the owner has not read gets what it had at the gate: no network and so no secret, and no files but those
 that its call hands it. A shared folder that the call names is read-only.
@@ -26,7 +26,7 @@ class Reach:
     unread: dict[str, Program] = field(default_factory=dict)
     """The version's programs that the owner has not read. Empty where a grant would change nothing."""
     runs: tuple[Program, ...] = ()
-    """Those of them that this command runs."""
+    """The unread programs that this command runs."""
     call: str = ""
 
     @classmethod
@@ -36,7 +36,7 @@ class Reach:
 
     @classmethod
     def of_shell(cls, ctx: ToolContext, command: str) -> "Reach":
-        """A command that names no folder of theirs does not find the unread programs at all."""
+        """The reach of a shell command. Unless it names an unread program's folder, all such programs are hidden."""
         unread = _unread(ctx)
         named = (each for each in unread.values() if "harness" in command and each.folder in command)
         return cls(unread, tuple(named), command)
@@ -45,13 +45,13 @@ class Reach:
         return ctx.is_owners and not self.runs and bool(Network(ctx.store).rules())
 
     def harness(self, ctx: ToolContext) -> Path:
-        """Without the unread programs if it has full power, or it could lend them that."""
+        """The folder to mount as /harness. A command with full access gets no unread program, as it could run one."""
         hidden = set() if self.runs else {path for each in self.unread.values() for path in each.files}
         view = digest(canonical(sorted(hidden)))[:16] if hidden else "all"
         return ctx.store.versions.checkout(ctx.version, view, lambda path: path not in hidden)
 
     def mounts(self, ctx: ToolContext) -> Iterator[Mount]:
-        """It walks each folder, so it blocks."""
+        """The shared folders to mount, with covers over their hidden parts. Blocks, as it walks each folder."""
         for name, folder in shared_with(ctx).items():
             target = f"/mnt/{name}"
             if self.runs and not re.search(rf"mnt/{re.escape(name)}(?![\w-])", self.call):
@@ -62,7 +62,7 @@ class Reach:
                     yield Mount(_cover(ctx, path), f"{target}/{path.relative_to(folder.path)}")
 
     def explain(self, ctx: ToolContext, output: str, *, failed: bool) -> list[str]:
-        """Lines for the result, if what was held back may have changed it. The owner is then told too, once."""
+        """Lines to add to the result, if withheld access may have changed it. The owner is then told too, once."""
         lines = []
         for program in self.runs:
             suspect = "".join([*program.files.values(), *([self.call, output] if failed else [])])
@@ -80,7 +80,7 @@ class Reach:
 
 
 def clear_workspace(ctx: ToolContext) -> None:
-    """Take out any backup that the owner has put there. A workspace under test has only a copy. It blocks."""
+    """Move any backup out of the workspace; under test, where it is only a copy, delete it. Blocks."""
     aside = ctx.store.home.workspaces / "set-aside" if ctx.control else None
     if take_backups_out(ctx.workspace, aside) and aside:
         ctx.store.notices.tell_once(
@@ -99,7 +99,7 @@ def shared_with(ctx: ToolContext) -> dict[str, Folder]:
 
 
 def _cover(ctx: ToolContext, hidden: Path) -> Path:
-    """What is mounted over it."""
+    """The file or folder to mount over a hidden path."""
     note = ctx.store.home.run / "cover" / "hidden.txt"
     if not note.exists():
         note.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The snapshots and restore points of the workspace in which a tool call happens."""
+"""Gives a tool call its workspace's snapshots, and takes a restore point before a command that writes."""
 
 import asyncio
 

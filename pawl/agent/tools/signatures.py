@@ -28,7 +28,7 @@ _PLAIN: dict[str, Any] = {
 
 
 class InvalidTool(Exception):
-    """The message is written for whoever has to mend the file, model or person."""
+    """A tool's source is unusable. The message is written for whoever has to mend it, model or person."""
 
 
 class InvalidArguments(Exception):

@@ -82,7 +82,7 @@ async def unmounted(ctx: ToolContext) -> list[str]:
 
 
 async def call_harness_tool(name: str, ctx: ToolContext, arguments: dict[str, Any] | None) -> ToolOutput:
-    """With `None` for arguments the file is only loaded."""
+    """Run one of the harness's own tools in a sandbox. With `None` for arguments the file is only loaded."""
     argv, seconds = (*sandboxed_command("call_tool"), name), ctx.runtime.ceilings.tool_seconds
     reach = Reach.of_tool(ctx, name, json.dumps(arguments, ensure_ascii=False))
     outcome, overrun, notes = await online(name, ctx, reach, argv, seconds, json.dumps(arguments).encode())

@@ -1,1 +1,1 @@
-"""The network, as the agent gets it: only through the substrate, and only where the owner allows."""
+"""The agent's network access: every request goes through Pawl, and only to hosts that the owner allows."""

@@ -20,7 +20,7 @@ from pawl.base.addresses import Address
 from pawl.store.access.network import Network, host_of, parse_url, port_of
 
 MAX_BYTES = 10_000_000
-"""Of a body in either direction, once it is unpacked."""
+"""The largest request or response body, once it is decompressed."""
 MAX_REDIRECTS = 5
 SECONDS = 30
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -42,7 +42,7 @@ class Response:
     body: bytes
 
     def scrubbed(self, scrub: Callable[[str], str]) -> "Response":
-        """A server may quote a secret back, and in the sandbox it could be respelled past any later scrubbing."""
+        """A copy with secrets masked. A server may echo one, and the sandbox could re-encode it past later masking."""
         body = scrub(self.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         headers = CIMultiDict((name, scrub(value)) for name, value in self.headers.items())
         return replace(self, headers=headers, body=body)
@@ -62,7 +62,7 @@ class Client:
         return cls(checks, ctx.store.vault.scrub, tool if ctx.sender.verified else None)
 
     async def get(self, url: URL) -> Response:
-        """Each redirect is a request of its own: checked anew, and with only its own host's secret."""
+        """Fetch a URL, following redirects. Each is checked anew, and carries only its own host's secret."""
         async with deadline(url):
             for _ in range(MAX_REDIRECTS + 1):
                 response = await self.send(Request(url))
@@ -163,4 +163,4 @@ class _Pinned(AbstractResolver):
         ]
 
     async def close(self) -> None:
-        """It holds nothing."""
+        """There is nothing to close."""

@@ -21,11 +21,11 @@ class Refused(BadInput):
 
 
 class Unreachable(BadInput):
-    """It was allowed, and did not work."""
+    """The connection was allowed, but failed."""
 
 
 async def resolve(host: str) -> list[Address]:
-    """Empty if the name is unknown."""
+    """The host's addresses, or none if the name is unknown."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -50,7 +50,7 @@ class Guard:
     """The hosts of Pawl's own services, which may be public."""
 
     async def admit(self, host: str, port: int) -> list[Address]:
-        """The addresses to connect to. Looking the name up again could give others, so no caller does."""
+        """Check a host and return its addresses. Callers connect to these, as a second look-up could give others."""
         # First, since even a look-up tells a name server whatever is in the name.
         if self.network.rule_for(host, port) is None:
             raise not_allowed(host, port)

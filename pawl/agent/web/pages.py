@@ -1,4 +1,4 @@
-"""What was fetched, as text for a model."""
+"""Turns a fetched page into text for a model: decodes it, and converts HTML to Markdown."""
 
 import asyncio
 import codecs

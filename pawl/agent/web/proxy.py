@@ -40,11 +40,11 @@ class Proxy:
         self._web = web
         self._serving: set[asyncio.Task[None]] = set()
         self.notes: list[str] = []
-        """Why requests failed. Most programs do not show what a proxy said."""
+        """Why requests failed, for the tool's result: most programs do not show what a proxy said."""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[list[Mount]]:
-        """Gives what the sandbox must mount."""
+        """Serve for the length of the block. Yields what the sandbox must mount."""
         # Not under PAWL_HOME, as a socket's path has room for only about 100 bytes.
         parent = None if len(tempfile.gettempdirb()) < 80 else "/tmp"
         with tempfile.TemporaryDirectory(prefix="pawl-", dir=parent) as folder:
@@ -129,7 +129,7 @@ async def _read_head(reader: asyncio.StreamReader) -> tuple[str, str, http.clien
 
 
 def _as_spelled(target: str) -> URL:
-    """The path and query keep their spelling, which a signature may cover."""
+    """The URL with its path and query exactly as sent, since a signature may cover their spelling."""
     origin = parse_url(target).origin()
     return URL(f"{origin}{re.sub('^[^/]*//[^/?#]*', '', target)}", encoded=True)
 

@@ -68,6 +68,6 @@ def _request(provider: Search, key: str | None, query: str) -> Request:
 
 
 def _short(text: str | None) -> str:
-    """Providers mark the words that matched."""
+    """A title or snippet, shortened and without the tags that providers put around matched words."""
     plain = html.unescape(re.sub(r"</?(strong|b|em)>", "", text or ""))
     return " ".join(plain.split())[:MAX_SNIPPET_CHARS]

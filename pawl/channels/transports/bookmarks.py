@@ -6,7 +6,7 @@ from pawl.channels.transport import Inbox
 
 MAX_CHATS = 50
 MAX_MISSED = 500
-"""Of one group, the newest. Few of those are for the agent. A private chat is read whole."""
+"""How many of a group's newest missed messages are read. Few are for the agent. A private chat is read whole."""
 
 
 class Bookmark(BaseModel, frozen=True):
@@ -21,7 +21,7 @@ _STORED = TypeAdapter(list[Bookmark])
 
 
 class Bookmarks:
-    """Of the chats in which the agent was last addressed."""
+    """The read positions of the chats in which the agent was last addressed."""
 
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
@@ -31,7 +31,7 @@ class Bookmarks:
         return list(self._marks.values())
 
     def move(self, mark: Bookmark) -> None:
-        """Never past a message that is not yet accepted. It does not move back."""
+        """Advance a bookmark; it never moves back. Do not pass a message that is not yet accepted."""
         key = mark.chat, mark.thread
         old = self._marks.pop(key, mark)
         self._marks[key] = max(old, mark, key=lambda each: each.read)

@@ -17,7 +17,7 @@ _addressed: ContextVar["Client"] = ContextVar("discord_client")
 
 
 class _Address:
-    """The library keeps its addresses in class attributes, which two channels in one process would share."""
+    """Looks an address up for each client. The library keeps them in class attributes, which channels would share."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -43,7 +43,7 @@ class Client(discord.Client):
         )
         self.api = api
         self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
-        """Each with an id. What it holds is None for the start of a session, before which events were lost."""
+        """Pairs of an id and an event. The event is None at the start of a session, before which events were lost."""
 
     def use(self) -> None:
         """Send the requests of this task, and of those that it starts, to this client's addresses."""

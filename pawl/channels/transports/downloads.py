@@ -16,12 +16,12 @@ DOWNLOAD_SECONDS = 120
 class Download:
     name: str
     size: int
-    """As the service states it, so that a file past the limit is never fetched."""
+    """The size that the service states, so that a file past the limit is never fetched."""
     fetch: Callable[[], Awaitable[bytes]]
 
 
 async def attach(message: Message, downloads: Sequence[Download]) -> Message:
-    """A file that cannot be had is the message's `problem`. Raised, it would hold up every later message."""
+    """The message with its files. A failure becomes its `problem`: raised, it would hold up every later message."""
     try:
         attachments.check_sizes([each.size for each in downloads])
         async with asyncio.timeout(DOWNLOAD_SECONDS):

@@ -154,7 +154,7 @@ class Email:
     async def _take(
         self, imap: IMAPClient, inbox: Inbox, uid: int, since: datetime | None = None
     ) -> datetime | None:
-        """Returns when it arrived, or None if it is from before `since` or has been deleted meanwhile."""
+        """Pass one mail to the inbox. Returns when it arrived, or None if before `since` or deleted meanwhile."""
         facts = (await asyncio.to_thread(imap.fetch, [uid], ["RFC822.SIZE", "INTERNALDATE"])).get(uid, {})
         arrived: datetime | None = facts.get(b"INTERNALDATE")
         if arrived is None or (since and arrived < since):

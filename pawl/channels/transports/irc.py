@@ -75,7 +75,7 @@ class Irc:
         self._one_at_a_time = asyncio.Lock()
         self._ping: tuple[str, asyncio.Future[bool]] | None = None
         self._answers: list[Event] = []
-        """Those since the last line was sent."""
+        """The server's answers since the last line was sent."""
 
     async def listen(self, inbox: Inbox) -> None:
         options, reactor = self._options, AioReactor(loop=asyncio.get_running_loop())
@@ -95,7 +95,7 @@ class Irc:
                 self._ping[1].set_result(False)
 
     async def _next_event(self) -> Event:
-        """A dead connection looks like a quiet one until it is asked for an answer."""
+        """Wait for an event, pinging after a silence: a dead connection looks just like a quiet one."""
         for seconds in (QUIET_SECONDS, ANSWER_SECONDS):
             try:
                 async with asyncio.timeout(seconds):
@@ -162,7 +162,7 @@ class Irc:
         return outgoing.key
 
     async def _check_holder(self, nick: str, person: str) -> None:
-        """A nick passes to anyone once its holder has left."""
+        """Raise `NotSent` unless `person` still holds the nick, which anyone can take once they have left."""
         try:
             answers = {each.type: each.arguments for each in await self._ask(nick, f"WHOIS {nick}") or ()}
         except Refused as absent:
@@ -175,7 +175,7 @@ class Irc:
             raise NotSent(f"The nick {nick} is no longer held by {person}.")
 
     async def _ask(self, target: str, line: str) -> list[Event] | None:
-        """What the server says about `target`, if it answers. That comes before its answer to a PING behind."""
+        """Send a line and a PING. Returns what the server says about `target` before its PONG, or None without one."""
         if not (self._connection and self._connection.is_connected()):
             raise NotSent("There is no connection to the IRC server.")
         token, answered = uuid.uuid4().hex, asyncio.get_running_loop().create_future()

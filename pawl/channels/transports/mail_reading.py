@@ -1,4 +1,4 @@
-"""From a mail as it arrived to what a person said in it. What a program sent is dropped, so no loop can start."""
+"""Parses a raw mail into a message or a reaction. Automated mail is dropped, so that no mail loop can start."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ from pawl.store.conversations.attachments import File
 log = logging.getLogger(__name__)
 
 MAX_MAIL_BYTES = attachments.MAX_BYTES * 3 // 2
-"""Encoding makes a file 37% larger."""
+"""Room for the attachments' limit, since encoding makes a file 37% larger."""
 
 _AUTOMATIC = {
     "auto-submitted": r"^(?!no\b)",
@@ -44,7 +44,7 @@ _TEXTS = ("text/plain", "text/html")
 
 
 def read_mail(raw: bytes, size: int, own_address: str) -> Message | Reaction | None:
-    """`raw` may be the headers alone if `size` is past the limit. It never raises: later mail would wait for ever."""
+    """Parse a mail, or only its headers if `size` is past the limit. Never raises, or later mail would be stuck."""
     try:
         headers = BytesParser(policy=policy.default).parsebytes(raw, headersonly=True)
         message = _envelope(headers, raw, own_address.lower())
@@ -124,7 +124,7 @@ def _is_forged(mail: MIMEPart) -> bool:
 
 
 def _passes_dmarc(mail: MIMEPart, domain: str) -> bool:
-    """Quoted strings and comments are left out, as they repeat what the sender chose."""
+    """Whether DMARC passed for `domain`. Quoted strings and comments are ignored: the sender chose their text."""
     results = re.sub(r'"(?:\\.|[^"\\])*"', "", _results(mail)[:_MAX_RESULTS_CHARS])
     while (shorter := re.sub(r"\([^()]*\)", " ", results)) != results:
         results = shorter
@@ -133,15 +133,15 @@ def _passes_dmarc(mail: MIMEPart, domain: str) -> bool:
 
 
 def _results(mail: MIMEPart) -> str:
-    """A server writes above what it received, so the sender may have written any but the first.
+    """The first Authentication-Results header. Servers add theirs on top, so the sender may have written the rest.
 
-    The first too, on a server that writes none. There the owner's pairing mail has none, and so does not pair.
+    And the first, if the server adds none; but then the owner's pairing mail has none, and does not pair.
     """
     return "".join(_raw(mail, "authentication-results")[:1]).lower()
 
 
 def _raw(mail: MIMEPart, name: str) -> list[str]:
-    """Unparsed, because the parser raises on some malformed headers that mail programs do write."""
+    """A header's values, unparsed: the parser raises on some malformed headers that mail programs do write."""
     values = (value for key, value in mail.raw_items() if key.lower() == name)
     return [" ".join(mail_text.decode(each.encode(errors="surrogateescape")).split()) for each in values]
 
@@ -163,7 +163,7 @@ def _parts(part: MIMEPart) -> list[MIMEPart]:
 
 
 def _leaves(part: MIMEPart) -> Iterator[MIMEPart]:
-    """An attached mail is one leaf."""
+    """The parts that have no parts of their own. An attached mail counts as one."""
     if not (children := _parts(part)):
         yield part
     for child in children:

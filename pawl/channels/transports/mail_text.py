@@ -1,4 +1,4 @@
-"""The text of a mail, without what mail programs wrap it in."""
+"""Extracts a mail's text: decodes it, converts HTML and flowed lines, and drops signatures and quoted mail."""
 
 import re
 from contextlib import suppress
@@ -25,7 +25,7 @@ _RULE = re.compile(r"[-_]{3,}(?:[\w ]+-{3,})?")
 
 
 def decode(content: bytes, charset: str | None = None) -> str:
-    """A label is often missing, or says ASCII of a text that is not."""
+    """Decode text, with fallbacks: a charset label is often missing, or says ASCII of a text that is not."""
     for each in filter(None, (_SUPERSETS.get(charset or "", charset), "utf-8")):
         with suppress(LookupError, ValueError):
             return content.decode(each).removeprefix("\ufeff")

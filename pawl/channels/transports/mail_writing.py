@@ -24,7 +24,7 @@ class Thread(BaseModel, frozen=True):
 
 
 def write_mail(outgoing: Outgoing, address: str) -> tuple[str, bytes]:
-    """Returns its Message-ID too."""
+    """Compose a mail. Returns its Message-ID and its bytes."""
     if not re.fullmatch(ADDRESS, outgoing.chat):
         raise Refused(f"Pawl cannot write to {outgoing.chat!r}: it is not a plain ASCII address.")
     thread = Thread.model_validate_json(outgoing.thread) if outgoing.thread else None

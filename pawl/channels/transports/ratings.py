@@ -10,5 +10,5 @@ _SKIN_TONES_AND_STYLE = "\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff\ufe0
 
 
 def rating_of(emoji: str) -> Literal["up", "down"] | None:
-    """Takes the character, or Slack's name for it, such as `+1::skin-tone-3`."""
+    """The rating that an emoji stands for. Takes the character, or Slack's name, such as `+1::skin-tone-3`."""
     return _RATINGS.get(emoji.partition("::")[0].rstrip(_SKIN_TONES_AND_STYLE))

@@ -1,4 +1,4 @@
-"""Keeping a channel's credentials from everyone but its service."""
+"""Validates a channel's addresses, certificates and tokens, so that its credentials reach only its service."""
 
 import re
 import ssl
@@ -45,7 +45,7 @@ CaFile = Annotated[str, AfterValidator(_certificates)]
 
 
 def read_token(secrets: Mapping[str, str], name: str, pattern: str, looks_like: str) -> str:
-    """Checked before a library puts it in a URL or a header, and quotes it in an error."""
+    """A token, checked against `pattern` before a library can put it in a URL or a header, or quote it in an error."""
     if not re.fullmatch(pattern, token := secrets[name].strip(), re.ASCII):
         raise Refused(f"The channel's {name} is not one: it {looks_like}. Set it again.")
     return token

@@ -94,7 +94,7 @@ class Slack:
                 raise _failure(error, " Check the app's tokens and scopes.") from None
 
     async def _serve(self, inbox: Inbox, account: str) -> None:
-        """Until Slack asks for a new connection, as it does every few hours."""
+        """Read one socket until Slack asks for a new connection, as it does every few hours."""
         opened = await self._web.apps_connections_open(app_token=self._app_token)
         socket = _Socket(self._app_token, self._web)
         socket.wss_uri = opened["url"]
@@ -118,7 +118,7 @@ class Slack:
             await socket.close()  # type: ignore[no-untyped-call]
 
     async def _missed(self, mark: Bookmark) -> list[Json]:
-        """Oldest first."""
+        """The chat's messages since the bookmark, oldest first."""
         web, found, cursor = self._web, list[Json](), None
         read = (
             partial(web.conversations_replies, ts=mark.thread) if mark.thread else web.conversations_history

@@ -159,7 +159,7 @@ class Telegram:
         return re.sub(rf"(?i)^{self._bot.name}\b[:,]?\s*(?=\S)", "", said)
 
     def _typed_chars(self, message: telegram.Message) -> int | None:
-        """A quotation is marked beside the text, so nothing in the text shows it."""
+        """How much of the text the sender typed, if not all. Quotations are marked by entities, not in the text."""
         if message.forward_origin or message.via_bot:
             return 0
         if not (starts := [entity.offset for entity in _entities(message) if entity.type in _QUOTATIONS]):

@@ -37,7 +37,7 @@ TOLERANCE_SECONDS = 300
 READ_SECONDS = 30
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 _ACCOUNT = "webhook"
-"""Not the address, so that a message is still known as a repeat after the port has changed."""
+"""A constant and not the address, so that a message is still known as a repeat after the port has changed."""
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):

@@ -1,4 +1,4 @@
-"""`pawl chat`: a full one on a terminal, and one line a message anywhere else."""
+"""`pawl chat`: interactive on a terminal, and one message a line anywhere else."""
 
 import sys
 

@@ -32,7 +32,7 @@ class _FoldedTable(TableElement):
 
 
 class ChatMarkdown(Markdown):
-    """A link's address is printed, and is not hidden behind its text."""
+    """Markdown for a chat reply. A link's address is printed, not hidden behind its text."""
 
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {**Markdown.elements, "table_open": _FoldedTable}
 
@@ -44,14 +44,14 @@ class ChatMarkdown(Markdown):
 
 
 def ending(text: str, lines: int, chars: int) -> str:
-    """At most that much of the end. If it begins inside a code block, the block is opened again."""
+    """The end of the text, within both limits. If it begins inside a code block, the block is opened again."""
     kept = "\n".join(text[-chars:].split("\n")[-lines:])
     fences = _FENCE.findall(text[: len(text) - len(kept)])
     return f"{fences[-1]}{kept}" if len(fences) % 2 else kept
 
 
 def _as_meant(tokens: list[Token]) -> None:
-    """In a chat, a line break is one, and `2*3*4` and `__init__.py` hold no emphasis."""
+    """Keep line breaks, and take no emphasis from the likes of `2*3*4` and `__init__.py`."""
     literal: list[bool] = []
     before = ""
     for token in tokens:

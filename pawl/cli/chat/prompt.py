@@ -1,4 +1,4 @@
-"""The line editor. It gives way to news, and comes back with what had been typed."""
+"""The chat's line editor. News interrupts it, and it comes back with what had been typed."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""One sitting of `pawl chat`: where it is, what it has shown, and what each line does."""
+"""One session of `pawl chat`: its conversation, what it has shown, and its slash commands."""
 
 import asyncio
 import re
@@ -41,7 +41,7 @@ class Session:
         self.last_turn: str | None = None
         self.files: list[Path] = []
         self.offered: list[Approval] = []
-        """As they were shown, so that `/approve` means what the owner read."""
+        """The approvals as they were shown, so that `/approve` means what the owner read."""
         self._seen = 0
         self._shown: set[str] = set()
 
@@ -51,7 +51,7 @@ class Session:
         self.last_turn = getattr(last[0].payload, "turn", None) if last else None
 
     def typed_before(self) -> list[str]:
-        """Oldest first."""
+        """The owner's recent messages in this conversation, oldest first, for the editor's history."""
         stream = conversation_stream(self.conversation)
         latest = (
             each.payload for each in self.store.record.latest(stream, ["message_received"], RECALLED_MESSAGES)
@@ -61,7 +61,7 @@ class Session:
         ][::-1]
 
     async def take(self, line: str) -> bool:
-        """Returns False when the user leaves."""
+        """Run a slash command, or send a message. Returns False when the user leaves."""
         line = re.sub(r"\A\s*\n", "", line.rstrip())  # The first line of pasted code keeps its indent.
         try:
             if command := re.fullmatch(r"/([a-z]+)(?:\s+(.*))?", line.lstrip(), re.DOTALL):
@@ -77,7 +77,7 @@ class Session:
         return True
 
     async def _send(self, text: str) -> str:
-        """A refused message keeps its files for the next try, unless they are the fault."""
+        """Send a message with the attached files. If it is refused they stay attached, unless they are at fault."""
         files, self.files = self.files, []
         read_files(files)
         self.files = files

@@ -1,4 +1,4 @@
-"""How a turn is shown."""
+"""Shows a turn in the chat: live on a terminal, or only its reply as plain text or JSON."""
 
 import contextlib
 import json
@@ -72,7 +72,7 @@ class TerminalView:
         return Text(shorten(inert(line), self._console.width), style, no_wrap=True, overflow="ellipsis")
 
     def _tail(self, text: str) -> RenderableType:
-        """Only what fits on the screen can be drawn again, so a long draft costs no more than a short one."""
+        """The end of a draft that fits on the screen. No more can be redrawn, so a long draft costs no extra."""
         width, height = self._console.size
         last = ChatMarkdown(ending(text, 3 * height, 3 * height * width))
         lines = self._console.render_lines(last, pad=False)
@@ -81,7 +81,7 @@ class TerminalView:
 
 @contextlib.contextmanager
 def _keys_held() -> Iterator[None]:
-    """What is typed or pasted meanwhile waits for the prompt, whole. An echo would move the cursor."""
+    """Hold what is typed or pasted for the next prompt, whole and unechoed: an echo would move the cursor."""
     before, held = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
     held[0] &= ~termios.ICRNL
     held[3] = held[3] & ~(termios.ECHO | termios.ICANON) | termios.NOFLSH

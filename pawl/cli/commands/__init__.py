@@ -29,7 +29,7 @@ def sign_at_exit(store: "Store") -> "Store":
 
 
 def sign_what_was_written() -> None:
-    """A command's work is done by now, so a failure here is only a warning."""
+    """Sign each record that the command wrote to. Its work is done by now, so a failure is only a warning."""
     written = {store.home: store for store in _opened if store.record.has_written}
     _opened.clear()
     for store in written.values():
@@ -49,7 +49,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 
 def open_store(*, check_settings: bool = True) -> "Store":
-    """Commands that must work whatever else is broken, such as `rollback`, do not read the settings."""
+    """Open the agent's store. Commands that must work whatever is broken, such as `rollback`, skip the settings."""
     from pawl.base.home import Home
     from pawl.store.store import Store
 

@@ -1,4 +1,4 @@
-"""Tool calls that wait for the owner's approval."""
+"""`pawl actions`, and approving or rejecting the tool calls that wait for the owner."""
 
 import typer
 
@@ -23,7 +23,7 @@ def actions(as_json: Json = False) -> None:
 
 
 def decide(action_id: str, approve: bool, digest: str | None, as_json: bool) -> bool:
-    """Returns False, and does nothing, if the id is not an action's."""
+    """Approve or reject a tool call, and print the reply. Returns False, doing nothing, for any other kind of id."""
     from pawl.service.operations import Pawl, explain
     from pawl.store import decisions
     from pawl.store.conversations.actions import PREFIX

@@ -1,4 +1,4 @@
-"""A whole agent in one file, and back again."""
+"""`pawl backup` and `pawl restore`: a whole agent to one file, and back."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""Having cases written, and reviewing those that no person wrote."""
+"""`pawl suite write`, `widen` and `review`: having a model write cases, and accepting or dropping them."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -127,7 +127,7 @@ def review(
 
 
 def _table(entries: "list[Entry]") -> str:
-    """A case that waits is shown whole, as the owner answers for all of it."""
+    """A table of cases. One that waits for review is shown whole, as the owner approves all of it."""
     return table(
         (
             f"- {each.id[:8]}",

@@ -1,4 +1,4 @@
-"""Chat channels, and who may use them."""
+"""`pawl channel`: setting up chat channels, and pairing those who may use them."""
 
 import sys
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Workers beside the one that `pawl up` starts, or in its place."""
+"""`pawl worker` and `pawl claim-workspace`: running further workers, and choosing the home that answers turns."""
 
 import enum
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The owner's standing orders. They are in the store, so they hold whether or not Pawl is running."""
+"""`pawl pause`, `resume` and `autonomy`. What they set is in the store, so it holds whether or not Pawl runs."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Handing a change to git and to its reviewers. It needs no model and no Temporal."""
+"""`pawl export`: makes a change a git branch or a pull request. It needs no model and no Temporal."""
 
 from dataclasses import asdict
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""What the gate can prove, how noisy the agent is, and which version drift is measured from."""
+"""`pawl gate`: what the gate can prove, how noisy the agent is, and which version drift is measured from."""
 
 from dataclasses import asdict
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The loop that improves the agent unasked, and the same loop in the foreground."""
+"""`pawl initiative`, the loop that improves the agent unasked, and its foreground form, `pawl improve --rounds`."""
 
 import math
 import os
@@ -78,7 +78,7 @@ def initiative(
 def terms(
     before: "Orders", quiet_hours: str | None, timezone: str | None, **amounts: float | None
 ) -> dict[str, Any]:
-    """The orders that these options change. Raises `BadInput`."""
+    """The fields of `Orders` that these options change. Raises `BadInput`."""
     from pawl.base.errors import BadInput
     from pawl.base.home import Home
     from pawl.settings.loading import load_settings
@@ -120,7 +120,7 @@ def wake(store: "Store") -> None:
 
 
 def offer(orders: "Orders") -> bool | None:
-    """None unless someone at the terminal answers. A script that was started from one is held up only briefly."""
+    """Ask whether to turn the initiative on. None if nobody at a terminal answers soon, so no script hangs on it."""
     try:
         attended = sys.stdout.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (OSError, ValueError, AttributeError):

@@ -1,4 +1,4 @@
-"""The agent's memory."""
+"""`pawl memory`: listing, searching and editing the agent's notes."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,4 +1,4 @@
-"""Looking after the record: checking it, signing it, erasing from it and bounding its size."""
+"""`pawl verify`, `sign`, `erase` and `gc`: checking and signing the record, erasing from it and bounding its size."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The owner's rules."""
+"""`pawl rule`: listing, adding, editing, removing and confirming the owner's rules."""
 
 from typing import TYPE_CHECKING, Annotated
 

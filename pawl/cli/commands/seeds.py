@@ -1,4 +1,4 @@
-"""Offering the agent the seed harness of a newer Pawl."""
+"""`pawl harness upgrade`: merges a newer Pawl's seed harness into the agent's, and proposes that as a change."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal

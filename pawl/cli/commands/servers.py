@@ -1,4 +1,4 @@
-"""MCP servers."""
+"""`pawl mcp`: adding, listing, refreshing and removing MCP servers."""
 
 import os
 import re
@@ -126,7 +126,7 @@ def _by_url(target: list[str], env: list[str], header: list[str]) -> dict[str, A
 
 
 def _by_command(target: list[str], env: list[str], header: list[str]) -> dict[str, Any]:
-    """It later runs as it does now, wherever Pawl was started from and with whatever PATH."""
+    """A command's settings, with its path, folder and PATH fixed now, so it runs the same wherever Pawl starts."""
     if header:
         raise BadInput("A server with a command takes no --header. Use --env.")
     if any("{secret:" in part for part in target):
@@ -143,7 +143,7 @@ def _by_command(target: list[str], env: list[str], header: list[str]) -> dict[st
 
 
 def _pairs(given: list[str], pattern: str, remedy: str) -> dict[str, str]:
-    """None is quoted back: it may hold a key."""
+    """Parse options as name and value. A malformed one is not quoted in the error, as it may hold a key."""
     found = [match for each in given if (match := re.fullmatch(pattern, each))]
     if len(found) < len(given):
         raise BadInput(remedy)

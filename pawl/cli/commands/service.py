@@ -1,4 +1,4 @@
-"""Setting Pawl up, starting and stopping it, and the demo."""
+"""`pawl init`, `up`, `down`, `status`, `console`, `doctor` and `demo`."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""Skills that the owner brings."""
+"""`pawl skill`: adding, listing and removing the agent's skills."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

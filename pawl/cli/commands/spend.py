@@ -1,4 +1,4 @@
-"""What has been spent."""
+"""`pawl spend`: what has been spent, against the caps."""
 
 from typing import TYPE_CHECKING, Annotated
 

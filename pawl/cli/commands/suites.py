@@ -1,4 +1,4 @@
-"""Suites of cases, and scoring the agent on them."""
+"""`pawl suite` and `pawl eval`: managing suites of cases, and scoring the agent on them."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Talking to the agent, and reading the record."""
+"""`pawl say`, `chat`, `stop`, `feedback` and `log`: talking to the agent, rating it, and reading the record."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the agent is bad at, and what has been tried about it."""
+"""`pawl weaknesses`: what the agent is bad at, and what has been tried about it."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

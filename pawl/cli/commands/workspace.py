@@ -1,4 +1,4 @@
-"""What the workspace may reach, and its snapshots. All of it holds from the next tool call, with no restart."""
+"""`pawl mount`, `network` and `snapshot`. What they set holds from the next tool call, with no restart."""
 
 import posixpath
 import shlex

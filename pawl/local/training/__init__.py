@@ -11,12 +11,12 @@ LIBRARIES = ("peft", "safetensors", "torch", "transformers")
 
 
 def why_nobody_trains(base: Base | None, database: Database) -> str | None:
-    """As `why_unavailable`, where another worker may have the libraries."""
+    """Why no worker can train, or None if this one or another live one can."""
     return None if any(each.trains for each in Roster(database).live()) else why_unavailable(base)
 
 
 def why_unavailable(base: Base | None) -> str | None:
-    """None if an adapter can be trained and served here. `base` is `Model.base`, or `Settings.base`."""
+    """Why no adapter can be trained and served here, or None. `base` is `Model.base`, or `Settings.base`."""
     if base is None:
         return (
             "The model is hosted, or on a server that takes no adapters, so its weights cannot be changed. "

@@ -1,4 +1,4 @@
-"""The training loop. A run is a function of its job, so one that goes on from a checkpoint ends the same."""
+"""The training loop. It is deterministic given its job, so a run resumed from a checkpoint ends the same."""
 
 import contextlib
 import json
@@ -24,11 +24,11 @@ from pawl.store.versions.weights import CONFIG_FILE, TENSORS_FILE, check_size
 
 CHECKPOINT_SECONDS = 30
 RECOMPUTE_FROM_PARAMETERS = 200_000_000
-"""Keeping the activations takes gigabytes even below this."""
+"""Gradient checkpointing is used from this size. Keeping the activations takes gigabytes even below it."""
 HALF_PRECISION_FROM_PARAMETERS = 1_000_000_000
 """A smaller model is trained at 32 bits, which most CPUs are quicker at."""
 PLAIN_ATTENTION = ("llama", "smollm3")
-"""Another architecture may have a mask of its own, such as a window, which a packed row's would replace."""
+"""Architectures whose examples are packed. Others may have a mask, such as a window, that packing would replace."""
 MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -53,7 +53,7 @@ def using(device: str) -> Iterator[None]:
 
 
 def load(name: str, recipe: Recipe) -> Any:
-    """The base with a new adapter, which changes nothing yet. No pickle is read and no model's code is run."""
+    """Load the base model with a new, neutral LoRA adapter. No pickle is read and no model's code is run."""
     safely: dict[str, Any] = {"trust_remote_code": False}
     source = str(Path(name).expanduser())
     base: Any = transformers.AutoModelForCausalLM.from_pretrained(source, use_safetensors=True, **safely)
@@ -100,7 +100,7 @@ def summed_loss(model: Any, row: Row) -> torch.Tensor:
 def fit(
     model: Any, examples: Sequence[Tokens], recipe: Recipe, checkpoint: Path, report: Callable[[float], None]
 ) -> list[float]:
-    """Returns each epoch's mean loss."""
+    """Train the adapter, resuming from `checkpoint` if there is one. Returns each epoch's mean loss."""
     trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
     optimiser = torch.optim.AdamW(trained.values(), weight_decay=0)
     batches = []
@@ -132,7 +132,7 @@ def fit(
 
 
 def save(model: Any, folder: Path) -> None:
-    """In peft's layout, at half precision."""
+    """Write the adapter in peft's layout, at half precision."""
     tensors = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
     halved = {name: each.half().cpu() for name, each in tensors.items()}
     safetensors.torch.save_file(halved, folder / TENSORS_FILE, {"format": "pt"})
@@ -152,7 +152,7 @@ def _keep(path: Path, trained: dict[str, Any], optimiser: torch.optim.AdamW, los
 
 
 def _restore(path: Path, trained: dict[str, Any], optimiser: torch.optim.AdamW) -> list[float]:
-    """The losses of the steps that are done. A checkpoint that a power cut has spoilt is as good as none."""
+    """Load a checkpoint, and return its steps' losses. One that a power cut has spoilt counts as none."""
     try:
         with safetensors.safe_open(path, "pt") as file:  # type: ignore[no-untyped-call, unused-ignore]
             losses: list[float] = json.loads(file.metadata()["losses"])

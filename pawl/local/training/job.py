@@ -1,4 +1,4 @@
-"""What the worker and the trainer tell each other."""
+"""The files that pass between the worker and the trainer: the job, and its outcome."""
 
 from typing import Literal
 

@@ -16,17 +16,17 @@ REFUSED = 3
 
 
 class TrainerKilled(Exception):
-    """Worth another try, which goes on from the checkpoint."""
+    """A signal ended the trainer. It is worth another try, which goes on from the checkpoint."""
 
 
 class Trainer:
     def __init__(self, process: asyncio.subprocess.Process, log: Path) -> None:
         self._process, self._log, self._said = process, log, ""
         self.done = 0.0
-        """The share of the steps."""
+        """The share of the training steps that are done."""
 
     async def has_finished(self, wait_seconds: float) -> bool:
-        """Raises `NotReady` if it gave up, or `TrainerKilled`."""
+        """Wait for progress, and say if it is over. Raises `NotReady` if the trainer gave up, or `TrainerKilled`."""
         assert self._process.stdout is not None
         try:
             line = await asyncio.wait_for(self._process.stdout.readline(), wait_seconds)
@@ -49,7 +49,7 @@ class Trainer:
 
 @contextlib.asynccontextmanager
 async def training(job: Job, folder: Path, log: Path, *, give_way: bool) -> AsyncIterator[Trainer]:
-    """The adapter, the outcome and the checkpoints go to `folder`. With `give_way`, other work comes first."""
+    """Run the trainer, which writes adapter, outcome and checkpoints to `folder`. `give_way` lowers its priority."""
     (folder / JOB_FILE).write_text(job.model_dump_json())
     log.parent.mkdir(mode=0o700, exist_ok=True)
     with log.open("wb") as errors:

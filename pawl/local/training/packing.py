@@ -32,7 +32,7 @@ class Row:
 
 
 def pack(examples: Sequence[Tokens], most_tokens: int) -> Iterator[Row]:
-    """An example that is longer than `most_tokens` gets a row of its own."""
+    """Pack examples into rows of up to `most_tokens`. One that is longer gets a row of its own."""
     together: list[Tokens] = []
     for example in sorted(examples):
         if together and len(_row([*together, example]).tokens) > most_tokens:

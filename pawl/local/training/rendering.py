@@ -28,7 +28,7 @@ def for_embedded(vocabulary: "Vocabulary", example: Example) -> Tokens:
 
 
 def for_vllm(tokenizer: Any, example: Example) -> Tokens | None:
-    """With the checkpoint's own chat template. None if that cannot show the answer as a continuation."""
+    """Tokenise by the checkpoint's own chat template. None if that cannot show the answer as a continuation."""
     answered = example.request.model_copy(update={"messages": [*example.request.messages, example.answer]})
     sent = openai_api.parameters(Endpoint("", "", 1, "openai", alias=""), answered, max_tokens=1)
     for call in (call for message in sent["messages"] for call in message.get("tool_calls", [])):

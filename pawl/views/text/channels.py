@@ -1,4 +1,4 @@
-"""How the channels stand, for `pawl channel list`."""
+"""The report of `pawl channel list`: each channel's state, its members and its failed deliveries."""
 
 import time
 from datetime import UTC, datetime, timedelta

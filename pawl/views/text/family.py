@@ -1,4 +1,4 @@
-"""The family as `pawl lineage` shows it. Each agent's own record says which clones it has."""
+"""An agent's ancestors and clones, as `pawl lineage` shows them. Each agent's own record lists its clones."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""How the agent stands: its version and processes, what is on live traffic, and what it has earned."""
+"""The report of `pawl status`: the version and processes, what is on live traffic, and each tier's autonomy."""
 
 from datetime import UTC, datetime
 from typing import Any

@@ -1,4 +1,4 @@
-"""The agent's view of its channels: `enable_adapter`, `disable_adapter` and `list_adapter_events`."""
+"""Tools to switch and inspect chat channels: `enable_adapter`, `disable_adapter` and `list_adapter_events`."""
 
 from functools import partial
 from typing import Any, Literal, get_args
@@ -28,7 +28,7 @@ LIST_ADAPTER_EVENTS = Signature(
 
 
 def restart(ctx: ToolContext) -> ToolOutput:
-    """For `guardian_action`."""
+    """Reconnect every enabled channel, for `guardian_action`."""
     channels = Channels(ctx.store)
     if not (enabled := [name for name, each in channels.all().items() if not each.disabled_by]):
         return NOTHING_TO_RESTART

@@ -1,4 +1,4 @@
-"""`suggest_case`, which is all the say that the agent has in its cases."""
+"""`suggest_case`: the agent suggests a practice case to its owner. It has no other say in its cases."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ SUGGEST_CASE = Signature(
     {"input": str, "target": str},
 )
 SUGGESTED = ToolOutput("Suggested. It becomes a practice case only if your owner accepts it.")
-"""Whatever the suites hold, or the agent could ask whether a case is among the sealed ones."""
+"""The same answer whatever the suites hold, or the agent could find out whether a case is sealed."""
 
 
 async def _suggest(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:

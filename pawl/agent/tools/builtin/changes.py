@@ -37,7 +37,7 @@ NOTHING_TO_UNDO = ToolOutput("No change is in force, so there is nothing to undo
 
 
 def _summary(change: Change) -> str:
-    """Built from these fields alone, so that sealed figures, cost and timing cannot reach the agent."""
+    """One line about a change, from these fields alone, so that sealed figures, cost and timing stay hidden."""
     if change.own_source:  # Its reason may quote Pawl's source, with the graders and the generators.
         return f"{change.id} [{change.state}] A change to Pawl itself, which is not yours to read."
     paths = f" ({', '.join(change.paths)})" if change.paths else ""
@@ -64,7 +64,7 @@ def _unknown(change_id: str) -> ToolOutput:
 
 
 def check_room(store: Store, *, to_confirm: bool = False) -> None:
-    """Those that wait for the owner's tap are counted apart, so that the agent's ideas cannot crowd them out."""
+    """Raise if too many changes are open. The owner's installs count apart, so the agent's cannot crowd them out."""
     open_ = store.changes.all(*OPEN)
     if (
         sum(each.is_owner_install if to_confirm else each.origin == "agent" for each in open_)
@@ -89,7 +89,7 @@ async def _request_nothing(_site: ToolContext, arguments: dict[str, Any]) -> Too
 
 
 def imagined_id(goal: str) -> str:
-    """For a change that a turn under test asked for, and that was not made."""
+    """A made-up id for a change that a turn under test asked for, and that was not really made."""
     return f"change-{digest(goal.encode())[:12]}"
 
 

@@ -29,7 +29,7 @@ USE_TOOL = Signature(
 
 
 def with_index(tools: Mapping[str, Tool]) -> dict[str, Tool]:
-    """Have `find_tools` name all that there is to find. Without it, only the tools in no group are left."""
+    """List the grouped tools in the description of `find_tools`. If that is not offered, drop them."""
     if (finder := tools.get(FIND_TOOLS.name)) is None:
         return {name: tool for name, tool in tools.items() if not tool.group and name != USE_TOOL.name}
     own = finder.signature  # A recording has its own description.

@@ -1,4 +1,4 @@
-"""`guardian_action`: the agent's hand on its own processes. A fixed list of actions, with no shell behind it."""
+"""`guardian_action`: lets the agent check and restart its own processes, by a fixed list of actions and no shell."""
 
 import asyncio
 from typing import Any, assert_never, get_args
@@ -101,7 +101,7 @@ def _scheduled(action: Disruption) -> ToolOutput:
 
 
 def _log_line(event: Event) -> str:
-    """To the minute: how long a stop took would say something of the trial that it waited for."""
+    """One line of the log, timed only to the minute: how long a stop took would hint at the trial it waited for."""
     return f"{event.at:%F %H:%M} UTC  {_describe(event)}"
 
 

@@ -212,11 +212,11 @@ class _View:
         return self._scrub(_text(self._current(event), self.ctx.sender))
 
     def _current(self, event: Event) -> Payload:
-        """Without the notes and rules that were withdrawn since."""
+        """The event's payload, without the notes and rules that have since been withdrawn."""
         return Withdrawn(self.ctx.store, event.stream, self.ctx.turn).event(event).payload
 
     def _scrub(self, text: str) -> str:
-        """Before the text is cut, or a secret that was set after it was stored could be read in halves."""
+        """Mask secrets. Do it before cutting, or one set after the text was stored could be read in halves."""
         return self.ctx.store.vault.scrub(text)
 
     def _library(self) -> Library:

@@ -1,4 +1,4 @@
-"""`remember`, `recall` and `forget`."""
+"""The memory tools: `remember`, `recall` and `forget`."""
 
 import functools
 import re
@@ -18,7 +18,7 @@ from pawl.store.store import Store
 
 NOTHING = "Nothing is remembered about that."
 PAGE = 6
-"""So many of the longest notes fit one tool result. A note that was cut could be replaced unread."""
+"""Notes on a page: as many of the longest as fit one tool result. A note that was cut could be replaced unread."""
 
 REMEMBER = Signature(
     "remember",
@@ -37,7 +37,7 @@ FORGET = Signature("forget", "Delete a note. Give its id exactly as recall showe
 
 
 def retest(store: Store, stream: str, sender: Sender, call: ToolStarted, *, live: bool) -> None:
-    """`call` has succeeded, so what was remembered against it no longer holds."""
+    """Retire the lessons that say `call` fails, now that it has succeeded."""
     _memory(store, stream, sender, live=live).retire(functools.partial(lessons.disproves, call))
 
 
@@ -83,7 +83,7 @@ def _forget(memory: Memory, ctx: ToolContext, arguments: dict[str, Any]) -> str:
 
 
 def _line(note: Note) -> str:
-    """`pawl.store.memory.exposures` reads this form back, and that of "Remembered as"."""
+    """A note as `recall` shows it. `pawl.store.memory.exposures` parses this form, and that of "Remembered as"."""
     line, sender = f"[{handle(note)}] {' '.join(note.text.split())}", note.origin.sender
     if sender.role == "scheduler":
         line += " (Saved by a scheduled task.)"

@@ -1,4 +1,4 @@
-"""Reading an output that was too long to show. Its handle is the result's position in the conversation."""
+"""`read_output`: pages through a tool result that was cut short. Its handle is its position in the conversation."""
 
 import json
 import re
@@ -31,7 +31,7 @@ def pointer(handle: int) -> str:
 
 
 def page_end(ctx: ToolContext, text: str, start: int, most_chars: int) -> int:
-    """A page must fit a small window whole: if it were cut too, going on from its end would skip its middle."""
+    """Where a page ends. It must fit a small context whole: if it were cut too, paging on would skip its middle."""
     most_bytes = route(ctx.runtime, ctx.version, "chat")[0].context_tokens * 3 // 8
     page = text[start : start + most_chars]
     while len(page) > SMALLEST_PAGE_CHARS and len(json.dumps(page, ensure_ascii=False).encode()) > most_bytes:
@@ -54,7 +54,7 @@ async def _read(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
 
 
 def _output(ctx: ToolContext, handle: int) -> str:
-    """Only from this conversation, so no handle leads to another person's output or to a sealed case's."""
+    """A result's full text. Only from this conversation, so no handle reaches another person's or a sealed case's."""
     if 0 < handle < 2**62:
         for page in Lineage(ctx.store.record, ctx.stream).pages(["tool_finished"], 1, handle + 1, handle - 1):
             if isinstance(result := page[0].payload, ToolFinished):

@@ -1,4 +1,4 @@
-"""Scheduled tasks, and the clock."""
+"""Tools to schedule, list, cancel and delete tasks, and `current_time`."""
 
 from datetime import UTC, datetime
 from typing import Any

@@ -15,7 +15,7 @@ from pawl.store.store import Store
 
 @dataclass(frozen=True)
 class _Listed(Signature):
-    """The server's own schema, which the server itself enforces."""
+    """A signature with the server's own schema. Arguments pass unchecked, since the server enforces it."""
 
     schema: dict[str, Any] = field(default_factory=dict)
 
@@ -28,7 +28,7 @@ class _Listed(Signature):
 
 
 def tools(store: Store) -> list[Builtin]:
-    """From the stored lists, so that no server runs until one of its tools is called."""
+    """Every server's tools, from the stored lists, so that no server runs until one of its tools is called."""
     return [
         Builtin(
             _Listed(tool.name, tool.description, {}, schema=tool.input_schema),
@@ -49,7 +49,7 @@ async def _call(name: str, tool: str, ctx: ToolContext, arguments: dict[str, Any
 
 
 async def _call_nothing(name: str, _site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
-    """As a live call to a server that is down. A case's fixtures are laid over this."""
+    """The answer under test: that of a server that is down. A case's fixtures override it."""
     return ToolOutput(
         f"The MCP server {name} is not available: All connection attempts failed.", is_error=True
     )

@@ -1,4 +1,4 @@
-"""`list_weaknesses`: what Notice has found. The agent can read it, and can neither add nor dismiss one."""
+"""`list_weaknesses`: shows the agent the weaknesses found in its record. It can neither add nor dismiss one."""
 
 import asyncio
 from typing import Any

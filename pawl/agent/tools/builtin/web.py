@@ -1,4 +1,4 @@
-"""Reading the web, through the substrate. Each tool imports its libraries when it runs: they are slow to load."""
+"""`web_fetch` and `web_search`. Each imports its libraries when it runs, as they are slow to load."""
 
 from typing import Any
 

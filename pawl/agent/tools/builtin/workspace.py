@@ -1,4 +1,4 @@
-"""Files and snapshots of the workspace."""
+"""Tools to read, write and edit the workspace's files, and to snapshot and rewind it."""
 
 import asyncio
 import functools
@@ -56,7 +56,7 @@ async def _read(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
 
 
 async def _change(action: str, ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
-    """A secret's mask becomes the value again that it stood for in this file. No other value enters the sandbox."""
+    """Write or edit a file, restoring masked secrets that this file held. No other secret enters the sandbox."""
     hidden = ctx.store.vault.hidden()
     texts: dict[str, str] = {name: arguments[name] for name in ("content", "old", "new") if name in arguments}
     if not any(placeholders.found(hidden, text) for text in texts.values()):
@@ -108,7 +108,7 @@ def _call(ctx: ToolContext) -> str | None:
 
 
 def _tool(signature: Signature, run: Run, group: str, *, repeatable: bool = True) -> Builtin:
-    """They reach only the call's workspace, so a test needs no other version."""
+    """A tool that runs the same code live and under test, as it reaches only the call's workspace."""
     return Builtin(signature, run, run, group, repeatable)
 
 
