@@ -31,8 +31,6 @@ PACKAGES = (
     "workflows",
     "activities",
     "evals",
-    "runtime",
-    "substrate",
     "sandbox",
     "harness",
 )

@@ -157,6 +157,21 @@ async def _until_one_ends(duties: Sequence[Awaitable[object]]) -> None:
         task.result()
 
 
+@dataclass
+class MirrorKeeper:
+    """Brings the git mirror up to date after a crash or a full disk left it behind the record."""
+
+    store: Store
+    _mirrored: str | None = None
+
+    async def catch_up(self) -> None:
+        """Sync the mirror. It runs git once for each incumbent, and not at every call."""
+        incumbent, folder = self.store.incumbent(), self.store.home.path
+        if incumbent != self._mirrored and has_room(folder):
+            await asyncio.to_thread(self.store.versions.sync_git, incumbent)
+            self._mirrored = incumbent if has_room(folder) else None
+
+
 def main() -> None:
     home, settings = Home.from_environment(), Settings.model_validate_json(sys.stdin.read())
 
@@ -174,18 +189,3 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-
-
-@dataclass
-class MirrorKeeper:
-    """Brings the git mirror up to date after a crash or a full disk left it behind the record."""
-
-    store: Store
-    _mirrored: str | None = None
-
-    async def catch_up(self) -> None:
-        """Sync the mirror. It runs git once for each incumbent, and not at every call."""
-        incumbent, folder = self.store.incumbent(), self.store.home.path
-        if incumbent != self._mirrored and has_room(folder):
-            await asyncio.to_thread(self.store.versions.sync_git, incumbent)
-            self._mirrored = incumbent if has_room(folder) else None
