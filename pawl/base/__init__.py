@@ -1,1 +1,1 @@
-"""What every layer uses, and that knows nothing of an agent's state."""
+"""Utilities and types that every layer may import. None of them reads an agent's stored state."""

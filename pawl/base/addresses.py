@@ -1,4 +1,4 @@
-"""Which addresses are on the public internet. Nothing here opens a connection or asks a name server."""
+"""Tells public, private and loopback addresses apart, without opening a connection or querying DNS."""
 
 import ipaddress
 import re
@@ -28,7 +28,7 @@ def literal(host: str) -> Address | None:
 
 
 def is_public(address: Address, own: Collection[Address] = ()) -> bool:
-    """`own` are the addresses of this machine and of the services that Pawl runs on."""
+    """Whether `address` is on the public internet and not in `own`, those of this machine and Pawl's services."""
     if isinstance(address, IPv6Address):
         if address.ipv4_mapped or address in _NAT64:
             return is_public(IPv4Address(address.packed[-4:]), own)
@@ -41,7 +41,7 @@ def is_public(address: Address, own: Collection[Address] = ()) -> bool:
 
 
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|\[::1\]|([a-z0-9-]+\.)?localhost)(:\d{1,5})?")
-"""A `Host` header that no stranger's DNS can answer for. Any port will do, so that it can be forwarded."""
+"""Matches a `Host` header that no outside DNS can answer for. Any port matches, to allow port forwarding."""
 
 
 def is_loopback(host: str | None) -> bool:

@@ -1,11 +1,11 @@
-"""Small private files that have to outlast a power cut."""
+"""Writes small private files atomically, so that they survive a power cut."""
 
 import os
 from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Whole or not at all, with mode 0600. Only one process may write `path` at a time, as they share a draft."""
+    """Write atomically, with mode 0600. Only one process may write `path` at a time: they share a temporary file."""
     draft = path.with_name(f"{path.name}.new")
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)
@@ -16,7 +16,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new name is on disk only once its folder is."""
+    """Flush a folder to disk. A new or renamed file in it is not durable until then."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

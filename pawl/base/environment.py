@@ -1,4 +1,4 @@
-"""What a program that Pawl starts on the host inherits. Any other variable may be somebody's key.
+"""The environment variables passed to programs that Pawl starts on the host. Any other may hold a key.
 
 A sandbox inherits nothing at all.
 """
@@ -15,13 +15,13 @@ _NETWORK = (
     *("no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
 DOWNLOADS = (*_NETWORK, "HF_HOME", "HF_ENDPOINT", "HF_HUB_*", "HF_XET_*")
-"""How a model is fetched from Hugging Face."""
+"""The variables needed to fetch a model from Hugging Face."""
 GIT_TRANSPORT = (
     *_NETWORK,
     *("GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "GIT_PROXY_*", "GIT_CONFIG_*", "GIT_ALLOW_PROTOCOL"),
     *("SSH_AUTH_SOCK", "SSH_ASKPASS", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS"),
 )
-"""How git finds the owner's keys, credential helpers and proxies."""
+"""The variables by which git finds the owner's keys, credential helpers and proxies."""
 
 
 def inherited(*also: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Where things are under `PAWL_HOME`."""
+"""The paths of the files and folders under `PAWL_HOME`, an agent's data directory."""
 
 import os
 import shutil
@@ -20,13 +20,13 @@ class Home:
 
     @classmethod
     def from_environment(cls, path: str | os.PathLike[str] | None = None) -> "Home":
-        """Only this home takes its database from the environment. A throw-away one or a clone must not."""
+        """The home at `path` or `PAWL_HOME`. Only it reads the database URL variable: a clone's or test's must not."""
         chosen = os.environ.get("PAWL_HOME") if path is None else Path(path)
         folder = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("pawl")
         return cls(folder.resolve(), os.environ.get(DATABASE_VARIABLE) or None)
 
     def with_database(self, url: str | None) -> "Home":
-        """For a process that was handed its settings, and must not read pawl.toml again."""
+        """This home with a fixed database URL, for a process that was given settings and must not reread them."""
         return replace(self, database_url=url or "")
 
     @property
@@ -35,12 +35,12 @@ class Home:
 
     @property
     def database(self) -> Path:
-        """The record, unless `database.url` is set. Ask `Store.exists` whether there is an agent."""
+        """The SQLite file, used unless `database.url` is set. `Store.exists` tells whether there is an agent."""
         return self.path / "pawl.db"
 
     @property
     def database_note(self) -> Path:
-        """Says where the record is, if that is PostgreSQL."""
+        """The file that says where the record is, if it is in PostgreSQL."""
         return self.path / "record.txt"
 
     @property
@@ -53,12 +53,12 @@ class Home:
 
     @property
     def signing(self) -> Path:
-        """The key that signs the record, and the newest signed head."""
+        """The folder with the key that signs the record, and the newest signed head."""
         return self.path / "signing"
 
     @property
     def host_token(self) -> Path:
-        """Shows that this home has the workspace, if the record is one that others can reach."""
+        """The file that proves this home has the workspace, when several homes can reach the record."""
         return self.path / "host.token"
 
     def read_owner_token(self) -> str:
@@ -101,7 +101,7 @@ class Home:
 
     @property
     def worker_note(self) -> Path:
-        """There once `pawl worker` has run here, so that commands know to look for one."""
+        """A file that exists once `pawl worker` has run here, so that commands know to look for a worker."""
         return self.run / "workers"
 
     @property
@@ -110,7 +110,7 @@ class Home:
 
 
 def has_room(folder: Path) -> bool:
-    """Asked of the disk, as a program does not always say why its write failed."""
+    """Whether the folder's disk has over 1 MB free. A program does not always say why its write failed."""
     return shutil.disk_usage(folder).free > 1_000_000
 
 

@@ -93,7 +93,7 @@ class Usage(BaseModel, frozen=True):
 
     @property
     def effort(self) -> int:
-        """A cost that exists for free models too, and that the luck of the cache does not move."""
+        """Tokens, with output weighted by price: a cost that free models have too, and caching does not change."""
         return self.tokens + (OUTPUT_WEIGHT - 1) * self.output_tokens
 
 

@@ -1,4 +1,4 @@
-"""Which local user is at the other end of a loopback connection. Only Linux tells."""
+"""Finds which local user is at the other end of a loopback connection. This works only on Linux."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _QUESTION, _ANSWER = struct.Struct("=IHH8xBB2xI4s16s16s4xII"), struct.Struct("=4
 
 
 class Peers:
-    """It asks about the network, and with the user ids, that applied when it was made."""
+    """Asks the kernel who owns a socket, in the network and user namespaces that applied at construction."""
 
     def __init__(self) -> None:
         self._own, self._lock = os.getuid(), threading.Lock()

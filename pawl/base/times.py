@@ -1,4 +1,4 @@
-"""Zones, lengths of time and moments, as people and models write them.
+"""Parses and formats time zones, durations and points in time, as people and models write them.
 
 Moments are kept in UTC, because Python compares and adds the times of one zone by the wall clock.
 """
@@ -26,7 +26,7 @@ _AMOUNT = r"(\d{1,12}(?:\.\d{1,6})?) ?([a-z]+)"
 
 
 def zone_name(given: str) -> str:
-    """Abbreviations are refused: the database's `EST` has no summer time, which nobody expects."""
+    """The IANA name of a zone. Abbreviations are refused: the database's `EST` surprisingly has no summer time."""
     if given == "UTC" or "/" in given:
         with contextlib.suppress(ZoneInfoNotFoundError, ValueError, OSError):
             return ZoneInfo(given).key
@@ -61,7 +61,7 @@ def duration(given: str) -> timedelta:
 
 
 def moment(given: str, zone: str, now: datetime) -> datetime:
-    """A time without a date is the next one on the zone's clock."""
+    """Parse a future time into UTC. One without a date means its next occurrence in `zone`."""
     text, here = given.strip(), ZoneInfo(zone)
     try:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
@@ -85,7 +85,7 @@ def moment(given: str, zone: str, now: datetime) -> datetime:
 
 
 def _on_clock(wall: datetime, zone: ZoneInfo) -> datetime:
-    """As in cron, a repeated time is the first of the two, and a skipped one is the moment of the jump."""
+    """Local time to UTC. As in cron, a repeated time is the first of the two, and a skipped one is the jump."""
     while (at := wall.replace(tzinfo=zone).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != wall:
         wall = wall.replace(second=0) + timedelta(minutes=1)
     return at

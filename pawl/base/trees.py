@@ -1,4 +1,4 @@
-"""A harness as plain data: a mapping from relative path to text."""
+"""Reads, writes, diffs and rebases trees. A tree is a harness's files, as a mapping from relative path to text."""
 
 import difflib
 import os
@@ -25,7 +25,7 @@ PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 class Snapshot(BaseModel, frozen=True):
-    """What was found in a directory that Pawl does not trust."""
+    """The files read from an untrusted directory, and the entries that were refused."""
 
     files: dict[str, str]
     refused: dict[str, str] = {}
@@ -33,7 +33,7 @@ class Snapshot(BaseModel, frozen=True):
 
 
 def read_directory(directory: Path) -> Snapshot:
-    """Follows no link and opens nothing but regular files. Raises `BadInput` past the size limits."""
+    """Read a directory's regular files, following no link. Raises `BadInput` past the size limits."""
     files: dict[str, str] = {}
     refused: dict[str, str] = {}
     total = 0
@@ -120,7 +120,7 @@ def changed_paths(old: Tree, new: Tree) -> list[str]:
 
 
 def describe(old: Tree, new: Tree) -> str:
-    """Such as `added tools/a.py, edited SELF.md`."""
+    """Summarise the changed files, as in `added tools/a.py, edited SELF.md`."""
     return ", ".join(
         f"{'added' if path not in old else 'removed' if path not in new else 'edited'} {path}"
         for path in changed_paths(old, new)

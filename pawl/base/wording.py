@@ -1,4 +1,4 @@
-"""Figures as they are put in a sentence."""
+"""Formats text for display: plurals, tables, shortened text and escaped control characters."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def inert(text: str) -> str:
-    """Spell out the characters with which a model could redraw the terminal or reorder a diff."""
+    """Escape the control characters with which a model could redraw the terminal or reorder a diff."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""Text as the words that it is found by, in any script."""
+"""Splits text in any script into words and stems, for search."""
 
 import functools
 import unicodedata
@@ -32,7 +32,7 @@ def _patterns() -> tuple[Any, Any, Any]:
 
 
 def words(text: str) -> list[str]:
-    """Without case or accents. Where there are no spaces, each pair of characters is one, and each ideograph."""
+    """The words, without case or accents. In scripts without spaces, each character pair and ideograph is a word."""
     run, marks, ideograph = _patterns()
     plain = unicodedata.normalize("NFC", marks.sub("", unicodedata.normalize("NFKD", text).casefold()))
     found: list[str] = []
@@ -46,11 +46,11 @@ def words(text: str) -> list[str]:
 
 
 def telling(text: str) -> list[str]:
-    """Each word once, less those that any sentence has."""
+    """The distinct words of `text`, without stop words."""
     return [word for word in dict.fromkeys(words(text)) if word not in _COMMON_WORDS]
 
 
 def stem(word: str) -> str | None:
-    """What its inflections start with, in any language. The sign keeps it apart from every whole word."""
+    """A prefix that the word's inflections share, in any language. A final `…` keeps it apart from whole words."""
     length = 5 if word.isascii() else 4
     return f"{word[:length]}…" if len(word) >= length and not any(map(str.isdigit, word)) else None

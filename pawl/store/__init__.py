@@ -1,1 +1,1 @@
-"""Stored state, policy and shared types."""
+"""Everything that an agent stores, and the operations on it. `store.Store` is the entry point."""

@@ -1,4 +1,4 @@
-"""What the owner decides, from any interface.
+"""The owner's actions, shared by every interface: send a message, decide on a change or on a tool call.
 
 The store takes a decision at once, whether or not Pawl is running. Each comes with the signal that makes Temporal
 act on it now. If that signal is never sent, the worker's sweep makes up for it.

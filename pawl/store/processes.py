@@ -19,11 +19,11 @@ from pawl.store.roster import Member, Roster
 FAILURES_TO_GIVE_UP = 2
 STOP_SECONDS = 25
 GUARDIAN_STOP_SECONDS = 3 * STOP_SECONDS
-"""It has up to three processes to stop."""
+"""The guardian has up to three processes to stop."""
 
 
 class ProcessId(BaseModel, frozen=True):
-    """With its start time, so that a process which later gets the same number is never mistaken for it."""
+    """A pid with its start time, so that a process which later gets the same pid is never mistaken for it."""
 
     pid: int
     started: float
@@ -74,7 +74,7 @@ class Service(BaseModel):
 
     @property
     def lost_a_port(self) -> bool:
-        """Ask only while its process is not running."""
+        """Whether something else has taken one of its ports. Ask only while its process is not running."""
         return any(free_ports(port) != [port] for port in (self.port, self.ui_port) if port)
 
 
@@ -87,17 +87,17 @@ class Services(BaseModel):
     temporal_ui: str | None
     temporal_is_secured: bool = False
     temporal_is_private: bool = False
-    """Whether it is the embedded one, behind the doorkeeper."""
+    """Whether Temporal is the embedded one, behind `workers.temporal.doorkeeper`."""
     by_name: dict[str, Service]
     """In the order in which they start."""
     stands_aside: bool = False
-    """Whether the guardian knows `workers.guardian.lock`. One that was started before an upgrade may not."""
+    """Whether the guardian can hand over by `workers.guardian.lock`. One started before an upgrade may not."""
     console: Service | None = None
     """Not in `by_name`: it runs only once it has been visited, and nothing waits for it."""
 
     @classmethod
     def of_worker(cls, member: Member) -> "Services":
-        """Where no guardian runs in this home, and a worker answers turns here or in another."""
+        """Services built from a worker's entry, for a home with no guardian whose turns that worker answers."""
         shown = member.model_dump(include=set(cls.model_fields))
         return cls(guardian=ProcessId(pid=0, started=-1), settings_digest="", by_name={}, **shown)
 
@@ -148,7 +148,7 @@ class Services(BaseModel):
         return f"http://127.0.0.1:{self.console.port}" if self.console else None
 
     def check_access(self, configured_address: str | None) -> None:
-        """Keys are not published, so each client needs them among its own settings."""
+        """Raises `BadInput` if this client's settings lack the secured Temporal. Its keys are not published."""
         if self.temporal_is_secured and configured_address != self.temporal_address:
             raise BadInput(
                 f"Pawl runs on the Temporal at {self.temporal_address}, which needs TLS or a key. Give this command "

@@ -1,4 +1,4 @@
-"""Which workers are running, on whatever hosts. Each says so every few seconds, and lapses if it does not."""
+"""The list of running workers, on all hosts. Each sends a heartbeat every few seconds, and expires without one."""
 
 import functools
 import time

@@ -1,4 +1,4 @@
-"""Everything that one agent has stored."""
+"""`Store`, which opens or creates an agent's database and gives access to everything in it."""
 
 import contextlib
 import hmac
@@ -103,7 +103,7 @@ class Store:
 
     @classmethod
     def open(cls, home: Home) -> "Store":
-        """Raises `NoAgent` only where `create` may make one: never in a home whose record is elsewhere."""
+        """Open an existing agent. Raises `NoAgent` only where `create` may make one: not if the record is elsewhere."""
         url = configured_url(home)
         if url and home.database.exists() and home.database.stat().st_size:
             raise NotReady(
@@ -176,7 +176,7 @@ class Store:
 
     @cached_property
     def seal_key(self) -> str:
-        """Decides which side a new case falls on. A clone has its parent's, and draws with a key of its own."""
+        """The key that splits cases into sealed and practice. A clone shares it, but draws with its own `split_key`."""
         return birth.seal_key if (birth := self.family.birth()) else self.split_key
 
     @cached_property
@@ -184,7 +184,7 @@ class Store:
         return Workspaces(self.home, self.split_key, self.hosting)
 
     def discard_scratch(self, change_id: str) -> None:
-        """Of a change that has ended. The checks that its owner's approval began may be using theirs."""
+        """Remove an ended change's scratch workspaces, unless the owner's no-harm checks may be using them."""
         self.workspaces.discard(change_id, unless=lambda: self.changes.get(change_id).harm_run)
 
     def check_owner(self, token: str) -> None:
@@ -194,7 +194,7 @@ class Store:
             )
 
     def renew_owner_token(self) -> None:
-        """For a home that takes the agent over without its token. The old one no longer approves."""
+        """Make a new owner token, for a home that takes the agent over without one. The old one stops working."""
         replace_file(self.home.owner_token, token := secrets.token_urlsafe(32).encode())
         self.db.execute(update(agent).values(owner_token_digest=digest(token)))
 
@@ -205,7 +205,7 @@ class Store:
         return str(self.db.value(select(agent.c.incumbent)))
 
     def inherited_versions(self) -> list[str]:
-        """Those that a clone began with, newest first. Their changes are in an ancestor's record, not in this one."""
+        """The versions that a clone began with, newest first. Their changes are in an ancestor's record."""
         birth = self.family.birth()
         return self.versions.lineage(birth.itself.version) if birth and birth.itself.version else []
 
@@ -213,7 +213,7 @@ class Store:
         self.versions.sync_git(self.incumbent())
 
     def _note_place(self) -> None:
-        """So that a shell without the URL cannot start an empty agent here, and overwrite the owner's token."""
+        """Note that the record is in PostgreSQL, or a shell without the URL could overwrite the owner's token."""
         if self.db.is_postgresql and not self.home.database_note.exists():
             with contextlib.suppress(OSError):
                 self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,1 +1,1 @@
-"""A whole agent in one file, and back again. docs/backup.md describes the format."""
+"""Saves a whole agent to one file, and restores it. docs/backup.md describes the format."""

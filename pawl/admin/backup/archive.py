@@ -1,4 +1,4 @@
-"""The container: a gzipped tar that begins with a header and ends with a manifest, written and read as a stream.
+"""The backup file: a gzipped tar that begins with a header and ends with a manifest, written and read as a stream.
 
 Nothing here extracts. The reader hands out members whose names are safe, and the caller decides where they go.
 """
@@ -26,7 +26,7 @@ FORMAT = 1
 HEADER, MANIFEST = "pawl-backup.json", "manifest.json"
 PIECE_BYTES = 1024 * 1024
 MAX_SMALL_BYTES = 16 * 1024 * 1024
-"""Of a member that is read whole: the header, the manifest, a settings file, a page of rows."""
+"""The limit for a member that is read whole: the header, the manifest, a settings file, a page of rows."""
 _MAX_TAR_HEADER_BYTES = 64 * 1024
 _BLOCK_BYTES = 4096
 _GZIP = 16 + zlib.MAX_WBITS
@@ -75,13 +75,13 @@ class Flawed(Exception):
 
 
 class _Sections:
-    """One checksum for each table, workspace and file of the home, so that a million files need no million."""
+    """Keeps one checksum for each table, workspace and home file, so that the manifest stays small."""
 
     def __init__(self) -> None:
         self._found: dict[str, tuple[int, int, Any]] = {}
 
     def begin(self, member: Member) -> "hashlib._Hash":
-        """Returns the hash that is to be given its content."""
+        """Count a member in its section. Returns the hash to feed its content to."""
         section = "/".join(member.parts[:2])
         members, size, hashed = self._found.get(section) or (0, 0, hashlib.sha256())
         self._found[section] = (members + 1, size + member.size, hashed)
@@ -131,7 +131,7 @@ class Writer:
 
 
 class _Metered:
-    """What `tarfile` reads through. It would take an extended header of any size into memory."""
+    """Limits how much `tarfile` reads, since it would load an extended header of any size into memory."""
 
     def __init__(self, stream: gzip.GzipFile) -> None:
         self._stream, self.allowance, self.tell = stream, _MAX_TAR_HEADER_BYTES, stream.tell
@@ -147,7 +147,7 @@ class _Metered:
 
 
 class Reader:
-    """Iterate over it once. The manifest is checked when the last member has been taken."""
+    """Yields an archive's members, in one pass. The manifest is checked when the last has been taken."""
 
     def __init__(self, stream: gzip.GzipFile, most_bytes: int) -> None:
         self._stream, self._metered, self._room = stream, _Metered(stream), most_bytes
@@ -159,7 +159,7 @@ class Reader:
         self._header = self.whole()
 
     def header(self) -> Header:
-        """Raises `BadInput` if this Pawl is too old for it."""
+        """The backup's header. Raises `BadInput` if this Pawl is too old for it."""
         remedy = "Nothing was restored. Upgrade Pawl, and try again."
         if (version := _Format.model_validate_json(self._header).format) > FORMAT:
             raise BadInput(f"The backup has format {version}, and this Pawl reads up to {FORMAT}. {remedy}")
@@ -239,7 +239,7 @@ def is_encrypted(path: Path) -> bool:
 
 
 def is_backup(path: Path) -> bool:
-    """By its first bytes, so one that is damaged further on counts too."""
+    """Whether the file starts like a backup, so one that is damaged further on counts too."""
     with _opened(path) as file:
         return _looks_like_one(file.read(_BLOCK_BYTES))
 
@@ -262,7 +262,7 @@ def _opened(path: Path) -> io.BufferedReader:
 
 @contextlib.contextmanager
 def reading(path: Path, passphrase: str | None, most_bytes: int) -> Iterator[Reader]:
-    """Whatever is found wrong with the archive within the block is raised as `BadInput`."""
+    """Open a backup. Whatever is found wrong with it within the block is raised as `BadInput`."""
     with _opened(path) as file:
         if not _looks_like_one(start := file.read(_BLOCK_BYTES)):
             packed = " If it was unpacked or packed again, use the original." if _is_packed(start) else ""

@@ -1,4 +1,4 @@
-"""A passphrase over a whole stream: scrypt, then AES-256-GCM in chunks.
+"""Encrypts a stream with a passphrase: scrypt, then AES-256-GCM in chunks.
 
 A chunk's nonce holds its place and whether it is the last, so none can be moved, dropped or added unnoticed.
 """
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 MAGIC = b"pawl-backup-encrypted-1\n"
 COST = 2**17
-"""Of scrypt, which then takes 128 MB. Like the chunks' size, it is part of the format."""
+"""scrypt's cost parameter, with which it takes 128 MB. Like the chunks' size, it is part of the format."""
 _SALT_BYTES, _TAG_BYTES, _CHUNK_BYTES = 16, 16, 64 * 1024
 
 
@@ -32,7 +32,7 @@ def _nonce(place: int, last: bool) -> bytes:
 
 
 class Encrypting:
-    """All chunks are full but the last, which may be empty."""
+    """Encrypts what is written to it. All chunks are full but the last, which may be empty."""
 
     def __init__(self, file: IO[bytes], passphrase: str) -> None:
         salt = secrets.token_bytes(_SALT_BYTES)
@@ -55,7 +55,7 @@ class Encrypting:
 
 
 class Decrypting(io.RawIOBase):
-    """`file` stands just after `MAGIC`. Raises `WrongPassphrase` at the first chunk, and `ValueError` at a later."""
+    """Decrypts `file` from just after `MAGIC`. A bad first chunk raises `WrongPassphrase`, a later one `ValueError`."""
 
     def __init__(self, file: IO[bytes], passphrase: str) -> None:
         self._file, self._cipher = file, _cipher(passphrase, file.read(_SALT_BYTES))

@@ -1,4 +1,4 @@
-"""Workspaces into an archive and out of it.
+"""Packs workspaces into a backup, and unpacks them.
 
 Sandboxed code wrote them and may be writing still, and an archive may be anyone's. So both ways every step goes from
 an open folder and follows no link. A link is kept as a link, wherever it points.
@@ -64,7 +64,7 @@ class Packer:
             )
 
     def _below(self, workspace: Path) -> Iterator[_Found]:
-        """The workspace itself may be the owner's link to another disk."""
+        """Walk a workspace. Its own path is resolved, as it may be the owner's link to another disk."""
         return self._walk(None, str(workspace.resolve()), f"workspaces/{workspace.name}", 0)
 
     def _walk(self, folder: int | None, name: str, path: str, depth: int) -> Iterator[_Found]:
@@ -125,14 +125,14 @@ class Packer:
 
 
 def _pieces(descriptor: int, size: int) -> Iterator[bytes]:
-    """Exactly `size` bytes, as the archive was promised, even if the file shrinks meanwhile."""
+    """Read exactly `size` bytes, as the tar header says, padding with zeros if the file shrinks meanwhile."""
     for offset in range(0, size, PIECE_BYTES):
         wanted = min(PIECE_BYTES, size - offset)
         yield os.pread(descriptor, wanted, offset).ljust(wanted, b"\0")
 
 
 class Unpacker:
-    """Takes members in the order of `Packer`. Each goes into a folder that this has just made, or nowhere."""
+    """Writes members to disk in `Packer`'s order. Each goes into a folder that it has just made, or is refused."""
 
     def __init__(self, workspaces: Path) -> None:
         workspaces.mkdir(mode=0o700)

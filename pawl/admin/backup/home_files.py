@@ -23,7 +23,7 @@ _DATABASE = ("database", "url")
 
 
 def read(home: Home, *, with_keys: bool) -> dict[str, bytes]:
-    """By their paths in the home."""
+    """The contents of these files, by their paths in the home."""
     found = {}
     for name in NAMES if with_keys else (SETTINGS, HEAD):
         with contextlib.suppress(FileNotFoundError):
@@ -39,7 +39,7 @@ def write(path: Path, content: bytes) -> None:
 
 
 def portable_settings(content: bytes, *, with_keys: bool = True) -> bytes:
-    """Never with `database.url`: a restored agent must not find its way back to the original's record."""
+    """pawl.toml without `database.url`, so that a restored agent cannot reach the original's record."""
     try:
         values = tomllib.loads(decode_text(content))
     except ValueError as error:
@@ -60,7 +60,7 @@ def _drop(table: Any, path: tuple[str, ...]) -> bool:
 
 
 def _secret_settings(model: type[BaseModel]) -> Iterator[tuple[str, ...]]:
-    """Those that are kept out of a `repr`."""
+    """The paths of the settings that hold secrets: those that are kept out of a `repr`."""
     for name, field in model.model_fields.items():
         if not field.repr or SecretStr in get_args(field.annotation):
             yield (name,)

@@ -1,4 +1,4 @@
-"""Which file a new backup may take the place of: only one whose record is an earlier state of this one."""
+"""Checks that a new backup may overwrite a file: only if that holds an earlier state of the same record."""
 
 from pathlib import Path
 

@@ -38,7 +38,7 @@ SET_ASIDE_SETTINGS = "pawl.toml.from-backup"
 
 
 def restore(home: Home, path: Path, passphrase: str | None = None) -> Header:
-    """Raises `BadInput` or `NotReady`, and then leaves no agent and no file of one."""
+    """Restore a backup into an empty home. On `BadInput` or `NotReady`, no agent and no file of one is left."""
     _check_is_free(home)
     room = shutil.disk_usage(next(each for each in (home.path, *home.path.parents) if each.exists())).free
     # All of it is checked before any of it is written, so that damage is named as such and a bomb never lands.
@@ -82,7 +82,7 @@ def _check_is_free(home: Home) -> None:
 
 @contextlib.contextmanager
 def _draft_in(home: Home) -> Iterator[Home]:
-    """Within the home, which may be a mount. After a failure, the folders that this made are gone again."""
+    """A locked draft folder inside the home, which may be a mount. A failure removes the folders that it made."""
     made = [each for each in (home.path, *home.path.parents) if not each.exists()]
     with contextlib.ExitStack() as stack:
         for folder in reversed(made):
@@ -170,7 +170,7 @@ def _first_problem(store: Store, header: Header) -> str | None:
 
 
 def _go_live(draft: Home, home: Home) -> None:
-    """The record comes last, since it is what makes a home an agent's."""
+    """Move the draft into the home. The record comes last, since it is what makes a home an agent's."""
     _check_is_free(home)
     on_server = configured_url(home) is not None
     with contextlib.ExitStack() as undo:

@@ -46,7 +46,7 @@ class Saved:
 
 
 def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | None = None) -> Saved:
-    """Raises `BadInput` or `NotReady`, and then leaves `path` as it was."""
+    """Write a backup to `path`. On `BadInput` or `NotReady`, `path` is left as it was."""
     store.hosting.check()
     Mounts(store).check_unseen(path, "a backup holds its keys and sealed cases")
     check_replaceable(store, path, passphrase)
@@ -65,7 +65,7 @@ def save(store: Store, path: Path, *, with_keys: bool = True, passphrase: str | 
 def _try(
     store: Store, file: IO[bytes], with_keys: bool, passphrase: str | None, is_last: bool
 ) -> Saved | None:
-    """None if a workspace moved on from the record while it was copied."""
+    """One attempt at the backup. None if a workspace changed after the record was read."""
     # Before the snapshot: the record may be ahead of its signed head, and never behind it.
     head, own_files = _head(store, with_keys), home_files.read(store.home, with_keys=with_keys)
     made_at, since_ns = datetime.now(UTC), time.time_ns() - _CLOCK_SLACK_NS
@@ -115,12 +115,12 @@ def _head(store: Store, with_keys: bool) -> Head | None:
 
 
 def _unsound(problem: str) -> NotReady:
-    """It could not be restored, and might take the place of a backup that can."""
+    """The error for a record that fails to verify: its backup would not restore, and might replace a good one."""
     return NotReady(f"The record does not verify, so no backup was made. {problem} Run `pawl verify`.")
 
 
 def _workspaces(store: Store) -> list[tuple[Path, bool]]:
-    """Each, and whether it is a person's. The throw-away ones come first, as they change soonest."""
+    """Each workspace, and whether it is a person's. The throw-away ones come first, as they change soonest."""
     people = store.db.rows(select(passages.c.person).distinct())
     lasting = {store.workspaces.path("live"), *(store.workspaces.of_guest(row.person) for row in people)}
     found = (each for each in store.home.workspaces.glob("*") if WORKSPACE_NAME.fullmatch(each.name))
@@ -128,7 +128,7 @@ def _workspaces(store: Store) -> list[tuple[Path, bool]]:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """A backup that was killed leaves one, with the keys in it. One that is being written is locked."""
+    """Delete the partial files that killed backups left, with keys in them. One being written is locked, and stays."""
     for draft in folder.glob(".pawl-backup-*.partial"):
         with contextlib.suppress(OSError), draft.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -138,7 +138,7 @@ def _remove_abandoned_drafts(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file is private from the start, and takes the place of `path` only once it is whole and on the disk."""
+    """A temporary file, private from the start, that replaces `path` only once it is complete and on disk."""
     draft = None
     try:
         _remove_abandoned_drafts(path.parent)

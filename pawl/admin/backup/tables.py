@@ -1,4 +1,4 @@
-"""The record's rows, in a form that belongs to no database.
+"""Saves and loads the database's rows, in a format that is the same for SQLite and PostgreSQL.
 
 A page, `record/TABLE/N.jsonl`, has the columns' names on its first line and a row on each other. Bytes are written
 as text if they are UTF-8, and else as `{"base64": ...}`. A long value is `{"apart": true}`, and lies as it is in a
@@ -23,13 +23,13 @@ from pawl.store.db.schema.memory import FULL_TEXT_TABLES
 
 LONG_VALUE = 64 * 1024
 MAX_LONG_BYTES = 1_000_000_000
-"""Of one row, which is as much as SQLite or PostgreSQL can hold."""
+"""The limit for one row, which is as much as SQLite or PostgreSQL can hold."""
 _PAGE_ROWS = 200
 _APART = {"apart": True}
 
 
 def pages(database: Database, table: Table) -> Iterator[Sequence[Row[Any]]]:
-    """Call it in a transaction. A row comes after those that it refers to."""
+    """A table's rows in pages, each row after those that it refers to. Call it in a transaction."""
     if table is versions:  # A row is only a few hashes and a line.
         found = {row.id: row for row in database.rows(select(table).order_by(table.c.id))}
         parents = {row.id: [row.parent] if row.parent else [] for row in found.values()}
@@ -80,7 +80,7 @@ def _encode(column: Column[Any], value: Any) -> Any:
 
 
 class Loader:
-    """Into an empty database of the backup's own schema, which need not be today's."""
+    """Loads rows into an empty database of the backup's own schema, which need not be today's."""
 
     def __init__(self, database: Database) -> None:
         self._db, self._long, found = database, deque[bytes](), MetaData()
@@ -122,7 +122,7 @@ class Loader:
 
 
 def copy(source: Database, target: Database) -> None:
-    """Both have today's schema. Call it in a transaction of the target."""
+    """Copy all rows between two databases of today's schema. Call it in a transaction of the target."""
     with source.transaction(write=False), target.transaction() as connection:
         for table in metadata.sorted_tables:
             for page in pages(source, table):

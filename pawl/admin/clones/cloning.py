@@ -1,7 +1,7 @@
 """Making a clone.
 
 The home is built under a hidden name and renamed into place, so it is whole or absent. The parent's record says
-beforehand that this is under way. Whoever comes next after a crash can then enter the clone, or clear its draft.
+beforehand that this is under way. After a crash, the next caller can then register the clone, or clear its draft.
 """
 
 import contextlib
@@ -41,7 +41,7 @@ class Order:
 
 
 def for_agent(store: Store, settings: Settings, name: str, version: str | None) -> Relative:
-    """Asking again for a clone that the agent has made returns that one."""
+    """Make a clone that the agent asks for, within its limits. Asking again returns the same one."""
     limits = settings.clones
     with _alone(store):
         made = {key: each for key, each in store.family.clones.all().items() if each.by == "agent"}

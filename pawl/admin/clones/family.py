@@ -1,4 +1,4 @@
-"""An agent's family, from the first ancestor down. Each agent's own record says which clones it has."""
+"""Lists an agent's family tree, by reading in each agent's own record which clones it has."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ Member = dict[str, Any]
 
 
 def members(store: Store) -> list[Member]:
-    """From the first ancestor down, each before its clones."""
+    """The family's agents from the first ancestor down, each before its clones."""
     own = store.family.itself(store.agent_id, store.home.path)
     line = [*reversed(store.family.ancestors()), own]
     return list(_from(store, store, line[0], line, []))

@@ -1,4 +1,4 @@
-"""What a clone's record and home start with."""
+"""Copies from the parent what a new clone starts with: versions, cases, settings and any extras asked for."""
 
 import tomllib
 from collections.abc import Collection
@@ -28,7 +28,7 @@ MAX_WORKSPACE_BYTES = 1_000_000_000
 
 
 def inherit_versions(parent: Store, version: str, clone: Store) -> tuple[str, str]:
-    """Returns the clone's incumbent and anchor."""
+    """Copy `version`, its ancestors and their adapters. Returns the clone's incumbent and anchor."""
     clone.versions.inherit(parent.versions, version)
     line = parent.versions.lineage(version)
     for each in reversed(line):
@@ -61,7 +61,7 @@ def inherit(parent: Store, clone: Store, settings: Settings, extras: Collection[
 
 
 def _secrets(parent: Store, clone: Store, settings: Settings, *, for_channels: bool) -> None:
-    """Encrypted anew, with the clone's own key."""
+    """Copy the parent's secrets, encrypted anew with the clone's own key."""
     for secret in parent.vault.listed():
         if uses := [each for each in secret.bound_to if for_channels or not each.startswith("channel:")]:
             clone.vault.put(secret.name, parent.vault.reveal(secret.name, uses[0]), uses)
@@ -70,7 +70,7 @@ def _secrets(parent: Store, clone: Store, settings: Settings, *, for_channels: b
 
 
 def _memory(parent: Store, clone: Store) -> None:
-    """Not in a reader's transaction: listing the notes retires the lessons that have expired."""
+    """Copy the owner's notes. Do not call it in a read transaction: listing notes retires expired lessons."""
     notes = Memory(parent).newest()
     with clone.db.transaction():
         for note in reversed(notes):
@@ -101,7 +101,7 @@ _ON_REQUEST = ("export", "temporal", "telemetry")
 
 
 def clone_settings(parent: Home, settings: Settings, extras: Collection[str]) -> str:
-    """From the settings in force, so that a cap or a policy that came from the environment binds the clone too."""
+    """The clone's pawl.toml, from the settings in force, so that caps and policy from the environment bind it too."""
     values = settings.model_dump(
         mode="json", include=_INHERITED, exclude=_LEFT_OUT, exclude_defaults=True, exclude_none=True
     )
@@ -120,6 +120,6 @@ def clone_settings(parent: Home, settings: Settings, extras: Collection[str]) ->
 
 
 def moves_key(settings: Settings) -> bool:
-    """Whether the main model has a key outside the vault. A clone that is given it keeps it inside."""
+    """Whether the main model has a key outside the vault. A clone that is given the key stores it in its vault."""
     key = settings.provider.api_key or ""
     return len(key) >= MIN_CHARS and not (settings.provider.secret or settings.local_model)

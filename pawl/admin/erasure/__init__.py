@@ -1,4 +1,4 @@
-"""`pawl erase`: a conversation's content goes, with every copy that Pawl made of it, and the chain still holds."""
+"""`pawl erase`: deletes a conversation's content and Pawl's copies of it, while the hash chain still verifies."""
 
 import json
 import re
@@ -40,11 +40,11 @@ from pawl.store.schedules.tasks import Tasks, task_stream
 from pawl.store.store import Store
 
 SETTLE_SECONDS = 1.5
-"""A round looks for a stop four times a second, and then kills its sandbox."""
+"""The wait for a stopped turn to end. A round checks for a stop four times a second, then kills its sandbox."""
 _WHY = "The owner erased the conversation that it came from."
 _WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
 _RULE_NUMBER = re.compile(r"(?:^|\b(?:rule|confirm) )(\d{1,9})\b", re.MULTILINE)
-"""Wherever Pawl quotes a rule, it gives its number in one of these ways."""
+"""Finds rule numbers. Wherever Pawl quotes a rule, it gives its number in one of these ways."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def check(trail: Trail) -> None:
 
 
 def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasure:
-    """The record's part is one transaction. Erasing again is harmless, and compacts the files again."""
+    """Erase a conversation; the record's part is one transaction. Repeating is harmless, and compacts again."""
     store.check_owner(store.home.read_owner_token())
     eraser = Eraser(store)
     check(trail := follow(store, conversation, keep_forks=keep_forks))
@@ -90,7 +90,7 @@ def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasu
 
 
 def foresee(store: Store, trail: Trail) -> tuple[remains.Remains, list[relatives.Reached]]:
-    """What would stay, and what would go at each relative."""
+    """Preview an erasure: what would stay, and what would go at each relative."""
     name = trail.conversations[0]
     left = remains.with_earlier(store, name, remains.find(store, trail))
     reached = relatives.reach(store, name, relatives.taken_from(store, trail, left), None)
@@ -114,7 +114,7 @@ def _erase_at_relative(store: Store, find: Callable[[], Trail]) -> None:
 
 
 def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
-    """Call it in a transaction. Returns how many events lost their content."""
+    """Erase the trail from the database, in the caller's transaction. Returns how many events lost their content."""
     _erase_held(store, trail)
     count = erase_notes(store, eraser, trail)
     count += _erase_streams(store, eraser, trail) + _erase_changes(store, eraser, trail)
@@ -128,7 +128,7 @@ def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
 
 
 def _finish(store: Store, trail: Trail) -> bool:
-    """Returns whether the database was compacted."""
+    """Sign the record, drop scratch workspaces and compact the database. Returns whether it was compacted."""
     Signer(store).sign()
     open_ = {each.id for each in store.changes.all(*OPEN)}
     for owner in {stream.partition("/")[0] for stream in trail.replays} - open_:
@@ -155,7 +155,7 @@ def _stop(store: Store, trail: Trail) -> list[str]:
 
 
 def _erase_held(store: Store, trail: Trail) -> None:
-    """Messages that wait for a channel's adapter."""
+    """Drop the conversation's messages that still wait for a channel's adapter."""
     for row in store.db.rows(select(arrivals).where(arrivals.c.outcome == "held")):
         if (held := Admitted.model_validate_json(row.held)).conversation in trail.conversations:
             trail.artifacts.update(key for _, key in held.files)
@@ -193,7 +193,7 @@ def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
 
 
 def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
-    """What a change proved stays, and so does its candidate. Its words go."""
+    """Erase the conversation's text from changes. Their results and candidates stay."""
 
     def has_words(kind: str, body: str) -> bool:
         if kind == "change_advanced":
@@ -258,7 +258,7 @@ def _without_words(change: Change, trail: Trail) -> dict[str, Any]:
 
 
 def _blank(weakness: Weakness | None) -> Weakness | None:
-    """Its id and evidence stay, so that it is not tried again."""
+    """The weakness without its text. Its id and evidence stay, so that it is not tried again."""
     return weakness and weakness.model_copy(update={"summary": ERASED, "goal": ERASED})
 
 
@@ -284,7 +284,7 @@ def _erase_cases(store: Store, eraser: Eraser, trail: Trail) -> None:
 
 
 def _erase_deliveries(store: Store, trail: Trail) -> None:
-    """The rows stay, so that nothing is queued a second time."""
+    """Erase the outbox's copies of the text. The rows stay, so that nothing is queued a second time."""
     last, query = 0, select(deliveries).order_by(deliveries.c.number).limit(500)
     while page := store.db.rows(query.where(deliveries.c.number > last)):
         for row in page:
@@ -297,7 +297,7 @@ def _erase_deliveries(store: Store, trail: Trail) -> None:
 
 
 def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
-    """Another conversation's reply or call still has to go out, whatever it mentions."""
+    """Whether a delivery is to be erased. Another conversation's reply or call is not, whatever it mentions."""
     if delivery.key.startswith(rules.DELIVERY) and any(
         int(number) in trail.rules for number in _RULE_NUMBER.findall(delivery.text)
     ):
@@ -324,7 +324,7 @@ def _erase_documents(store: Store, trail: Trail) -> None:
 
 
 def _erase_artifacts(store: Store, trail: Trail) -> None:
-    """Equal content is stored once, so one that something else holds as well has to stay."""
+    """Delete the trail's artifacts. Equal content is stored once, so one that something else also uses stays."""
     held = [row.held for row in store.db.rows(select(arrivals.c.held).where(arrivals.c.outcome == "held"))]
     others = " ".join([*held, *(each.model_dump_json() for each in store.changes.all())])
     trees = {row.tree for table in (versions, exports) for row in store.db.rows(select(table.c.tree))}

@@ -1,4 +1,4 @@
-"""Copies that lie outside the events: in trials' plans, exported branches and adapters."""
+"""Erases or scrubs the copies that lie outside the events: in trials' plans, exported branches and adapters."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ from pawl.store.versions.weights import Adapters, named
 
 
 def reword_plans(store: Store, eraser: Eraser, clean: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-    """A trial's plan holds the earlier results that it rests on, each with its reply."""
+    """Apply `clean` to the earlier results that trials' plans hold, since each includes its reply."""
     replaced = set()
     for row in store.db.rows(select(events.c.id).where(events.c.kind == "run_planned")):
         event = store.record.get(row.id)
@@ -39,7 +39,7 @@ def reword_plans(store: Store, eraser: Eraser, clean: Callable[[dict[str, Any]],
 
 
 def reword_export(store: Store, change: Change, clean: Callable[[str], str]) -> None:
-    """Its branch's description has its goal and its reason."""
+    """Apply `clean` to the description of a change's exported branch, which holds its goal and reason."""
     exports = store.record.latest(change.id, ["change_exported"], 2**31)
     for export in (each.payload for each in reversed(exports) if isinstance(each.payload, ChangeExported)):
         if not store.artifacts.has(export.description):
@@ -53,7 +53,7 @@ def reword_export(store: Store, change: Change, clean: Callable[[str], str]) -> 
 
 
 def withdraw_adapters(store: Store, ids: Collection[str]) -> None:
-    """Their weights go, also where they were written out for the model's server."""
+    """Delete these adapters' weights, also where they were written out for the model's server."""
     if not ids:
         return
     stored, settings = Adapters(store.artifacts), WeightsSettings()

@@ -1,4 +1,4 @@
-"""A conversation's traces in the workspaces: its attachments, restore points and snapshots, and the files it wrote."""
+"""Erases a conversation's attachments, restore points and snapshots, and lists the files that it leaves behind."""
 
 import contextlib
 import itertools
@@ -27,7 +27,7 @@ Kind = Literal["uploads", "files", "snapshots"]
 
 
 def erase_files(store: Store, eraser: Eraser, trail: Trail) -> int:
-    """Before the record's part, so that the command can be run again if this fails. Returns the events erased."""
+    """Erase from the workspaces; returns the events erased. It precedes the record, so a failure can be retried."""
     streams, taken = _streams(trail), list[Snapshot]()
     going = [each for each in trail.uploads if not _must_stay(store, trail, each)]
     for upload in going:
@@ -51,7 +51,7 @@ def erase_files(store: Store, eraser: Eraser, trail: Trail) -> int:
 
 
 def left(store: Store, trail: Trail) -> Iterator[tuple[Kind, str, str | None]]:
-    """Each with its name, and the guest whose it is."""
+    """The uploads, files and snapshots that stay: each one's kind, name, and the guest whose it is."""
     streams = _streams(trail)
     began = min((store.turns.received(turn)[0].at for turn in trail.turns), default=None)
     for workspace, guest in workspaces(store):
@@ -68,7 +68,7 @@ def left(store: Store, trail: Trail) -> Iterator[tuple[Kind, str, str | None]]:
 
 
 def paths(workspace: Path) -> set[str]:
-    """Of its files, and of those that only a snapshot or a restore point still has."""
+    """The paths of a workspace's files, including those that only a snapshot or a restore point still has."""
     found = set(present(workspace))
     if SnapshotFile.beside(workspace).exists():
         with SnapshotFile.locked(SnapshotFile.beside(workspace)) as file:
@@ -77,7 +77,7 @@ def paths(workspace: Path) -> set[str]:
 
 
 def present(workspace: Path) -> Iterator[str]:
-    """No link to a folder is followed."""
+    """The paths of the files now in a workspace. No link to a folder is followed."""
     folders = [""]
     while folders:
         with contextlib.suppress(OSError), os.scandir(workspace / (folder := folders.pop())) as entries:
@@ -97,7 +97,7 @@ def _stream_of(taken: Snapshot) -> str:
 
 
 def workspaces(store: Store) -> Iterator[tuple[Path, str | None]]:
-    """Each with the guest whose it is."""
+    """Each lasting workspace, with its guest or None for the owner."""
     people = sorted(row.person for row in store.db.rows(select(passages.c.person).distinct()))
     known = [
         (store.workspaces.path("live"), None),
@@ -115,7 +115,7 @@ def whose(guest: str | None) -> str:
 
 
 def _written(file: SnapshotFile, workspace: Path, streams: set[str]) -> set[str]:
-    """What differs between each of its restore points and the next one, or the present."""
+    """The files that these streams wrote: what differs between each of their restore points and the next state."""
     points = [each for each in file.points() if each.generation is not None]
     if not any(each.stream in streams for each in points):
         return set()
@@ -139,7 +139,7 @@ def _differing(before: State, after: State) -> set[str]:
 
 
 def _must_stay(store: Store, trail: Trail, upload: Upload) -> bool:
-    """Another conversation was sent the same file, or it holds work that was done on it since."""
+    """Whether an upload stays: another conversation was sent the same file, or it has been edited since."""
     *folders, name = upload.path.split("/")
     others = select(live_artifacts.c.event).where(
         live_artifacts.c.digest == upload.artifact,
@@ -162,7 +162,7 @@ def _must_stay(store: Store, trail: Trail, upload: Upload) -> bool:
 
 @contextlib.contextmanager
 def _folder(workspace: Path, *names: str) -> Iterator[int]:
-    """It follows no link, as the agent may have left one that leads out of the workspace."""
+    """Open a folder in the workspace. It follows no link, as the agent may have left one that leads outside."""
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, opened := os.open(workspace, os.O_RDONLY | os.O_DIRECTORY))
         for name in names:

@@ -1,4 +1,4 @@
-"""What still holds a secret after the scrubbing, because it is the owner's to change or cannot be rewritten."""
+"""Lists what still holds a secret after scrubbing, because it is the owner's to change or cannot be rewritten."""
 
 import contextlib
 import shlex
@@ -17,7 +17,7 @@ from pawl.store.workspace.snapshot_file import SnapshotFile
 
 
 def holders(store: Store, hidden: Hidden, pawl: str) -> Iterator[tuple[str, str]]:
-    """Each, and the command that removes it or takes it out of use."""
+    """Each thing that holds a secret, with the command that removes it or takes it out of use."""
 
     def holds(content: str | bytes) -> bool:
         text = content if isinstance(content, str) else content.decode(errors="replace")

@@ -10,7 +10,7 @@ from pawl.store.store import Store
 
 
 def erase_notes(store: Store, eraser: Eraser, trail: Trail) -> int:
-    """Every wording of its goes. A note that it only reworded says again what it said before."""
+    """Erase every note version that the conversation wrote. A note that it only reworded gets its old text back."""
     if not trail.notes:
         return 0
     count = eraser.erase(STREAM, lambda _, body: json.loads(body)["note"]["origin"]["turn"] in trail.turns)

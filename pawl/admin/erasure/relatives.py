@@ -1,4 +1,4 @@
-"""What a parent, a clone or another relative took of a conversation: by being cloned, or with an offer."""
+"""Erases a conversation's copies from related agents, which got them by cloning or with an offered change."""
 
 import contextlib
 import shlex
@@ -27,12 +27,12 @@ Erase = Callable[[Store, Callable[[], Trail]], None]
 
 
 class Taken(BaseModel, frozen=True):
-    """What a relative's copies are known by. It holds no words, so it is kept for one that is reached later."""
+    """Identifies the copies that relatives may have. It holds no words, so it is stored for those reached later."""
 
     turns: set[str] = set()
-    """Those that wrote a note."""
+    """The turns that wrote a note."""
     notes: set[str] = set()
-    """The marks of those that were reworded elsewhere."""
+    """The digests (`mark`) of the notes that were reworded elsewhere."""
     rules: set[tuple[int, AwareDatetime]] = set()
     cases: set[str] = set()
     changes: set[str] = set()
@@ -60,7 +60,7 @@ class Reached:
 
 
 def others(store: Store) -> list[Member]:
-    """A clone that was forgotten counts only if it is there after all."""
+    """The agent's relatives. A clone that was forgotten counts only if its home is there after all."""
     return [
         each
         for each in members(store)
@@ -69,7 +69,7 @@ def others(store: Store) -> list[Member]:
 
 
 def opened(member: Member, stack: contextlib.ExitStack) -> Store:
-    """Raises `NotReady` unless its record opens."""
+    """Open a relative's store until `stack` closes. Raises `NotReady` if that fails."""
     if member["whereabouts"] not in ("here", "moved"):
         raise NotReady(member["problem"] or "If it has moved, run `pawl lineage --found HOME`.")
     stack.enter_context(leaving_signed(other := Store.open(Home(Path(member["home"])))))
@@ -81,7 +81,7 @@ def command_in(home: str) -> str:
 
 
 def taken_from(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
-    """With what earlier runs of the same erasure found."""
+    """What relatives may have copied of the trail, with what earlier runs of the same erasure found."""
     owners = [each for each in left if each.whose is None]
     reworded = (Memory(store).get(int(each.name)) for each in owners if each.kind == "notes")
     now = Taken(
@@ -105,7 +105,7 @@ def keep(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
 
 
 def reach(store: Store, conversation: str, taken: Taken, erase: Erase | None) -> list[Reached]:
-    """The relatives that took any of it, or may have. Without `erase` it only looks."""
+    """Erase at each relative, and return those that took any of it, or may have. Without `erase` it only looks."""
     reached = []
     for member in others(store) if taken != Taken() else ():
         one = Reached(member["name"], member["home"])

@@ -105,7 +105,7 @@ def mark(text: str) -> str:
 
 
 def find(store: Store, trail: Trail) -> list[Thing]:
-    """Ask before erasing."""
+    """What will stay after the trail is erased. Call it before erasing."""
     own, known = {*trail.conversations}, {each.name for each in Conversations(store).all()}
     tasks = store.tasks.all()
     reported_to = {each.recipient.conversation for each in tasks if each.id in own and trail.turns} - own
@@ -137,7 +137,7 @@ def with_earlier(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thi
 
 
 def keep(store: Store, erasure: str, found: Sequence[Thing]) -> list[Thing]:
-    """Returns them with those of the earlier runs, less what has been removed since."""
+    """Store and return `found` with the earlier runs' findings, less what has been removed since."""
     paths = functools.cache(_marked_paths)
     left = [each for each in with_earlier(store, erasure, found) if _row(store, each, "", paths)]
     _documents(store).put(erasure, _Left(things=left))
@@ -149,7 +149,7 @@ def was_kept(store: Store, erasure: str) -> bool:
 
 
 def listed(store: Store, things: Sequence[Thing], pawl: str = "pawl") -> list[Row]:
-    """Those that are still there."""
+    """A row to show for each of `things` that still exists."""
     paths = functools.cache(_marked_paths)
     return [Row(each.kind, *row) for each in things if (row := _row(store, each, pawl, paths))]
 
@@ -165,7 +165,7 @@ def _marked_paths(workspace: Path) -> dict[str, str]:
 def _row(
     store: Store, thing: Thing, pawl: str, paths: Callable[[Path], dict[str, str]]
 ) -> tuple[str, str] | None:
-    """How it is shown, and the command that removes it."""
+    """How a thing is shown, and the command that removes it. None if it is gone."""
     name, guest = thing.name, thing.whose
     shown, erase = f"{name} ({guest})" if guest else name, f"{pawl} erase -c {shlex.quote(name)}"
     workspace = store.workspaces.of_guest(guest) if guest else store.workspaces.path("live")
@@ -230,7 +230,7 @@ def _recalled_in(store: Store, trail: Trail, known: set[str]) -> Iterator[str]:
 
 
 def _quoted_in(store: Store, trail: Trail) -> list[str]:
-    """The tools that read the record give each event's id. What the model then made of it cannot be traced."""
+    """Other conversations whose tool results name the erased events. What the model made of them is untraceable."""
     own = [conversation_stream(name) for name in trail.conversations]
     ids = trail.ids | {row.id for row in store.db.rows(select(events.c.id).where(events.c.stream.in_(own)))}
     results = (

@@ -1,4 +1,4 @@
-"""Taking secrets out of what was stored before they were set."""
+"""Scrubs secrets from data that was stored before they were set."""
 
 import contextlib
 import json
@@ -60,7 +60,7 @@ _HOLDING_COPIES: dict[Collection, type[BaseModel]] = {
 
 
 def scrub_and_tell(store: Store, tell: Callable[[str], None], hidden: Hidden | None = None) -> bool:
-    """For a command that has just set one. Relatives may have taken copies. False if this record failed."""
+    """Scrub this agent and its relatives, which may have copies, after a secret is set. False if this one failed."""
     hidden, done = hidden or store.vault.hidden(), True
     for member in [None, *relatives.others(store)] if hidden.masks else ():
         where = f"At {member['name']}: " if member else ""
@@ -84,7 +84,7 @@ def scrub_and_tell(store: Store, tell: Callable[[str], None], hidden: Hidden | N
 
 
 def scrub_new_keys(store: Store, tell: Callable[[str], None]) -> None:
-    """A key in the environment or the settings is set by no command, so each start looks for a new one."""
+    """Scrub any new key from the environment or the settings. No command sets those, so each start checks."""
     keys, note = sorted(store.vault.kept_elsewhere), store.home.run / "keys.scrubbed"
     seen = str(keyed_number(store.split_key, json.dumps(keys)))
     with contextlib.suppress(OSError):
@@ -98,7 +98,7 @@ def scrub_new_keys(store: Store, tell: Callable[[str], None]) -> None:
 
 
 def scrub(store: Store, hidden: Hidden) -> list[str]:
-    """Returns what to tell the owner. The search of the events holds up no writer."""
+    """Scrub one agent's store, and return the lines to tell the owner. Searching the events blocks no writer."""
     found, count = _holding(store, hidden), 0
     if not (found or _tables_hold(store, hidden)):
         return []
@@ -139,7 +139,7 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
 
 
 def _tables_hold(store: Store, hidden: Hidden) -> bool:
-    """Those whose text no event need have had, or whose events may be gone."""
+    """Whether a secret is in the tables whose text may be in no event, or whose events may be gone."""
     columns = (
         schema.cases.c.body,
         schema.episodes.c.body,
@@ -192,7 +192,7 @@ def _output(store: Store, key: str | None) -> str:
 
 
 def _clean(store: Store, hidden: Hidden, payload: Payload) -> Payload | None:
-    """None if it would no longer load, as when a short secret is part of an id."""
+    """The scrubbed payload. None if it would no longer load, as when a short secret is part of an id."""
     clean: Payload = hidden.scrub_data(payload)
     if isinstance(clean, ToolFinished) and (whole := _output(store, clean.full_output)):
         clean = clean.model_copy(update={"full_output": store.artifacts.put(hidden.scrub(whole).encode())})
@@ -203,7 +203,7 @@ def _clean(store: Store, hidden: Hidden, payload: Payload) -> Payload | None:
 
 
 def _scrub_tasks(store: Store, hidden: Hidden) -> list[str]:
-    """Returns those that were cancelled: a command cannot run without the value, and no sandbox is given one."""
+    """Scrub the tasks. Cancel and return those whose command held a secret, since no sandbox is given the value."""
     cancelled = []
     for task in store.tasks.all():
         texts = task.job.model_dump(include={"command", "prompt", "check"}, exclude_none=True)

@@ -1,4 +1,4 @@
-"""Finding all that was made from a conversation. Nothing here writes."""
+"""Finds a conversation's trail: everything that was derived from it. Nothing here writes."""
 
 import json
 import re
@@ -37,7 +37,7 @@ from pawl.store.schedules.tasks import task_stream
 from pawl.store.store import Store
 from pawl.store.versions.weights import Adapters
 
-# A case's, an event's, and the others.
+# The id of a case, of an event, or of a change, an action or a request for cases.
 ID = re.compile(
     r"\b[0-9a-f]{20}\b|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:change|action|cases)-[0-9a-f]{12}"
 )
@@ -56,30 +56,30 @@ class Upload(NamedTuple):
 @dataclass
 class Trail:
     conversations: list[str]
-    """The one that was named, then its forks."""
+    """The conversation that was named, then its forks."""
     kept_forks: list[str]
     turns: set[str] = field(default_factory=set)
     ids: set[str] = field(default_factory=set)
-    """Of the turns, and of the actions, requests, cases and changes that came of them."""
+    """The ids of the turns, and of the actions, requests, cases and changes that came of them."""
     quotes: set[str] = field(default_factory=set)
     """Words of the conversation's that Pawl repeats where it gives no id."""
     rules: set[int] = field(default_factory=set)
-    """In every state, as one that was removed still has its words."""
+    """The rules that came from it, in every state, as one that was removed still has its words."""
     artifacts: set[str] = field(default_factory=set)
     uploads: set[Upload] = field(default_factory=set)
     notes: list[NoteWritten] = field(default_factory=list)
-    """Each wording that it wrote."""
+    """Each note version that the conversation wrote."""
     requests: list[CaseRequest] = field(default_factory=list)
     families: list[Family] = field(default_factory=list)
     cases: set[str] = field(default_factory=set)
     changes: list[Change] = field(default_factory=list)
     adapters: set[str] = field(default_factory=set)
     tasks: set[str] = field(default_factory=set)
-    """Those that report to it, or did until they were deleted."""
+    """The tasks that report to the conversation, or did until they were deleted."""
     replays: list[str] = field(default_factory=list)
     """The streams that are not live and hold any of it: shadow turns, episodes, proposals, the case writer's."""
     busy: set[str] = field(default_factory=set)
-    """Other changes, which are at work on some of it."""
+    """Other running changes that are using some of it."""
 
     def shows_in(self, text: str) -> bool:
         return not self.ids.isdisjoint(ID.findall(text)) or self.is_quoted_in(text)
@@ -91,7 +91,7 @@ class Trail:
         return weakness is not None and not self.ids.isdisjoint(weakness.evidence)
 
     def quote(self, text: str) -> None:
-        """As it is, and as it looks in JSON, in JSON within JSON, and in Python."""
+        """Add `text` to `quotes`: as it is, and as it looks in JSON, in JSON within JSON, and in Python."""
         if len(text := text.removesuffix(ERASED)[:_LONGEST_QUOTE]) >= _SHORTEST_QUOTE:
             forms = {text, repr(text)[1:-1]}
             for _ in range(2):
@@ -116,7 +116,7 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
 
 
 def follow_on(store: Store, trail: Trail, asked: set[str], suggested: set[str]) -> Trail:
-    """From its turns and cases to all that was made of them."""
+    """Extend the trail from its turns and cases to everything that was derived from them."""
     written = (each.payload for each in store.record.read(STREAM))
     trail.notes = [
         each for each in written if isinstance(each, NoteWritten) and each.note.origin.turn in trail.turns
@@ -156,7 +156,7 @@ def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
 
 
 def _tasks(store: Store) -> Iterator[tuple[str, str]]:
-    """Each with the conversation that it reports to."""
+    """Every task, present or deleted, with the conversation that it reports to."""
     yield from ((each.id, each.recipient.conversation) for each in store.tasks.all())
     for row in store.db.rows(select(streams.c.id).where(streams.c.id.startswith(task_stream("")))):
         for event in store.record.latest(row.id, ["task_scheduled"], 1):
@@ -211,7 +211,7 @@ def _find_changes(store: Store, trail: Trail, asked: set[str]) -> None:
 
 
 def _find_replays(store: Store, trail: Trail) -> None:
-    """A stream's name holds the ids of its change, and of the turn or the case that it plays."""
+    """Fill in `replays` and `busy`. A stream's name holds the ids of its change and of its turn or case."""
     others = [row.id for row in store.db.rows(select(streams.c.id).where(streams.c.scope != "live"))]
     own = {each.id for each in trail.changes}
     sources = trail.ids - own

@@ -36,7 +36,7 @@ class Export:
 
 
 def export_change(store: Store, settings: Settings, change_id: str, *, local: bool = False) -> Export:
-    """Safe to repeat, and to run again after a failure half way."""
+    """Make a change's branch and, unless `local`, publish it. Safe to repeat, also after a failure half way."""
     change = store.changes.get(change_id)
     repository, base, commit = _commits(store, settings, change)
     cases, rules = suites.every_case(store), store.rules.all()
@@ -64,7 +64,7 @@ def export_change(store: Store, settings: Settings, change_id: str, *, local: bo
 
 
 def _edits_sent(store: Store, change: Change) -> Iterator[tuple[Tree, Tree]]:
-    """A push takes the earlier versions along, and a case may have been added since they were scanned."""
+    """Every edit that a push would send, earlier versions' too: a case may have been added since their scan."""
     if change.candidate is None:
         origin, edited = store.changes.proposal(change)
         yield origin, edited.files

@@ -16,12 +16,12 @@ from pawl.store.changes.evidence import Evidence
 from pawl.store.memory.rules import Rule
 
 MAX_SECTION_CHARS = 6000
-"""All sections together stay well under the 65,536 characters of a pull request."""
+"""Keeps all sections together well under the 65,536 characters of a pull request."""
 WITHHELD = "[Withheld: it quotes a case.]"
 RULE_WITHHELD = "[Withheld: it quotes one of the owner's rules.]"
 AGENTS_GOAL = "[Withheld: the agent wrote it, and may have quoted a conversation.]"
 SHORTEST_RULE_QUOTE = 12
-"""A shorter text could be anyone's."""
+"""A shorter text could match by chance."""
 
 _CLAIMS: dict[Claim, str] = {
     "better": "it scores higher on sealed cases",
@@ -31,7 +31,7 @@ _CLAIMS: dict[Claim, str] = {
 
 
 def title(change: Change) -> str:
-    """A title cannot be fenced, so it holds only the id and paths, whose characters the build restricts."""
+    """The pull request's title. It cannot be fenced, so it holds only the id and paths, which the build restricts."""
     return shorten(f"Pawl {change.id}: {', '.join(change.paths)}", 120)
 
 
@@ -107,6 +107,6 @@ def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _fenced(text: str) -> str:
-    """In a code block nothing is a mention, a link or an image. Backticks that could end it are spaced out."""
+    """Wrap text in a code block, where nothing is a mention, link or image. Backticks that could end it are spaced."""
     safe = re.sub(r"``(?=`)", "`` ", excerpt(inert(text.strip()), MAX_SECTION_CHARS))
     return f"```text\n{safe}\n```"

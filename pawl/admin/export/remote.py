@@ -18,10 +18,10 @@ class Remote:
     repository: Repository
     address: str
     section: str
-    """Where its settings are, for the remedies."""
+    """The name of its settings section, for error messages."""
 
     def publish(self, branch: str, commit: str, base: str, parent: str, *, for_review: bool) -> Published:
-        """With `for_review`, nothing is pushed unless a pull request against `base` can follow."""
+        """Push the branch. With `for_review`, nothing is pushed unless a pull request against `base` can follow."""
         heads, notes = self._heads(), []
         if not heads:
             # First, because a forge makes the first branch that it gets the default one.

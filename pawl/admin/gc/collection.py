@@ -1,4 +1,4 @@
-"""One collection, and what it finds in use."""
+"""Runs one garbage collection, compacts the database, and reports disk usage."""
 
 import contextlib
 import fcntl
@@ -13,7 +13,7 @@ from pawl.store.store import Store
 from sandbox.files import tree_bytes
 
 COMPACT_FROM = 0.05
-"""The share of the file that has to be free. Rewriting it holds up every writer."""
+"""The share of the database that must be free before it is compacted, since that holds up every writer."""
 
 
 class Removed(NamedTuple):
@@ -24,7 +24,7 @@ class Removed(NamedTuple):
 def collect(
     store: Store, settings: Settings, *, dry_run: bool = False, now: datetime | None = None
 ) -> dict[str, Removed]:
-    """In many short transactions, so that turns go on meanwhile."""
+    """Remove what has expired, and count it by kind. It uses short transactions, so that turns go on meanwhile."""
     now, terms = now or datetime.now(UTC), settings.gc
 
     def ago(days: float) -> datetime:
@@ -58,7 +58,7 @@ def collect(
 
 
 def _is_the_agents_home(store: Store) -> bool:
-    """A worker's host sees to its own folders only: it has no key, and its settings are not the owner's."""
+    """False on a remote worker, which cleans only its folders: it has no key, nor the owner's settings."""
     signer = Signer(store)
     try:
         return signer.is_here() and (store.home.signing.exists() or signer.head() is None)
@@ -74,7 +74,7 @@ def give_back(store: Store) -> None:
 
 
 def usage(store: Store) -> dict[str, int]:
-    """Bytes, by what is at the top of the home."""
+    """Disk usage in bytes, by what is at the top of the home."""
     found = {"record": store.db.size()[0]}
     for path in sorted(store.home.path.iterdir()):
         if path.name.startswith(store.home.temporal_database.name):

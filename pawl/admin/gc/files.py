@@ -1,4 +1,4 @@
-"""What can go from the home's folders."""
+"""Finds what can be removed from the home's folders."""
 
 import fcntl
 import os
@@ -22,7 +22,7 @@ MOST_LOOSE_BYTES = 5_000_000
 
 
 def checkouts(store: Store, since: datetime) -> Iterator[Removable]:
-    """Each is made again when it is next needed. Every use sets its time."""
+    """Checkouts not used since then. Every use sets a checkout's time, and a removed one is made again on demand."""
 
     def is_stale(path: Path) -> bool:
         return path.lstat().st_mtime < since.timestamp() and not path.name.startswith(store.incumbent())
@@ -36,14 +36,14 @@ def checkouts(store: Store, since: datetime) -> Iterator[Removable]:
 
 
 def scratch_workspaces(store: Store, since: datetime) -> Iterator[Removable]:
-    """What crashes and cancels left behind. Never the owner's workspace or a guest's: no run owns those."""
+    """Workspaces that crashes and cancels left behind. Never the owner's or a guest's: no run owns those."""
     for owner in idle_owners(store, since):
         for path in store.workspaces.under(owner):
             yield Removable(tree_bytes(path), partial(remove_tree, path))
 
 
 def restore_points(store: Store, since: datetime) -> Iterator[Removable]:
-    """One item for each workspace that has old ones. Snapshots stay."""
+    """Old restore points, as one item for each workspace. Snapshots stay."""
     for points in everywhere(store):
         with suppress(BadInput):  # The next command sets a damaged file aside.
             if (size := points.bytes_before(since)) is not None:
@@ -51,7 +51,7 @@ def restore_points(store: Store, since: datetime) -> Iterator[Removable]:
 
 
 def logs(store: Store) -> Iterator[Removable]:
-    """A process that never restarts keeps its log open, so the file is cut in place."""
+    """Oversized logs. Each is cut in place, since a process that never restarts keeps its log open."""
 
     def rotate(path: Path) -> None:
         with path.open("r+b") as log, path.with_suffix(".log.1").open("wb") as older:
@@ -65,7 +65,7 @@ def logs(store: Store) -> Iterator[Removable]:
 
 
 def loose_git_objects(store: Store) -> Iterator[Removable]:
-    """They are packed. None is dropped: the owner may have commits of their own in the mirror."""
+    """The git mirror's loose objects. They are packed, never dropped: the owner may have commits of their own there."""
     mirror = store.home.repository
 
     def pack() -> None:

@@ -1,4 +1,4 @@
-"""What can go from the database."""
+"""Finds what can be removed from the database."""
 
 import re
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def idle_owners(store: Store, since: datetime) -> set[str]:
 
 
 def episode_streams(store: Store, since: datetime) -> Iterator[Removable]:
-    """Transcripts. Scores, plans, the ledger and certificates are elsewhere, and stay."""
+    """Old transcripts of episodes and proposals. Scores, plans, the ledger and certificates are elsewhere, and stay."""
 
     @cache
     def eraser() -> Eraser:
@@ -89,7 +89,7 @@ def episode_streams(store: Store, since: datetime) -> Iterator[Removable]:
 
 
 def _newest_practice(store: Store) -> set[str]:
-    """Notice and training read the incumbent's, however old: for each case the newest, and the newest that passed."""
+    """The incumbent's newest pass and fail of each practice case, however old: weaknesses and training read them."""
     newest: dict[tuple[str, bool], str] = {}
     query = (
         select(episodes.c.body)
@@ -104,7 +104,7 @@ def _newest_practice(store: Store) -> set[str]:
 
 
 def adapters(store: Store, since: datetime, written_to: Path) -> Iterator[Removable]:
-    """Those that no adopted version names, and no change that is open or could still be adopted."""
+    """The adapters that no adopted version names, nor any change that is open or could still be adopted."""
     stored = weights.Adapters(store.artifacts)
 
     def unneeded() -> dict[str, weights.Adapter]:
@@ -141,7 +141,7 @@ def adapters(store: Store, since: datetime, written_to: Path) -> Iterator[Remova
 
 
 def sent_texts(store: Store, since: datetime) -> Iterator[Removable]:
-    """The outbox's copies. Its rows stay, so that nothing is sent twice and a reaction still finds its turn."""
+    """Old texts in the outbox. The rows stay, so that nothing is sent twice and a reaction still finds its turn."""
 
     def remove(number: int) -> None:
         with store.db.transaction():
@@ -158,7 +158,7 @@ def sent_texts(store: Store, since: datetime) -> Iterator[Removable]:
 
 
 def unused_artifacts(store: Store, now: datetime, *, note: bool) -> Iterator[Removable]:
-    """Those whose digest is written nowhere in the database. With `note`, newly found ones start their wait."""
+    """Artifacts whose digest is nowhere in the database. With `note`, newly found ones start their `UNUSED_FOR`."""
     documents = Documents(store.db, None, collections.UNUSED_ARTIFACTS, _Unused)
 
     def remove(key: str, noted: _Unused) -> None:
@@ -179,7 +179,7 @@ def unused_artifacts(store: Store, now: datetime, *, note: bool) -> Iterator[Rem
 
 
 def _unused(store: Store) -> dict[str, int]:
-    """Every table is searched, so that a new kind of reference is honoured without being known here."""
+    """The sizes of unreferenced artifacts. Every table is searched, so a new kind of reference needs no code here."""
     with store.db.transaction(write=False):
         sizes = select(artifacts.c.digest, func.length(artifacts.c.content).label("size"))
         unused, used = {row.digest: row.size for row in store.db.rows(sizes)}, list[str]()
@@ -208,7 +208,7 @@ def _unused(store: Store) -> dict[str, int]:
 
 
 def _rows(store: Store, query: Select[Any]) -> Iterator[Any]:
-    """A page at a time, in the order of the first table's key."""
+    """Yield the query's rows a page at a time, in the order of the first table's key."""
     key = list(query.selected_columns[0].table.primary_key)
     query = query.order_by(*key).limit(200)
     page = store.db.rows(query)

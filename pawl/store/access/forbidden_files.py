@@ -1,7 +1,7 @@
-"""Finding what no sandbox may see in a folder: a backup, an agent's home, a socket.
+"""Searches a folder for things that no sandbox may see: backups, agents' homes and sockets.
 
-They are known by what they are and not by where Pawl put them, so one that was moved, renamed or made by another
-agent is found too. A backup with a passphrase gives nothing away, and is not looked for.
+They are recognised by content and not by where Pawl put them, so one that was moved, renamed or made by another
+agent is found too. An encrypted backup gives nothing away, and is not looked for.
 """
 
 import contextlib
@@ -24,18 +24,18 @@ _BACKUPS = "backups.list"
 _SMALLEST_BACKUP = 512
 _MOST_REMEMBERED = 500_000
 _no_backups: set[int] = set()
-"""The files that were opened once, so that they need not be again until they change."""
+"""The files found not to be backups, so that they are not opened again until they change."""
 
 
 def starts_a_backup(start: bytes) -> bool:
-    """One that is not encrypted, whether or not it was unzipped."""
+    """Whether these are the first bytes of an unencrypted backup, gzipped or not."""
     with contextlib.suppress(zlib.error):
         start = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start[:START_BYTES], START_BYTES)
     return start.startswith(BACKUP_HEADER.encode() + b"\0")
 
 
 def note_backup(home: Home, path: Path) -> None:
-    """For hiding it from an MCP server, which has too many folders to search. A backup is worth more than that."""
+    """Note a backup's path, to hide it from MCP servers, which see too much to search. Failure stops no backup."""
     with contextlib.suppress(OSError):
         if path not in known_backups(home):
             with (home.path / _BACKUPS).open("ab") as paths:
@@ -43,19 +43,19 @@ def note_backup(home: Home, path: Path) -> None:
 
 
 def known_backups(home: Home) -> list[Path]:
-    """Those that were made or restored here, and are still where they were."""
+    """The backups that were made or restored here, and are still at the same path."""
     listed = home.path / _BACKUPS
     paths = (Path(os.fsdecode(each)) for each in listed.read_bytes().split(b"\0")) if listed.exists() else ()
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
 
 
 def is_home(folder: str | Path) -> bool:
-    """Of any agent. An unpacked backup counts as one."""
+    """Whether the folder is the home of any agent. An unpacked backup counts as one."""
     return any(all(os.path.lexists(f"{folder}/{name}") for name in names) for names in _HOME_MARKS)
 
 
 def private_in(folder: Path) -> Iterator[tuple[Path, str]]:
-    """Each, with what it is. No link is followed: in a sandbox none leads out of the folder."""
+    """Each forbidden path in `folder`, with what it is. Follows no link: in a sandbox none leads out of it."""
     unvisited = [str(folder)]
     while unvisited:
         try:
@@ -82,7 +82,7 @@ def private_in(folder: Path) -> Iterator[tuple[Path, str]]:
 
 
 def take_backups_out(workspace: Path, to: Path | None) -> int:
-    """Move them to a folder, or with None delete them. Returns how many there were."""
+    """Move the workspace's backups to the folder `to`, or with None delete them. Returns how many there were."""
     taken = 0
     # Through open folders: a running command could swap any part of a path for a link.
     for folder, name, status in walk(workspace.resolve(), stat.S_IRUSR | stat.S_IXUSR):

@@ -1,6 +1,6 @@
-"""Which of the agent's own programs the owner has read. Only those get more power than the gate tested them with.
+"""Grants: which of the agent's own tools and skill scripts the owner has read and trusts.
 
-A grant is for the very text that was read, so an edit ends it.
+Only those get the folders and hosts that the gate tested them without. A grant is for one text: an edit ends it.
 """
 
 import itertools
@@ -29,7 +29,7 @@ class Program:
     """A tool, or all the scripts of one skill."""
 
     name: str
-    """A tool's own, or `skills/NAME`."""
+    """The tool's name, or `skills/NAME`."""
     folder: str
     files: Tree
 
@@ -63,11 +63,11 @@ class Grants:
         self._documents = Documents(store.db, store.record, collections.GRANTS, _Decision)
 
     def matter(self) -> bool:
-        """Whether the owner has shared anything that a grant would give."""
+        """Whether grants make a difference: the owner has shared a folder or allowed a host."""
         return bool(Mounts(self._store).all() or Network(self._store).rules())
 
     def unread(self, version: str) -> dict[str, Program]:
-        """Those that the owner has neither granted, nor approved as part of a change."""
+        """The version's programs that the owner has neither granted, nor approved as part of a change."""
         every, decided = programs(self._store.versions.tree(version)), self._documents.all()
         granted = {
             name: decided[key].granted for name, each in every.items() if (key := _key(each)) in decided
@@ -95,7 +95,7 @@ class Grants:
         return program
 
     def ended_by(self, change: Change) -> list[str]:
-        """The programs that would stop working on the owner's folders and hosts, were it adopted unread."""
+        """The programs that would lose the owner's folders and hosts if `change` were adopted unread."""
         if not (change.base and change.candidate and self.matter()):
             return []
         granted = programs(self._store.versions.tree(change.base)).keys() - self.unread(change.base)
@@ -109,7 +109,7 @@ class Grants:
                 yield from (each.name for each in shown if theirs.get(each.name) == each)
 
     def _was_approved_first(self, change: Change) -> bool:
-        """Keeping a live change through a recheck is an approval too, but of its replies and not of its diff."""
+        """Whether it was approved before adoption. Keeping it in a recheck approves its replies, not its diff."""
         before_adoption = itertools.takewhile(
             lambda payload: not (isinstance(payload, CertificateIssued) and payload.state == "adopted"),
             (event.payload for event in self._store.record.read(change.id)),

@@ -35,7 +35,7 @@ class Folder(BaseModel, frozen=True):
 class Look:
     problem: str | None = None
     hidden: tuple[Path, ...] = ()
-    """What has to be covered for it to be mounted."""
+    """The paths inside the folder that the mount has to hide."""
 
 
 class Mounts:
@@ -44,7 +44,7 @@ class Mounts:
         self._documents = Documents(store.db, store.record, collections.MOUNTS, Folder)
 
     def add(self, path: Path, name: str | None = None, *, writable: bool = False) -> tuple[str, Folder]:
-        """Adding a folder again under its name changes whether it can be written."""
+        """Mount a folder. Adding it again under the same name changes whether it can be written."""
         real = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
         folder = Folder(path=str(real), writable=writable)
         if problem := self.problem(folder):
@@ -77,25 +77,25 @@ class Mounts:
         return self._documents.all()
 
     def check_unseen(self, path: Path, why: str) -> None:
-        """Refuses a place for a file that is for the owner only."""
+        """Raises `BadInput` if the agent could read `path`, which is meant for an owner-only file."""
         shared = [Path(folder.path) for folder in self.all().values()]
         for folder in (self._home.workspaces, self._home.workspace, *shared):
             if path.is_relative_to(folder.resolve()):
                 raise BadInput(f"The agent can read {folder}, and {why}. Name another place.")
 
     def problem(self, folder: Folder) -> str | None:
-        """What keeps it from being mounted now."""
+        """Why the folder cannot be mounted now, if it cannot."""
         return self.look(folder).problem
 
     def look(self, folder: Folder) -> Look:
-        """Folders and their files move, so this is asked before every use. It walks the folder."""
+        """Walk the folder to see if it can be mounted, and what to hide. Files move, so call it before every use."""
         if problem := self._misplaced(folder):
             return Look(problem)
         found = dict(itertools.islice(private_in(top := Path(folder.path)), MAX_HIDDEN + 1))
         others = (each for each in self.all().values() if each.path != folder.path)
         writable = [Path(each.path) for each in (folder, *others) if each.writable]
         for path, what in found.items():
-            # A cover holds only where no command can move or swap what lies under it.
+            # Hiding a path works only where no command can move or swap it.
             if any(path.is_relative_to(each) for each in writable):
                 name = os.fsencode(path.relative_to(top)).decode(errors="replace")
                 return Look(f"{name} in it is {what}; move that out, or share the folder read-only")
@@ -139,7 +139,7 @@ def _can_replace(outer: Folder, inner: Folder) -> bool:
 
 
 def _within(inner: Path, outer: Path) -> bool:
-    """By identity too: a disk that ignores case, or a bind mount, gives one folder two paths."""
+    """Whether `inner` is in `outer`, also by inode: a bind mount or a case-blind disk gives a folder two paths."""
     return inner.is_relative_to(outer) or any(_same(each, outer) for each in (inner, *inner.parents))
 
 

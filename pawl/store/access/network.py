@@ -39,7 +39,7 @@ class Network:
         self._search = Documents(store.db, store.record, collections.SEARCH_PROVIDER, Search)
 
     def allow(self, given: str, secret: str | None = None, header: str | None = None) -> str:
-        """Returns the entry as it is listed."""
+        """Add a host or a pattern to the allowlist. Returns the entry as it is listed."""
         host, port = _parse_pattern(given)
         pattern = entry_for(host, port)
         if is_private(host):
@@ -63,7 +63,7 @@ class Network:
         return pattern
 
     def deny(self, given: str) -> tuple[str, str | None]:
-        """Returns the entry, and a wider one that still allows it."""
+        """Remove an entry from the allowlist. Returns it, and any wider entry that still allows the host."""
         host, port = _parse_pattern(given)
         pattern = entry_for(host, port)
         removed, rules = self._rules.remove(pattern), self.rules()
@@ -78,7 +78,7 @@ class Network:
         return self._rules.all()
 
     def rule_for(self, host: str, port: int) -> Rule | None:
-        """The narrowest entry that allows it."""
+        """The rule of the narrowest entry that allows this host and port."""
         rules = self.rules()
         return next((rules[each] for each in _patterns(host, port) if each in rules), None)
 
@@ -115,7 +115,7 @@ class Network:
 
 
 def parse_url(text: str) -> URL:
-    """An http or https address, with its host in the one spelling that is checked and then used."""
+    """Parse an http or https URL and normalise its host, so that the spelling checked is the one used."""
     try:
         url = URL(text.strip())
         if url.scheme not in ("http", "https") or not url.raw_host or not url.port:
@@ -141,13 +141,13 @@ def port_of(url: URL) -> int:
 
 
 def entry_for(host: str, port: int) -> str:
-    """What to allow in order to reach it."""
+    """The allowlist entry for exactly this host and port."""
     name = f"[{host}]" if ":" in host else host
     return name if port in WEB_PORTS else f"{name}:{port}"
 
 
 def _parse_pattern(given: str) -> tuple[str, int]:
-    """The host and the port. People paste whole addresses, and those pass if they have no path."""
+    """Parse an entry into host and port. People paste whole URLs, so those pass if they have no path."""
     scheme, _, rest = given.strip().rpartition("://")
     if rest.count(":") > 1 and addresses.literal(rest):
         rest = f"[{rest}]"
@@ -164,7 +164,7 @@ def _parse_pattern(given: str) -> tuple[str, int]:
 
 
 def _patterns(host: str, port: int) -> Iterator[str]:
-    """All the entries that would allow it, narrowest first."""
+    """All the entries that would allow this host and port, narrowest first."""
     yield entry_for(host, port)
     labels = [] if addresses.literal(host) else host.split(".")
     for start in range(1, len(labels)):
@@ -177,6 +177,6 @@ def _host_bindings(host: str, port: int) -> set[str]:
 
 
 def is_private(host: str) -> bool:
-    """As far as can be told from its spelling. A name is looked up each time that it is used."""
+    """Whether the host is private, by its spelling alone. A name is resolved and checked each time it is used."""
     address = addresses.literal(host)
     return not addresses.is_public(address) if address else host.rpartition(".")[2] == "localhost"

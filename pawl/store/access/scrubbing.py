@@ -1,4 +1,4 @@
-"""Taking known secret values out of text, in the forms that programs write them in."""
+"""Replaces known secret values in text with `[secret NAME]`, also where they are escaped or encoded."""
 
 import base64
 import functools
@@ -46,16 +46,16 @@ class Hidden:
         return behind
 
     def masks_spelt_in(self, text: str) -> list[str]:
-        """Also those that a shell's quoting breaks up, and those that are encoded as a value may be."""
+        """The masks that occur in `text`, even if split by shell quoting or encoded as a value may be."""
         unquoted = re.sub(r"""[\\'"]""", "", text) if self.masks else text
         return [mask for mask in self.masks if mask in unquoted or any(form in text for form in _forms(mask))]
 
     def scrub_data(self, value: Any) -> Any:
-        """A model, or what JSON holds, with its text scrubbed. Its tags and ids are kept, so it still loads."""
+        """Scrub the strings in a pydantic model or JSON value. Tags and ids are kept, so that it still loads."""
         return self._scrub_within(value) if self._marks and self._may_be_in(value) else value
 
     def _may_be_in(self, value: Any) -> bool:
-        """Every model call asks this of its whole history. Searching its JSON is far quicker than walking it."""
+        """A quick test for secrets, run on the whole history at each model call: searching JSON beats walking it."""
         try:
             whole = to_json(value, serialize_as_any=True)
         except ValueError:
@@ -80,7 +80,7 @@ class Hidden:
         return value
 
     def scrub_unfinished(self, text: str) -> str:
-        """For text that is still being written. An end that could be the start of a secret is left off."""
+        """Scrub text that is still being streamed. An end that could be the start of a secret is left off."""
         cut = len(text)
         for form in self._marks:
             start = text.find(form[0], max(0, len(text) - len(form) + 1))
@@ -92,7 +92,7 @@ class Hidden:
         return self.scrub(text[:cut])
 
     def _spans(self, text: str) -> list[tuple[int, int, str]]:
-        """In order. Those that overlap are joined, or the rest of one would be left."""
+        """Where secrets occur, in order. Overlapping spans are joined, or the rest of one would be left."""
         # A search for each form is many times quicker than one regular expression for them all.
         found = [
             (start, start + len(form), mark)
@@ -110,7 +110,7 @@ class Hidden:
 
 
 class _ScrubbedStream:
-    """In place of standard error, it covers every logger, warning and uncaught exception at once."""
+    """Scrubs what is written to it. As standard error, it covers every logger, warning and uncaught exception."""
 
     def __init__(self, stream: TextIO, scrub: Callable[[str], str]) -> None:
         self._stream, self._scrub = stream, scrub
@@ -124,7 +124,7 @@ class _ScrubbedStream:
 
 
 def scrub_standard_error(scrub: Callable[[str], str]) -> None:
-    """From now on, in this process. Log handlers that hold the stream already are moved over."""
+    """Scrub this process's standard error from now on, also for log handlers that already hold the stream."""
     plain, sys.stderr = sys.stderr, _ScrubbedStream(sys.stderr, scrub)
     for handler in logging.root.handlers:
         if isinstance(handler, logging.StreamHandler) and handler.stream is plain:
@@ -166,7 +166,7 @@ def _forms(value: str) -> set[str]:
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
-    """Also inside longer data, as after `user:` in a Basic header, where it can start at any of three offsets."""
+    """The base64 forms of `data`: alone, and at all three offsets in longer data, as after `user:` in Basic auth."""
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield (whole := encode(data).decode())
         yield whole.rstrip("=")

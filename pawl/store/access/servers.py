@@ -14,7 +14,7 @@ from pawl.store.db.documents import Documents
 from pawl.store.store import Store
 
 PREFIX = "mcp__"
-"""Of every server's tools. Build lets no tool of the harness begin so."""
+"""Starts the name of every MCP tool. The build step refuses a harness tool whose name starts so."""
 
 _SECRET = re.compile(r"\{secret:([^{}]*)\}")
 _PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]*)")
@@ -33,7 +33,7 @@ class ServerTool(BaseModel, frozen=True):
 
 
 class Server(BaseModel, frozen=True):
-    """It has a command or a URL. The URL, a variable or a header may hold `{secret:NAME}`."""
+    """An MCP server, with a command or a URL. The URL, a variable or a header may hold `{secret:NAME}`."""
 
     name: str
     command: list[str] = []
@@ -57,7 +57,7 @@ def get(store: Store, name: str) -> Server:
 
 
 def hidden_from(store: Store, server: Server) -> list[Path]:
-    """What its command must not read: the family's homes, and the backups that were made here."""
+    """The paths that the server's command must not read: this home, its relatives' homes, and backups made here."""
     if not server.command or server.unconfined:
         return []
     # A part of the home may be a link to another disk.
@@ -67,13 +67,13 @@ def hidden_from(store: Store, server: Server) -> list[Path]:
 
 
 def check_name(name: str) -> None:
-    """With no `__` in it, the tools of two servers never share a name."""
+    """Raises `BadInput` for a bad server name. It may not hold `__`, so two servers' tools never share a name."""
     if len(name) > 24 or not re.fullmatch(r"[a-z0-9]+([-_][a-z0-9]+)*", name):
         raise BadInput("Name the server with up to 24 lower-case letters, digits and single `-` or `_`.")
 
 
 def sealed(store: Store, server: Server) -> Server:
-    """Move what is plainly a credential to the vault. Servers' manuals have people paste them into the command."""
+    """Move obvious credentials from `server` to the vault. Servers' manuals have people paste them inline."""
 
     def vaulted(name: str, credential: str) -> str:
         if _SECRET.search(credential) or len(credential.strip()) < MIN_CHARS:
@@ -97,7 +97,7 @@ def sealed(store: Store, server: Server) -> Server:
 
 
 def with_secrets(store: Store, server: Server) -> Server:
-    """Only for connecting: never store or show it. Raises `BadInput` if a secret is not bound to the server."""
+    """Fill in its secrets, only to connect: never store or show the result. Raises `BadInput` if one is unbound."""
 
     def filled(text: str) -> str:
         return _SECRET.sub(lambda named: store.vault.reveal(named[1], f"server:{server.name}"), text)

@@ -1,4 +1,4 @@
-"""Secrets: encrypted at rest, and given out only to what the owner bound them to."""
+"""The vault of secrets: encrypted at rest, and revealed only to what the owner bound them to."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ class Listed(NamedTuple):
 
 
 def check_names(name: str, bound_to: Sequence[str]) -> None:
-    """Neither is quoted back: a slip may have put the value there."""
+    """Raises `BadInput` for a bad name or binding, without quoting it: a slip may have put the value there."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
         raise BadInput("Name the secret with up to 100 letters, digits, dots, hyphens and underscores.")
     binding = rf"({'|'.join(BOUND_KINDS)}):[!-~]{{1,253}}"
@@ -85,7 +85,7 @@ class Vault:
             self.also_hide(os.environ.get(variable), variable)
 
     def put(self, name: str, value: str, bound_to: Sequence[str]) -> None:
-        """A binding is `channel:NAME`, `server:NAME`, `provider:NAME`, `tool:NAME` or `host:NAME`."""
+        """Store a secret. A binding is `channel:NAME`, `server:NAME`, `provider:NAME`, `tool:NAME` or `host:NAME`."""
         check_names(name, bound_to)
         if not MIN_CHARS <= len(value.strip()) <= len(value) <= MAX_CHARS:
             raise BadInput(
@@ -135,7 +135,7 @@ class Vault:
         return value
 
     def also_hide(self, value: str | None, name: str = "key") -> None:
-        """Scrub a key that is kept elsewhere. A plain word, such as local servers take for one, is no key."""
+        """Also scrub a key that is not in the vault. A plain word, which local servers accept as a key, is skipped."""
         value = (value or "").strip()
         if len(value) >= (16 if value.isalpha() else 8):
             self.kept_elsewhere.add((name, value := value.encode(errors="replace").decode()))
@@ -146,7 +146,7 @@ class Vault:
         return self.hidden().scrub(text)
 
     def hidden(self) -> Hidden:
-        """As of now, since another process may have set a secret. It works on while the database does not."""
+        """A scrubber for all secrets, reread as another process may have set one. Works while the database is down."""
         with contextlib.suppress(SQLAlchemyError):
             if (stored := self._db.rows(_STORED)) != self._opened:
                 documents = {row.name: Sealed.model_validate_json(row.body) for row in stored}
@@ -185,7 +185,7 @@ class Vault:
             ) from error
 
     def _make_key(self) -> None:
-        """It is linked into place, so it is private and whole from the start, and only the first maker wins."""
+        """Create the key if missing. It is linked into place, so it is private and whole, and the first maker wins."""
         from cryptography.fernet import Fernet
 
         if self._key_file.exists():

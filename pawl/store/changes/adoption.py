@@ -1,4 +1,4 @@
-"""Moving the incumbent forward: approval and adoption. None of it needs a harness, a model or Temporal."""
+"""Approving changes and adopting them as the live version. None of it needs a harness, a model or Temporal."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -70,7 +70,7 @@ def approve(
 
 
 def end_harm_check(store: Store, run: str, found: list[str], evidence: Evidence) -> None:
-    """Store what the checks found, and act on the approval that began them if they found nothing."""
+    """Store the no-harm checks' findings. If there are none, adopt the change on the approval that began them."""
     with store.db.transaction():
         change = store.changes.get(run.partition("/")[0])
         if not change.harm_check or change.harm_run != run:
@@ -97,7 +97,7 @@ def _adopt_unproved(store: Store, change: Change) -> None:
 
 
 def _keep(store: Store, change: Change) -> None:
-    """End its recheck, and let no other start. Crashes are still watched for."""
+    """Keep an adopted change: end its recheck, and let no other start. Crashes are still watched for."""
     store.changes.conclude(change.id, "adopted", change.reason, only_from=("adopted",), approved=True)
     for watch in store.watches.running():
         if watch.change == change.id:
@@ -134,9 +134,9 @@ def is_approved(change: Change) -> bool:
 
 
 def carried_over(change: Change, candidate: str) -> Approval | None:
-    """The approval that outlasts a rebase: that of an installation, whose own files stay the very same.
+    """The approval to keep after a rebase. Only an owner's installation keeps it, as its files do not change.
 
-    Otherwise, of two that wait together, the second would have to be confirmed twice.
+    Otherwise, of two installations that wait together, the second would have to be confirmed twice.
     """
     if change.approval and change.is_owner_install and is_approved(change):
         return change.approval.model_copy(update={"candidate": candidate})
@@ -209,5 +209,5 @@ def _swap(store: Store, change: Change, reason: str, *, by_owner: bool) -> None:
         change.id, "adopted", reason, only_from=(change.state,), approval=None, approved=by_owner
     )
     rollback.end_stale_splits(store)
-    # On the default terms until its workflow brings the owner's: a command may adopt without the settings.
+    # Default settings until its workflow supplies the owner's: a command may adopt without loading them.
     store.watches.open("probation", change.id, change.candidate, change.base, CanarySettings())

@@ -1,4 +1,4 @@
-"""Earned autonomy. A tier's record may suggest more; only the owner grants it, and a rollback takes it back."""
+"""Autonomy by tier: a good track record suggests more, only the owner grants it, and a rollback takes it back."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from pawl.store.record.events import AutonomySet
 from pawl.store.store import Store
 
 HELD_TO_SUGGEST = 5
-"""In a row. Were a third of a tier's changes bad, that would happen about one time in eight."""
+"""Changes in a row that must pass probation. Were a third of them bad, about one such run in eight would pass."""
 
 Fate = Literal["held", "rolled_back", "on_probation"]
 
@@ -51,7 +51,7 @@ def narrow(store: Store, change: Change) -> None:
 
 
 def _fate(store: Store, change: Change) -> Fate | None:
-    """None for a change that was stopped in its canary, or that only fell with another: neither tests autonomy."""
+    """How its probation went. None if it was stopped in its canary or undone with another: neither tests autonomy."""
     probation = next((watch for watch in store.watches.of(change.id) if watch.kind == "probation"), None)
     if probation is None or change.undone_with:
         return None

@@ -1,4 +1,4 @@
-"""A change: what was asked for, the candidate that came of it, and where it stands."""
+"""The `Change` model: what was asked for, the candidate that came of it, and its state."""
 
 from datetime import UTC, datetime
 from typing import Literal, TypedDict, get_args
@@ -83,7 +83,7 @@ class Change(BaseModel, frozen=True):
 
     @property
     def is_owner_install(self) -> bool:
-        """An installation that the owner asked for. Its examples and the owner's word stand in for a trial."""
+        """Whether the owner asked for this installation. Its examples and their approval then replace a trial."""
         return self.installation is not None and self.claim == "requested"
 
     @property
@@ -92,7 +92,7 @@ class Change(BaseModel, frozen=True):
 
     @property
     def harm_run(self) -> str | None:
-        """The name of the run that checks it for harm, while it is approved and waits for that."""
+        """The name of its pending no-harm run, while it is approved but inconclusive and waits for that."""
         check, now = self.harm_check, datetime.now(UTC)
         if (
             self.state != "inconclusive"
@@ -105,25 +105,25 @@ class Change(BaseModel, frozen=True):
 
     @property
     def harm_found(self) -> list[str]:
-        """What keeps an inconclusive change from being adopted on its owner's approval."""
+        """The no-harm findings that keep an inconclusive change from being adopted on the owner's approval."""
         check = self.harm_check
         return check.found if self.state == "inconclusive" and check and check.stands else []
 
     def is_past(self, step: Step) -> bool:
-        """Once Temporal has lost its data, a workflow comes to steps again that the record has behind it."""
+        """Whether it is beyond `step`. After Temporal loses its data, a workflow repeats steps that are done."""
         order = get_args(Step)
         return order.index(self.step) > order.index(step)
 
     @property
     def finding(self) -> str:
-        """What has been shown of a change that has passed."""
+        """A sentence on what was proved of a change that has passed."""
         return (
             self.installation.finding if self.installation and self.is_owner_install else PROVED[self.claim]
         )
 
     @model_validator(mode="after")
     def _own_source_is_never_a_version(self) -> "Change":
-        """Only a candidate can be adopted, so this holds whichever workflow is started on the change."""
+        """Refuse a candidate on a change to Pawl's own source, so that no workflow can ever adopt it."""
         if self.own_source and (self.base or self.candidate):
             raise BadInput(f"{self.id} changes Pawl's own source, not the harness. Start it again.")
         return self

@@ -1,4 +1,4 @@
-"""Changes: one row each for where it stands, and one stream each for how it got there."""
+"""Stores changes: a row for each one's current state, and a stream of events for its history."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -149,7 +149,7 @@ class Changes:
         return self.conclude(change.id, change.state, change.reason, only_from=(change.state,), **fields)
 
     def redact(self, change_id: str, **fields: Any) -> None:
-        """Replace words that were erased. Its certificates hold them too, so one new one takes their place."""
+        """Overwrite fields whose text was erased. Its certificates hold the text too, so a new one replaces them."""
         with self._db.transaction():
             change = Change.model_validate({**dict(self.get(change_id)), **fields})
             if change.certificate:
@@ -170,9 +170,9 @@ class Changes:
         return ""
 
     def diff_for_agent(self, change: Change) -> str:
-        """An owner's edit may quote sealed cases. The agent's own cannot.
+        """The diff, or "" if the agent may not see it. An owner's edit may quote sealed cases; the agent's cannot.
 
-        A clone's was chosen on sealed cases, at no cost to this ledger. Until it is adopted it must not be copied.
+        A clone's edit was chosen on sealed cases at no cost to this trial ledger, so it is hidden until adopted.
         """
         if change.offer and not (change.candidate and self._versions.was_adopted(change.candidate)):
             return ""

@@ -1,4 +1,4 @@
-"""What the owner complained of, and the requests for cases that follow. No tool of the agent's reads these."""
+"""The owner's complaints, and the requests to write cases from them. No tool of the agent's reads these."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -30,7 +30,7 @@ LOOKED_BACK = 200
 
 
 class Complaint(BaseModel, frozen=True):
-    """The owner's own words, and nothing else: a reply may quote a tool, a web page or another person."""
+    """A request and its correction, in the owner's words only: a reply may quote a tool, a page or another person."""
 
     turn: str
     request: str
@@ -67,7 +67,7 @@ class Complaints:
         return self._ask(self._basis(turns), ("failed",), turns=turns, weakness=weakness)
 
     def for_turns(self, turns: Sequence[str]) -> CaseRequest:
-        """By the owner's hand, so what could not be written before is tried again."""
+        """Request cases for turns that the owner names. What could not be written before is tried again."""
         if len(chosen := sorted(set(turns))) > MAX_TURNS:
             raise BadInput(f"That is {len(chosen):,} turns. Give at most {MAX_TURNS}.")
         for turn in chosen:
@@ -91,7 +91,7 @@ class Complaints:
         )
 
     def what_next(self, turn: str) -> str:
-        """For the owner, who has just rated the turn down."""
+        """Advice on the next step, for the owner who has just rated the turn down."""
         then = self.why_unfit(turn) or (
             f"`pawl suite write {turn}` turns it into cases that a fix can be proved on. With initiative on, "
             "Pawl does that by itself."
@@ -105,7 +105,7 @@ class Complaints:
         return any((said := corrections.of(turn).said_in) and said.id in waiting for turn in turns)
 
     def take_in_readings(self, request: CaseRequest) -> CaseRequest:
-        """End it if rules leave nothing to write from. A reading can also have given one of its turns a remark."""
+        """Update the request from the rule reader's new remarks and rules. End it if rules leave nothing to write."""
         rules = self._rules(request.turns)
         found = {"basis": self._basis(request.turns), "rules": [rule.id for rule in rules]}
         if rules and not (self.read(request.turns) or self.awaits_reading(request.turns)):
@@ -128,7 +128,7 @@ class Complaints:
         return sum(each.cost_usd for each in payloads if isinstance(each, ModelCalled))
 
     def advance(self, request_id: str, reason: str, **fields: Any) -> CaseRequest:
-        """One that has ended is returned as it is."""
+        """Update a request that is being written. One that has ended is returned as it is."""
         store = self._store
         with store.db.transaction():
             if (request := self.get(request_id)).state == "writing":
@@ -149,7 +149,7 @@ class Complaints:
         return "A message that came with files cannot become a case." if message.files else None
 
     def read(self, turns: Sequence[str]) -> list[Complaint]:
-        """Newest first, without the turns that are unfit, and those whose correction became a rule."""
+        """These turns' complaints, newest first, without unfit turns and those whose correction became a rule."""
         corrections = Corrections(self._store)
         fit = {turn: corrections.of(turn) for turn in sorted(turns, reverse=True) if not self.why_unfit(turn)}
         return [
@@ -190,7 +190,7 @@ class Complaints:
 
 
 def _became(rules: Sequence[Rule]) -> str:
-    """Without their words, which must go when a rule is erased."""
+    """Say which rules a correction became. It does not quote them: their words must go when a rule is erased."""
     fates = {
         "kept": "was kept as rule {id}, so it needs no cases.",
         "offered": "waits to be kept as rule {id}, and needs no cases: `pawl rule confirm {id}`.",

@@ -1,4 +1,4 @@
-"""The owner's standing orders: whether self-change is paused, and what each tier needs to be adopted."""
+"""The owner's controls on self-change: whether it is paused, and what each tier needs to be adopted."""
 
 from typing import Literal, get_args
 

@@ -32,7 +32,7 @@ class Shadow(BaseModel, frozen=True):
 
 
 class Contestant(BaseModel, frozen=True):
-    """Every figure is of practice cases, so the agent may read it."""
+    """One of the competing proposals for a change. Its figures are of practice cases, so the agent may read them."""
 
     number: int = Field(description="From 1, in the order in which they were written.")
     summary: str = Field(description="What its proposer said of it.")
@@ -54,7 +54,7 @@ class Contestant(BaseModel, frozen=True):
 
 
 class Offer(BaseModel, frozen=True):
-    """The agent reads this, so it holds nothing of how the change did at the clone."""
+    """The clone that a change came from. The agent reads this, so it holds nothing of how the change did there."""
 
     clone: str = Field(description="The clone's id.")
     name: str
@@ -93,7 +93,7 @@ class FamilyTally(Tally, frozen=True):
 
 
 class Evidence(BaseModel, frozen=True):
-    """For the owner only: a proposer that learns sealed counts voids the gate's promise."""
+    """A trial's results, for the owner only: a proposer that learns sealed counts voids the gate's guarantee."""
 
     model: str
     practice: Tally | None = None

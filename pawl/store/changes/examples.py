@@ -37,7 +37,7 @@ class Installation(BaseModel, frozen=True):
 
     @property
     def finding(self) -> str:
-        """All that was shown, without a word from the examples: a change's reason reaches Temporal."""
+        """A sentence on what was checked. It quotes no example, because a change's reason reaches Temporal."""
         count = len(self.examples)
         tried = f"passes {'its example' if count == 1 else f'its {count} examples'}" if count else ""
         return f"It builds and starts{f', and {tried}' if tried else ''}, and was not compared on any case"

@@ -15,14 +15,14 @@ MAX_EXAMPLE_CHARS = 4000
 
 
 def files_of(tree: Tree, kind: Kind, name: str) -> dict[str, str]:
-    """By their paths in the harness."""
+    """The files of a tool or a skill, by their paths in the harness."""
     if kind == "tool":
         return {path: text for path, text in tree.items() if path == f"tools/{name}.py"}
     return {path: text for path, text in tree.items() if path.startswith(f"skills/{name}/")}
 
 
 def revision(files: Tree) -> str:
-    """Whoever gives this has been shown these very files."""
+    """A short digest of the files. Giving it back proves that these exact files were shown."""
     return digest(canonical(files))[:8]
 
 

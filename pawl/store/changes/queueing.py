@@ -1,4 +1,4 @@
-"""Changes run one at a time. One that pauses gives up its place, and takes it again once it is free."""
+"""The queue of changes, which run one at a time. A paused one gives up its slot, and retakes it once it is free."""
 
 from pawl.store.changes.change import Change
 from pawl.store.changes.changes import Changes

@@ -1,4 +1,4 @@
-"""A version without some of its edits, as `git revert` makes one. An edit is named by the version that made it."""
+"""Makes a version without some of its edits, as `git revert` does. An edit is named by the version that made it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Conflict:
 
 
 def without(versions: Versions, version: str, edits: Collection[str]) -> str | Conflict:
-    """An earlier version if one has just the other edits, and otherwise a new one on top of `version`."""
+    """`version` without `edits`: an earlier version that has just the other edits, or else a new one on top."""
     made = _revert(versions, version, edits)
     if isinstance(made, str | Conflict):
         return made
@@ -22,14 +22,14 @@ def without(versions: Versions, version: str, edits: Collection[str]) -> str | C
 
 
 def clear_of(versions: Versions, version: str, edits: Collection[str]) -> str:
-    """As `without`, but the edits that are in the way go too."""
+    """As `without`, but later edits that conflict with the revert are removed too."""
     made = without(versions, version, [*edits, *in_the_way(versions, version, edits)])
     assert isinstance(made, str)
     return made
 
 
 def in_the_way(versions: Versions, version: str, edits: Collection[str]) -> list[str]:
-    """The later edits that cannot stay if these go, oldest first."""
+    """The later edits that conflict with reverting `edits`, oldest first."""
 
     def is_clean(others: list[str]) -> bool:
         return not isinstance(_revert(versions, version, [*edits, *others]), Conflict)

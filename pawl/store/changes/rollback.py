@@ -36,18 +36,18 @@ class Rollback:
 
 @dataclass(frozen=True)
 class Plan:
-    """To undo one change: `version` is `live` without it."""
+    """A plan to undo one change: `version` is `live` without it."""
 
     change: Change
     live: str
     version: str
     is_new: bool
-    """No turn has had these files together, so they have to be built and started."""
+    """Whether no turn has run on these files together, so that they have to be built and started first."""
 
 
 class Unstarted(BaseModel, frozen=True):
     change: str
-    """The one that the version was made to lack."""
+    """The change that was reverted to make the version."""
 
 
 def roll_back(store: Store, version: str | None = None, *, if_live: str | None = None) -> Rollback:
@@ -69,7 +69,7 @@ def roll_back(store: Store, version: str | None = None, *, if_live: str | None =
 
 
 def plan_undo(store: Store, change_id: str, if_live: str | None = None) -> Plan:
-    """Raises `BadInput` unless the change is in force, and the later changes merge without it."""
+    """Plan to undo one change. Raises `BadInput` unless it is in force and the later changes merge without it."""
     with store.db.transaction():
         change, live = store.changes.get(change_id), _live(store, if_live)
         if change.state != "adopted":
@@ -90,7 +90,7 @@ def plan_undo(store: Store, change_id: str, if_live: str | None = None) -> Plan:
 
 
 def carry_out(store: Store, plan: Plan) -> Rollback:
-    """Call it once a new version has been built and started."""
+    """Make the plan's version live. If it is new, it must have been built and started first."""
     with store.db.transaction():
         _live(store, plan.live)
         unstarted(store).remove(plan.version)
@@ -100,7 +100,7 @@ def carry_out(store: Store, plan: Plan) -> Rollback:
 
 
 def refusal(store: Store, change: Change, later: Sequence[str], why: str) -> BadInput:
-    """`later` are the edits that cannot stay without the change."""
+    """The error for a change that cannot be undone alone. `later` are the edits that depend on it."""
     ids = [each.id for each in made_by(store, later)]
     first = ", then ".join(f"`pawl rollback --only {each}`" for each in reversed(ids))
     remedy = f"First run {first}." if ids else "`pawl versions` lists the versions to go back to."
@@ -109,7 +109,7 @@ def refusal(store: Store, change: Change, later: Sequence[str], why: str) -> Bad
 
 
 def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> None:
-    """Pawl's own rollback, of a change that is adopted or has had live turns. The owner is told.
+    """Roll back, on Pawl's own decision, a change that is adopted or has had live turns, and tell the owner.
 
     Later changes stay, but for those that conflict with its undoing. `why` becomes the change's reason, which reaches
     Temporal and pull requests. `in_private` is for the owner.
@@ -133,7 +133,7 @@ def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> No
 
 
 def take_along(store: Store, change: Change, later: Sequence[str], problem: str) -> None:
-    """The live version, made by undoing `change`, does not build or start with these edits in it."""
+    """Also undo the `later` edits, as the live version made by undoing `change` does not build or start with them."""
     with store.db.transaction():
         target = reverts.clear_of(store.versions, store.incumbent(), later)
         done = _move(store, target, change.reason, change)
@@ -144,10 +144,10 @@ def take_along(store: Store, change: Change, later: Sequence[str], problem: str)
 
 
 def on_request(store: Store, change: Change, reason: str) -> bool:
-    """The agent asks to undo a change. Returns whether it was undone; if not, the owner has been asked.
+    """Handle the agent's request to undo a change. Returns whether it was undone; if not, the owner is asked.
 
     Any text that the agent reads could be behind the request. So it may only take back the newest change
-    that Pawl made by itself and that has yet to hold.
+    that Pawl made by itself and that is still in its canary or on probation.
     """
     why, said = "The agent asked for it.", f" It said: {reason!r}." if reason else ""
     with store.db.transaction():
@@ -168,18 +168,18 @@ def on_request(store: Store, change: Change, reason: str) -> bool:
 
 
 def newest(store: Store) -> Change | None:
-    """Of the changes in force. None if that is the seed, or an edit that a clone has inherited."""
+    """The newest change in force. None if the newest edit is the seed, or one that a clone inherited."""
     return next(iter(made_by(store, store.versions.edits(store.incumbent())[-1:])), None)
 
 
 def made_by(store: Store, edits: Sequence[str]) -> list[Change]:
-    """In the same order. A clone inherits versions, and not their changes."""
+    """The changes that made these edits, in order. A clone's inherited edits have none, and are skipped."""
     by_candidate = {change.candidate: change for change in store.changes.all("adopted", "rolled_back")}
     return [by_candidate[each] for each in edits if each in by_candidate]
 
 
 def unstarted(store: Store) -> Documents[Unstarted]:
-    """By version: those that a worker has to build and start before they serve a turn."""
+    """The versions that a worker has to build and start before they serve a turn."""
     return Documents(store.db, None, collections.VERSIONS_TO_START, Unstarted)
 
 
@@ -189,7 +189,7 @@ def start_before_use(store: Store, version: str, lacks: Change) -> None:
 
 
 def end_stale_splits(store: Store) -> None:
-    """The incumbent has moved, so whatever traffic was split for has been overtaken."""
+    """End every canary and recheck after the incumbent changes, since their comparisons are out of date."""
     why = "The live version changed meanwhile."
     for watch in store.watches.running():
         if watch.kind != "probation":

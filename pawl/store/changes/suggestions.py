@@ -20,7 +20,7 @@ class Suggestion(BaseModel, frozen=True):
 
 
 def waiting(store: Store) -> Documents[Suggestion]:
-    """The tool call that made each is its event."""
+    """The suggestions that wait for the owner. Writes add no event: the tool call that made each is one already."""
     return Documents(store.db, None, collections.SUGGESTED_CASES, Suggestion)
 
 

@@ -1,4 +1,4 @@
-"""Which version serves each live turn, and how the turn went. The harness has no say in either."""
+"""Assigns a version to each live turn, and records how the turn went. The harness has no say in either."""
 
 import functools
 import random
@@ -43,7 +43,7 @@ class Served(BaseModel, frozen=True):
 
     @property
     def accepted(self) -> bool | None:
-        """None if the user just went on. A rating outweighs what was read from their next step."""
+        """Whether the user accepted the reply; None if they just went on. A rating outweighs an inferred reaction."""
         if self.rating:
             return self.rating == "up"
         return False if self.reaction else None
@@ -79,7 +79,7 @@ class Traffic:
         return row
 
     def settle(self, turn: str, events: Sequence[Payload]) -> None:
-        """Take the measure of a turn from its events, the last of which is its ending."""
+        """Record a finished turn's faults, tool use and cost from its events, the last of which is its ending."""
         handovers = [event for event in events if isinstance(event, TurnHandedOver)]
         own = events[: events.index(handovers[0])] if handovers else events
         counted = handovers if all(each.counts for each in handovers) else []
@@ -124,7 +124,7 @@ class Traffic:
         return [row.turn for row in self._db.rows(query)]
 
     def _split(self, running: list[Watch], incumbent: str) -> Watch | None:
-        """A doubt about the incumbent is settled before anything is compared with it."""
+        """The watch that splits traffic now. A recheck of the incumbent comes before any canary against it."""
         for watch in running:
             if watch.kind == "recheck" and watch.version == incumbent:
                 return watch
@@ -134,7 +134,7 @@ class Traffic:
         return None
 
     def _first_draw(self, watch: Watch, conversation: str) -> Served | None:
-        """Every turn of the conversation carries it, so the newest will do."""
+        """The draw that the conversation got under this watch. All its turns repeat it, so the newest will do."""
         drawn = self._rows(served.c.watch == watch.id, served.c.conversation == conversation, limit=1)
         return next(iter(drawn), None)
 

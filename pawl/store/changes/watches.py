@@ -1,4 +1,4 @@
-"""Watches: a version under observation on live traffic, with the one that it is compared with."""
+"""Watches: canaries, probations and rechecks. Each compares a version with a control on live traffic."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -20,7 +20,7 @@ _RUNNING = select(watches.c.body).where(watches.c.running).order_by(watches.c.id
 
 
 class Arm(BaseModel, frozen=True):
-    """What one version's turns came to."""
+    """The totals of one version's turns in a watch."""
 
     turns: int = 0
     rated: int = 0
@@ -73,7 +73,7 @@ class Watches:
         with self._db.transaction():
             earlier = (each for each in self.of(change) if each.kind != "probation")
             splits = [each for each in earlier if each.version == version or kind == "recheck"]
-            # One bet goes on through the canary and every recheck, so that they share one chance of error.
+            # One e-value runs through the canary and every recheck, so that they share one error rate.
             carried = splits[-1].reading.accept_evidence if splits else 1
             watch = Watch(
                 id=new_id(),
@@ -92,7 +92,7 @@ class Watches:
         return watch
 
     def update(self, watch: Watch, **fields: Any) -> Watch:
-        """Call it in the transaction in which `watch` was read."""
+        """Set fields of a watch. Call it in the transaction in which `watch` was read."""
         if (updated := watch.model_copy(update=fields)) != watch:
             self._db.execute(update(watches).where(watches.c.id == watch.id).values(**_columns(updated)))
         return updated

@@ -15,11 +15,11 @@ from pawl.store.db.schema.channels import arrivals
 from pawl.store.record.events.channels import ArrivalOutcome
 
 KEPT = timedelta(days=30)
-"""A message that became a turn is known for ever, by its conversation."""
+"""How long an arrival is kept, to spot duplicates. One that became a turn stays known to its conversation."""
 
 
 class Admitted(BaseModel, frozen=True):
-    """A message that is to become a turn, with all that no adapter may change."""
+    """A message that is to become a turn, with the fields that no adapter may change."""
 
     id: str
     conversation: str
@@ -76,7 +76,7 @@ class Arrivals:
         self.db.execute(delete(arrivals).where(old, arrivals.c.outcome != "held"))
 
     def senders(self, within: timedelta, *outcomes: ArrivalOutcome) -> dict[str, int]:
-        """How often each sender has lately met one of `outcomes`. The latest sender comes last."""
+        """How often each sender has had one of `outcomes` in the last `within`. The latest sender comes last."""
         query = select(arrivals.c.sender, func.count().label("times")).where(
             arrivals.c.channel == self.channel,
             arrivals.c.outcome.in_(outcomes),
@@ -86,12 +86,12 @@ class Arrivals:
         return {row.sender: row.times for row in rows}
 
     def held(self, limit: int | None = None) -> dict[int, Admitted]:
-        """Those that wait for the channel's adapter, by number, oldest first."""
+        """The messages that wait for the channel's adapter, by number, oldest first."""
         query = select(arrivals).where(arrivals.c.channel == self.channel, arrivals.c.outcome == "held")
         rows = self.db.rows(query.order_by(arrivals.c.number).limit(limit))
         return {row.number: Admitted.model_validate_json(row.held) for row in rows}
 
     def release(self, number: int, outcome: ArrivalOutcome) -> bool:
-        """Whether it was still held."""
+        """Give a held message its final outcome. Returns whether it was still held."""
         this = (arrivals.c.number == number, arrivals.c.outcome == "held")
         return bool(self.db.execute(update(arrivals).where(*this).values(outcome=outcome, held=None)))

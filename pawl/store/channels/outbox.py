@@ -55,7 +55,7 @@ class Outbox:
         buttons: Mapping[str, str] | None = None,
         private: bool = True,
     ) -> None:
-        """A repeated `key` adds nothing. A reaction to the message will rate `turn`.
+        """Queue a message. A repeated `key` adds nothing. A reaction to the message will rate `turn`.
 
         A private message leaves only while its chat is the paired owner's, unless `turn` is a guest's.
         """
@@ -93,7 +93,7 @@ class Outbox:
         return next(iter(self._find(channel, _WAITING, deliveries.c.chat == chat, limit=1)), None)
 
     def troubled(self, channel: str, since: float) -> list[Delivery]:
-        """Those that failed or are unconfirmed, and those that wait for another try."""
+        """The deliveries that failed, are unconfirmed, or wait for another try."""
         unsent = deliveries.c.state.in_(("waiting", "failed", "unconfirmed"))
         return self._find(channel, unsent, deliveries.c.detail != "", deliveries.c.queued_at >= since)
 
@@ -102,7 +102,7 @@ class Outbox:
         return [Part.model_validate(row) for row in self._db.rows(query.order_by(delivery_parts.c.position))]
 
     def divide(self, delivery: Delivery, texts: Sequence[str]) -> list[Part]:
-        """Stored, so that a delivery goes on after a crash with the very parts that it began with."""
+        """Store the parts that a delivery is split into, so that it resumes with the same ones after a crash."""
         parts = [Part(delivery=delivery.number, position=at, text=text) for at, text in enumerate(texts)]
         with self._db.transaction():
             if not self.is_waiting(delivery):
@@ -111,7 +111,7 @@ class Outbox:
         return parts
 
     def is_waiting(self, delivery: Delivery) -> bool:
-        """False too once its conversation has been erased."""
+        """Whether the delivery is still to be sent. False too once its conversation has been erased."""
         this = deliveries.c.number == delivery.number
         return self._db.row(select(deliveries.c.number).where(this, _WAITING)) is not None
 
@@ -121,7 +121,7 @@ class Outbox:
         return part.model_copy(update=fields)
 
     def explain(self, delivery: Delivery, detail: str) -> None:
-        """Say why it is still waiting."""
+        """Record why the delivery is still waiting."""
         this = deliveries.c.number == delivery.number
         self._db.execute(update(deliveries).where(this, _WAITING).values(detail=self._scrub(detail)))
 

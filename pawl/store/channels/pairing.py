@@ -1,4 +1,4 @@
-"""Tying an account on a chat service to the owner, or to an invited guest."""
+"""Pairing: links an account on a chat service to the owner or to an invited guest, by a one-time code."""
 
 import hmac
 import secrets
@@ -16,7 +16,7 @@ CODE_LASTS = timedelta(minutes=15)
 MAX_GUESSES = 10
 CHECKS = "Mail must pass DMARC, and on IRC you must be logged in to an account."
 _ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
-"""Without the characters that look alike."""
+"""The characters of a code, without those that look alike."""
 
 
 class Invitation(BaseModel, frozen=True):
@@ -40,7 +40,7 @@ class Pairing:
         self._invitations = Documents(store.db, None, collections.INVITATIONS, Invitation)
 
     def invite(self, role: Role, *, trust_name: bool = False) -> str:
-        """A code that works once. It replaces any earlier one."""
+        """Make a pairing code that works once. It replaces any earlier one."""
         self._channels.get(self._name)
         code = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(2))
         expires_at = datetime.now(UTC) + CODE_LASTS
@@ -90,7 +90,7 @@ class Pairing:
             self._channels.update(self._name, members={**members, sender: member})
 
     def unpair(self, sender: str | None) -> list[str]:
-        """One member, or with None all of them. Returns who was unpaired."""
+        """Remove one member, or with None all of them. Returns who was unpaired."""
         with self._store.db.transaction():
             members = self._channels.get(self._name).members
             if sender is not None and sender not in members:

@@ -68,7 +68,7 @@ class Channels:
         raise unknown(name, self.all())
 
     def add(self, name: str, kind: str, options: Mapping[str, Any]) -> Channel:
-        """For a channel that exists, only the options change."""
+        """Add a channel. If it exists, only its options change."""
         with self._store.db.transaction():
             if self.check_addable(name, kind):
                 return self.update(name, options=dict(options), run=new_id())
@@ -78,7 +78,7 @@ class Channels:
         return channel
 
     def check_addable(self, name: str, kind: str) -> Channel | None:
-        """Returns the channel if it exists."""
+        """Raises `BadInput` if the name is bad or taken by another kind. Returns the channel if it exists."""
         if not NAME.fullmatch(name):
             raise BadInput(
                 "Name the channel with a lower-case letter, then up to 31 more letters, digits, - or _."
@@ -111,7 +111,7 @@ class Channels:
     def switch(
         self, name: str, action: Literal["enable", "disable", "restart"], turn: str, call: str
     ) -> None:
-        """The agent's hand on a channel. A repeated `call` does nothing."""
+        """Enable, disable or restart a channel at the agent's request. A repeated `call` does nothing."""
         record, stream = self._store.record, channel_stream(name)
         with self._store.db.transaction():
             channel = self.get(name)
@@ -138,13 +138,13 @@ class Channels:
                 )
 
     def state(self, name: str) -> ChannelStateChanged:
-        """What the hub last saw of it."""
+        """The connection state that the channel runner last reported."""
         return self._states.get(name) or ChannelStateChanged(state="stopped")
 
     def note_state(
         self, name: str, state: Literal["connected", "failing", "stopped"], detail: str = ""
     ) -> None:
-        """Only a change of state is recorded, so an outage does not fill the record."""
+        """Store the connection state. Only a change adds an event, so an outage does not fill the record."""
         now = ChannelStateChanged(state=state, detail=self._store.vault.scrub(detail))
         with self._store.db.transaction():
             before = self.state(name)

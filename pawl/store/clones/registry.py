@@ -1,4 +1,4 @@
-"""An agent's family as its own record knows it: where it came from, and the clones that were made of it."""
+"""The registry of an agent's family: its ancestors, and the clones that were made of it."""
 
 import re
 from pathlib import Path
@@ -36,14 +36,14 @@ class Birth(BaseModel, frozen=True):
 
 
 class Unfinished(BaseModel, frozen=True):
-    """A clone that is being made, or whose maker died."""
+    """A clone that is being made, or whose making was cut off by a crash."""
 
     home: str
     draft: str
 
 
 def check_name(name: str) -> None:
-    """It becomes a folder's name, so it can hold nothing of a path."""
+    """Raises `BadInput` for a bad clone name. It becomes a folder's name, so it may hold no path characters."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,31}", name):
         raise BadInput("Name the clone with up to 32 lower-case letters, digits, - and _, such as `scout`.")
 
@@ -56,14 +56,14 @@ class CloneRegistry:
         self.unfinished = Documents(database, None, collections.UNFINISHED_CLONES, Unfinished)
 
     def birth(self) -> Birth | None:
-        """None unless this agent is a clone."""
+        """This agent's identity as a clone, and its ancestors. None unless it is a clone."""
         return self._birth.get(_OWN)
 
     def set_birth(self, birth: Birth) -> None:
         self._birth.put(_OWN, birth)
 
     def itself(self, agent_id: str, home: Path) -> Relative:
-        """The first of a family has no name but its folder's."""
+        """This agent as a `Relative`. One that is no clone is named after its home folder."""
         if birth := self.birth():
             return birth.itself.model_copy(update={"home": str(home)})
         return Relative(id=agent_id, name=home.name, home=str(home))
@@ -78,7 +78,7 @@ class CloneRegistry:
         return found
 
     def name_of(self, agent_id: str) -> str | None:
-        """None unless that agent is one of this one's clones."""
+        """The name of the clone with this id. None unless it is one of this agent's clones."""
         return next((each.name for each in self.clones.all().values() if each.id == agent_id), None)
 
     def homes(self) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Reaching the records of an agent's relatives, whose homes may have moved or gone."""
+"""Opens the records of an agent's relatives, whose homes may have moved or gone, and sets clones' allowances."""
 
 import contextlib
 import fcntl
@@ -29,7 +29,7 @@ class Visit:
 
 @contextlib.contextmanager
 def visit(store: Store, relative: Relative) -> Iterator[Visit]:
-    """A home counts only if it holds that very agent. One under `clones/` moves with its parent's, and is found."""
+    """Find a relative's home by its agent id, and open it. One under `clones/` is found after its parent moves."""
     own, known = store.home.path, Path(relative.home)
     outer = (each.parent for each in own.parents if Home(each.parent).clones == each)
     missed = Visit("gone", known)
@@ -50,7 +50,7 @@ def visit(store: Store, relative: Relative) -> Iterator[Visit]:
 
 @contextlib.contextmanager
 def reach(store: Store, relative: Relative, otherwise: str = "") -> Iterator[Store]:
-    """Raises `NotReady` if the relative's record cannot be opened."""
+    """Open a relative's store. Raises `NotReady` if that fails."""
     with visit(store, relative) as found:
         if found.store is None:
             cause = found.problem or "If it has moved, run `pawl lineage --found HOME`."
@@ -60,7 +60,7 @@ def reach(store: Store, relative: Relative, otherwise: str = "") -> Iterator[Sto
 
 @contextlib.contextmanager
 def leaving_signed(other: Store) -> Iterator[None]:
-    """Close another agent's record, with what was written to it signed by that agent's own key."""
+    """On exit, sign what was written to another agent's record with that agent's key, and close it."""
     with contextlib.closing(other.db):
         yield
         if other.record.has_written:
@@ -70,14 +70,14 @@ def leaving_signed(other: Store) -> Iterator[None]:
 
 @contextlib.contextmanager
 def one_at_a_time(store: Store) -> Iterator[None]:
-    """For work on two records, which no transaction spans. The lock ends with the process that holds it."""
+    """Lock for work on two records, which no transaction spans. The lock ends with the process that holds it."""
     with (store.home.path / "clones.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def set_allowance(store: Store, name: str, usd: float, caps: SpendSettings) -> float:
-    """Returns what the clone may spend today. Stopped at any point, it leaves no less set aside than is given."""
+    """Set a clone's allowance; returns today's part. A crash never leaves less set aside than the clone has."""
     clone = store.family.clone(name)
     gone = f"If it is gone for good, `pawl lineage --forget {name}` ends its allowance."
     with one_at_a_time(store), reach(store, clone, gone) as other:
@@ -101,7 +101,7 @@ def _hand_over(clone: Store, name: str, aside: Allowance, usd: float) -> Allowan
 
 
 def forget(store: Store, name: str, caps: SpendSettings) -> None:
-    """The owner's word that a clone is gone. Its allowance comes back, and it no longer counts as a clone."""
+    """Mark a clone as gone, at the owner's request. Its allowance comes back, and it no longer counts as a clone."""
     clone = store.family.clone(name)
     with one_at_a_time(store), visit(store, clone) as found, store.db.transaction():
         if found.whereabouts != "gone":
@@ -113,7 +113,7 @@ def forget(store: Store, name: str, caps: SpendSettings) -> None:
 
 
 def found_at(store: Store, path: Path) -> None:
-    """The owner says where an ancestor or a clone is now. Each learns where the other is."""
+    """Record that an ancestor or a clone is now at `path`, and record this home's place with it in turn."""
     other = Store.open(Home(path.expanduser().resolve()))
     with leaving_signed(other):
         _remind(store, other)
@@ -126,7 +126,7 @@ def found_at(store: Store, path: Path) -> None:
 
 
 def _remind(parent: Store, clone: Store) -> None:
-    """If it is that agent's clone. It may have been forgotten, or restored from before its allowance was cut."""
+    """Resend the allowance if `clone` is `parent`'s: it may have been forgotten, or restored from before a cut."""
     if name := parent.family.name_of(clone.agent_id):
         with one_at_a_time(parent):
             if aside := parent.spend.allowances.division().given.get(name):

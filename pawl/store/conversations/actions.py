@@ -1,4 +1,4 @@
-"""Tool calls that the policy marks. They wait in the store, so that the conversation can go on meanwhile."""
+"""Tool calls that need the owner's approval. They wait in the store, so that the conversation can go on."""
 
 import json
 from typing import Any
@@ -18,7 +18,7 @@ from pawl.store.store import Store
 
 PREFIX = "action-"
 MAX_PENDING = 20
-"""For one person."""
+"""Per person."""
 MAX_SUMMARY_CHARS = 1500
 
 
@@ -36,7 +36,7 @@ class Action(BaseModel, frozen=True):
 
     @property
     def call(self) -> str:
-        """Whole, on one line, with every invisible character spelled out."""
+        """The whole call on one line, with every invisible character escaped."""
         text = f"{self.name} {json.dumps(self.input, ensure_ascii=False)}"
         return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
@@ -48,7 +48,7 @@ class Action(BaseModel, frozen=True):
 
     @property
     def for_whom(self) -> str:
-        """A line that follows a guest's call wherever the owner decides on it."""
+        """A line naming the guest who asked, shown wherever the owner decides on the call. Empty for the owner."""
         return f"\nFor {self.sender.person}." if self.sender.is_guest else ""
 
 
@@ -63,7 +63,7 @@ class Actions:
         return sorted(self._pending.all().values(), key=lambda action: action.turn)
 
     def ask(self, conversation: str, turn: str, name: str, given: dict[str, Any]) -> Action:
-        """The same call, asked for again while it waits, is the same action."""
+        """Store a call for the owner to decide on. The same call again, while it waits, gives the same action."""
         sender = self._store.turns.message(turn).sender
         action = Action(
             id=f"{PREFIX}{new_id()[-12:]}",
@@ -88,7 +88,7 @@ class Actions:
         return action
 
     def decide(self, action_id: str, *, approve: bool, digest: str | None = None) -> Action:
-        """For the authenticated owner only. The caller then delivers the returned action's turn."""
+        """Approve or reject, for the authenticated owner only. The caller then delivers the returned action's turn."""
         store = self._store
         with store.db.transaction():
             if (action := self._pending.get(action_id)) is None:
@@ -114,5 +114,5 @@ class Actions:
         return action
 
     def approved_for(self, turn: str) -> Action | None:
-        """The call that `turn` begins with."""
+        """The approved call that `turn` must run first, if any."""
         return self._approved.get(turn)

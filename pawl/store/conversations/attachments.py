@@ -20,7 +20,7 @@ class File(NamedTuple):
 
 
 def check_sizes(sizes: Sequence[int]) -> None:
-    """For a caller that can refuse a file before it has read it."""
+    """Raises `BadInput` past the limits. It takes sizes, so that a caller can refuse a file before reading it."""
     if len(sizes) > MAX_FILES or sum(sizes) > MAX_BYTES:
         raise BadInput(
             f"A message takes at most {MAX_FILES} files and {MAX_BYTES:,} bytes; this one has {len(sizes)} and "
@@ -38,7 +38,7 @@ def check(files: Sequence[File]) -> None:
 
 
 def keep(artifacts: Artifacts, files: Sequence[File]) -> list[Attachment]:
-    """The folder is named for the content, so two files with one name never meet."""
+    """Store the files as artifacts. Each path's folder is named for the content, so equal names never collide."""
     kept = [(artifacts.put(file.content), file.name) for file in files]
     return [Attachment(path=f"uploads/{key[:8]}/{_plain(name)}", artifact=key) for key, name in kept]
 

@@ -1,4 +1,4 @@
-"""What the owner said against a reply, with a rating or in their next message, and whether it became a rule."""
+"""Finds the owner's correction of a reply, in a rating or their next message, and whether it became a rule."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -30,25 +30,25 @@ _NEXT_MESSAGES = (
 
 @dataclass(frozen=True)
 class Correction:
-    """Of one turn. A thumbs-up takes back all that came before it."""
+    """The owner's negative feedback on one turn. A thumbs-up takes back all that came before it."""
 
     marked_down: Event | None = None
     said_in: Event | None = None
     """The rating that has a correction, or else the owner's next message, whatever that says."""
     remark: str | None = None
-    """The words of `said_in`. Those of a message count only once the reader has taken them for a complaint."""
+    """The words of `said_in`. A message's count only once the rule reader has labelled them a complaint."""
     rules: list[Rule] = field(default_factory=list)
-    """What `said_in` became, even if the owner has since removed it."""
+    """The rules that `said_in` became, even if the owner has since removed them."""
 
     @property
     def complaint(self) -> Event | None:
-        """The newest sign of a fault that no rule answers."""
+        """The newest thumbs-down or remark, unless the correction became a rule."""
         signs = [each for each in (self.marked_down, self.said_in if self.remark else None) if each]
         return max(signs, key=lambda each: each.seq) if signs and not self.rules else None
 
 
 class Corrections:
-    """It reads the ratings and the rules once, so make a new one to see what has happened since."""
+    """Looks up turns' corrections. It caches ratings and rules, so make a new one to see later changes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -77,7 +77,7 @@ class Corrections:
         return Correction(marked_down, following, remark, self._rules[following.id, False])
 
     def queue_if_unheard(self, turn: str) -> None:
-        """A rating from before there was a reader. A newer one with no reading was kept from it, as piped text is."""
+        """Queue a rating that predates the rule reader. A newer unread one was skipped on purpose, like piped text."""
         store = self._store
         with store.db.transaction():
             rating = self.of(turn).said_in
@@ -99,7 +99,7 @@ class Corrections:
         return None
 
     def _ratings_in(self, stream: str) -> dict[str, list[tuple[Event, FeedbackGiven]]]:
-        """By turn, newest first."""
+        """The stream's ratings by turn, newest first."""
         if stream not in self._ratings:
             self._ratings[stream] = defaultdict(list)
             for event in self._store.record.latest(
@@ -111,7 +111,7 @@ class Corrections:
 
     @cached_property
     def _rules(self) -> dict[tuple[str, bool], list[Rule]]:
-        """By the turn that they came from, and whether it was from its rating."""
+        """Rules by the turn that they came from, and by whether they came from its rating."""
         found: dict[tuple[str, bool], list[Rule]] = defaultdict(list)
         for rule in self._store.rules.all():
             if rule.source:

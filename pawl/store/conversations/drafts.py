@@ -1,4 +1,4 @@
-"""A model's text while it is being written, for clients to show. It is no part of the record."""
+"""A model's partial reply while it streams, for clients to show. It is no part of the record."""
 
 import asyncio
 
@@ -18,13 +18,13 @@ class _Draft(BaseModel, frozen=True):
 
 
 def read(store: Store, stream: str, turn: str) -> str:
-    """Empty unless a model is writing for this turn."""
+    """The text streamed so far. Empty unless a model is writing for this turn."""
     draft = _documents(store).get(stream)
     return draft.text if draft and (draft.turn, draft.after) == (turn, _last_call(store, stream)) else ""
 
 
 class Drafter:
-    """For one round. An answer that is whole within `SAVE_SECONDS` costs no write."""
+    """Saves one round's streamed text. An answer that is complete within `SAVE_SECONDS` costs no write."""
 
     def __init__(self, store: Store, stream: str, turn: str) -> None:
         self._store, self._stream, self._turn = store, stream, turn
@@ -33,7 +33,7 @@ class Drafter:
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, piece: str) -> None:
-        """An empty piece voids the text so far."""
+        """Append a piece of text. An empty piece discards the text so far."""
         if not piece:
             self.void()
             return

@@ -26,7 +26,7 @@ class Conversation(BaseModel, frozen=True):
 
 
 def check_fork_name(name: str) -> None:
-    """Channels name their conversations with other signs, so no guest can ever be handed a fork."""
+    """Raises `BadInput` for a bad name. Channels' conversations have other characters, so no guest gets a fork."""
     if not re.fullmatch(rf"\w[\w .-]{{0,{MAX_FORK_NAME_CHARS - 1}}}", name):
         raise BadInput(
             f"Name the fork with 1 to {MAX_FORK_NAME_CHARS} letters, digits, spaces, dots and hyphens."
@@ -42,7 +42,7 @@ class Conversations:
         self._store, self._record = store, store.record
 
     def all(self, limit: int | None = None) -> list[Conversation]:
-        """The one that was last active comes first."""
+        """The conversations, the most recently active first."""
         # A range, which the index serves: nearly all streams are episodes'. "0" follows "/".
         return self._where((streams.c.id >= _PREFIX) & (streams.c.id < "conversation0"), limit)
 

@@ -1,4 +1,4 @@
-"""What the live conversations said, and which artifacts they named. Nothing else is ever let in."""
+"""The search index of live conversations' text and of the artifacts that they name. It holds nothing else."""
 
 import json
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from pawl.store.record.events import (
 KINDS = ("message_received", "replied", "feedback_given", "tool_started", "tool_finished")
 MAX_INDEXED_TOOL_CHARS = 8000
 BATCH = 200
-# What these say is kept elsewhere. Indexed again, each search would find the one before it.
+# These tools only repeat stored text. Were they indexed, each search would find the one before it.
 _ECHOES = frozenset(
     [
         "search_history",
@@ -58,7 +58,7 @@ class Unindexed(BaseModel, frozen=True):
 
 
 def said(payload: Payload) -> str | None:
-    """The text that an event is found by, if it is found at all."""
+    """The text to index for an event. None if it is not indexed."""
     match payload:
         case MessageReceived():
             return "\n".join([payload.text, *(file.path.rpartition("/")[2] for file in payload.files)])
@@ -78,7 +78,7 @@ def said(payload: Payload) -> str | None:
 
 
 def named(payload: Payload) -> set[tuple[str, str]]:
-    """Each artifact's name and digest."""
+    """The name and digest of each artifact that the event refers to."""
     if isinstance(payload, MessageReceived):
         return {(f"uploads/{file.path.rpartition('/')[2]}", file.artifact) for file in payload.files}
     if isinstance(payload, ToolFinished) and payload.full_output and payload.name not in _ECHOES:
@@ -87,7 +87,7 @@ def named(payload: Payload) -> set[tuple[str, str]]:
 
 
 def snippet(text: str, query: str, width: int = 240) -> str:
-    """One line, from where `text` has most of the query's words."""
+    """One line from the part of `text` that has most of the query's words."""
     line = " ".join(text.split())
     if len(line) <= width:
         return line
@@ -105,7 +105,7 @@ class HistoryIndex:
         self._unindexed = Documents(database, None, collections.UNINDEXED_STREAMS, Unindexed)
 
     def add(self, event: Event) -> None:
-        """The record gives it each event of a live stream, in the transaction that appends it."""
+        """Index an event. The record calls this for each live event, in the transaction that appends it."""
         if not event.stream.startswith("conversation/") or (text := said(event.payload)) is None:
             return
         place = {"event": event.id, "stream": event.stream, "person": self.person(event)}
@@ -134,7 +134,7 @@ class HistoryIndex:
             self._unindexed.remove(stream)
 
     def renew(self, event: Event) -> None:
-        """Its payload was rewritten."""
+        """Index an event again, after its payload was rewritten."""
         with self._db.transaction():
             if row := self._db.row(select(passages.c.number).where(passages.c.event == event.id)):
                 self._words.remove(row.number)
@@ -143,7 +143,7 @@ class HistoryIndex:
                 self.add(event)
 
     def holds(self, artifact: str) -> bool:
-        """Whether some conversation has named it."""
+        """Whether any live conversation refers to the artifact."""
         self._catch_up()
         return bool(self._db.row(select(live_artifacts.c.event).where(live_artifacts.c.digest == artifact)))
 
@@ -181,14 +181,14 @@ class HistoryIndex:
         return {row.stream for row in self._db.rows(query)}
 
     def artifacts(self, person: str) -> dict[str, int]:
-        """Each name, with how many versions it has."""
+        """The names of the person's artifacts, each with how many versions it has."""
         self._catch_up()
         name, kept = live_artifacts.c.name, func.count(live_artifacts.c.digest.distinct())
         query = select(name, kept.label("kept")).where(live_artifacts.c.person == person).group_by(name)
         return {row.name: row.kept for row in self._db.rows(query.order_by(name))}
 
     def versions(self, person: str, name: str) -> list[str]:
-        """Digests, oldest first."""
+        """The digests of a named artifact's versions, oldest first."""
         self._catch_up()
         kept = live_artifacts.c
         query = (
@@ -199,7 +199,7 @@ class HistoryIndex:
         return list(dict.fromkeys(row.digest for row in self._db.rows(query)))
 
     def _catch_up(self) -> None:
-        """In short transactions, so that turns go on meanwhile."""
+        """Index the events that predate the index, in short transactions so that turns go on meanwhile."""
         for stream in self._unindexed.all():
             while self._index_batch(stream):
                 pass

@@ -18,13 +18,13 @@ _HARNESS = "harness/"
 class Library:
     store: Store
     harness: Sequence[str]
-    """The versions whose files are in it, oldest first."""
+    """The harness versions whose files can be read, oldest first."""
     person: str = OWNER.person
     only: Mapping[str, Sequence[str]] | None = None
     """Digests by name, in place of those that the person's live conversations have named."""
 
     def names(self) -> dict[str, int]:
-        """With how many versions each has."""
+        """The artifacts' names, each with how many versions it has."""
         found = {name: len(each) for name, each in (*self._files.items(), *(self.only or {}).items())}
         if self.only is None:
             found |= self.store.history.artifacts(self.person)

@@ -1,4 +1,4 @@
-"""A stream together with what it inherits by being a fork."""
+"""Reads a stream together with the events that it inherits as a fork."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class _Stretch:
 
 
 class Lineage:
-    """An event's position counts on from the fork's parent, so positions never change and show no fork."""
+    """A stream and its ancestors as one sequence. Positions continue the parent's: they are stable and hide forks."""
 
     def __init__(self, record: Record, stream: str) -> None:
         self._record = record
@@ -36,7 +36,7 @@ class Lineage:
     def pages(
         self, kinds: Sequence[str], size: int, before: int | None = None, after: int = 0
     ) -> Iterator[list[Event]]:
-        """Newest first, and read only as far as they are asked for. Each `seq` is the event's position."""
+        """Pages of events, newest first and read lazily. Each `seq` is the event's position."""
         for stretch in self._stretches:
             bounds = [] if stretch.length is None else [stretch.length + 1]
             bounds += [] if before is None else [before - stretch.offset]

@@ -1,4 +1,4 @@
-"""What Pawl has to tell its owner unasked, such as why it rolled something back."""
+"""Notices: messages from Pawl to its owner, such as why it rolled something back."""
 
 from pawl.base.encoding import digest
 from pawl.store.db.database import Database
@@ -8,7 +8,7 @@ from pawl.store.record.events.schedules import TaskReported
 
 STREAM = "notices"
 MOST_REPORTS_SHOWN = 20
-"""Of each task, so that one which reports every minute hides no reminder."""
+"""Per task, so that one which reports every minute hides no reminder."""
 
 
 class Notices:
@@ -24,15 +24,15 @@ class Notices:
             self._record.publish(STREAM, OwnerTold(text=text), key)
 
     def report(self, report: TaskReported) -> None:
-        """For the terminal alone. It goes to no chat, and pushes no notice out of `latest`."""
+        """Add a task's report, for the terminal only. It goes to no chat, and pushes no notice out of `latest`."""
         self._record.publish(STREAM, report)
 
     def latest(self, limit: int) -> list[Event]:
-        """Oldest first, whether seen or not."""
+        """The newest notices, oldest first, whether seen or not."""
         return self._record.latest(STREAM, ["owner_told"], limit)[::-1]
 
     def take_unseen(self) -> list[str]:
-        """Each notice is returned once, oldest first."""
+        """Return the unseen notices, oldest first, and mark them as seen."""
         if not self.unseen():  # Nearly always, and then no write lock is needed.
             return []
         with self._db.transaction():

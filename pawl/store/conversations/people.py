@@ -16,7 +16,7 @@ class Sender(BaseModel, frozen=True):
 
     @property
     def has_authority(self) -> bool:
-        """Only such a sender can claim to have asked for a change."""
+        """Whether this is the verified owner. Only they can claim to have asked for a change."""
         return self.role == "owner" and self.verified
 
 

@@ -27,7 +27,7 @@ def subject(path: str) -> str | None:
 
 
 def subjects(paths: Iterable[str], tree: Iterable[str]) -> set[str]:
-    """The tools and skills that an edit of `paths` left in `tree`. Empty if it did more, which any turn may feel."""
+    """The tools and skills in `tree` that `paths` belong to. Empty if the edit did more, which may affect any turn."""
     found = {subject(path) for path in paths if not path.startswith("tests/")}
     return set(filter(None, found)) if None not in found and found <= set(map(subject, tree)) else set()
 
@@ -53,7 +53,7 @@ def worked(events: Sequence[Payload]) -> dict[str, bool]:
 
 
 def _is_excused(call: ToolStarted, error: str) -> bool:
-    """It was cut off, the network was down, or it refused an argument and says which."""
+    """Whether the tool is not at fault: it was interrupted, the network was down, or it names a refused argument."""
     kind, _, message = error.partition(": ")
     if error == INTERRUPTED or kind in _NO_CONNECTION:
         return True

@@ -1,4 +1,4 @@
-"""Turns in the record: how a message becomes one, and how it starts and ends exactly once."""
+"""Stores turns: how a message becomes one, how it starts and ends exactly once, and how it is rated."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -57,7 +57,7 @@ def check_text(text: str, what: str) -> None:
 
 
 def told(ending: Ending, sender: Sender) -> str:
-    """Why a turn failed can name the owner's provider, spending or harness, so a guest is not told."""
+    """The text to send for an ending. Guests get no failure reason: it can name the provider, spending or harness."""
     if isinstance(ending, Replied):
         return ending.text
     hidden = sender.is_guest and ending.cause != "stopped"
@@ -86,7 +86,7 @@ class Turns:
         self._rules, self._unheard, self._scrub = rules, unheard, scrub
         self.on_start: list[Callable[[str, TurnStarted], None]] = []
         self.on_end: list[Callable[[str, Ending], None]] = []
-        """Each is given a live turn's stream and event, once, in the transaction that writes it."""
+        """Listeners. Each is given a live turn's stream and event, once, in the transaction that writes it."""
 
     def receive(
         self,
@@ -176,7 +176,7 @@ class Turns:
                 self._mark_change(stream, turn, earlier[0].incumbent or earlier[0].version, incumbent)
 
     def _mark_change(self, stream: str, turn: str, previous: str, version: str) -> None:
-        """A draw is not marked: the version would know that it is watched, and get a different prompt."""
+        """Tell the agent of a new incumbent. Never of a canary draw, which would reveal it and change its prompt."""
         if previous != version:
             what = describe(self._versions.tree(previous), self._versions.tree(version)) or "no file differs"
             text = f"Your harness has changed since the last turn: {what}."
@@ -185,7 +185,7 @@ class Turns:
             )
 
     def start(self, stream: str, turn: str, version: str, text: str, rules: int | None = None) -> None:
-        """A turn that is not live. It gets that revision of the owner's rules, or the newest."""
+        """Start a turn that is not live, with that revision of the owner's rules or else the newest."""
         revision = self._rules.revision() if rules is None else rules
         started = TurnStarted(turn=turn, version=version, text=text, rules=revision)
         self._record.append(stream, started, key=f"{turn}:start")
@@ -197,7 +197,7 @@ class Turns:
         self._record.append(stream, handover, key=_handover_key(handover.turn, handover.number))
 
     def handovers(self, stream: str, turns: Iterable[str]) -> dict[str, TurnHandedOver]:
-        """The last of each turn that has one."""
+        """The last handover of each turn that has one."""
         last: dict[str, TurnHandedOver] = {}
         keys = [_handover_key(turn, 1) for turn in turns]
         while keys:
@@ -208,14 +208,14 @@ class Turns:
         return last
 
     def version(self, stream: str, turn: str) -> str | None:
-        """The one that answers the turn."""
+        """The version that answers the turn, after any handovers."""
         if handover := self.handovers(stream, [turn]).get(turn):
             return handover.version
         event = self.started(stream, turn)
         return (event.payload.version or None) if event and isinstance(event.payload, TurnStarted) else None
 
     def end(self, stream: str, ending: Ending) -> Ending:
-        """The first ending stands, so a turn is never answered twice."""
+        """End a turn, and queue its reply. The first ending stands, so a turn is never answered twice."""
         with self._db.transaction():
             first = self._record.append(stream, ending, key=f"{ending.turn}:end").payload
             assert isinstance(first, Ending)
@@ -246,7 +246,7 @@ class Turns:
         return event.payload if event and isinstance(event.payload, Ending) else None
 
     def rate(self, turn: str, rating: Literal["up", "down"], correction: str | None) -> Event:
-        """Give a `correction` only if it is the verified owner's. A thumbs-up takes an earlier one back."""
+        """Store a rating. Give a `correction` only if it is the verified owner's. A thumbs-up takes one back."""
         if correction is not None:
             check_text(correction, "correction")
         received, message = self.received(turn)

@@ -13,13 +13,13 @@ Erased = Literal["by_name", "by_content"]
 class Collection:
     name: str
     restored: bool
-    """False if it is about the original's processes, folders, workflows or browsers, which a restored agent lacks."""
+    """Whether a restore keeps it. Not if it is about the original's processes, folders, workflows or browsers."""
     erased: Erased | None
     """A document goes with a conversation if it is named after one of its streams, actions or turns, and with
     `by_content` also if it quotes it. Where this is None, `pawl.admin.erasure` edits what needs it."""
 
     def of(self, stream: str) -> "Collection":
-        """A collection of its own for that stream, under the same rules."""
+        """A separate collection for that stream, restored and erased in the same way."""
         return replace(self, name=f"{self.name} {stream}")
 
 
@@ -75,7 +75,7 @@ SUGGESTED_CASES = _declare("suggested-cases", erased="by_content")
 TASKS = _declare("task")
 TEMPORAL = _declare("temporal", restored=False)
 TEST_TASKS = _declare("task of")
-"""One for each stream that is not live. Nothing ever fires these."""
+"""The scheduled tasks of tests: one collection for each stream that is not live. They never run."""
 UNDOS_FROM_CHANNELS = _declare("undoings asked for in a chat")
 UNFINISHED_CLONES = _declare("unfinished clones", restored=False)
 UNHEARD = _declare("unheard")

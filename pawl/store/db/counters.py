@@ -1,4 +1,4 @@
-"""Running counts of what has happened, so that a scrape never reads the record.
+"""Counters for the metrics endpoint, kept in their own table so that a scrape never reads the record.
 
 Each moves in the transaction that writes its event. So it is the same in every process, outlasts a restart, and
 does not move when a retried round finds its calls in the record. For the owner only: sealed work is counted too.
@@ -86,7 +86,7 @@ class Counters:
         self._add("turn_seconds", seconds)
 
     def model_failed(self, model: str, error: ModelError) -> None:
-        """A call that fails leaves no event."""
+        """Count a failed model call. It leaves no event, so `note` never sees it."""
         self._add("model_errors", 1, model, type(error).__name__)
 
     def _model_called(self, called: ModelCalled, scope: Scope) -> None:
@@ -97,7 +97,7 @@ class Counters:
             self._add("model_tokens", tokens, called.model, scope, kind.removesuffix("_tokens"))
 
     def _add(self, name: Name, amount: float, *labels: str) -> None:
-        """Only the first label may be of an open set."""
+        """Add to one series. Only the first label may have an unbounded set of values."""
         if not amount:
             return
         with self._db.transaction() as connection:

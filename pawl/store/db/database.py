@@ -18,7 +18,7 @@ LOCK_WAIT_SECONDS = 30
 
 class Database:
     def __init__(self, place: Path | DatabaseUrl, *, create: bool = True, up_to: str = REVISION) -> None:
-        """Without `create`, one that has no tables of Pawl's is left as it is, and `NoAgent` is raised.
+        """Connect and migrate. Without `create`, a database with no Pawl tables is untouched: raises `NoAgent`.
 
         An earlier schema in `up_to` is for loading rows that an earlier Pawl wrote.
         """
@@ -83,7 +83,7 @@ class Database:
             return False
 
     def resume_numbering(self) -> None:
-        """After rows were copied in with their numbers, so that new rows get later ones."""
+        """Move auto-increment counters past the highest row, after rows were copied in with their numbers."""
         with self.transaction() as connection:
             self._backend.resume_numbering(connection)
 
@@ -95,14 +95,14 @@ class Database:
         return self._backend.compact()
 
     def size(self) -> tuple[int, int]:
-        """In bytes: all that it takes on disk, and as much of that as is known to be free."""
+        """The bytes that the database takes on disk, and how many of them are known to be free."""
         return self._backend.size()
 
     def close(self) -> None:
         self._engine.dispose()
 
     def _reader(self) -> AbstractContextManager[Connection]:
-        """For one query, which sees one state of the database without a transaction around it."""
+        """A connection for one query, which sees a consistent state without a transaction around it."""
         joined = getattr(self._open, "connection", None)
         return nullcontext(joined) if joined else self._engine.connect()
 
@@ -164,7 +164,7 @@ class _File:
             yield connection
 
     def resume_numbering(self, connection: Connection) -> None:
-        """SQLite goes on from the highest by itself."""
+        """Nothing to do: SQLite continues from the highest number by itself."""
 
     def compact(self) -> bool:
         with self.engine.connect() as connection:

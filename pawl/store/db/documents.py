@@ -44,7 +44,7 @@ class Documents(Generic[T]):
             self._note(name, value)
 
     def remove(self, name: str) -> bool:
-        """Whether it was there."""
+        """Delete a document. Returns whether it was there."""
         with self._db.transaction():
             if found := self._delete(name):
                 self._note(name, None)

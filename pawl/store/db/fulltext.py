@@ -1,4 +1,4 @@
-"""Full-text search, by SQLite's FTS5 or by its likeness in `pawl/store/db/postgres/fulltext.py`."""
+"""Full-text search, by SQLite's FTS5 or by its equivalent in `pawl/store/db/postgres/fulltext.py`."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _FIND = "SELECT rowid FROM {0} WHERE {0} MATCH :match ORDER BY bm25({0}, 0, 1), 
 
 
 class TextIndex:
-    """Texts by number. Each has a holder, and a search for one holder's never meets another's."""
+    """An index of numbered texts. Each has a holder, and a search within one holder's never returns another's."""
 
     def __init__(self, database: Database, table: Literal["note_words", "passage_words"]) -> None:
         self._db, self._table = database, table
@@ -37,7 +37,7 @@ class TextIndex:
             connection.execute(self._remove, {"number": number})
 
     def find(self, query: str, needs: Needs, holder: str | None, limit: int, skip: int = 0) -> list[int]:
-        """The best first. Without a holder, among all."""
+        """The numbers of the matching texts, best first. Without a holder, all texts are searched."""
         if not (needed := _needed(query, needs)):
             return []
         if self._db.is_postgresql:
@@ -52,7 +52,7 @@ class TextIndex:
 
 
 def find_among(texts: Sequence[str], query: str, needs: Needs, limit: int, skip: int = 0) -> list[int]:
-    """Places in `texts`, as an index of them would answer. What a test writes so stays out of the live index."""
+    """Search `texts` with a temporary index, and return positions. It keeps tests' texts out of the live index."""
     if not texts or not (needed := _needed(query, needs)):
         return []
     match = _match(needed)
@@ -71,7 +71,7 @@ def _terms(text: str) -> str:
 
 
 def _needed(query: str, needs: Needs) -> list[list[str]]:
-    """Groups of words. A text matches if it has a word from each."""
+    """The query as groups of words. A text matches if it has a word from each."""
     half = MAX_QUERY_CHARS // 2
     query = query if len(query) <= MAX_QUERY_CHARS else f"{query[:half]} {query[-half:]}"
     if not (wanted := telling(query)):
@@ -83,7 +83,7 @@ def _needed(query: str, needs: Needs) -> list[list[str]]:
 
 
 def _match(needed: list[list[str]]) -> str:
-    """A word holds only letters and digits and is quoted, so nothing that a user types is syntax."""
+    """The FTS5 expression. Words hold only letters and digits and are quoted, so no user input becomes syntax."""
     groups = (" OR ".join(f'"{word}"' for word in group) for group in needed)
     return f"words: (({') AND ('.join(groups)}))"
 

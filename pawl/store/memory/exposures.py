@@ -1,4 +1,4 @@
-"""Which notes a conversation was shown or wrote, as its own events tell."""
+"""Finds which notes a conversation was shown or wrote, from its own events."""
 
 import json
 import re
@@ -41,13 +41,13 @@ class Exposure:
     text: str
     since: datetime
     shown_in: list[str] = field(default_factory=list)
-    """The first few turns."""
+    """The first few turns that were shown the note."""
     written_in: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Exposures:
-    """Of one stream. Each event is read once, so a long conversation costs a round no more than a short one."""
+    """The notes that one stream saw. Each event is read once, so a long conversation does not slow its rounds."""
 
     stream: str
     found: dict[tuple[int, int, str], Exposure] = field(default_factory=dict)

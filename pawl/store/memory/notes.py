@@ -1,4 +1,4 @@
-"""What the agent remembers: short notes, each of one person's, written one at a time."""
+"""The agent's memory: short versioned notes, kept separately for each person and written one at a time."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def now() -> datetime:
 
 
 def handle(note: Note) -> str:
-    """Names one version of a note, so that whoever gives it back says which one they read."""
+    """The id of one version of a note, such as `3v2`. Giving it back in an edit says which version was read."""
     return str(note.id) if note.version == 1 else f"{note.id}v{note.version}"
 
 
@@ -57,13 +57,13 @@ def people(store: Holder) -> list[str]:
 
 
 def scrub(store: Holder, hidden: Hidden) -> None:
-    """Everyone's notes, and every test's."""
+    """Remove secrets from everyone's notes, and from every test's."""
     for row in store.db.rows(select(notes.c.holder).distinct()):
         Memory(store, row.holder).scrub(hidden)
 
 
 def drop_copies(store: Holder, turns: Collection[str]) -> None:
-    """Of the notes that these turns wrote, from every test's memory."""
+    """Delete the notes that these turns wrote from every test's memory."""
     for row in store.db.rows(select(notes).where(notes.c.holder.startswith(_COPY))):
         if Note.model_validate_json(row.body).origin.turn in turns:
             store.db.execute(delete(notes).where(notes.c.number == row.number))
@@ -78,7 +78,7 @@ def index_words(store: Holder) -> None:
 
 
 def forget_twins(store: Holder, rule: Rule) -> None:
-    """One message can make both a rule and a note. The owner has taken the rule back, so the note goes too."""
+    """Forget the notes that repeat a rule which the owner took back. One message can make both a rule and a note."""
     for note in (memory := Memory(store)).search(rule.text, _NEAR) if rule.source else ():
         if _are_twins(note, rule):
             memory._write(note, None, text="", state="forgotten", origin=Origin(), lesson=None)
@@ -94,18 +94,18 @@ def _are_twins(note: Note, rule: Rule) -> bool:
 
 @dataclass(frozen=True)
 class Memory:
-    """One person's. A write with a `key` that has been used already returns what it wrote then."""
+    """One person's notes. A write with a `key` that has been used already returns what it wrote then."""
 
     store: Holder
     holder: str = OWNER.person
 
     @classmethod
     def thrown_away_with(cls, store: Holder, stream: str) -> "Memory":
-        """For a stream that is not live. It starts empty, and nothing live ever reads it."""
+        """The temporary memory of a stream that is not live. It starts empty, and nothing live ever reads it."""
         return cls(store, _COPY + stream)
 
     def add(self, text: str, origin: Origin, lesson: Lesson | None = None, key: str | None = None) -> Note:
-        """The same text again makes no second note, and renews a lesson only with new evidence."""
+        """Add a note. The same text again makes no second one, and renews a lesson only with new evidence."""
         text = self._checked(text)
         with self.store.db.transaction():
             self._expire()
@@ -133,7 +133,7 @@ class Memory:
         lesson: Lesson | None = None,
         key: str | None = None,
     ) -> Note:
-        """Refused unless the note is still at `version`. Only the owner's own hand makes a lesson a fact."""
+        """Reword a note if it is still at `version`. Only the owner's direct edit makes a lesson a lasting note."""
         text = self._checked(text)
         with self.store.db.transaction():
             if done := self._done(key):
@@ -157,7 +157,7 @@ class Memory:
             )
 
     def retire(self, disproved: Callable[[Lesson], bool]) -> None:
-        """Take lessons out of force. The owner can still list them."""
+        """Take the lessons that `disproved` picks out of force. The owner can still list them."""
 
         def due() -> list[Note]:
             rows = self.store.db.rows(_LESSONS, holder=self.holder)
@@ -190,7 +190,7 @@ class Memory:
         return [Note.model_validate_json(bodies[number]) for number in found if number in bodies]
 
     def put_back(self, note_id: int, earlier: Note | None) -> None:
-        """For an erasure: the note says what an earlier version said, or else is forgotten."""
+        """For an erasure: restore the note to an earlier version, or with None forget it."""
         kept = {"text": "", "state": "forgotten", "origin": Origin(), "lesson": None}
         if earlier:
             kept = {name: getattr(earlier, name) for name in kept}
@@ -198,7 +198,7 @@ class Memory:
             self._write(note, None, **kept)
 
     def scrub(self, hidden: Hidden) -> None:
-        """Of secrets that were set after a note was written."""
+        """Remove secrets from the notes, including those that were set after a note was written."""
         with self.store.db.transaction():
             for note in self._where():
                 if (clean := hidden.scrub_data(note)) != note:
@@ -244,11 +244,11 @@ class Memory:
         return next(iter(self._where(notes.c.key == key)), None) if key else None
 
     def get(self, note_id: int) -> Note | None:
-        """In any state."""
+        """The note with this id, in any state."""
         return next(iter(self._where(notes.c.id == note_id)), None)
 
     def twins(self, note: Note) -> list[Rule]:
-        """The rules in force that came from the same message, and say the same."""
+        """The rules in force that came from the same message as `note`, and say the same."""
         is_owners = self.holder == OWNER.person
         return [each for each in self.store.rules.in_force() if is_owners and _are_twins(note, each)]
 
@@ -281,7 +281,7 @@ class Memory:
         return note
 
     def _take_out_of_rules(self, old: Note, new: Note) -> None:
-        """Every request holds them. Only the owner's own hand removes one."""
+        """Drop a note's old text from the rules, which every request holds. Only an owner's edit removes a rule."""
         rules, lost = self.store.rules, wordings.values(old.text) - wordings.values(new.text)
         if self.holder == OWNER.person:
             rules.drop_context(

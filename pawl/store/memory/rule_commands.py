@@ -1,4 +1,4 @@
-"""`/rules` and `pawl rule`, as text: the same words at a terminal and in a channel."""
+"""The `/rules` and `pawl rule` commands, with the same text in a terminal and in a channel."""
 
 from dataclasses import dataclass
 
@@ -15,11 +15,11 @@ ARGUMENTS = "[add TEXT | edit ID TEXT | remove ID | confirm ID]"
 class Answer:
     text: str
     compared: Rule | None = None
-    """The rule that the reader will now compare with the others. If it replaces one, it is `untold` again."""
+    """The rule that the rule reader will now compare with the others. If it replaces one, it is `untold` again."""
 
 
 def obey(store: Store, words: str, *, typed: bool = True) -> Answer:
-    """What follows `/rules`, from the verified owner alone. Raises `BadInput`."""
+    """Run a `/rules` command, given the words after it. Only for the verified owner. Raises `BadInput`."""
     rules, (verb, rest) = store.rules, _first(words)
     if verb in ("add", "edit", "confirm") and not typed:
         raise BadInput(f"Text that is piped in makes no rule. Run `{IN_SHELL} {verb}`.")
@@ -48,7 +48,7 @@ def read_id(text: str) -> int:
 
 
 def listing(store: Store, command: str, *, replaced: bool = False) -> str:
-    """A rule takes one line, so that its text cannot pass for another rule."""
+    """The rules as text. Each takes one line, so that its text cannot pass for another rule."""
     known = store.rules.all()
     kept = [_row(each) for each in known if each.state == "kept"]
     parts = [kept or [f"No rule is in force. Correct a reply, or use `{command} add TEXT`."]]
@@ -62,7 +62,7 @@ def listing(store: Store, command: str, *, replaced: bool = False) -> str:
 
 
 def backlog(store: Store) -> str | None:
-    """What the reader has yet to read, and why."""
+    """A line on what the rule reader has yet to read, and why. None if nothing waits."""
     if not (entries := store.unheard.all()):
         return None
     by_hand = sum(each.kind == "rule" for each in entries)

@@ -29,12 +29,12 @@ MAX_REQUEST_CHARS = 300
 MAX_EXAMPLE_CHARS = 600
 WHERE_IDS_ARE = "`pawl rule list` shows them, as does /rules in a chat."
 DELIVERY = "rule:"
-"""How the key starts of a message to a channel that quotes rules."""
+"""The prefix of the outbox key of a message that quotes rules."""
 _WORDS = ("text", "request", "example", "english")
 
 
 class Source(BaseModel, frozen=True):
-    """Where the owner said it."""
+    """Where the owner said a rule."""
 
     conversation: str
     turn: str = Field(description="The message's own turn, or the one that was rated.")
@@ -69,9 +69,9 @@ class Rules:
         # Apart, so that the forms change only with a revision, and news is looked for without reading them.
         self._untold = Documents(database, None, collections.UNTOLD_RULES, _Untold)
         self._read: tuple[str, list[Rule]] = ("", [])
-        """The newest change's event, and every form as of it. A rolled-back revision's number is used again."""
+        """A cache of every stored form, by the newest change's event id: a rolled-back revision's number is reused."""
         self.on_taken_back: list[Callable[[Rule], None]] = []
-        """Each is given a rule as it was before the owner removed or reworded it, in that transaction."""
+        """Listeners. Each is given a rule as it was before the owner removed or reworded it, in that transaction."""
 
     def revision(self) -> int:
         return next((event.seq for event in self._record.latest(STREAM, ["rule_changed"], 1)), 0)
@@ -81,7 +81,7 @@ class Rules:
         return [rule for rule in self.all(revision) if rule.state == "kept"]
 
     def digest(self, revision: int | None) -> str | None:
-        """Of all that a model can be shown. None if there is no rule."""
+        """A digest of all that a model can be shown of the rules. None if there is no rule."""
         shown = [
             [rule.text, rule.request, rule.example, rule.english, rule.everywhere]
             for rule in self.in_force(revision)
@@ -89,7 +89,7 @@ class Rules:
         return digest(canonical(shown)) if shown else None
 
     def all(self, revision: int | None = None) -> list[Rule]:
-        """In every state, oldest first."""
+        """The rules in every state, oldest first, as of a revision or now."""
         if revision == 0:
             return []
         with self._db.transaction(write=False):
@@ -106,7 +106,7 @@ class Rules:
         raise BadInput(f"There is no rule {rule_id}. {WHERE_IDS_ARE}")
 
     def of_turn(self, turn: str) -> list[Rule]:
-        """Those that came from its message, or from a rating of its reply."""
+        """The rules that came from the turn's message, or from a rating of its reply."""
         return self.of_turns({turn})
 
     def of_turns(self, turns: Collection[str]) -> list[Rule]:
@@ -130,14 +130,14 @@ class Rules:
         return found
 
     def add(self, text: str) -> Rule:
-        """By the owner's hand. The reader then looks for a rule that it contradicts."""
+        """Add a rule that the owner gave directly. The rule reader then looks for one that it contradicts."""
         with self._db.transaction():
             rule = self._new(text, said_at=datetime.now(UTC))
             self._unheard.add_rule(rule.id)
         return rule
 
     def keep(self, text: str, source: Source, request: str, said_at: datetime, *, sure: bool) -> Rule:
-        """What the reader heard. Words are only offered unless it is `sure` that they are the owner's own rule."""
+        """Store a rule that the rule reader found. It is only offered, unless `sure` to be the owner's own rule."""
         with self._db.transaction():
             has_room = len(self.in_force()) < MAX_RULES
             rule = self._new(
@@ -165,7 +165,7 @@ class Rules:
         return rule
 
     def edit(self, rule_id: int, text: str) -> Rule:
-        """Its example goes, as that followed the old words."""
+        """Reword a rule. Its example is dropped, as that followed the old words."""
         with self._db.transaction():
             old = self.get(rule_id)
             rule = self._write(
@@ -188,7 +188,7 @@ class Rules:
         return removed
 
     def drop_context(self, is_withdrawn: Callable[[str], bool]) -> None:
-        """A rule is shown with its request and its example, which may quote what has since been withdrawn."""
+        """Clear each rule's request and example, which are shown with it, if they quote withdrawn text."""
         with self._db.transaction():
             for rule in self.all():
                 quoting = [name for name in ("request", "example") if is_withdrawn(getattr(rule, name))]
@@ -196,7 +196,7 @@ class Rules:
                     self._write(rule, **dict.fromkeys(quoting, ""))
 
     def scrub(self, scrub: Callable[[str], str]) -> None:
-        """Every revision, of secrets that were set since."""
+        """Remove secrets from every revision, including secrets that were set later."""
         with self._db.transaction():
             touched = set()
             for form in self._forms():
@@ -208,7 +208,7 @@ class Rules:
                 self._write(rule, **{name: scrub(getattr(rule, name)) for name in _WORDS})
 
     def replace(self, rule: Rule, rivals: Sequence[Rule]) -> None:
-        """Of two that contradict, the one that was said later stays. One that was reworded meanwhile is left."""
+        """Of `rule` and each rival that contradicts it, keep the later one. Skips any reworded meanwhile."""
         with self._db.transaction():
             for rival in rivals:
                 now = {(each.id, each.text): each for each in self.in_force()}
@@ -219,14 +219,14 @@ class Rules:
                     self._write(newer, untold=True)
 
     def annotate(self, rule: Rule, english: str, *, everywhere: bool) -> None:
-        """Unless the rule was reworded meanwhile."""
+        """Store a rule's English translation and whether it applies everywhere, unless it was reworded meanwhile."""
         with self._db.transaction():
             for each in self.in_force():
                 if (each.id, each.text) == (rule.id, rule.text):
                     self._write(each, english=self._scrub(english), everywhere=everywhere)
 
     def set_example(self, turn: str, reply: str) -> None:
-        """For the rules that the turn's message made. An empty reply takes the example away."""
+        """Set `reply` as the example of the rules that the turn's message made. An empty one clears it."""
         with self._db.transaction():
             for rule in self.of_turn(turn):
                 fits = rule.request and len(reply) <= MAX_EXAMPLE_CHARS and rule.example != reply
@@ -240,13 +240,13 @@ class Rules:
                     self._write(rule, state="removed")
 
     def inherit(self, parent: "Rules") -> None:
-        """For a new clone, which has none of the conversations that they came from."""
+        """Copy the parent's rules to a new clone, without their sources: it has none of those conversations."""
         with self._db.transaction():
             for rule in parent.in_force():
                 self._write(rule, source=None, untold=False)
 
     def marks(self) -> set[tuple[int, datetime]]:
-        """The id and the time of every wording. A clone's copy of one has the same."""
+        """The id and the time of every wording, which also identify a clone's copy of it."""
         with self._db.transaction(write=False):
             return {(form.id, form.said_at) for form in self._forms() if form.text}
 
@@ -268,12 +268,12 @@ class Rules:
         return [rule for rule in self.all() if rule.untold] if self._untold.all() else []
 
     def mark_told(self, rules: Sequence[Rule]) -> None:
-        """This makes no revision, as no model sees it."""
+        """Note that the owner was told of these rules. This makes no revision, as no model sees it."""
         for rule in rules:
             self._untold.remove(str(rule.id))
 
     def news(self, rule: Rule) -> str:
-        """What became of the owner's words."""
+        """A sentence that tells the owner whether the rule was kept, offered or replaced."""
         if rule.state == "offered":
             full = len(self.in_force()) >= MAX_RULES
             doubt = "the words may not be meant to last, or may not be your own"
@@ -285,7 +285,7 @@ class Rules:
         return f"Kept as rule {rule.id}{''.join(instead)}: {quoted(rule)}."
 
     def line(self, rule: Rule, command: str = "pawl rule") -> str:
-        """The news, and how to undo it. In a chat, `command` is `/rules`."""
+        """`news`, with the command that undoes or confirms the rule. In a chat, `command` is `/rules`."""
         if rule.state == "kept":
             return f"{self.news(rule)} To take it back: `{command} remove {rule.id}`."
         return f"{self.news(rule)} To make it a rule: `{command} confirm {rule.id}`."
@@ -297,14 +297,14 @@ class Rules:
                 notify(old)
 
     def _forms(self) -> list[Rule]:
-        """Oldest first. Call it in a transaction."""
+        """Every stored form of every rule, one per revision, oldest first. Call it in a transaction."""
         newest = next((event.id for event in self._record.latest(STREAM, ["rule_changed"], 1)), "")
         if (read := self._read)[0] != newest:
             read = self._read = newest, list(self._documents.all().values())
         return read[1]
 
     def _new(self, text: str, **fields: Any) -> Rule:
-        """The same words again make no second rule."""
+        """Store a new rule, or return the one in force that has the same words."""
         text, known = self._checked(text), self.all()
         for rule in known:
             if rule.state == "kept" and rule.text.casefold().split() == text.casefold().split():

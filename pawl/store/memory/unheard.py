@@ -1,4 +1,7 @@
-"""What the reader has yet to read. An entry is written with the words that it points to, so an outage loses none."""
+"""The queue of the rule reader, the model that looks for rules in the owner's messages and ratings.
+
+An entry is written in the same transaction as the words that it points to, so an outage loses none.
+"""
 
 from collections.abc import Collection
 from typing import Literal
@@ -54,7 +57,7 @@ class Unheard:
                 self._put(entry.model_copy(update={"failures": entry.failures + 1, "problem": problem}))
 
     def remove(self, entry: Entry) -> bool:
-        """Whether it was still there."""
+        """Remove an entry. Returns whether it was still there."""
         return self._documents.remove(entry.id)
 
     def withdraw_rating(self, turn: str) -> None:
@@ -63,11 +66,11 @@ class Unheard:
                 self.remove(entry)
 
     def skip(self, event: str) -> None:
-        """For words that the owner did not type. Call it in the transaction that adds them."""
+        """Unqueue words that the owner did not type. Call it in the transaction that adds them."""
         self._documents.remove(event)
 
     def erase(self, turns: Collection[str], rules: Collection[int]) -> None:
-        """An entry holds no words, but its `problem` may quote them."""
+        """Remove the entries of these turns and rules. They hold no words, but a `problem` may quote some."""
         for entry in self.all():
             if entry.turn in turns or entry.rule in rules:
                 self.remove(entry)

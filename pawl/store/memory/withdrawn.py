@@ -1,6 +1,6 @@
-"""A conversation's events without the notes and rules that have since been forgotten, removed or reworded.
+"""Masks, in a conversation's events, the notes and rules that have since been forgotten, removed or reworded.
 
-A harness has no past but what the substrate reads to it, so this holds under every harness. The record stays whole.
+A harness sees only the history that Pawl hands it, so this holds under every harness. The record is not altered.
 Only what came before the withdrawal is masked: whoever says the same again means it.
 """
 
@@ -34,7 +34,7 @@ from pawl.store.record.events.turns import Compacted, RecalledForTurn
 from pawl.store.store import Store
 
 _SHOW_FILES = ("read_file", "shell")
-"""A file keeps what it says, and a mark in its text could be written back."""
+"""Tools whose output is not masked: the file still has the text, and a mask could be written back to it."""
 _NEAR_NOTES = 20
 _SHORTEST_VALUE_ELSEWHERE = 4
 _LOCK = threading.Lock()
@@ -54,7 +54,7 @@ class _Wording:
 
 class Withdrawn:
     def __init__(self, store: Store, stream: str, running_turn: str = "") -> None:
-        """The message of the running turn is its task, and stays as it is."""
+        """The message of `running_turn` is never masked, as it is that turn's task."""
         self._running = running_turn
         lineage = [stream]
         while cut := store.record.forked_from(lineage[-1]):
@@ -98,7 +98,7 @@ class Withdrawn:
         return event.model_copy(update={"payload": payload.model_copy(update=changed)})
 
     def text(self, event: Event, text: str, *, prose: bool | None = None) -> str:
-        """`text` is from `event`."""
+        """Mask `text`, which comes from `event`."""
         payload, turn = event.payload, _turn(event)
         is_message = isinstance(payload, MessageReceived | TurnStarted | FeedbackGiven)
         if (is_message and turn == self._running) or (
@@ -117,7 +117,7 @@ class Withdrawn:
         return wordings.masked(text, [each.whole for each in covering], values, set[str]().union(*worded))
 
     def _covering(self, event: Event) -> list[_Wording]:
-        """A turn that was under way may have repeated it to its end."""
+        """The wordings to mask in `event`. A turn under way at the withdrawal counts whole: it may repeat them."""
         if not self._wordings:
             return []
         turn = _turn(event)
@@ -146,7 +146,7 @@ class Withdrawn:
 
 
 class _Known:
-    """What one stream has lost. It is worked out again only when that may have changed."""
+    """A cache of the wordings withdrawn from one stream, worked out again only when they may have changed."""
 
     def __init__(self, store: Store, stream: str) -> None:
         self._store, self._stream, self._exposures = store, stream, Exposures(stream)
@@ -184,7 +184,7 @@ class _Known:
         return _Wording(whole, values, words, seen.since, now.written_at, about)
 
     def _of_rules(self) -> Iterator[_Wording]:
-        """Every conversation was shown them, and one holds the owner's words."""
+        """The withdrawn rules' wordings. Every conversation was shown them, and one holds the owner's message."""
         kept = "\n".join(each.text for each in self._store.rules.in_force())
         for rule, until in self._store.rules.withdrawn():
             if (whole := wordings.plain(rule.text)) and whole not in wordings.plain(kept):
@@ -212,7 +212,7 @@ def _turn(event: Event) -> str:
 
 
 def _received_at(turn: str) -> datetime | None:
-    """A live turn's id starts with the time of its message."""
+    """When a live turn's message arrived, read from the timestamp in its UUIDv7."""
     try:
         parsed = UUID(turn)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Finding what a note or a rule said in other text, and putting a mark in its place."""
+"""Finds the wording of a note or a rule in other text, and replaces it with `[withdrawn]`."""
 
 import functools
 import re
@@ -12,29 +12,29 @@ _PART = re.compile(r"[A-Za-z0-9]+")
 
 
 def plain(text: str) -> str:
-    """Without case, layout or a closing stop."""
+    """`text` in lower case, with single spaces and no closing stop."""
     return " ".join(text.lower().split()).rstrip(".!。")
 
 
 def values(text: str, shortest: int = 3) -> set[str]:
-    """Codes, numbers, dates and addresses: what stays the same however a sentence is put."""
+    """The codes, numbers, dates and addresses in `text`, which stay the same however a sentence is put."""
     found = (each.lower() for each in _TOKEN.findall(text) if len(each) >= shortest)
     return {each for each in found if re.search(r"[\d@]", each)}
 
 
 def own_words(text: str) -> set[str]:
-    """Less those that any sentence has."""
+    """The words of `text`, without stop words and single characters."""
     return {word for word in telling(text) if len(word) > 1}
 
 
 def says_the_same(one: str, other: str) -> bool:
-    """For two texts that came from one message."""
+    """Whether two texts that came from one message share a value or most of their words."""
     ours, theirs = own_words(one), own_words(other)
     return bool(values(one) & values(other)) or 2 * len(ours & theirs) > min(len(ours), len(theirs))
 
 
 def masked(text: str, wholes: Sequence[str], lost_values: Set[str], lost_words: Set[str]) -> str:
-    """`wholes` are `plain`."""
+    """Replace these phrases, values and words in `text` with `MARK`. `wholes` must be in `plain` form."""
     flat = " ".join(text.lower().split())
     for whole in sorted((each for each in wholes if each in flat), key=len, reverse=True):
         body = r"\s+".join(map(re.escape, whole.split()))

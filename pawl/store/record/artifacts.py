@@ -39,7 +39,7 @@ class Artifacts:
         return content
 
     def remove(self, key: str) -> None:
-        """Under every name. The caller knows that nothing needs it."""
+        """Delete an artifact, under every name. The caller must know that nothing needs it."""
         with self._db.transaction():
             self._db.execute(delete(artifact_versions).where(artifact_versions.c.digest == key))
             self._db.execute(delete(artifacts).where(artifacts.c.digest == key))
@@ -48,7 +48,7 @@ class Artifacts:
             )
 
     def versions(self, name: str) -> list[str]:
-        """Digests, oldest first."""
+        """The digests of a name's versions, oldest first."""
         query = select(artifact_versions.c.digest).where(artifact_versions.c.name == name)
         return [row.digest for row in self._db.rows(query.order_by(artifact_versions.c.version))]
 

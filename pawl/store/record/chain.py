@@ -60,7 +60,7 @@ def new_id() -> str:
 
 
 def genesis(stream: str, scope: str, forked_from: str | None) -> str:
-    """A chain starts from its stream's identity, so a sealed stream cannot be relabelled as live."""
+    """A chain's first hash. It covers the stream's identity, so a sealed stream cannot be relabelled as live."""
     return digest(canonical([stream, scope, forked_from]))
 
 
@@ -131,7 +131,7 @@ class Record:
             self.anchor(stream)
 
     def anchor(self, stream: str) -> None:
-        """Write the stream's head into the root, so that cutting the stream short shows."""
+        """Write the stream's head into the root stream, so that truncating the stream can be detected."""
         with self._db.transaction():
             head = self._head(stream)
             assert head is not None, f"{stream} was not opened"
@@ -185,7 +185,7 @@ class Record:
             last = page[-1].id
 
     def _is_too_late(self, head: Row[Any], payload: Payload) -> bool:
-        """A call that was in flight must not bring back what was erased under it."""
+        """Whether `payload` belongs to something erased, which a call that was in flight must not bring back."""
         if head.scope != "live":
             return not isinstance(payload, CustodyEvent)
         turn = self.get(getattr(payload, "turn", None) or "")

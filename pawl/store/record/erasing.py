@@ -44,7 +44,7 @@ class Eraser:
     ) -> int:
         """Remove the payloads and salts that `which` picks by kind and JSON. Returns how many.
 
-        The event accounts for none that was missing or altered before, so erasing hides nothing from `verify`.
+        The erasure event omits payloads that were already missing or altered, so it hides nothing from `verify`.
         """
         spans, count, after = list[tuple[int, int]](), 0, 0
         with self._db.transaction() as connection:

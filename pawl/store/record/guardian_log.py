@@ -60,7 +60,7 @@ class Supervision:
         return None
 
     def pending(self) -> list[GuardianAsked]:
-        """Oldest first. A request falls with its turn if the user stops that."""
+        """The requests not yet acted on, oldest first. One is dropped if the user stops its turn."""
         events = self.store.record.latest(STREAM, ["guardian_asked", "guardian_acted"], _WINDOW)
         payloads = [event.payload for event in reversed(events)]
         settled = {(each.turn, each.action) for each in payloads if isinstance(each, GuardianActed)}
@@ -79,7 +79,7 @@ class Supervision:
         return [each for each in self.pending() if ending(conversation_stream(each.conversation), each.turn)]
 
     def withdraw_stops(self) -> bool:
-        """Returns whether a stop was pending."""
+        """Cancel the pending requests to stop Pawl. Returns whether there were any."""
         with self.store.db.transaction():
             stops = [each for each in self.pending() if each.action == "stop_services"]
             for stop in stops:
@@ -87,7 +87,7 @@ class Supervision:
         return bool(stops)
 
     def conclude(self, requests: list[GuardianAsked], done: Disruption) -> None:
-        """Leave the marker and the wake-up together, so that neither is ever without the other."""
+        """Mark the requests as done and queue the message that wakes the agent, both in one transaction."""
         store = self.store
         with store.db.transaction():
             for request in requests:

@@ -1,4 +1,4 @@
-"""A signed head: the key holder's word that the root stream once ended at this event."""
+"""Signed heads, which attest that the root stream once ended at an event, and the bytes signed for erasures."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,7 +48,7 @@ class Head(BaseModel, frozen=True):
 
 
 def erasure_claim(genesis: str, previous_hash: str, why: str, spans: list[tuple[int, int]]) -> bytes:
-    """The chain's start and the hash of the event before it tie an erasure to one place in one stream."""
+    """The bytes to sign for an erasure. The two hashes tie it to one place in one stream."""
     return canonical(["pawl erasure", genesis, previous_hash, why, spans])
 
 

@@ -48,7 +48,7 @@ class Signer:
         self._key_file, self._head_file = self._folder / "key", self._folder / "head.json"
 
     def head(self) -> Head | None:
-        """None if the record has never been signed. Raises `BadInput` if it has, and the head is gone or damaged."""
+        """The newest signed head; None if never signed. Raises `BadInput` if it is gone or damaged."""
         # In this order: the folder is made before the event, so a first signing meanwhile raises no alarm.
         announced = self._announced_key()
         if self._folder.exists():
@@ -66,7 +66,7 @@ class Signer:
             raise BadInput(f"The signing key {self._key_file} is missing or damaged.") from error
 
     def is_here(self) -> bool:
-        """Whether signing falls to this home. A worker's on another host has neither key nor owner's token."""
+        """Whether this home signs the record. A remote worker's home has neither the key nor the owner's token."""
         return self._folder.exists() or self._store.home.owner_token.exists()
 
     def sign(self, *, anchor: bool = True) -> Head:
@@ -93,7 +93,7 @@ class Signer:
             return self._extend(key, last)
 
     def reset(self) -> Head:
-        """The owner accepts the record as it is. The key is kept if it can be read, and the record notes why."""
+        """Sign the record as it now is, at the owner's request, and note why. The key is kept if it is readable."""
         with self._turn_to_sign():
             try:
                 last = self.head()
@@ -118,7 +118,7 @@ class Signer:
         return None if fits else "The head was signed with another key than this home's."
 
     def sign_unless_kept(self) -> None:
-        """For a command that has written. While Pawl runs, its guardian signs within moments."""
+        """Sign after a command has written, unless a running Pawl's guardian will do so within moments."""
         if not self.is_here():
             return
         with (self._store.home.path / "keeper.lock").open("a") as file:
@@ -185,7 +185,7 @@ class Signer:
         return root.head_seq, root.head_hash
 
     def _first_head(self) -> Head:
-        """Key and head appear together, so that a key without a head is never the work of a crash."""
+        """Create the key and the first head atomically, so that a crash never leaves a key without a head."""
         draft = self._folder.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
@@ -207,7 +207,7 @@ class Signer:
             return departure(self._store, head) or foreign_key(self._store, head)
 
     def _extend(self, key: "Ed25519PrivateKey", last: Head) -> Head:
-        """The new head is computed from the old one, so it vouches for no other past, whatever the database says."""
+        """Sign a new head, hashed on from `last`, so it vouches for no other history, whatever the database says."""
         seq, hashed = last.seq, last.hash
         later = select(events).where(events.c.stream == ROOT).order_by(events.c.seq).limit(1000)
         with self._db.transaction(write=False):
@@ -235,7 +235,7 @@ class Signer:
 
 
 def departure(store: Store, head: Head) -> str | None:
-    """How the record fails to hold the event that `head` names, if it does."""
+    """Why the record does not hold the event that `head` names. None if it does."""
     if head.agent != store.agent_id:
         return f"The head signed at {head.at} is that of another agent, {head.agent}."
     found = store.db.value(select(events.c.hash).where(events.c.stream == ROOT, events.c.seq == head.seq))
@@ -249,7 +249,7 @@ def departure(store: Store, head: Head) -> str | None:
 
 
 def foreign_key(store: Store, head: Head) -> str | None:
-    """Keys that the signed part announces may sign erasures, so no stranger's may get into it."""
+    """Report another key announced after `head`. Once signed in, a stranger's key could sign erasures."""
     for event in store.record.latest(ROOT, ["signing_started"], limit=1000, after=head.seq):
         if not isinstance(event.payload, SigningStarted) or event.payload.public_key != head.public_key:
             return f"Another key claims the record, in event {event.id}."

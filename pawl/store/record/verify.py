@@ -74,7 +74,7 @@ def verify_signed(store: Store, kept: Head | None = None) -> Verification:
 
 
 def verify(database: Database, head: Head | None = None) -> Verification:
-    """The record against itself. `head` only says whose erasures to believe: without it, any key's that it names."""
+    """Check the record's own hashes. `head` only says whose erasures to trust; without it, any announced key's."""
     # One snapshot, so that a running agent cannot make a sound record look broken.
     with database.transaction(write=False) as connection:
         keys = _keys(connection, head)
@@ -98,7 +98,7 @@ def verify(database: Database, head: Head | None = None) -> Verification:
 def _pages(
     connection: Connection, query: Select[Any], by: Column[Any], size: int = _PAGE, **parameters: object
 ) -> Iterator[Row[Any]]:
-    """A server's driver would fetch the whole of a result at once."""
+    """Yield the rows a page at a time. A server's driver would fetch the whole result at once."""
     query = query.order_by(by).limit(size)
     page = connection.execute(query, parameters).all()
     while page:
@@ -142,7 +142,7 @@ def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) 
 
 
 def _strays(connection: Connection) -> Iterator[str]:
-    """Removing a stream's row must not take its events out of the check."""
+    """Report events whose stream has no row, so that removing the row cannot take them out of the check."""
     unlisted = select(events.c.stream).outerjoin(streams).where(streams.c.id.is_(None)).distinct()
     for stream in connection.scalars(unlisted.limit(MOST_PROBLEMS)).all():
         yield f"{stream}: it has events, but is not among the streams."
@@ -165,7 +165,7 @@ def _keys(connection: Connection, head: Head | None) -> list[str]:
 def _erasures(
     connection: Connection, stream: str, start: str, keys: Sequence[str]
 ) -> Iterator[ContentErased]:
-    """Those that one of `keys` has signed."""
+    """The stream's erasure events that one of `keys` has signed."""
     for row in _pages(
         connection, _STREAM.where(events.c.kind == "content_erased"), events.c.seq, stream=stream
     ):
@@ -226,7 +226,7 @@ def _version_problems(connection: Connection) -> Iterator[str]:
 
 
 def _unsigned(connection: Connection, head: Head) -> int:
-    """The root's events after `head`, and each other stream's after its last anchor up to `head`."""
+    """Count the events that `head` does not cover: the root's after it, and each stream's after its last anchor."""
     signed_anchors = events.alias()
     is_signed_anchor = select(signed_anchors.c.id).where(
         signed_anchors.c.stream == ROOT, signed_anchors.c.seq <= head.seq

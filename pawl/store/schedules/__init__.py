@@ -1,1 +1,1 @@
-"""Scheduled tasks. The store decides what is due, and Temporal only rings the bell."""
+"""Scheduled tasks. The store decides which runs are due; Temporal only triggers the check at the right time."""

@@ -1,4 +1,4 @@
-"""The runs of scheduled tasks: which one is due, how it ends exactly once, and who hears of it."""
+"""The runs of scheduled tasks: starting the one that is due, ending it exactly once, and reporting the result."""
 
 import itertools
 import re
@@ -15,7 +15,7 @@ from pawl.store.schedules.reports import Reports
 from pawl.store.schedules.tasks import Firing, Task, Tasks, task_stream
 
 ABANDONED_AFTER = timedelta(minutes=2)
-"""A command is then asked after. Temporal starts no second workflow while its own is running."""
+"""A command that has run this long is checked on. Temporal starts no second workflow while its own is running."""
 BETWEEN_COMPLAINTS = timedelta(days=1)
 
 
@@ -33,7 +33,7 @@ class Firings:
         return task.is_due(now)
 
     def begin(self, task_id: str, firing_id: str, now: datetime) -> Task | None:
-        """Take the run that is due, if any. A `firing_id` is given a run only once, so no command is repeated."""
+        """Start the run that is due, if any. A `firing_id` is given a run only once, so no command is repeated."""
         with self._db.transaction():
             if (task := self._tasks.find(task_id)) is None:
                 return None
@@ -79,7 +79,7 @@ class Firings:
         return latest
 
     def ask_agent(self, task_id: str, firing_id: str, checked: str = "") -> None:
-        """The turn has no address. Its ending comes back here, where a quiet one or a repeated failure stops."""
+        """Start the run's turn. It has no reply address, so `end` can hold back a quiet reply or repeated failure."""
         with self._db.transaction():
             if (task := self.running(task_id, firing_id)) and task.running and not task.running.turn:
                 turn = self._turns.receive(
@@ -97,7 +97,7 @@ class Firings:
     def end(
         self, task_id: str, firing_id: str, outcome: Outcome, text: str = "", now: datetime | None = None
     ) -> None:
-        """The first ending stands."""
+        """End a run, and report its outcome. The first ending stands."""
         now = now or datetime.now(UTC)
         with self._db.transaction():
             if (task := self.running(task_id, firing_id)) is None or task.running is None:
@@ -120,7 +120,7 @@ class Firings:
             self._reports.send(task, wording.failed(task, reason), firing_id)
 
     def cancel(self, task_id: str) -> Task:
-        """Also ends the run in progress. Its activity notices, and kills what it started."""
+        """Cancel a task, and end its run in progress. The run's activity notices, and kills what it started."""
         with self._db.transaction():
             if firing := (task := self._tasks.cancel(task_id)).running:
                 self.end(task.id, firing.id, "stopped")

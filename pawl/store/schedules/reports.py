@@ -1,4 +1,4 @@
-"""How a task's recipient hears from it, and how the agent learns what they heard."""
+"""Sends a task's reports to its recipient, and shows them to the agent at that conversation's next turn."""
 
 from pydantic import BaseModel
 
@@ -46,7 +46,7 @@ class Reports:
                 self._notices.report(report)
 
     def _recall(self, stream: str, started: TurnStarted) -> None:
-        """At the start of a turn, because nothing may be put into a prompt that a model has already seen."""
+        """Show the agent the waiting reports at a turn's start, as a prompt that a model has seen must not change."""
         if not started.sender.is_guest and (waiting := self._unrecalled.get(stream)):
             self._unrecalled.remove(stream)
             self._record.append(

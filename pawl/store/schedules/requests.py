@@ -1,4 +1,4 @@
-"""From what the owner or the agent asked for to a job that can be scheduled."""
+"""Validates a scheduling request from the owner or the agent, and turns it into a `Job`."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ CATCH_UP, LEAST_CATCH_UP, MOST_CATCH_UP = timedelta(hours=1), timedelta(seconds=
 
 @dataclass(frozen=True)
 class Request:
-    """An empty text counts as not given, since models often fill in every argument."""
+    """A scheduling request's raw arguments. An empty one counts as not given, since models often fill in all."""
 
     command: str | None = None
     prompt: str | None = None

@@ -1,4 +1,4 @@
-"""The tasks that are scheduled, and those that lately were."""
+"""Stores scheduled tasks, including the most recent of those that are done or cancelled."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -21,7 +21,7 @@ KEPT_WHEN_OVER = 50
 
 
 class Recipient(BaseModel, frozen=True):
-    """Fixed when the task is made, so nothing depends on who spoke last."""
+    """Where a task's reports go. It is fixed when the task is made, so nothing depends on who spoke last."""
 
     conversation: str
     reply_to: Address | None = None
@@ -80,7 +80,7 @@ class Task(BaseModel, frozen=True):
 
     @property
     def conversation(self) -> str:
-        """Where its own turns run. Its reports go to the recipient's."""
+        """The conversation in which the task's own turns run. Its reports go to the recipient's."""
         return self.id
 
     def is_due(self, now: datetime) -> bool:
@@ -88,7 +88,7 @@ class Task(BaseModel, frozen=True):
 
 
 def task_id(origin: str) -> str:
-    """A request that is made again names the same task."""
+    """A task's id, derived from its request, so that a repeated request names the same task."""
     return f"task-{digest(origin.encode())[:8]}"
 
 
@@ -100,7 +100,7 @@ class Tasks:
     def __init__(
         self, database: Database, record: Record | None, collection: Collection = collections.TASKS
     ) -> None:
-        """In any other collection, and with no record, tasks are only for a test: nothing ever fires them."""
+        """With another `collection` and no `record`, the tasks belong to a test and never run."""
         self._db, self._record, self._documents = (
             database,
             record,
@@ -109,7 +109,7 @@ class Tasks:
 
     @classmethod
     def thrown_away_with(cls, database: Database, stream: str) -> "Tasks":
-        """For a stream that is not live."""
+        """The temporary tasks of a stream that is not live."""
         return cls(database, None, collections.TEST_TASKS.of(stream))
 
     def discard(self) -> None:
@@ -154,7 +154,7 @@ class Tasks:
         return changed
 
     def cancel(self, task: str) -> Task:
-        """No further run begins."""
+        """Cancel a task, so that no further run begins."""
         with self._db.transaction():
             if (found := self.get(task)).is_over:
                 return found

@@ -63,7 +63,7 @@ def missed(task: Task, miss: TaskMissed, running_now: datetime | None) -> str:
 
 
 def summary(task: Task) -> str:
-    """All of it on one line, but for the ends of long texts."""
+    """The task on one line, with long texts shortened."""
     job = task.job
     parts = [f"{task.id} ({task.state}): {job.timing}"]
     if task.due and (job.timing.every or job.timing.cron):

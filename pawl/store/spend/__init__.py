@@ -1,1 +1,1 @@
-"""What has been spent, and what may be."""
+"""Spending on models: the ledger, its caps, and clones' allowances."""

@@ -50,7 +50,7 @@ class Allowances:
         return self._documents.get(_OWN) or Division()
 
     def check_cap(self, cap_usd: float) -> None:
-        """Raises `BadInput` if the clones alone could pass it."""
+        """Raises `BadInput` if the clones' allowances alone exceed `cap_usd`."""
         if (given := self.division().given_usd) > cap_usd:
             raise BadInput(
                 f"The clones' allowances come to ${given:.2f} a day, which is more than `spend.daily_usd`, "
@@ -58,7 +58,7 @@ class Allowances:
             )
 
     def enforce(self, cap_usd: float) -> None:
-        """For a worker that starts. A command may be run with other settings than the worker has."""
+        """Record the cap that a worker starts with, since a command may be run with other settings."""
         with self._db.transaction():
             self.check_cap(cap_usd)
             self._update(enforced_usd=cap_usd)
@@ -66,7 +66,7 @@ class Allowances:
     def give(self, name: str, usd: float, cap_usd: float, day: str, spent_usd: float) -> Allowance:
         """Set `usd` a day aside, and return what the clone may be told. `spent_usd` is this agent's, on `day`.
 
-        More than today has room for begins tomorrow. So does the return of what a clone no longer gets.
+        A raise that today has no room for starts tomorrow. The money freed by a cut also returns tomorrow.
         """
         with self._db.transaction():
             division = self.division()
@@ -87,12 +87,12 @@ class Allowances:
         return Allowance(daily_usd=usd, set_on=day, that_day_usd=min(usd, held))
 
     def take_back(self, name: str) -> None:
-        """At once, so only from a clone that never came to be."""
+        """Release an allowance at once. That is safe only for a clone whose making failed."""
         with self._db.transaction():
             self._update(given={key: each for key, each in self.division().given.items() if key != name})
 
     def check_enough(self, usd: float) -> None:
-        """Raises `BadInput` if this agent has given away more than such an allowance."""
+        """Raises `BadInput` if this agent gives its own clones more than `usd` a day."""
         if (given := self.division().given_usd) > usd:
             raise BadInput(
                 f"That clone gives ${given:.2f} a day to clones of its own. Lower their allowances first."

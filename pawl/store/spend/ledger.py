@@ -72,7 +72,7 @@ class SpendLedger:
             return self.allowances.give(clone, usd, caps.daily_usd, day, self._total(day=day) / MICRO)
 
     def reserve(self, wanted: Reservation, caps: SpendSettings) -> None:
-        """Count it as spent until `settle` says otherwise, so that a crash can never hide a cost."""
+        """Reserve a call's cost. It counts as spent until `settle`, so that a crash can never hide a cost."""
         row = {name: getattr(wanted, name) for name in ("id", "day", "stream", "model", "micro_usd")}
         with self._db.transaction():
             self.check(wanted, caps)
@@ -114,7 +114,7 @@ class SpendLedger:
             raise reached(f"daily spend cap's {wanted.purpose} share", share_usd, f"{wanted.purpose}_share")
 
     def settle(self, reservation: Reservation, usd: float) -> None:
-        """On the day of the reservation, whenever the call ends."""
+        """Replace a reservation with the actual cost, booked on the reservation's day whenever the call ends."""
         with self._db.transaction():
             if self._db.execute(_SETTLE, reservation=reservation.id, micro_usd=_micro(usd), settled=True):
                 self._add(reservation, _micro(usd) - reservation.micro_usd)
@@ -128,7 +128,7 @@ class SpendLedger:
     def by(
         self, column: Literal["day", "purpose", "model", "change"], since: date = date.min
     ) -> dict[str, float]:
-        """Dollars, the dearest first."""
+        """Dollars spent, grouped by `column`, the dearest first."""
         key, total = totals.c[column].label("name"), func.sum(totals.c.micro_usd).label("micro_usd")
         query = select(key, total).where(totals.c.day >= str(since)).group_by(key).order_by(total.desc(), key)
         return {row.name: row.micro_usd / MICRO for row in self._db.rows(query)}

@@ -38,7 +38,7 @@ def export(store: Store, directory: Path, version: str) -> None:
 
 
 def submit(store: Store, directory: Path, request: Callable[[], Change]) -> Change:
-    """Make the request, with the directory's files as its proposal. Later edits to them do not affect it."""
+    """Request a change with the directory's files as its proposal. Later edits to them do not affect it."""
     directory = directory.resolve()
     edited = read_directory(directory)
     if "agent.py" not in edited.files and "SELF.md" not in edited.files:
@@ -50,7 +50,7 @@ def submit(store: Store, directory: Path, request: Callable[[], Change]) -> Chan
 
 
 def _origin(store: Store, directory: str, edited: Tree) -> Tree:
-    """What the edits are edits of. Without it, an old export would undo all that was adopted since."""
+    """The tree that the directory was edited from. Without it, an old export would undo all adopted since."""
     exported = store.db.row(select(exports).where(exports.c.directory == directory))
     if exported is None:  # It was moved or copied: take the export that it is closest to.
         trees = [

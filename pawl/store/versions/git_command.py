@@ -17,12 +17,12 @@ finally:
 
 
 class IsolatedGit(Git):
-    """One for each command, as a `Git` is not safe across threads."""
+    """Runs git with only the given environment. Make one for each command: a `Git` is not thread-safe."""
 
     def run(
         self, arguments: Sequence[str], environment: Mapping[str, str], stdin: bytes, seconds: float
     ) -> subprocess.CompletedProcess[bytes]:
-        """A failure is a status, since GitPython's own errors quote the command line. Raises `TimeoutExpired`."""
+        """Run git and return its status, as GitPython's errors quote the command line. Raises `TimeoutExpired`."""
         unset = [word for name in os.environ.keys() - environment.keys() for word in ("-u", name)]
         command = ["env", *unset, "git", *arguments]
         running = self.execute(command, as_process=True, istream=subprocess.PIPE, env=dict(environment))

@@ -16,21 +16,24 @@ from pawl.base.wording import counted
 SIDES = ("the agent", "the old seed", "the new seed")
 _MARKER = re.compile(rf"^(<{{7}} {SIDES[0]}|\|{{7}} {SIDES[1]}|>{{7}} {SIDES[2]})$", re.MULTILINE)
 _MOST_CONFLICTS = 127
-"""`git merge-file` exits with their number, and with more than this if it fails."""
+"""`git merge-file` exits with the number of conflicts, and with more than this if it fails."""
 
 
 @dataclass(frozen=True)
 class Merge:
     files: dict[str, str]
-    """One with a conflict holds both sides, between git's markers."""
+    """The merged files. One with a conflict holds both sides, between git's markers."""
     merged: list[str]
-    """Both sides edited these, in different places."""
+    """The paths that both sides edited, in different places."""
     conflicts: dict[str, str]
-    """For each path, what is in the way."""
+    """For each conflicting path, the reason."""
 
 
 def merge(old: Tree, new: Tree, live: Tree, keep: Collection[str] = (), take: Collection[str] = ()) -> Merge:
-    """No edit of the agent's is dropped, unless `take` names its file. Files in `keep` stay as they are."""
+    """Merge the edits from `old` to `new` into `live`, losing none of its own. `keep` or `take` settles a file.
+
+    A file in `keep` stays as it is in `live`. One in `take` is replaced by that of `new`.
+    """
     edited = changed_paths(old, new)
     if unknown := sorted({*keep, *take} - {*edited}):
         raise BadInput(f"The new seed does not change {unknown[0][:200]!r}. It changes: {', '.join(edited)}.")

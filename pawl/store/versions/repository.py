@@ -37,7 +37,7 @@ class Repository:
     directory: Path
 
     def run(self, *arguments: str, stdin: bytes = b"", variables: Mapping[str, str] = {}) -> bytes:
-        """Work on the repository alone. The owner's git settings play no part."""
+        """Run a local git command, without the owner's git settings. Raises `NotReady` if it fails."""
         done = self._git(arguments, {**_NO_OWNER_CONFIG, **variables}, stdin)
         if done.returncode:
             raise NotReady(
@@ -50,12 +50,12 @@ class Repository:
         return self.run(*arguments, stdin=stdin, variables=variables).decode(errors="replace").strip()
 
     def ask(self, *arguments: str, stdin: bytes = b"", variables: Mapping[str, str] = {}) -> bytes | None:
-        """For commands that answer no by failing, which gives None."""
+        """As `run`, for commands that answer no by failing, which gives None."""
         done = self._git(arguments, {**_NO_OWNER_CONFIG, **variables}, stdin)
         return None if done.returncode else done.stdout
 
     def transfer(self, *arguments: str, remedy: str) -> str:
-        """Talk to another repository, with the owner's keys, credential helpers and proxies."""
+        """Run a git command that reaches another repository, with the owner's keys, credential helpers and proxies."""
         done = self._git(arguments, inherited(*GIT_TRANSPORT), b"")
         if done.returncode:
             raise NotReady(f"git {arguments[0]} failed: {_said(done)} {remedy}")

@@ -1,4 +1,4 @@
-"""Which seed harness the agent descends from, and offering it the one that came with a newer Pawl.
+"""Tracks which seed harness the agent descends from, and merges in the seed that comes with a newer Pawl.
 
 A seed is known by the digest of its files. Nothing here starts by itself: a trial costs money.
 """
@@ -39,7 +39,7 @@ class SeedStatus(BaseModel, frozen=True):
     descends_from: str
     installed: str
     change: str | None = None
-    """The latest that proposed the installed seed."""
+    """The latest change that proposed the installed seed."""
 
 
 def descent(store: Store, version: str) -> list[str]:
@@ -94,7 +94,7 @@ class Upgrade:
         return self.merge.files == self.live and not self.merge.conflicts
 
     def settle(self) -> None:
-        """For one that changes nothing: the live version descends from this seed as it is."""
+        """Record that the live version descends from this seed, when the merge changes nothing."""
         with self.store.db.transaction():
             note_descent(self.store, self.version, self._keep_seed())
 
@@ -132,7 +132,7 @@ class Upgrade:
             )
 
     def propose(self, request: Callable[[str], Change], resolved: Path | None = None) -> Change:
-        """`request` is given the goal. The change is the owner's edit, whichever way its files were made."""
+        """Submit the merge as a change, which `request` makes from the goal. It always counts as the owner's edit."""
         store = self.store
         self.check(resolved)
         with store.db.transaction():
@@ -152,7 +152,7 @@ class Upgrade:
             return store.changes.advance(change.id, seed=seed)
 
     def _keep_seed(self) -> str:
-        """It is the base of the next merge, by when it is no longer installed."""
+        """Store the seed's files. They are the base of the next merge, by when they are no longer installed."""
         content = canonical(self.seed)
         return self.store.artifacts.put(content, name=f"seed/{digest(content)}")
 
@@ -180,7 +180,7 @@ def announce(store: Store) -> None:
 
 
 def inherit(parent: Store, clone: Store) -> None:
-    """A clone descends from the seeds that its versions had taken in."""
+    """Copy to a clone the seeds that its versions had taken in."""
     lineage = clone.versions.lineage(clone.incumbent())
     for version, taken in _taken_in(parent).all().items():
         if version in lineage:
@@ -193,15 +193,15 @@ def _installed() -> dict[str, str]:
 
 
 def _taken_in(store: Store) -> Documents[_Seed]:
-    """By version."""
+    """The seed that each version took in, by version."""
     return Documents(store.db, store.record, collections.SEEDS_TAKEN_IN, _Seed)
 
 
 def _offers(store: Store) -> Documents[_Offer]:
-    """By seed."""
+    """The seeds offered to the owner, by digest."""
     return Documents(store.db, store.record, collections.SEEDS_OFFERED, _Offer)
 
 
 def _exported(store: Store) -> Documents[_Seed]:
-    """By directory."""
+    """The seed that each exported merge holds, by directory."""
     return Documents(store.db, None, collections.SEEDS_EXPORTED, _Seed)

@@ -19,10 +19,10 @@ MAX_MAIN_CHARS = 40_000
 MAX_FRONT_MATTER_CHARS = 4000
 
 _TEXT_FIELDS = {"name": 64, "description": 1024, "license": 500, "compatibility": 500, "allowed-tools": 500}
-"""With the most characters of each. `allowed-tools` grants nothing here."""
+"""The front matter's text fields, with each one's maximum length. `allowed-tools` grants nothing here."""
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _UNSEEN = re.compile(r"^ ?\xa0|^\t|^ *[\w-]+:\xa0|[\x00-\x08\x0b-\x1f\x7f]", re.MULTILINE)
-"""What YAML stumbles on, and no screen shows."""
+"""Invisible characters that break YAML."""
 _TEMPLATE = "---\nname: my-skill\ndescription: What it does, and when to use it.\n---\nThe instructions."
 
 
@@ -41,7 +41,7 @@ def check_name(name: str) -> None:
 
 
 def files_of(tree: Tree, name: str) -> dict[str, str]:
-    """By their paths within the skill's folder."""
+    """A skill's files, by their paths within its folder."""
     folder = f"skills/{name}/"
     return {path.removeprefix(folder): text for path, text in tree.items() if path.startswith(folder)}
 
@@ -56,7 +56,7 @@ def names(tree: Tree) -> list[str]:
 
 
 def read(text: str) -> Skill:
-    """What a SKILL.md says of itself. Raises `BadInput` unless it follows the format."""
+    """Parse the name and description of a SKILL.md. Raises `BadInput` unless it follows the format."""
     if len(text) > MAX_MAIN_CHARS:
         raise BadInput(
             f"{MAIN} has {len(text):,} characters and may have {MAX_MAIN_CHARS:,}. Move the details to other "
@@ -132,7 +132,7 @@ def defects(tree: Tree, changed: list[str]) -> Iterator[str]:
 
 
 def _fields(front_matter: str) -> dict[str, Any]:
-    """Every value stays text, so that `version: 1.10` is not read as 1.1."""
+    """Parse the front matter. Every value stays text, so that `version: 1.10` is not read as 1.1."""
     import yaml
 
     if len(front_matter) > MAX_FRONT_MATTER_CHARS:

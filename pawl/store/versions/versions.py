@@ -71,7 +71,7 @@ class Versions:
         return version
 
     def commit_revert(self, tree: Tree, parent: str, edits: Collection[str]) -> str:
-        """Its message names the edits that it takes out, so a clone and a backup know them too."""
+        """Store a version that reverts `edits`. Its message names them, so a clone and a backup know them too."""
         lines = (f"{_REVERTS}{edit}" for edit in sorted(edits))
         return self.commit(tree, parent, "\n".join([_UNDO + describe(self.tree(parent), tree), "", *lines]))
 
@@ -96,7 +96,7 @@ class Versions:
         return str(found[0])
 
     def candidates(self) -> list[Listed]:
-        """The seed and all that Build has committed, oldest first. Those made for a rehearsal are left out."""
+        """The seed and all that the build step committed, oldest first. Versions made only for a test are left out."""
         built = (versions.c.message.startswith(f"{verb} ") for verb in ("added", "edited", "removed"))
         query = select(*(versions.c[name] for name in Listed._fields)).where(
             or_(versions.c.was_adopted, *built)
@@ -183,7 +183,7 @@ class Versions:
         return tuple(each for each in reversed(self.not_reverted(version)) if each not in reverts)
 
     def redescribe(self, branch: Branch) -> None:
-        """In place of every earlier description, whose words were erased."""
+        """Store a branch and delete its earlier descriptions, whose words were erased."""
         for earlier in self._artifacts.versions(_BRANCHES + branch.name):
             self._artifacts.remove(earlier)
         self.keep_branch(branch)

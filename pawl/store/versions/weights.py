@@ -24,7 +24,7 @@ _TRAINED = "adapter"
 
 
 class Adapter(BaseModel, frozen=True):
-    """The provenance of some tensors. Its own digest is the adapter's id."""
+    """The provenance of a trained adapter's tensors. Its own digest is the adapter's id."""
 
     base: Base
     revision: str | None = Field(description="The base's commit at Hugging Face.")
@@ -70,20 +70,20 @@ class Adapters:
         return {key: Adapter.model_validate_json(self._artifacts.get(key)) for key in self.ids()}
 
     def withdraw(self, adapter: Adapter) -> None:
-        """Weights forget nothing, so they go whole. The provenance stays, as versions name it."""
+        """Delete an adapter's tensors, as weights cannot forget a part. The provenance stays, as versions name it."""
         self._artifacts.remove(adapter.tensors)
 
     def is_withdrawn(self, adapter: Adapter) -> bool:
         return not self._artifacts.has(adapter.tensors)
 
     def files(self, adapter_id: str) -> dict[str, bytes]:
-        """The folder that peft and vLLM read."""
+        """The files of the adapter folder that peft and vLLM read, by name."""
         adapter = self.get(adapter_id)
         assert adapter is not None, f"{adapter_id} is not an adapter"
         return {CONFIG_FILE: canonical(adapter.config), TENSORS_FILE: self._artifacts.get(adapter.tensors)}
 
     def defect(self, tree: Tree, base: Base | None) -> str | None:
-        """What keeps the adapter that `tree` names from being applied. For a file that is valid TOML."""
+        """Why the adapter that `tree` names cannot be applied, if it cannot. `weights.toml` must be valid TOML."""
         if PATH not in tree or not (table := tomllib.loads(tree[PATH])):
             return None
         if table.keys() != {"adapter"} or (adapter_id := named(tree)) is None:
@@ -110,7 +110,7 @@ def learnt_what_was_erased(database: Database, adapter: Adapter) -> bool:
 
 
 def named(tree: Tree) -> str | None:
-    """Tolerant, as a version from before the build checked this file may hold anything."""
+    """The adapter id in `tree`, or None. It never raises: an older version's file was not checked at its build."""
     try:
         found = tomllib.loads(tree.get(PATH, "")).get("adapter")
     except (tomllib.TOMLDecodeError, RecursionError):

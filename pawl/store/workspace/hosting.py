@@ -17,7 +17,7 @@ from pawl.store.db.database import Database
 from pawl.store.db.documents import Documents
 
 KEPT_TOKENS = 100
-"""So that a record which has lost its last minutes, as in a failover, still knows its host."""
+"""Old tokens are kept so that a record which has lost its last minutes, as in a failover, still knows its host."""
 _NAME = "host"
 
 
@@ -32,7 +32,7 @@ class Hosting:
         self._documents = Documents(database, None, collections.WORKSPACE_HOST, _Host)
 
     def elsewhere(self) -> str | None:
-        """Where the workspace is, if not here. A record that lies in the home goes wherever the home goes."""
+        """Where the workspace is, if not in this home. Always None with SQLite, whose record moves with the home."""
         if not self._db.is_postgresql or (host := self._documents.get(_NAME)) is None:
             return None
         return None if host.token in self._tokens() else host.place
@@ -56,7 +56,7 @@ class Hosting:
                 self.claim()
 
     def claim(self) -> None:
-        """From whichever home had it. The file is written first, so a crash leaves this home with the token."""
+        """Take the workspace from any other home. The file is written first, so a crash leaves the token here."""
         with self._db.transaction():
             token, kept = secrets.token_hex(16), self._tokens()
             # Those after the record's were never stored. In a long outage they would push it off the list.

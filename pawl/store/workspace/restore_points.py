@@ -37,7 +37,7 @@ class RestorePoints:
             return [each for each in file.points() if each.turn and each.generation is not None]
 
     def keep(self, stream: str, turn: str) -> None:
-        """Before a command that may write. It waits for a rewind, or finishes one that a crash cut off.
+        """Take a restore point before a command that may write. First waits for a rewind, or finishes a crashed one.
 
         Raises `BadInput` if what the command might destroy could not be put back.
         """
@@ -50,7 +50,7 @@ class RestorePoints:
             self._keep(stream, turn)
 
     def rewind(self, turn: str, step: int = 1, started: datetime | None = None) -> Snapshot:
-        """To before that step of the turn. Returns the snapshot with which the rewind can be undone.
+        """Rewind to before that step of the turn. Returns the snapshot with which the rewind can be undone.
 
         A turn that ran no command has no point. It left the files as the first one after it `started` found them.
         """
@@ -147,7 +147,7 @@ def rewind_before(store: Store, turn: str, step: int = 1) -> tuple[Snapshot, str
 
 
 def restore_points(store: Store, guest: str | None = None) -> RestorePoints:
-    """Of the owner's workspace, or of that guest's."""
+    """The restore points of the owner's workspace, or of that guest's."""
     if guest is None:
         return RestorePoints(store.workspaces.live(), store.record)
     if not (workspace := store.workspaces.of_guest(guest)).is_dir():
@@ -156,7 +156,7 @@ def restore_points(store: Store, guest: str | None = None) -> RestorePoints:
 
 
 def everywhere(store: Store) -> list[RestorePoints]:
-    """Of each workspace in this home that has any, or has snapshots."""
+    """The restore points of each workspace in this home that has any, or has snapshots."""
     live, folders = store.workspaces.path("live"), filter(Path.is_dir, store.home.workspaces.glob("*"))
     return [
         RestorePoints(each, store.record if each == live else None)
@@ -172,7 +172,7 @@ def forget(store: Store, streams: Collection[str], paths: Collection[str] = ()) 
 
 @functools.lru_cache(maxsize=8)
 def _watcher(workspace: Path, _inode: int, _mark: str) -> Watcher:
-    """What it has seen holds for one folder and one file. The file's lock lets one thread at a time use it."""
+    """A cached watcher, valid for one folder and one snapshot file, whose lock keeps it to one thread at a time."""
     return Watcher(workspace)
 
 

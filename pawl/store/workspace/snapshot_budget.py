@@ -1,18 +1,18 @@
-"""What is dropped to keep a workspace's past within bounds. A snapshot that the owner asked for never is."""
+"""Drops old snapshots and restore points to stay within limits, but never a snapshot that the owner asked for."""
 
 from pawl.store.workspace.snapshot_file import Snapshot, SnapshotFile, holds_any
 
 MAX_AGENTS = 50
 MAX_BEFORE_REWINDS = 20
-"""The owner's and the agent's are counted apart."""
+"""For the snapshots taken before rewinds. The owner's and the agent's are counted apart."""
 PAST_BYTES = 1_000_000_000
-"""On top of the size of the largest state kept, so that a turn which destroys everything can still be undone."""
+"""The space for past states, on top of the largest one, so that a turn which destroys everything can be undone."""
 _LATER_STEP_WEIGHT = 1000
-"""What only a point within a turn holds goes long before what the turn began with."""
+"""Makes data that only mid-turn restore points hold go long before the state at a turn's start."""
 
 
 def fit(file: SnapshotFile, turn: str = "") -> None:
-    """The first restore point of `turn`, which is running, is spared."""
+    """Drop what exceeds the limits. The first restore point of `turn`, which is running, is spared."""
     if surplus := _too_many(file.all()):
         for each in surplus:
             file.drop(each)
@@ -22,7 +22,7 @@ def fit(file: SnapshotFile, turn: str = "") -> None:
 
 
 def _too_many(snapshots: list[Snapshot]) -> list[Snapshot]:
-    """Each kind is counted apart, so that none pushes out another."""
+    """The snapshots over the count limits. Each kind is counted apart, so that none pushes out another."""
     surplus = []
     for kind, most in (
         ((True, False), MAX_AGENTS),
@@ -35,7 +35,7 @@ def _too_many(snapshots: list[Snapshot]) -> list[Snapshot]:
 
 
 def _fit_bytes(file: SnapshotFile, turn: str) -> None:
-    """What is large and old goes first, so that bulk from later turns does not push out one small deleted file."""
+    """Drop large, old data first, so that bulk from later turns does not push out one small deleted file."""
     snapshots, past = file.all(), file.past_bytes()
     owners = sorted(each.generation for each in snapshots if not each.is_agents)
     spans = [span for span in past if not holds_any(span, owners)]

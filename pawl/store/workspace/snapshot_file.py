@@ -78,9 +78,9 @@ class Snapshot(BaseModel, frozen=True):
     call: str | None = None
     """The stream and the tool call that took it, so that a repeated call takes no second one."""
     is_automatic: bool = False
-    """A rewind took it."""
+    """Whether a rewind took it."""
     rewinding_to: Destination | None = None
-    """That rewind has begun and not ended."""
+    """Set while the rewind that took it has begun and not ended."""
 
     @property
     def extent(self) -> str:
@@ -99,7 +99,7 @@ class Point(NamedTuple):
 
 
 class Damaged(BadInput):
-    """The file is no sound database."""
+    """The snapshot file is not a valid database."""
 
 
 class Unsound(sqlite3.DatabaseError):
@@ -115,13 +115,13 @@ class SnapshotFile:
 
     @staticmethod
     def beside(workspace: Path) -> Path:
-        """No sandbox sees it there, and it is discarded with a throw-away workspace."""
+        """The snapshot file's path: next to the workspace, unseen by sandboxes and discarded with a throw-away one."""
         return (real := workspace.resolve()).with_name(f"{real.name}.snapshots")
 
     @classmethod
     @contextmanager
     def locked(cls, path: Path, *, anew_if_damaged: bool = False) -> Iterator["SnapshotFile"]:
-        """The lock spans transactions, and ends with the process that holds it."""
+        """Open the file under an exclusive lock, which spans transactions and ends with the process that holds it."""
         with path.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
@@ -159,7 +159,7 @@ class SnapshotFile:
         return bytes(row[0])
 
     def capture(self, workspace: Path, watcher: Watcher | None = None, *, reread: bool = False) -> bool:
-        """Make `generation` that of the workspace as it is, and say whether it is a new one. Raises `OSError`."""
+        """Store the workspace's present state, and return whether it is a new generation. Raises `OSError`."""
         with self._next_generation():
             capture(workspace, self, watcher, reread=reread)
         return self._has_changed
@@ -281,13 +281,13 @@ class SnapshotFile:
         self._connection.execute("VACUUM")
 
     def past_bytes_at_most(self) -> int:
-        """Quick, as it counts equal content as often as it occurs."""
+        """A quick upper bound on `past_bytes`: it counts equal content as often as it occurs."""
         return int(
             self._rows(f"SELECT total(size + {_ROW_BYTES}) FROM versions WHERE until IS NOT NULL")[0][0]
         )
 
     def past_bytes(self) -> Counter[tuple[int, int]]:
-        """What is stored only for past generations, by the first that needs it and the first that no longer does."""
+        """The bytes kept only for past generations, by the first that needs them and the first that does not."""
         blobs = self._rows(
             "SELECT since, until, sum(length(content)) FROM blobs JOIN ("
             "  SELECT value, min(since) AS since, max(until) AS until FROM versions, json_each(versions.keys)"
@@ -333,7 +333,7 @@ class SnapshotFile:
         [(self.generation, self.mark)] = self._rows("SELECT generation, mark FROM head")
 
     def _convert(self) -> None:
-        """Release 0.1.0 kept each snapshot as a tree of listings, one blob for each folder."""
+        """Convert the snapshots of release 0.1.0, which kept each as a tree of listings, one blob for each folder."""
 
         def read(key: str, folder: str) -> Iterator[tuple[str, str, Entry | None]]:
             listing = json.loads(self.get(key))

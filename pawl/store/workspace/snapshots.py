@@ -52,7 +52,7 @@ class Snapshots:
                 file.sweep()
 
     def rewind(self, number: int, call: str | None = None) -> Snapshot:
-        """Returns the snapshot of how things were just before, with which the rewind can be undone."""
+        """Rewind to a snapshot. Returns the snapshot taken just before, with which the rewind can be undone."""
         return self.rewind_to(
             lambda file: Destination(generation=_numbered(file, number).generation, number=number), call
         )
@@ -81,7 +81,7 @@ class Snapshots:
                 self.finish_rewind(file)
 
     def finish_rewind(self, file: SnapshotFile) -> None:
-        """If a crash cut one off."""
+        """Finish a rewind that a crash cut off, if there is one."""
         if not (saved := next((each for each in file.all() if each.rewinding_to), None)):
             return
         try:

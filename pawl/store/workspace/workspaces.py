@@ -25,7 +25,7 @@ class Workspaces:
         self._home, self._key, self._hosting = home, key, hosting
 
     def live(self) -> Path:
-        """Raises `NotReady` in a home that does not have it."""
+        """The owner's workspace. Raises `NotReady` if another home has it."""
         self._hosting.check()
         path, link = self.scratch("live"), self._home.workspace
         if not link.exists():
@@ -35,18 +35,18 @@ class Workspaces:
         return path
 
     def of(self, sender: Sender) -> Path:
-        """Each guest has a workspace apart from the owner's."""
+        """The sender's workspace. Each guest has one apart from the owner's."""
         if not sender.is_guest:
             return self.live()
         self._hosting.check()
         return self.scratch(_stream_of(sender.person))
 
     def of_guest(self, person: str) -> Path:
-        """Where it is, if there is one."""
+        """The path of a guest's workspace, which may not exist."""
         return self.path(_stream_of(person))
 
     def scratch(self, stream: str) -> Path:
-        """Always the same directory for one stream, so that work cut off by a crash finds its files again."""
+        """Create the stream's workspace. Its path is fixed, so that work cut off by a crash finds its files again."""
         (path := self.path(stream)).mkdir(parents=True, exist_ok=True)
         return path
 
@@ -57,7 +57,7 @@ class Workspaces:
         return self._lasting(path)
 
     def rename_lasting(self) -> None:
-        """For a worker that starts to answer turns. An earlier Pawl gave their names two equal halves.
+        """Rename the lasting workspaces to which an earlier Pawl gave two equal halves, when a turn worker starts.
 
         Until then they are used where they are, as that Pawl may still be running.
         """
@@ -73,7 +73,7 @@ class Workspaces:
 
     @contextlib.contextmanager
     def alone_in(self, stream: str) -> Iterator[bool]:
-        """Whether nobody else in this home is at work there. A tool could see a lock on the workspace itself."""
+        """Yield whether this got the stream's lock in this home. It is a separate folder, so no tool can see it."""
         descriptor = os.open(lock := self.scratch(f"{stream}/lock"), os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -97,12 +97,12 @@ class Workspaces:
                 remove_tree(path)
 
     def under(self, owner: str) -> list[Path]:
-        """Never a lasting one, whatever the owner is called."""
+        """The throw-away workspaces of a change or a run. Never a lasting one, whatever `owner` is called."""
         found = self._home.workspaces.glob(f"{self._name(owner)}*")
         return [each for each in found if not _has_equal_halves(each)]
 
     def _lasting(self, former: Path) -> Path:
-        """From the former name, as nothing lists the guests. No owner's name is hashed in this way."""
+        """A lasting workspace's path: its old name (nothing lists the guests), hashed unlike any throw-away one's."""
         name = hmac.digest(self._key.encode(), f"lasting {former.stem}".encode(), "sha256")[:16].hex()
         return former.with_stem(name)
 

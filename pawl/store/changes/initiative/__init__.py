@@ -1,1 +1,1 @@
-"""Improving unasked: the owner's orders, what was attempted, what it may spend, and what the owner is told."""
+"""State of the loop that improves the agent unasked: its settings, attempts, limits and reports to the owner."""

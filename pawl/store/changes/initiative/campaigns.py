@@ -1,4 +1,4 @@
-"""A campaign is one life of the loop: the ambient one, or a `pawl improve --rounds`. It makes attempts."""
+"""Campaigns and their attempts. A campaign is a run of the loop: the ambient one, or a `pawl improve --rounds`."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from pawl.store.record.chain import Record
 
 AMBIENT = "ambient"
 HARM_RUN = "/harm-"
-"""In the name of a run of the no-harm checks that the owner asked for."""
+"""Marks the name of a run of the no-harm checks that the owner asked for."""
 End = Literal["rounds", "budget", "nothing_to_do", "waiting", "paused", "daily_cap", "failures", "stopped"]
 Outcome = Literal["gain", "no_gain", "error", "capped", "interrupted"]
 
@@ -76,7 +76,7 @@ class Campaigns:
         return self._campaigns.get(name) or Campaign(id=name, end="stopped")
 
     def all(self) -> list[Campaign]:
-        """The ambient one, then the others from the oldest."""
+        """The ambient (background) campaign, then the others from the oldest."""
         return list(self._campaigns.all().values())
 
     def open(self) -> list[Campaign]:
@@ -86,7 +86,7 @@ class Campaigns:
         return next((each for each in self.open() if each.id != AMBIENT), None)
 
     def update(self, name: str, **fields: Any) -> None:
-        """One that has ended stays as it is."""
+        """Set fields of a campaign, unless it has ended."""
         with self._db.transaction():
             campaign = self.get(name)
             if campaign.end is None and (updated := campaign.model_copy(update=fields)) != campaign:
@@ -101,7 +101,7 @@ class Campaigns:
         return next((each for each in self.attempts(campaign) if each.outcome is None), None)
 
     def attempt_of(self, stream: str) -> Attempt | None:
-        """None for all work that the loop did not start, such as the owner's check of one of its changes."""
+        """The attempt that owns `stream`. None for work that the loop did not start, such as an owner's harm check."""
         if stream.startswith("conversation/") or HARM_RUN in stream:
             return None
         return self._attempts.get(stream.partition("/")[0])
@@ -111,7 +111,7 @@ class Campaigns:
         return attempt
 
     def conclude(self, name: str, outcome: Outcome, detail: str) -> None:
-        """The first outcome stands."""
+        """Set an attempt's outcome, unless it has one already."""
         with self._db.transaction():
             if (attempt := self._attempts.get(name)) and attempt.outcome is None:
                 self.keep(attempt, outcome=outcome, detail=detail, ended=datetime.now(UTC))

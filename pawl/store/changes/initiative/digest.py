@@ -1,4 +1,4 @@
-"""The owner's account of the loop's work: what changed, the proof, the cost, and how to undo it."""
+"""The digest that tells the owner of the loop's work: what changed, the proof, the cost, and how to undo it."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from pawl.store.store import Store
 
 MOST_TOLD = 10
 WITHOUT_NEWS = timedelta(days=1)
-"""Work that changed nothing is gathered for this long."""
+"""How long attempts that changed nothing are held back before a digest reports them."""
 _NEWS = ("adopted", "canary", "awaiting_approval")
 _HEADS = {
     "adopted": "Adopted",
@@ -24,7 +24,7 @@ _HEADS = {
 
 
 def facts(store: Store, attempts: Sequence[Attempt]) -> dict[str, Any]:
-    """With sealed figures: for the owner's terminal alone."""
+    """The digest as data. It holds sealed figures, so it is only for the owner's terminal."""
     tabs = [store.spend.limits.tab(each.id) for each in attempts]
     shown = {"id", "state", "tier", "surface", "paths", "reason", "evidence"}
     return {
@@ -49,9 +49,9 @@ def facts(store: Store, attempts: Sequence[Attempt]) -> dict[str, Any]:
 
 
 def text(store: Store, attempts: Sequence[Attempt], *, sealed: bool) -> str:
-    """Without `sealed` it may pass through the harness's channel adapters, or be quoted back in a reply.
+    """The digest as text. Without `sealed`, it is safe to pass through channel adapters or be quoted in a reply.
 
-    Exact costs and times then stay out too, since they tell how long a sealed trial ran.
+    Sealed figures are then left out, as are exact costs and times, which tell how long a sealed trial ran.
     """
     news_last = sorted(attempts, key=lambda each: _standing(store, each) in _NEWS)
     told = [each for each in attempts if each in news_last[-MOST_TOLD:]]
@@ -69,7 +69,7 @@ def text(store: Store, attempts: Sequence[Attempt], *, sealed: bool) -> str:
 
 
 def send_if_due(store: Store, now: datetime) -> None:
-    """A change is told of again when it leaves its canary or is decided on."""
+    """Send a digest if one is due. A change is reported again when it leaves its canary or is decided on."""
     quiet = store.campaigns.orders().quiet_hours
     if quiet and quiet.until(now):
         return

@@ -1,4 +1,4 @@
-"""What holds the loop's model calls back. The spend ledger asks before each one, so no step can get round it."""
+"""Budgets and pauses for the loop's model calls. The spend ledger checks before each, so no step can skip them."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ HELD = "Waiting for its daily budget, for the quiet hours to end or for other wo
 SPENT = "The daily spend cap for improving unasked is reached. `pawl initiative --daily-usd` raises it."
 OUT_OF_BUDGET = "It reached the budget of its `pawl improve`. Run that again, with a higher --budget."
 LONGEST_YIELD = timedelta(minutes=10)
-"""To one turn, which can sleep for hours and uses no model meanwhile; and before one call."""
+"""The longest wait for one live turn, which can sleep for hours without a model, and before one call."""
 
 _undisturbed: ContextVar[bool] = ContextVar("undisturbed", default=False)
 
@@ -52,11 +52,11 @@ class Limits:
         self._tabs = Documents(database, None, collections.CAMPAIGN_TABS, Tab)
 
     def tab(self, name: str) -> Tab:
-        """Of an attempt, or of a campaign in the foreground."""
+        """The money and model time spent by an attempt, or by a foreground campaign."""
         return self._tabs.get(name) or Tab()
 
     def today(self, now: datetime) -> Tab:
-        """Of the ambient loop."""
+        """The money and model time that the ambient loop has spent today."""
         return self.tab(_account(AMBIENT, str(now.astimezone(UTC).date())))
 
     def add(self, stream: str, day: str, micro_usd: int = 0, seconds: float = 0) -> None:
@@ -68,7 +68,7 @@ class Limits:
                     self._tabs.put(name, more)
 
     def check(self, stream: str, day: str, micro_usd: int, running: list[tuple[str, int]]) -> None:
-        """Raises `SpendRefused`, even were the `running` reservations, by stream, to cost nothing."""
+        """Raises `SpendRefused` if the loop may not make this call, even were the `running` reservations free."""
         if (campaign := self._campaign_of(stream)) is None:
             return
         held = sum(amount for other, amount in running if self._campaign_of(other) == campaign)
@@ -99,7 +99,7 @@ class Limits:
         return None
 
     async def give_way(self, stream: str) -> None:
-        """The loop's work waits here while a live turn is unanswered."""
+        """Wait while a live turn is unanswered, if `stream` is the loop's work."""
         if _undisturbed.get() or not self._campaigns.attempt_of(stream):
             return
         began, newest = datetime.now(UTC), select(func.max(events.c.at)).select_from(inbox.join(events))
@@ -110,7 +110,7 @@ class Limits:
 
     @contextlib.asynccontextmanager
     async def episode(self, run: str) -> AsyncIterator[None]:
-        """It gives way before it begins and not between its calls, because its time is part of its result."""
+        """Wait for live turns before an episode and not between its calls, as its time is part of its result."""
         await self.give_way(run)
         before = _undisturbed.set(True)
         try:

@@ -1,4 +1,4 @@
-"""What the owner allows the ambient loop."""
+"""The owner's settings for the ambient (background) loop: on or off, daily budgets and quiet hours."""
 
 import re
 from datetime import UTC, datetime, time
@@ -46,7 +46,7 @@ class Orders(BaseModel, frozen=True):
     on: bool = False
     daily_usd: float = 1
     daily_minutes: float = 60
-    """In model calls. It is what bounds a model that costs nothing."""
+    """Minutes spent in model calls. This limits a model that costs nothing."""
     quiet_hours: QuietHours | None = None
     given_at: AwareDatetime = datetime.min.replace(tzinfo=UTC)
     """New orders end a back-off: the owner may have mended its cause."""

@@ -1,4 +1,4 @@
-"""When to try again, and when to stop trying."""
+"""When the loop backs off after a failed attempt, and when it gives up on a weakness."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from pawl.store.changes.weaknesses import Weakness
 FIRST_BACK_OFF = timedelta(minutes=15)
 LONGEST_BACK_OFF = timedelta(days=1)
 MOST_ATTEMPTS = 12
-"""Whatever their outcomes. The priors give up sooner on a run of misses, and start afresh at each adoption."""
+"""Per weakness, whatever the outcomes. The priors give up sooner on a run of misses, and reset at each adoption."""
 FEWEST_NEW = 3
 
 
 def back_off(attempts: Sequence[Attempt], ordered_at: datetime, now: datetime) -> Hold | None:
-    """It doubles with each miss or error since the last change that was a gain."""
+    """The wait before the next attempt. It doubles with each miss or error since the last change that was a gain."""
     ended = [(each, each.ended) for each in reversed(attempts) if each.ended and each.ended > ordered_at]
     if ended and ended[0][0].outcome == "capped" and now < (until := next_day(ended[0][1])):
         return Hold("It has reached a daily spend cap, and goes on after midnight UTC.", until)
@@ -28,7 +28,7 @@ def back_off(attempts: Sequence[Attempt], ordered_at: datetime, now: datetime) -
 
 
 def is_hopeless(weakness: Weakness, attempts: Sequence[Attempt]) -> bool:
-    """An attempt stops counting once the turns and cases that show the weakness have doubled since."""
+    """Whether the weakness has had too many attempts. One stops counting once the evidence has doubled since."""
 
     def counts(attempt: Attempt) -> bool:
         # A change goes on where it was held, but cases are begun again, and might be so every day.

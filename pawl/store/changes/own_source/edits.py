@@ -1,4 +1,4 @@
-"""What an untrusted copy of the source changes. Follows no link, and opens nothing but regular files."""
+"""Reads the edits in an untrusted copy of Pawl's source. Follows no link, and opens only regular files."""
 
 import hashlib
 import os

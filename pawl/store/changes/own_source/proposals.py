@@ -1,4 +1,4 @@
-"""Taking a proposal in, holding it to the policy, and committing it.
+"""Stores a proposed edit of Pawl's own source, checks it against the policy, and commits it.
 
 The record holds the base's hash and the edited files, so the staging clone can be made anew from the checkout.
 """
@@ -64,7 +64,7 @@ def denial(policy: Policy, before: Tree, after: Snapshot) -> str | None:
 
 
 def commit(store: Store, policy: Policy, change: Change) -> str:
-    """Always the same commit for one change. The goal stays out of the message, where a forge would act on it."""
+    """Commit the proposal, always with the same hash. The message omits the goal, which a forge could act on."""
     staging, staged = staging_for(store, policy, change)
     before, after = store.changes.proposal(change)
     edits = {path: after.files.get(path) for path in changed_paths(before, after.files)}

@@ -58,7 +58,7 @@ class Staging(Repository):
             self.run("checkout-index", "--all", variables={**index, "GIT_WORK_TREE": str(directory)})
 
     def commit(self, base: str, edits: Mapping[str, str | None], message: str, at: datetime) -> str:
-        """None removes a file. Modes are kept. The same arguments give the same hash."""
+        """Commit `edits` on `base`. None removes a file. Modes are kept. The same arguments give the same hash."""
         entries, lines = self.entries(base), []
         # Removals go first, since a folder may take the place of a file.
         for path, text in sorted(edits.items(), key=lambda edit: edit[1] is not None):
@@ -76,7 +76,7 @@ class Staging(Repository):
 
     @contextlib.contextmanager
     def ignoring(self, entries: Mapping[str, Entry]) -> Iterator[Callable[[Sequence[str]], set[str]]]:
-        """Picks the paths that the commit's own `.gitignore` files cover. A folder's path ends in `/`."""
+        """Yield a function that picks the paths ignored by the commit's `.gitignore` files. Folders end in `/`."""
         rules = {
             path: self.content(entry).decode(errors="replace")
             for path, entry in entries.items()

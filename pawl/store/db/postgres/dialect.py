@@ -1,4 +1,4 @@
-"""PostgreSQL with SQLite's values, so that one schema and one set of queries serve both.
+"""A SQLAlchemy dialect that gives PostgreSQL SQLite's value semantics, so that one schema and its queries serve both.
 
 An integer has 64 bits, a sum is an `int`, and text sorts by its bytes and may hold NUL. This is a dialect of its
 own so that a program which imports Pawl's client keeps SQLAlchemy's usual one.
@@ -34,7 +34,7 @@ class _Tables(PGDDLCompiler):
 
 class _Statements(PGCompiler_psycopg):
     def render_bind_cast(self, type_: Any, dbapi_type: Any, sqltext: str) -> Any:
-        """The driver gives an integer the type that fits it, and `substr` and its like take no BIGINT."""
+        """Leave integers uncast: the driver picks a type that fits, and `substr` and its like take no BIGINT."""
         if isinstance(dbapi_type, Integer):
             return sqltext
         return super().render_bind_cast(type_, dbapi_type, sqltext)  # type: ignore[no-untyped-call]
@@ -51,7 +51,7 @@ registry.register(DRIVER.replace("+", "."), __name__, Dialect.__name__)
 
 
 class _TextOut(Dumper):
-    """PostgreSQL's text cannot hold NUL. This escape can be undone, and keeps prefixes and the order."""
+    """Escapes NUL, which PostgreSQL's text cannot hold. The escape is reversible, and keeps prefixes and order."""
 
     def dump(self, obj: str) -> bytes:
         return obj.encode().replace(b"\x01", b"\x01\x02").replace(b"\x00", b"\x01\x01")

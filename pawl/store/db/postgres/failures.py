@@ -1,4 +1,4 @@
-"""What PostgreSQL's errors mean for the owner."""
+"""Turns PostgreSQL's errors into messages with a cause and a remedy."""
 
 import psycopg
 from sqlalchemy.exc import OperationalError
@@ -39,7 +39,7 @@ _BY_WORDS = {
 
 
 class Outage(DatabaseUnavailable, OperationalError):
-    """SQLAlchemy's too, so that what outlasts an error of SQLite's outlasts this."""
+    """PostgreSQL is unavailable. Also a SQLAlchemy error, so that code which handles SQLite's errors handles it."""
 
     def __init__(self, message: str, cause: Exception) -> None:
         OperationalError.__init__(self, None, None, cause)
@@ -50,7 +50,7 @@ class Outage(DatabaseUnavailable, OperationalError):
 
 
 def explain(error: psycopg.Error, url: DatabaseUrl) -> Exception | None:
-    """None for what only a fault in Pawl can cause."""
+    """The error to raise in place of the driver's. None if only a bug in Pawl can have caused it."""
     said = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split())
     if error.sqlstate == "54000":
         return BadInput(f"A name or an id is too long for PostgreSQL ({said}). Use a shorter one.")

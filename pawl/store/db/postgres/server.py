@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, and transactions that keep SQLite's promises there."""
+"""Connections to PostgreSQL, and transactions that behave like SQLite's: one writer at a time, snapshot reads."""
 
 import contextlib
 import select
@@ -18,7 +18,7 @@ from pawl.store.db.postgres.failures import LOCK_TIMEOUT, Outage, explain
 
 WRITE_LOCK = int.from_bytes(b"pawl")
 STALL_SHARE = 2 / 3
-"""A writer that is silent for this much of the lock wait loses the lock, so that those who wait outlast it."""
+"""A writer that is idle for this share of the lock timeout loses the lock, before those who wait time out."""
 
 # A URL's own options come first. Without these, a server that has vanished is waited for by the quarter-hour.
 _DEFAULTS = {
@@ -91,7 +91,7 @@ class Server:
         return True
 
     def size(self) -> tuple[int, int]:
-        """Autovacuum has the free space used again, and how much there is cannot be told without an extension."""
+        """The size in bytes, with 0 as free: autovacuum reuses free space, and measuring it needs an extension."""
         with self.engine.connect() as connection:
             return connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar_one(), 0
 
@@ -126,7 +126,7 @@ def _driver(connection: Connection) -> Any:
 
 
 def _refuse_if_closed(connection: psycopg.Connection[Any], *_: object) -> None:
-    """An idle connection has something to read only if the server has left. The pool then makes a new one."""
+    """Reject a pooled connection that the server closed, which shows as data to read. The pool makes a new one."""
     waiting = select.poll()
     waiting.register(connection.fileno(), select.POLLIN)
     if waiting.poll(0):

@@ -1,4 +1,4 @@
-"""What has come in through a channel, and what is to go out."""
+"""The tables of the channels' incoming and outgoing messages."""
 
 from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 

@@ -1,4 +1,4 @@
-"""Notes, and the index of the live conversations. Their full-text tables are in `pawl/store/db/fulltext.py`."""
+"""The tables of notes and of the conversation index. Their full-text tables are in `pawl/store/db/fulltext.py`."""
 
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 

@@ -1,4 +1,4 @@
-"""The facts that the record holds. A new field needs a default, so that old records still load."""
+"""The types of the record's events. A new field needs a default, so that old records still load."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""What happens to a change, a suite or a version."""
+"""Events about changes, trials, suites, cases and versions."""
 
 from typing import Any, Literal
 

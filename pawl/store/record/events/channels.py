@@ -1,4 +1,4 @@
-"""What happens to a chat channel. The agent may read it all, so none of it holds a message's text."""
+"""Events about chat channels. The agent may read them all, so none holds a message's text."""
 
 from typing import Literal
 
@@ -34,7 +34,7 @@ class ChannelStateChanged(BaseModel, frozen=True):
 
 
 class ChannelSwitched(BaseModel, frozen=True):
-    """By the agent. What the owner does is in the `configuration` stream."""
+    """The agent enabled, disabled or restarted a channel. The owner's edits are in the `configuration` stream."""
 
     kind: Literal["channel_switched"] = "channel_switched"
     action: Literal["enable", "disable", "restart"]

@@ -1,4 +1,4 @@
-"""What happens between an agent and its clones."""
+"""Events about an agent and its clones."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 
 class CloneMade(BaseModel, frozen=True):
-    """In the parent's record."""
+    """A clone was made. This goes in the parent's record."""
 
     kind: Literal["clone_made"] = "clone_made"
     clone: str
@@ -17,7 +17,7 @@ class CloneMade(BaseModel, frozen=True):
 
 
 class ClonedFrom(BaseModel, frozen=True):
-    """In the clone's record."""
+    """This agent was made as a clone. This goes in the clone's record."""
 
     kind: Literal["cloned_from"] = "cloned_from"
     parent: str
@@ -38,7 +38,7 @@ class RelativeFound(BaseModel, frozen=True):
 
 
 class AllowanceSet(BaseModel, frozen=True):
-    """In both records."""
+    """A clone's daily allowance was set. This goes in both records."""
 
     kind: Literal["allowance_set"] = "allowance_set"
     name: str
@@ -46,7 +46,7 @@ class AllowanceSet(BaseModel, frozen=True):
 
 
 class ChangeOffered(BaseModel, frozen=True):
-    """In the clone's record. In the parent's, the change itself says where it came from."""
+    """A clone offered a change to its parent. In the clone's record only: the parent's change names its source."""
 
     kind: Literal["change_offered"] = "change_offered"
     change: str

@@ -1,4 +1,4 @@
-"""What happens to the memory."""
+"""Events about notes and rules, with the `Note` model that they hold."""
 
 from typing import Literal
 
@@ -50,13 +50,13 @@ MemoryEvent = NoteWritten
 
 
 Label = Literal["rule", "complaint", "request", "thanks", "unread"]
-"""`unread`: the reader answered with none of the others."""
+"""How the rule reader classed a message. `unread`: it answered with none of the others."""
 RuleState = Literal["kept", "offered", "replaced", "removed"]
 """Only a rule that is `kept` is in force. One that is `offered` waits for the owner to confirm it."""
 
 
 class Heard(BaseModel, frozen=True):
-    """The reading of a message, or of the correction that came with a rating. It is in their conversation."""
+    """The rule reader's label for a message, or for a rating's correction. It goes in that conversation's stream."""
 
     kind: Literal["heard"] = "heard"
     turn: str = Field(description="The message's own turn, or the one that was rated.")
@@ -65,7 +65,7 @@ class Heard(BaseModel, frozen=True):
 
 
 class RuleChanged(BaseModel, frozen=True):
-    """It holds none of the rule's words, so that those can be erased."""
+    """A rule was added or changed. The event holds none of the rule's words, so that those can be erased."""
 
     kind: Literal["rule_changed"] = "rule_changed"
     rule: int

@@ -1,4 +1,4 @@
-"""What happens to Pawl as a running service."""
+"""Events about running Pawl: notices, the guardian, configuration, signing, erasure and workspace snapshots."""
 
 from typing import Any, Literal
 
@@ -24,7 +24,7 @@ class GuardianAsked(BaseModel, frozen=True):
 
 
 class GuardianActed(BaseModel, frozen=True):
-    """The marker that settles the request with the same action and turn."""
+    """Closes the `GuardianAsked` request with the same action and turn."""
 
     kind: Literal["guardian_acted"] = "guardian_acted"
     action: Disruption
@@ -56,7 +56,7 @@ class Configured(BaseModel, frozen=True):
 
 
 class AgentRestored(BaseModel, frozen=True):
-    """In the root stream. Whatever the original did after the backup is not in this record."""
+    """Marks a restore from backup, in the root stream. What the original did after the backup is not in this record."""
 
     kind: Literal["agent_restored"] = "agent_restored"
     backup_made_at: AwareDatetime
@@ -76,7 +76,7 @@ OperationEvent = (
 
 
 class SigningStarted(BaseModel, frozen=True):
-    """In the root stream. From here on the record is known to have a signed head."""
+    """Announces the signing key, in the root stream. From here on the record is known to have a signed head."""
 
     kind: Literal["signing_started"] = "signing_started"
     public_key: str
@@ -104,7 +104,7 @@ class SecretsScrubbed(BaseModel, frozen=True):
 
 
 class Gone(BaseModel, frozen=True):
-    """Never stored. It stands in for an erased payload, when its event is asked for by id or key."""
+    """Stands in for an erased payload when its event is asked for by id or key. It is never stored."""
 
     kind: Literal["gone"] = "gone"
 

@@ -1,4 +1,4 @@
-"""What happens to a scheduled task."""
+"""Events about scheduled tasks."""
 
 from typing import Any, Literal
 
@@ -42,7 +42,7 @@ class TaskEnded(BaseModel, frozen=True):
 
 
 class TaskReported(BaseModel, frozen=True):
-    """In the recipient's conversation: what they were sent."""
+    """A report that a task sent. It goes in the recipient's conversation."""
 
     kind: Literal["task_reported"] = "task_reported"
     task: str

@@ -1,4 +1,4 @@
-"""What happens in a conversation or an episode."""
+"""Events of a conversation or an episode: messages, model and tool calls, approvals, forks and compaction."""
 
 import builtins
 import math
@@ -17,7 +17,7 @@ class Attachment(BaseModel, frozen=True):
 
 
 class MessageReceived(BaseModel, frozen=True):
-    """Its event id is the id of the turn that answers it."""
+    """An incoming message. Its event id is the id of the turn that answers it."""
 
     kind: Literal["message_received"] = "message_received"
     message_id: str
@@ -75,7 +75,7 @@ class ModelCalled(BaseModel, frozen=True):
 
     @property
     def effort(self) -> int:
-        """What versions are compared by, so that a route to a dearer model counts as dearer."""
+        """Weighted tokens times the model's relative price, so that a version using a dearer model costs more."""
         return math.ceil(self.response.usage.effort * self.weight)
 
 
@@ -125,7 +125,7 @@ class TurnFailed(BaseModel, frozen=True):
 
     @property
     def summary(self) -> str:
-        """With none of the harness's or the server's words, which may quote a private conversation."""
+        """The failure without the harness's or the server's words, which may quote a private conversation."""
         if self.cause == "request":
             return "The model's server refused its request."
         if self.cause == "harness":
@@ -226,7 +226,7 @@ class CompactionFailed(BaseModel, frozen=True):
 
 
 class RecalledForTurn(BaseModel, frozen=True):
-    """What memory gave the harness itself. It is no tool call of the model's, and is not graded as one."""
+    """Notes that the harness itself recalled for a turn. It is no tool call of the model's, nor graded as one."""
 
     kind: Literal["recalled_for_turn"] = "recalled_for_turn"
     turn: str
