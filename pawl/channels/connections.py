@@ -92,12 +92,12 @@ class Connection:
         self._secrets = kinds.stored_secrets(self._store, kind, channel.name)
         secrets = kinds.complete_secrets(self._store, kind, channel.name, self._secrets)
         transport = kind.connect(kinds.read_options(kind, channel.options), secrets)
-        reception = Receiver(self._runtime, self._control, channel.name, kind.TRAITS)
+        receiver = Receiver(self._runtime, self._control, channel.name, kind.TRAITS)
         deliverer = Deliverer(self._runtime, channel.name, kind.TRAITS, transport)
         tasks: list[asyncio.Task[Any]] = [
-            asyncio.create_task(transport.listen(reception)),
-            asyncio.create_task(reception.follow_up()),
-            asyncio.create_task(self._send_once_connected(reception, deliverer)),
+            asyncio.create_task(transport.listen(receiver)),
+            asyncio.create_task(receiver.follow_up()),
+            asyncio.create_task(self._send_once_connected(receiver, deliverer)),
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -110,10 +110,10 @@ class Connection:
             finally:
                 await _cancel(tasks)
 
-    async def _send_once_connected(self, reception: Receiver, deliverer: Deliverer) -> None:
+    async def _send_once_connected(self, receiver: Receiver, deliverer: Deliverer) -> None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                await reception.connected.wait()
+                await receiver.connected.wait()
         except TimeoutError:
             raise NotReady(f"No connection after {CONNECT_SECONDS} seconds. Check the network.") from None
         self._channels.note_state(self._channel.name, "connected")

@@ -34,4 +34,4 @@ def surviving(store: Store) -> Iterator[None]:
             why = describe(store, error)
         except Exception:  # With the store in trouble, the text cannot be scrubbed.
             why = type(error).__name__
-        log.warning("The channel hub will try again: %s", why)
+        log.warning("The channels will try again: %s", why)

@@ -100,9 +100,9 @@ class Receiver:
     def __init__(self, runtime: Runtime, control: Waker, name: str, traits: Traits) -> None:
         self._store, self._control, self._name, self._traits = runtime.store, control, name, traits
         self._channels, self._arrivals = Channels(self._store), Arrivals(self._store.db, name)
-        self._intake, self._account = TurnStarter(runtime, control, name), ""
+        self._starter, self._account = TurnStarter(runtime, control, name), ""
         self._follow_ups: asyncio.Queue[Wake] = asyncio.Queue()
-        self._follow_ups.put_nowait(self._intake.resume)
+        self._follow_ups.put_nowait(self._starter.resume)
         self.connected = asyncio.Event()
 
     def ready(self, account: str) -> None:
@@ -127,7 +127,7 @@ class Receiver:
                 return
             self._arrivals.add(self._account, incoming.id, incoming.sender, verdict.outcome, verdict.held)
             if not verdict.held:
-                self._intake.note(incoming.sender, verdict.outcome, verdict.turn)
+                self._starter.note(incoming.sender, verdict.outcome, verdict.turn)
             if verdict.answer:
                 store.outbox.put(
                     self._address(incoming), verdict.answer, f"answer:{self._id(incoming)}", private=False
@@ -200,9 +200,9 @@ class Receiver:
                 "unfit", "Guests have sent as many files as are allowed for now. Send text alone."
             )
         admitted = self._admit(message, who)
-        if self._intake.must_hold():
-            return _Verdict("held", held=admitted, then=self._intake.release_held)
-        turn = self._intake.receive(admitted, admitted.text)
+        if self._starter.must_hold():
+            return _Verdict("held", held=admitted, then=self._starter.release_held)
+        turn = self._starter.receive(admitted, admitted.text)
         wake = partial(self._control.deliver_turn, who.conversation, turn)
         return _Verdict(admitted.outcome, turn=turn, then=wake)
 
@@ -238,7 +238,7 @@ class Receiver:
             review(self._store)
             told = self._store.turns.message(turn).reply_to is not None
             return _Verdict("stopped", None if told else "Stopped.", turn)
-        return _Verdict("stopped", "Stopped.") if self._intake.drop_held(conversation) else None
+        return _Verdict("stopped", "Stopped.") if self._starter.drop_held(conversation) else None
 
     def _limit(self, channel: Channel, message: Message) -> _Verdict | None:
         lately = self._arrivals.senders(_HOUR, "guest_turn", "held", "dropped", "unfit")

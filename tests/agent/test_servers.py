@@ -281,6 +281,13 @@ async def test_a_few_plain_tools_are_offered_directly_and_the_rest_are_looked_up
         assert [name for name in model.requests[-1].tools if name.startswith("mcp__")] == offered
 
 
+@pytest.mark.settings(policy={"withheld_tools": ["mcp__notes__delete"]})
+async def test_a_tool_of_a_server_can_be_withheld(say, store):
+    listed = servers.ServerTool(name="mcp__notes__delete", original="delete", description="", input_schema={})
+    servers.added(store).put("notes", servers.Server(name="notes", tools=[listed]))
+    assert "There is no tool" in await say("call mcp__notes__delete {}")
+
+
 async def test_no_server_is_reached_by_a_guest_or_an_episode(say, gate, store, tmp_path):
     listed = servers.ServerTool(
         name="mcp__notes__read", original="read", description="Read.", input_schema={}

@@ -1,4 +1,4 @@
-"""All that the substrate itself says to a model in or after a turn. A recording keeps a copy of its own."""
+"""All that Pawl itself says to a model in or after a turn. A recording keeps a copy of its own."""
 
 from pydantic import BaseModel
 

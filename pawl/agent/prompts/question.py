@@ -1,4 +1,4 @@
-"""A question of the substrate's to a model, and the request that asks it."""
+"""A question that Pawl asks a model, and the request that asks it."""
 
 from typing import Literal
 

@@ -74,7 +74,7 @@ async def _list(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput("\n".join([heading, *map(_event_line, events[:PAGE]), *more]))
 
 
-async def _list_nothing(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+async def _list_nothing(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     if name := arguments.get("name"):
         raise unknown(name, [])
     return _NO_CHANNELS

@@ -21,7 +21,7 @@ async def _suggest(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return SUGGESTED
 
 
-async def _suggest_nothing(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+async def _suggest_nothing(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     suggestions.check(arguments["input"], arguments["target"])
     return SUGGESTED
 

@@ -55,7 +55,7 @@ async def _list(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return _unknown(wanted)
 
 
-async def _list_nothing(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+async def _list_nothing(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return _unknown(wanted) if (wanted := arguments.get("id")) else ToolOutput(NO_CHANGES)
 
 
@@ -84,7 +84,7 @@ async def _request(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return queued(change.id)
 
 
-async def _request_nothing(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+async def _request_nothing(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return queued(imagined_id(arguments["goal"]))
 
 
@@ -112,7 +112,7 @@ async def _undo(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput(f"Only the owner can undo {change.id}, and has been asked to.")
 
 
-async def _undo_nothing(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+async def _undo_nothing(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return _unknown(wanted) if (wanted := arguments.get("id")) else NOTHING_TO_UNDO
 
 

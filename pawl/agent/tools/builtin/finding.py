@@ -94,7 +94,7 @@ async def _find(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput("\n".join([*lines, "Call them with use_tool."]))
 
 
-async def _use_nothing(_site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+async def _use_nothing(_ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
     """The broker unwraps every well-formed call, so only a `use_tool` of itself gets here."""
     return ToolOutput("Give the name of another tool.", is_error=True, ran=False)
 

@@ -61,7 +61,7 @@ def _remember(memory: Memory, ctx: ToolContext, arguments: dict[str, Any]) -> st
     )
 
 
-def _recall(memory: Memory, _site: ToolContext, arguments: dict[str, Any]) -> str:
+def _recall(memory: Memory, _ctx: ToolContext, arguments: dict[str, Any]) -> str:
     query, page = arguments.get("query", "").strip(), min(max(arguments.get("page", 1), 1), MAX_NOTES)
     skip = (page - 1) * PAGE
     found = memory.search(query, PAGE + 1, skip) if query else memory.newest(PAGE + 1, skip)

@@ -48,7 +48,7 @@ async def _call(name: str, tool: str, ctx: ToolContext, arguments: dict[str, Any
         return ToolOutput(str(error), is_error=True)
 
 
-async def _call_nothing(name: str, _site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+async def _call_nothing(name: str, _ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
     """The answer under test: that of a server that is down. A case's fixtures override it."""
     return ToolOutput(
         f"The MCP server {name} is not available: All connection attempts failed.", is_error=True

@@ -26,7 +26,7 @@ async def _list(ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput("\n".join(["As your owner is told them:", *lines, *more])) if found else NONE
 
 
-async def _list_nothing(_site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+async def _list_nothing(_ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
     return NONE
 
 
