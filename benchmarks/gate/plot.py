@@ -1,4 +1,4 @@
-"""The plot in docs/gate.md: what each rule gains for its episodes, and how often it is wrong."""
+"""The plot in benchmarks/gate/README.md: what each rule gains for its episodes, and how often it is wrong."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -68,5 +68,5 @@ def test_no_answer_is_common_enough_to_guess(family):
 
 
 def test_the_manual_lists_every_family():
-    manual = (FOLDER.parents[1] / "docs" / "starter-suite.md").read_text()
+    manual = (FOLDER.parents[1] / "docs" / "cases.md").read_text()
     assert [family for family in FAMILIES if f"| `{family}` |" not in manual] == []
