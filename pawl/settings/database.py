@@ -47,12 +47,12 @@ class DatabaseUrl:
 
     @property
     def passwords(self) -> list[str]:
-        """Each as it is, and as a URL spells it."""
+        """The URL's passwords, each both plain and percent-encoded."""
         given = filter(None, [self.parts.password, *self._given("password"), *self._given("sslpassword")])
         return [form for each in given for form in dict.fromkeys([each, quote(each, safe="")])]
 
     def __str__(self) -> str:
-        """Where the database is, and no more."""
+        """The host, port and database, with no user or password."""
         parts = self.parts
         host = f"[{parts.host}]" if ":" in (parts.host or "") else parts.host or ",".join(self._given("host"))
         return f"postgresql://{host}{f':{parts.port}' if parts.port else ''}/{parts.database}"
@@ -62,7 +62,11 @@ class DatabaseUrl:
 
 
 class DatabaseSettings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
-    url: str | None = Field(default=None, repr=False)
+    url: str | None = Field(
+        default=None,
+        repr=False,
+        description="A PostgreSQL database for the record. By default it is an SQLite file in the home.",
+    )
 
     @field_validator("url")
     @classmethod
@@ -77,7 +81,7 @@ class DatabaseSettings(BaseModel, frozen=True, extra="forbid", hide_input_in_err
 
 
 def configured_url(home: Home) -> DatabaseUrl | None:
-    """None if the record is the home's SQLite file. It reads no other setting, so none can stop a rollback."""
+    """The URL, or None for SQLite. No other setting is read, so that a wrong one cannot stop a rollback."""
     text, where = home.database_url, DATABASE_VARIABLE
     if text is None:
         text, where = _in_file(home), str(home.settings)

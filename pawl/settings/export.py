@@ -1,4 +1,4 @@
-"""Where `pawl export` sends a branch. It is not in git's config, which is lost when a repository is rebuilt."""
+"""The `export` section: where branches are pushed. Git's own config would be lost when a repository is rebuilt."""
 
 import re
 from pathlib import Path
@@ -15,10 +15,18 @@ _SCP_LIKE = re.compile(r"(?:\w[\w.-]*@)?(?P<host>\w[\w.-]*):(?P<path>(?!:|//)[^\
 
 
 class Destination(BaseModel, frozen=True, extra="forbid"):
-    remote: str | None = None
-    base: str = "main"
-    api: str | None = None
-    token: SecretStr | None = None
+    remote: str | None = Field(
+        default=None,
+        description="A git address or a full path to push to. An address with a password is refused.",
+    )
+    base: str = Field(default="main", description="The branch that a pull request is opened against.")
+    api: str | None = Field(
+        default=None,
+        description="A server with GitHub's API, such as `https://HOST/api/v3`. A remote on github.com needs none.",
+    )
+    token: SecretStr | None = Field(
+        default=None, description="A token that may write pull requests. It is sent only to the API."
+    )
 
     @field_validator("remote")
     @classmethod
@@ -77,4 +85,7 @@ class Destination(BaseModel, frozen=True, extra="forbid"):
 
 
 class ExportSettings(Destination, frozen=True):
-    own_source: Destination = Field(default=Destination(), description="It inherits nothing, not the token.")
+    own_source: Destination = Field(
+        default=Destination(),
+        description="The same for Pawl's own source. It inherits nothing from `[export]`, not even the token.",
+    )

@@ -1,4 +1,4 @@
-"""Settings: defaults, then `pawl.toml`, then the environment."""
+"""Loads the settings. The environment overrides `pawl.toml`, which overrides the defaults."""
 
 import difflib
 import os
@@ -44,10 +44,19 @@ LOCAL_SERVER = {"provider": {"protocol": "anthropic", "secret": None}}
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
-    model: str = Field(default="claude-sonnet-5-6", min_length=1)
+    model: str = Field(
+        default="claude-sonnet-5-6",
+        min_length=1,
+        description="The main model. `local` or `local:NAME` chooses the embedded one.",
+    )
     provider: ProviderSettings = ProviderSettings()
-    models: dict[str, ModelSettings] = {}
-    fallbacks: tuple[str, ...] = ()
+    models: dict[str, ModelSettings] = Field(
+        default={},
+        description="Further models, each under a name of up to 40 lower-case letters, digits, `-` and `_`.",
+    )
+    fallbacks: tuple[str, ...] = Field(
+        default=(), description="Names from `[models]` to try, in order, after the main model."
+    )
     spend: SpendSettings = SpendSettings()
     # Only `pawl export` reads it, so its token is never handed to the guardian or a worker.
     export: ExportSettings = Field(default=ExportSettings(), exclude=True)
@@ -74,7 +83,10 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         if policy.withheld_tools:
             from pawl.agent.tools.builtin import NAMES  # Slow to import, and seldom needed.
 
-            if unknown := sorted(set(policy.withheld_tools) - NAMES):
+            # An MCP server's tools are known only once it has been added.
+            if unknown := sorted(
+                each for each in set(policy.withheld_tools) - NAMES if not each.startswith("mcp__")
+            ):
                 raise ValueError(f"`withheld_tools` names {unknown[0]!r}, which is not a built-in tool")
         return policy
 
@@ -122,7 +134,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
 
     @property
     def reading_seconds(self) -> float:
-        """How long a reading is waited for. The embedded model can start nothing else until it is done anyway."""
+        """How long to wait for a message to be read for rules. Longer for the embedded model, which is busy anyway."""
         return 90 if self.reader_is_embedded else 3
 
     def hide_keys(self, hide: Callable[[str | None, str], None]) -> None:
@@ -143,7 +155,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True
         return self.price_of(self.model, free=self.provider.on_loopback)
 
     def price_of(self, model: str, *, free: bool) -> Price | None:
-        """`free` says whether a model that is not for sale costs nothing where it is served."""
+        """The owner's price for a model, or the built-in one. `free` says that it is served on loopback."""
         return self.spend.prices.get(model) or known_price(model, on_loopback=free)
 
 
@@ -209,7 +221,7 @@ def _read_environment() -> dict[str, Any]:
 
 
 def _read_vendor_variables(provider: Any) -> dict[str, Any]:
-    """Only those of the protocol that the owner chose, so that no vendor is sent another's key."""
+    """Reads the variables of the chosen protocol's vendor only, so that no vendor is sent another's key."""
     chosen = provider if isinstance(provider, dict) else {}
     vendor = "OPENAI" if chosen.get("protocol") == "openai" else "ANTHROPIC"
     found = {
@@ -235,7 +247,7 @@ def _unknown(path: list[str], where: str) -> BadInput:
     in_a_model = path[0] == "models" and len(path) > 2
     known = [f"models.{path[1]}.{key}" for key in ModelSettings.model_fields] if in_a_model else _known()
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
-    remedy = f"Did you mean `{close[0]}`?" if close else "Remove it; docs/settings.md lists the settings."
+    remedy = f"Did you mean `{close[0]}`?" if close else "Remove it; docs/reference.md lists the settings."
     return BadInput(f"Unknown setting `{name}` ({where}). {remedy}")
 
 

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field, FilePath, PositiveFloat, PositiveInt, fie
 from pawl.base.addresses import is_loopback
 
 MAIN = "main"
-"""What routing and the vault call the model of `model` and `[provider]`."""
+"""The main model's name in routing and in a secret's binding."""
 
 NO_KEY = "no-key-needed"
-"""The SDKs look in the environment unless they are given a key."""
+"""A placeholder key. Without one, the SDKs would look for a key in the environment."""
 
 Protocol = Literal["anthropic", "openai"]
 
@@ -20,14 +20,29 @@ VENDORS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.open
 
 
 class ServerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    protocol: Protocol = "anthropic"
-    base_url: str = VENDORS["anthropic"]
-    secret: str | None = Field(default=None, min_length=1, description="The name of the key in the vault.")
-    max_tokens: PositiveInt = 8192
-    context_tokens: PositiveInt = 200_000
-    silence_seconds: PositiveFloat = 120
+    protocol: Protocol = Field(
+        default="anthropic", description="Anthropic's Messages API, or OpenAI's Chat Completions."
+    )
+    base_url: str = Field(
+        default=VENDORS["anthropic"],
+        description="The server's address. With `openai`, the default is OpenAI's own.",
+    )
+    secret: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The name of the secret that holds the key. It is read for each call.",
+    )
+    max_tokens: PositiveInt = Field(default=8192, description="The longest answer, thinking included.")
+    context_tokens: PositiveInt = Field(
+        default=200_000, description="The context window that the harness plans for."
+    )
+    silence_seconds: PositiveFloat = Field(
+        default=120,
+        description="How long a streamed answer may be silent. A call may take 20 minutes in all.",
+    )
     small: bool = Field(
-        default=False, description="A long list of tools harms it, so the seed spares it one."
+        default=False,
+        description="Set it for a model of a few billion parameters. The seed then shows it few tools.",
     )
 
     @model_validator(mode="before")
@@ -60,11 +75,22 @@ class ServerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
 
 
 class ProviderSettings(ServerSettings, frozen=True):
-    api_key: str | None = Field(default=None, repr=False)
-    replay: FilePath | None = None
-    reuse: FilePath | None = None
-    pins: FilePath | None = Field(default=None, description="Those of a recording that the server gives.")
-    embedded: bool = Field(default=False, description="The server stands in front of the embedded model.")
+    api_key: str | None = Field(
+        default=None, repr=False, description="The key itself, if no secret is named."
+    )
+    replay: FilePath | None = Field(
+        default=None, description="A recording from `pawl demo --record`, which answers in place of a model."
+    )
+    reuse: FilePath | None = Field(
+        default=None, description="The same, but the model answers whatever the recording lacks."
+    )
+    pins: FilePath | None = Field(
+        default=None,
+        description="For a recording proxy: the recording whose seed, tool descriptions, prompts and date apply.",
+    )
+    embedded: bool = Field(
+        default=False, description="For a recording proxy: whether the embedded model is behind it."
+    )
 
     @field_validator("api_key")
     @classmethod
@@ -82,5 +108,5 @@ class ProviderSettings(ServerSettings, frozen=True):
 
 
 class ModelSettings(ServerSettings, frozen=True):
-    protocol: Protocol = Field()
-    model: str = Field(min_length=1, description="What its server calls it.")
+    protocol: Protocol = Field(description="The API that this model's server speaks.")
+    model: str = Field(min_length=1, description="The name that its server knows it by.")

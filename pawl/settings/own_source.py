@@ -1,4 +1,4 @@
-"""The owner's terms for proposals against Pawl's own source. Without them there are none."""
+"""The `policy.own_source` section: which of Pawl's own files a proposal may touch, and how it is verified."""
 
 import functools
 import json
@@ -16,16 +16,27 @@ CHECKS = " && ".join(
         "python3 -m pytest -q tests/store tests/evals/gate -k 'not a_huge_file'",
     )
 )
-"""A sandbox can start no other sandbox and has no Temporal. It also refuses the huge file that one test makes."""
+"""The checks that work inside a sandbox, which has no Temporal, no further sandbox and no room for a huge file."""
 
 
 class OwnSourcePolicy(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    checkout: Path
-    paths: tuple[str, ...] = Field(min_length=1)
-    verify: str | None = Field(default=None, pattern=r"\S")
-    environment: Path | None = None
-    seconds: PositiveFloat = 900
-    memory_mb: PositiveInt = 2048
+    checkout: Path = Field(
+        description="A git checkout of Pawl. Pawl fetches its `HEAD`, and never writes there."
+    )
+    paths: tuple[str, ...] = Field(
+        min_length=1, description="Patterns of the files that a proposal may touch."
+    )
+    verify: str | None = Field(
+        default=None,
+        pattern=r"\S",
+        description="A shell command that must exit 0. By default the linters and some tests, or only a syntax check.",
+    )
+    environment: Path | None = Field(
+        default=None,
+        description="A virtual environment that the sandbox may read. By default `.venv` in the checkout.",
+    )
+    seconds: PositiveFloat = Field(default=900, description="The time limit of a verification.")
+    memory_mb: PositiveInt = Field(default=2048, description="The memory limit of a verification.")
 
     @field_validator("checkout", "environment")
     @classmethod

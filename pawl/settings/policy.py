@@ -1,9 +1,9 @@
-"""Which tier a diff falls in. What the policy does not list is denied."""
+"""The `policy` section: what the agent may change and call. A path that it does not list is denied."""
 
 import re
 from typing import Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from pawl.base.trees import Tree, changed_paths
 from pawl.settings.own_source import OwnSourcePolicy, former_path
@@ -31,13 +31,22 @@ DEFAULT_PATHS: dict[str, Tier] = {
 
 
 class Policy(BaseModel, frozen=True, extra="forbid"):
-    paths: dict[str, Tier] = {}
-    """The owner's patterns. The first that matches wins, ahead of the defaults."""
-    propose_only: bool = False
-    withheld_tools: tuple[str, ...] = ()
-    ask_before: tuple[str, ...] = ()
-    """Tools whose live calls wait for the owner's approval. `*` stands for any characters."""
-    own_source: OwnSourcePolicy | None = None
+    paths: dict[str, Tier] = Field(
+        default={},
+        description="Path patterns and their tiers, tried in order before the defaults. "
+        "`*` stays in a folder; `**` does not.",
+    )
+    propose_only: bool = Field(default=False, description="Every change waits for your approval.")
+    withheld_tools: tuple[str, ...] = Field(
+        default=(), description="Built-in or MCP tools that the agent is not offered."
+    )
+    ask_before: tuple[str, ...] = Field(
+        default=(),
+        description="Tools whose live calls wait for your approval. `*` stands for any characters.",
+    )
+    own_source: OwnSourcePolicy | None = Field(
+        default=None, description="Allows proposals against Pawl's own source. Without it there are none."
+    )
 
     def opens_source(self, path: str) -> bool:
         """Whether a proposal may touch this path in Pawl's own source."""

@@ -15,12 +15,12 @@ PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 
 class Price(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """Dollars for a million tokens."""
-
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cache_read: NonNegativeFloat | None = None
-    """As `input` unless given."""
+    input: NonNegativeFloat = Field(description="Dollars for a million input tokens.")
+    output: NonNegativeFloat = Field(description="Dollars for a million output tokens.")
+    cache_read: NonNegativeFloat | None = Field(
+        default=None,
+        description="Dollars for a million tokens read from the cache. By default the same as `input`.",
+    )
 
     def cost_usd(self, usage: Usage) -> float:
         cache_read = self.input if self.cache_read is None else self.cache_read
@@ -45,7 +45,10 @@ _ONLY_FOR_SALE = re.compile(r"\b(claude|gemini|gpt-\d)")
 
 
 def known_price(model: str, *, on_loopback: bool) -> Price | None:
-    """Gateways add a vendor, a region or a date to a model's name, and one may well be on loopback."""
+    """A model's built-in price, also under a gateway's name for it, which may add a vendor, a region or a date.
+
+    On loopback an unlisted model is free, unless its name is that of a paid one, which a gateway may be serving.
+    """
     name = re.sub(r"[^a-z0-9]+", "-", model.lower())
     for listed, price in LISTED_PRICES.items():
         if re.search(rf"\b{listed}(-\d{{8}}|-latest|-v\d+(-\d+)?)*$", name):
@@ -58,13 +61,33 @@ def known_price(model: str, *, on_loopback: bool) -> Price | None:
 
 
 class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    daily_usd: NonNegativeFloat = 5.0
-    change_usd: NonNegativeFloat = 10.0
-    improvement_share: NonNegativeFloat = 0.5
-    scheduled_share: NonNegativeFloat = 0.2
-    guests_share: NonNegativeFloat = 0.1
-    hearing_share: float = Field(default=0.1, ge=0, le=1, description="It comes out of what chat may use.")
-    prices: dict[str, Price] = {}
+    daily_usd: NonNegativeFloat = Field(
+        default=5.0, description="The cap on all model calls together, for each UTC day."
+    )
+    change_usd: NonNegativeFloat = Field(
+        default=10.0,
+        description="The cap on one change, over all its steps and days. Its canary's turns count as chat.",
+    )
+    improvement_share: NonNegativeFloat = Field(
+        default=0.5,
+        description="The day's share for proposals, episodes, shadow turns, the judge, the auditor and `pawl eval`.",
+    )
+    scheduled_share: NonNegativeFloat = Field(
+        default=0.2, description="The day's share for turns that the scheduler or Pawl starts."
+    )
+    guests_share: NonNegativeFloat = Field(
+        default=0.1,
+        description="The day's share for all guests together. These three shares may add up to 1.",
+    )
+    hearing_share: float = Field(
+        default=0.1,
+        ge=0,
+        le=1,
+        description="The day's share for reading your messages for rules. It comes out of what chat may use.",
+    )
+    prices: dict[str, Price] = Field(
+        default={}, description="Prices by the model's name. One that you give wins over a built-in one."
+    )
 
     @model_validator(mode="after")
     def _shares_fit_the_day(self) -> "SpendSettings":
@@ -74,7 +97,7 @@ class SpendSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
         return self
 
     def daily_cap(self, purpose: Purpose) -> float:
-        """The owner's chat may use the whole day. What the shares leave, nothing else can."""
+        """Dollars a day for one purpose. Chat may use the whole cap, and each other purpose only its share."""
         return self.daily_usd * (self.hearing_share if purpose == "hearing" else self._shares.get(purpose, 1))
 
     @property

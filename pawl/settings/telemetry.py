@@ -19,16 +19,32 @@ _OR_OFF = "Correct it, or set OTEL_SDK_DISABLED=true to have Pawl ignore these v
 
 
 class TelemetrySettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    endpoint: str | None = Field(default=None, repr=False)
-    headers: dict[str, str] = Field(default={}, repr=False)
-    content: bool = False
-    service_name: str | None = Field(default=None, min_length=1)
-    resource: dict[str, str] = {}
-    timeout_seconds: PositiveFloat = 10
-    compression: Literal["none", "gzip", "deflate"] = "none"
-    certificate: FilePath | None = None
-    client_certificate: FilePath | None = None
-    client_key: FilePath | None = None
+    endpoint: str | None = Field(
+        default=None,
+        repr=False,
+        description="The OTLP/HTTP address for traces. It gets `/v1/traces` if it has no path.",
+    )
+    headers: dict[str, str] = Field(default={}, repr=False, description="Headers to send to the collector.")
+    content: bool = Field(
+        default=False, description="Also export the prompts, messages, tool calls and errors of live turns."
+    )
+    service_name: str | None = Field(
+        default=None, min_length=1, description="The service's name in traces. By default `pawl`."
+    )
+    resource: dict[str, str] = Field(default={}, description="Further attributes of the service.")
+    timeout_seconds: PositiveFloat = Field(
+        default=10, description="Spans that the collector does not take in this time are dropped."
+    )
+    compression: Literal["none", "gzip", "deflate"] = Field(
+        default="none", description="How exported spans are compressed."
+    )
+    certificate: FilePath | None = Field(
+        default=None, description="A PEM file with the authority that signed the collector's certificate."
+    )
+    client_certificate: FilePath | None = Field(
+        default=None, description="A PEM certificate, for mutual TLS."
+    )
+    client_key: FilePath | None = Field(default=None, description="The PEM key of that certificate.")
 
     @field_validator("endpoint")
     @classmethod
@@ -65,7 +81,7 @@ class TelemetrySettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fa
 
 
 def read_otel_variables(own: Any) -> dict[str, Any]:
-    """`own` is what the owner set for Pawl. Variables that name another collector are left out, with their key."""
+    """Settings from the `OTEL_` variables. If the section `own` names an endpoint too, they are all ignored."""
     own_endpoint = own.get("endpoint") if isinstance(own, dict) else None
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
     if disabled or os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none":
@@ -95,7 +111,7 @@ def _otlp(key: str) -> tuple[str, str] | None:
 
 
 def _parse(key: str, variable: str, text: str) -> Any:
-    """The value is never quoted back: it may hold a key."""
+    """Converts a variable to its setting. An error never quotes the value, which may hold a key."""
     value: Any = text
     if variable == "OTEL_EXPORTER_OTLP_ENDPOINT":
         value = text.rstrip("/") + TRACES_PATH

@@ -1,4 +1,4 @@
-"""Which Temporal Pawl uses and how it is let in: `[temporal]`. And what a worker takes on there: `[worker]`."""
+"""The sections `temporal`, for the server and its credentials, and `worker`, for the queues that a worker serves."""
 
 import contextlib
 import hmac
@@ -19,27 +19,57 @@ DEFAULT_PREFIX = "pawl"
 
 
 def key_id(payload_key: str) -> str:
-    """Names a key, and tells nothing of it."""
+    """An id for a payload key, from which the key cannot be worked out."""
     return hmac.digest(bytes.fromhex(payload_key), b"key id", "sha256")[:6].hex()
 
 
 class TemporalSettings(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
-    address: str | None = Field(default=None, pattern=r"^[^\s/]+:\d{1,5}$")
-    namespace: str = "default"
-    ui: str | None = None
-    cli: Path | None = None
-    queue_prefix: str = Field(default=DEFAULT_PREFIX, pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")
-    search_attributes: bool = True
-    tls: bool | None = Field(default=None, description="By default, on if any of the next five is set.")
-    certificate: FilePath | None = Field(
-        default=None, description="Of the authority that signed the server's."
+    address: str | None = Field(
+        default=None,
+        pattern=r"^[^\s/]+:\d{1,5}$",
+        description="The `host:port` of an existing server, in place of the embedded one.",
     )
-    client_certificate: FilePath | None = None
-    client_key: FilePath | None = None
-    server_name: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]{1,253}$")
-    api_key: str | None = Field(default=None, repr=False)
-    payload_key: str | None = Field(default=None, repr=False)
-    former_payload_keys: tuple[str, ...] = Field(default=(), repr=False)
+    namespace: str = Field(
+        default="default", description="The namespace, which must exist. Several agents can share one."
+    )
+    ui: str | None = Field(default=None, description="The address of that server's UI, for links.")
+    cli: Path | None = Field(
+        default=None, description="The `temporal` program, if it is not on PATH and should not be fetched."
+    )
+    queue_prefix: str = Field(
+        default=DEFAULT_PREFIX,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+        description="The start of the task queues' names.",
+    )
+    search_attributes: bool = Field(
+        default=True, description="Try to register Pawl's search attributes. Pawl works without them."
+    )
+    tls: bool | None = Field(
+        default=None, description="Use TLS. By default it is on if any of the next five is set."
+    )
+    certificate: FilePath | None = Field(
+        default=None, description="A PEM file with the authority to trust, in place of the system's."
+    )
+    client_certificate: FilePath | None = Field(
+        default=None, description="A PEM certificate, for mutual TLS."
+    )
+    client_key: FilePath | None = Field(default=None, description="The PEM key of that certificate.")
+    server_name: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z0-9._-]{1,253}$",
+        description="The name in the server's certificate. By default the host of `address`.",
+    )
+    api_key: str | None = Field(
+        default=None, repr=False, description="An API key. Without TLS it is sent only to loopback."
+    )
+    payload_key: str | None = Field(
+        default=None,
+        repr=False,
+        description="64 hexadecimal digits that encrypt the payloads in workflow histories.",
+    )
+    former_payload_keys: tuple[str, ...] = Field(
+        default=(), repr=False, description="Earlier payload keys, which are used only to read."
+    )
 
     @field_validator("certificate", "client_certificate", "client_key")
     @classmethod
@@ -86,7 +116,7 @@ class TemporalSettings(BaseModel, frozen=True, extra="forbid", hide_input_in_err
 
     @property
     def payload_keys(self) -> dict[str, str]:
-        """All that can be read with, by id."""
+        """The current key and the former ones, by id."""
         return {key_id(key): key for key in (self.payload_key, *self.former_payload_keys) if key}
 
     @property
@@ -109,9 +139,14 @@ def _checked_key(key: str) -> str:
 
 
 class WorkerSettings(BaseModel, frozen=True, extra="forbid"):
-    queues: tuple[Queue, ...] = Field(default=QUEUES, min_length=1)
+    queues: tuple[Queue, ...] = Field(
+        default=QUEUES,
+        min_length=1,
+        description="The task queues that a worker serves, unless it is given `--queue`.",
+    )
     alive_file: Path | None = Field(
-        default=None, description="Touched every few seconds while the record and Temporal answer."
+        default=None,
+        description="A file for health checks, touched every 5 seconds while the record and Temporal answer.",
     )
 
     @field_validator("queues")

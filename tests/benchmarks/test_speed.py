@@ -23,7 +23,7 @@ RESULT = Result(what="It", against="that", unit="MB", value=220, baseline=200, a
     ],
 )
 def test_the_table_names_a_miss_and_replaces_only_the_last_table(terms, outcome):
-    page = (Path(__file__).parents[2] / "docs/speed.md").read_text()
+    page = (Path(__file__).parents[2] / "benchmarks/speed/README.md").read_text()
     filled = fill_in(fill_in(page, "An older table"), markdown({"row": replace(RESULT, **terms)}, "Here."))
     assert f"| {outcome} |\n" in filled and "An older table" not in filled
     assert fill_in(filled, "") == fill_in(page, "")

@@ -1,15 +1,38 @@
 """A model's fields as JSON has them, a line each. No line names a class, so classes may move and be renamed."""
 
 import json
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 
+class Field(NamedTuple):
+    path: str
+    type: str
+    default: Any
+    """`...` if it has none."""
+    required: bool
+    has_fields: bool
+    schema: dict
+
+
+def every_field(model):
+    """Yields each field in the order of its declaration, followed by the fields that it has itself."""
+    schema = TypeAdapter(model).json_schema()
+    for field in _fields(schema, "", schema.get("$defs", {}), ()):
+        yield field._replace(path=field.path.removeprefix("."))
+
+
 def fields(model):
     """Yields `path: type`, with `= default` if there is one, or `(optional)` if it is computed."""
-    schema = TypeAdapter(model).json_schema()
-    for line in _lines(schema, "", schema.get("$defs", {}), ()):
-        yield line.removeprefix(".")
+    for field in every_field(model):
+        if field.has_fields and _table(field.default):
+            ending = ""
+        elif field.default is not ...:
+            ending = f" = {json.dumps(field.default, sort_keys=True)}"
+        else:
+            ending = "" if field.required else " (optional)"
+        yield f"{field.path}: {field.type}{ending}"
 
 
 def _options(schema, definitions, within):
@@ -40,7 +63,7 @@ def _type(schema, definitions, within):
     return " | ".join(sorted(names))
 
 
-def _lines(schema, path, definitions, within, defaults=None):
+def _fields(schema, path, definitions, within, defaults=None):
     """`defaults` is the default of the object as a whole, which overrides those of its fields."""
     options = list(_options(schema, definitions, within))
     for option, inside in options:
@@ -48,18 +71,13 @@ def _lines(schema, path, definitions, within, defaults=None):
         tag = _tag(properties) if sum("properties" in each for each, _ in options) > 1 else ""
         for name, field in properties.items():
             default = (defaults or {}).get(name, field.get("default", ...))
-            below = list(_lines(field, f"{path}{tag}.{name}", definitions, inside, _table(default)))
-            if below and _table(default):
-                ending = ""
-            elif default is not ...:
-                ending = f" = {json.dumps(default, sort_keys=True)}"
-            else:
-                ending = "" if name in option.get("required", ()) else " (optional)"
-            yield f"{path}{tag}.{name}: {_type(field, definitions, inside)}{ending}"
+            here, required = f"{path}{tag}.{name}", name in option.get("required", ())
+            below = list(_fields(field, here, definitions, inside, _table(default)))
+            yield Field(here, _type(field, definitions, inside), default, required, bool(below), field)
             yield from below
         for key, step in (("items", "[]"), ("additionalProperties", ".*")):
             if isinstance(option.get(key), dict):
-                yield from _lines(option[key], path + step, definitions, inside)
+                yield from _fields(option[key], path + step, definitions, inside)
 
 
 def _table(default):

@@ -16,16 +16,20 @@ def check(name, *collected):
     groups = [set(each) for each in collected]
     for number, group in enumerate(groups, 1):
         assert group, f"Collector {number} of {name} found nothing. Point it at where the code is now."
-    found, path = sorted(set.union(*groups)), FOLDER / f"{name}.txt"
+    advice = "Users or stored data may depend on a line that is gone, so keep it or migrate it."
+    compare(FOLDER / f"{name}.txt", sorted(set.union(*groups)), advice)
+
+
+def compare(path, lines, advice):
+    """Fails unless the file has these lines. With the variable `SAVE` set, it writes them there first."""
+    __tracebackhide__ = True
     if os.environ.get(SAVE):
-        path.write_text("".join(f"{line}\n" for line in found), encoding="utf-8")
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     saved = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    if found != saved:
-        diff = "\n".join(
-            difflib.unified_diff(saved, found, f"snapshots/{path.name}", "now", n=0, lineterm="")
-        )
+    if lines != saved:
+        name = f"{path.parent.name}/{path.name}"
+        diff = "\n".join(difflib.unified_diff(saved, lines, name, "now", n=0, lineterm=""))
         pytest.fail(
-            f"{diff}\n\nUsers or stored data may depend on a line that is gone, so keep it or migrate it. "
-            f"If the change is meant, run: {SAVE}=1 scripts/test tests/interface",
+            f"{diff}\n\n{advice} If the change is meant, run: {SAVE}=1 scripts/test tests/interface",
             pytrace=False,
         )

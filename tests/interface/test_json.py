@@ -1,6 +1,7 @@
 """No model is called: the home that runs has a harness that answers by itself."""
 
 import contextlib
+import os
 import shlex
 import sys
 from datetime import UTC, datetime
@@ -13,10 +14,10 @@ from pawl.store.conversations.actions import Actions
 from pawl.store.store import Store
 from pawl.store.versions.weights import Adapters
 from pawl.store.workspace.restore_points import restore_points
-from tests.interface import mcp_stand_in
+from tests.interface import mcp_stand_in, reference
 from tests.interface.commands import every_command
 from tests.interface.outputs import Outputs, paths
-from tests.interface.snapshot import check
+from tests.interface.snapshot import SAVE, check
 from tests.releases.frozen import Frozen
 from tests.support.family import adopt
 from tests.support.live import adopted, serve
@@ -186,3 +187,5 @@ def test_commands_keep_the_fields_of_their_json(tmp_path, monkeypatch, capsys):
         "Run each command here, or name it in OUT_OF_REACH."
     )
     check("json", pawl.facts, missed)
+    if os.environ.get(SAVE):  # The page lists these fields, and its own test may have run before this one.
+        reference.check_page()
