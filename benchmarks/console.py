@@ -1,7 +1,7 @@
 """Whether the console's pages stay quick as a home grows: `python -m benchmarks.console`.
 
 Two homes are filled through the store's own methods, and each gets the real console process. Every page is
-fetched from both in turn, so that both meet the same load. docs/console.md has the whole method.
+fetched from both in turn, so that both meet the same load. console.md has the whole method.
 """
 
 import argparse

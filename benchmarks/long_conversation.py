@@ -2,7 +2,7 @@
 
 Two agents with a home each run on one real Temporal server, with real sandboxes and a model that answers at
 once. One has a conversation of 100,000 events. The other has conversations of 100, replaced as they grow.
-They take turns, in alternating order, so that both meet the same load. docs/context.md has the whole method.
+They take turns, in alternating order, so that both meet the same load. long_conversation.md has the whole method.
 """
 
 import asyncio

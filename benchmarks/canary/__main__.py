@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks.canary [--lives N]. Prints the table in docs/canary.md."""
+"""Usage: python -m benchmarks.canary [--lives N]. Prints the table in benchmarks/canary/README.md."""
 
 import argparse
 import math

@@ -1,1 +1,1 @@
-"""Faults at random under steady traffic and running changes. See docs/chaos.md."""
+"""Faults at random under steady traffic and running changes. See benchmarks/chaos/README.md."""

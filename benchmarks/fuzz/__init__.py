@@ -1,1 +1,1 @@
-"""Fuzzers for what Pawl reads from those that it does not trust. See docs/fuzzing.md."""
+"""Fuzzers for what Pawl reads from those that it does not trust. See benchmarks/fuzz/README.md."""

@@ -1,4 +1,4 @@
-"""Pawl's own cost, with a model that answers at once. docs/speed.md has the method."""
+"""Pawl's own cost, with a model that answers at once. benchmarks/speed/README.md has the method."""
 
 import argparse
 import asyncio

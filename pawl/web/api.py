@@ -1,4 +1,4 @@
-"""The HTTP API, version 1. After any edit, write docs/openapi.json again as docs/api.md says."""
+"""The HTTP API, version 1. After any edit, write docs/openapi.json again as docs/developing.md says."""
 
 import asyncio
 from typing import Annotated, Any, Literal

@@ -1,1 +1,1 @@
-"""Saves a whole agent to one file, and restores it. docs/backup.md describes the format."""
+"""Saves a whole agent to one file, and restores it. docs/operations.md describes the format."""

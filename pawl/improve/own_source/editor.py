@@ -107,14 +107,14 @@ def _ending(response: ModelResponse) -> Ending:
 def _tools(sandbox: SourceSandbox, check: Check) -> list[Tool]:
     ceilings = sandbox.runtime.ceilings
 
-    async def shell(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    async def shell(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
         return _output(*await sandbox.run(arguments["command"], ceilings.shell_seconds))
 
-    async def write(_site: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    async def write(_ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
         content = arguments["content"].encode(errors="replace")
         return _output(*await sandbox.run(_SAVE, ceilings.tool_seconds, arguments["path"], stdin=content))
 
-    async def run_check(_site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+    async def run_check(_ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
         problem = await check()
         return ToolOutput(problem or "The checks pass.", is_error=problem is not None)
 

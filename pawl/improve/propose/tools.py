@@ -54,7 +54,7 @@ def proposer_builtins(policy: Policy, practice: Practice | None = None, episodes
 def every_proposer_builtin() -> list[Tool]:
     """All of the proposer's tools, for their descriptions. This `run_practice` has nothing to run."""
 
-    async def refuse(_site: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
+    async def refuse(_ctx: ToolContext, _arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput("There are no practice cases.", is_error=True)
 
     return [*proposer_builtins(Policy()), Tool(_PRACTISE, refuse)]

@@ -113,7 +113,7 @@ class Tasks:
         return cls(database, None, collections.TEST_TASKS.of(stream))
 
     def discard(self) -> None:
-        assert self._record is None, "only a rehearsal's tasks are thrown away"
+        assert self._record is None, "only a test's tasks are thrown away"
         for task in self._documents.all():
             self._documents.remove(task)
 

@@ -20,7 +20,7 @@ def terms(policy: Policy) -> OwnSourcePolicy:
     if policy.own_source is None:
         raise BadInput(
             "Pawl's own source is closed to proposals. To open it, set `checkout` and `paths` under "
-            "[policy.own_source] in pawl.toml, and run `pawl up`. See docs/export.md."
+            "[policy.own_source] in pawl.toml, and run `pawl up`. See docs/operations.md."
         )
     return policy.own_source
 
