@@ -1,4 +1,4 @@
-"""python -m benchmarks.grader [FILE]: grade labelled replies with the configured model. benchmarks/grader/README.md has figures."""
+"""python -m benchmarks.grader [FILE]: grade labelled replies with the configured model. README.md has figures."""
 
 import argparse
 import asyncio

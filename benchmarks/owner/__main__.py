@@ -1,4 +1,4 @@
-"""python -m benchmarks.owner [PART ...] --work DIR: run it, or go on with it. benchmarks/owner/README.md gives the method."""
+"""python -m benchmarks.owner [PART ...] --work DIR: run it, or go on with it. README.md gives the method."""
 
 import argparse
 import fcntl

@@ -1,4 +1,4 @@
-"""python -m benchmarks.self_improvement [PART ...]: run it, or go on with it. benchmarks/self_improvement/README.md gives the method."""
+"""python -m benchmarks.self_improvement [PART ...]: run it, or go on with it. README.md gives the method."""
 
 import argparse
 import asyncio

@@ -1,4 +1,8 @@
-"""Serves the Messages API and vLLM's adapter API on loopback. Each connection has a thread, and the model one."""
+"""Serves the Messages API and vLLM's adapter API on loopback. Each connection has a thread, and the model one.
+
+A silent stream is pinged, and work stops when the client leaves. A prompt that is too long gets a 400, and an adapter
+that is not loaded a 404.
+"""
 
 import contextlib
 import hmac

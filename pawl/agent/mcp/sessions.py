@@ -1,4 +1,7 @@
-"""The open sessions with MCP servers. One starts at its first call, and keeps its state until it is idle."""
+"""The open sessions with MCP servers. One starts at its first call, and keeps its state until it is idle.
+
+A call is sent once more if an HTTP server has forgotten the session, as it has then not run the call.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,7 @@
-"""Holds a model call's worst-case cost in the ledger while the call runs."""
+"""Holds a model call's worst-case cost in the ledger while the call runs.
+
+A call that only other running calls crowd out of a cap waits for them to settle.
+"""
 
 import asyncio
 import contextlib
