@@ -156,7 +156,8 @@ async def test_a_rule_that_a_small_model_doubts_is_only_offered(rig, model, stor
         ("edit", 3, 9, []),
         ("wrong", 1, 2.5, ["kept"]),
         ("wrong", 1, -1, []),
-        ("pasted", 0.1, 9, []),
+        ("pasted", 0.1, 9, ["offered"]),
+        ("pasted", 3, 9, []),
     ],
 )
 async def test_the_embedded_models_odds_decide_whether_a_rule_is_kept_or_offered(

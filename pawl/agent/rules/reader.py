@@ -42,7 +42,7 @@ UNLIKELY = -2
 AGAINST_A_RULE = 0.2
 """How much the label "wrong" counts, as a complaint often comes with an instruction."""
 SURE = 3.5
-"""The score of a sure rule. Of 292 model-written messages, 9 in 10 rules score above it, and 3 in 100 others."""
+"""The score of a sure rule. On the messages that set it, 105 of 119 rules were kept, and 4 of 173 others."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,12 @@ class Reader:
             return "unread", True
         label = _LABELS[word]
         odds = log_odds(chances | {"wrong": chances["wrong"] + math.log(AGAINST_A_RULE)}, _LASTING)
-        may_hide_one = request and word in _MAY_HIDE_A_RULE and odds >= UNLIKELY
+        pasted = word == "pasted"  # A small model says so of the owner's own words too. They can be offered.
+        may_hide_one = (pasted or (request and word in _MAY_HIDE_A_RULE)) and odds >= UNLIKELY
         if not (self.model.small and (label == "rule" or may_hide_one)):
             return label, True
         score = 2 * odds + await self._second_opinions(excerpt(said, READ_CHARS))
-        if score > (SURE if request else 0):  # With no piece in hand, it is no edit.
+        if not pasted and score > (SURE if request else 0):  # With no piece in hand, it is no edit.
             return "rule", True
         if score >= 0:
             return "rule", False
