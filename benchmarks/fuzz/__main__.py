@@ -16,7 +16,7 @@ from benchmarks.fuzz.mutation import mutate
 
 SLOW_SECONDS = 3
 """Of CPU for one input, with the instruments on. Five minutes by the clock are a hang."""
-INSTRUMENTED = {"broker": ["runtime", "substrate"], "suites": ["evals"]}
+INSTRUMENTED = {"broker": ["pawl"], "suites": ["evals"]}
 
 
 class TooSlow(BaseException):

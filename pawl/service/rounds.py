@@ -1,13 +1,13 @@
 """Starts and stops a campaign, which is one run of the self-improvement loop, and reports its outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from pawl.base.errors import NotReady
-from pawl.service.operations import Pawl, signal_if_running
+from pawl.service.operations import Pawl
 from pawl.store.changes.complaints import Complaints
 from pawl.store.changes.controls import PAUSED
 from pawl.store.changes.initiative import digest
-from pawl.store.changes.initiative.campaigns import Attempt, Campaign, End
+from pawl.store.changes.initiative.campaigns import Campaign, End
 from pawl.store.changes.weaknesses import Surface
 from pawl.store.record.chain import new_id
 from pawl.store.store import Store
@@ -49,8 +49,8 @@ async def begin(
     return campaign
 
 
-def stop(store: Store, name: str) -> Attempt | None:
-    """End the campaign and its current attempt, which is returned. Changes that have passed the gate stay."""
+def stop(store: Store, name: str) -> Callable[[TemporalControl], Awaitable[None]]:
+    """End the campaign and its attempt, unless that has passed the gate. Returns the signal for Temporal."""
     with store.db.transaction():
         store.campaigns.update(name, end="stopped")
         if (attempt := store.campaigns.in_hand(name)) is not None:
@@ -67,8 +67,7 @@ def stop(store: Store, name: str) -> Attempt | None:
             await control.cancel(attempt.id)
         await control.cancel(control.campaign_id(name))
 
-    signal_if_running(store, cancel)
-    return attempt
+    return cancel
 
 
 def outcome(store: Store, campaign: Campaign) -> tuple[dict[str, object], str]:

@@ -41,7 +41,7 @@ class Tally(View):
     candidate: float
 
 
-class Family(Tally):
+class CheckedFamily(Tally):
     """One family of cases in the no-harm check."""
 
     suite: str
@@ -69,7 +69,7 @@ class Evidence(View):
     sealed: Tally | None
     anchor: Tally | None
     other_suites: dict[str, Tally]
-    families: list[Family]
+    families: list[CheckedFamily]
     e_value: float
     threshold: float | None = Field(description="What `e_value` must reach. Null without a sealed test.")
     curve: list[float] = Field(description="The e-value after each sealed case.")

@@ -299,9 +299,9 @@ def get_campaign(service: Service, campaign: str) -> weaknesses.Campaign:
 
 
 @router.post("/campaigns/{campaign}/stop")
-def stop_campaign(service: Service, campaign: str) -> weaknesses.Campaign:
+async def stop_campaign(service: Service, campaign: str) -> weaknesses.Campaign:
     """A change in hand that has not passed the gate is cancelled."""
-    return weaknesses.campaign(service.stop_campaign(campaign))
+    return weaknesses.campaign(await service.stop_campaign(campaign))
 
 
 @router.get("/case-requests")

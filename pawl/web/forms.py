@@ -184,8 +184,8 @@ def restore_weakness(service: Service, weakness: str) -> Response:
 
 
 @router.post("/campaigns/{campaign}/stop")
-def stop_campaign(service: Service, campaign: str) -> Response:
-    service.stop_campaign(campaign)
+async def stop_campaign(service: Service, campaign: str) -> Response:
+    await service.stop_campaign(campaign)
     return _to("/weaknesses")
 
 

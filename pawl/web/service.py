@@ -147,10 +147,10 @@ class WebService:
             raise HTTPException(404, f"There is no campaign {name[:100]!r}.")
         return found
 
-    def stop_campaign(self, name: str) -> Campaign:
+    async def stop_campaign(self, name: str) -> Campaign:
         if (found := self.campaign(name)).end or found.id == AMBIENT:
             raise HTTPException(409, "It has ended, or is the loop that `pawl initiative off` stops.")
-        rounds.stop(self.store, name)
+        await self._tell(await asyncio.to_thread(rounds.stop, self.store, name))
         return self.campaign(name)
 
     def dismiss(self, weakness: str) -> None:

@@ -13,7 +13,6 @@ from rich.console import Console
 from pawl.base.errors import BadInput
 from pawl.cli.chat.markdown import ChatMarkdown, ending
 from pawl.cli.stdin import compose
-from pawl.service import attachments
 from tests.support.model_server import halting
 from tests.support.samples import wait_until
 
@@ -149,9 +148,7 @@ def test_standard_input_that_is_no_message_is_refused(redirect, data, why):
 
 
 def test_a_slow_command_that_is_piped_in_is_waited_for():
-    code = (
-        "from pawl import files; files.PIPE_SECONDS = 0; print(files.compose(['Sum up.'], has_files=False))"
-    )
+    code = "from pawl.cli import stdin; stdin.PIPE_SECONDS = 0; print(stdin.compose(['Sum up.'], has_files=False))"
     done = subprocess.run(
         ["bash", "-c", '(sleep 3; echo late) | "$0" -c "$1"', sys.executable, code],
         capture_output=True,
@@ -161,7 +158,7 @@ def test_a_slow_command_that_is_piped_in_is_waited_for():
 
 
 def test_a_pipe_that_stays_silent_does_not_hold_up_a_message(monkeypatch):
-    monkeypatch.setattr(attachments, "PIPE_SECONDS", 0)
+    monkeypatch.setattr("pawl.cli.stdin.PIPE_SECONDS", 0)
     reading, writing = os.pipe()
     with os.fdopen(reading) as silent, os.fdopen(writing, "w"):
         monkeypatch.setattr(sys, "stdin", silent)

@@ -57,5 +57,5 @@ async def test_temporal_is_given_the_names_that_open_workflows_hold(store, monke
         activities(workers),
         failures(),
         (f"search attribute {key.name}: {key.indexed_value_type.name}" for key in KEYS),
-        (f"patch {name}" for [name] in arguments_of("patched", 0)),
+        (f"patch {name}" for kind in ("patched", "deprecate_patch") for [name] in arguments_of(kind, 0)),
     )

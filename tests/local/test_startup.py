@@ -18,7 +18,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 def test_the_catalogue_imports_nothing_heavy():
-    code = "import sys, runtime.local.catalog as c; c.missing_libraries(); print(*sys.modules)"
+    code = "import sys, pawl.settings.local_model as c; c.missing_libraries(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not set(loaded) & set(local_model.MODULES_BY_LIBRARY.values())
 
@@ -73,7 +73,7 @@ def test_an_unknown_tokenizer_is_refused_rather_than_guessed():
 
 
 def test_a_missing_extra_ends_with_the_remedy():
-    code = "import sys; sys.modules['llama_cpp'] = None; from runtime.local.__main__ import main; main()"
+    code = "import sys; sys.modules['llama_cpp'] = None; from pawl.local.__main__ import main; main()"
     ended = subprocess.run([sys.executable, "-c", code, "--port", "0"], capture_output=True, text=True)
     assert ended.returncode == 1
     [line] = ended.stderr.splitlines()

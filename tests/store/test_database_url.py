@@ -73,7 +73,7 @@ def test_a_url_on_a_home_with_a_record_starts_no_empty_agent(store):
 def test_sqlite_imports_no_driver_and_opens_with_unreadable_settings(store):
     store.home.settings.write_text("[database")
     program = (
-        "import sys; from substrate.store import Home, Store; "
+        "import sys; from pawl.store.store import Home, Store; "
         "Store.open(Home.from_environment(sys.argv[1])).history.search('a', 'owner', 1); "
         "sys.exit('psycopg' in sys.modules)"
     )

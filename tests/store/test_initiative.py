@@ -172,6 +172,7 @@ def test_a_digest_is_sent_once_for_each_turn_of_events_and_holds_no_sealed_figur
     assert f"pawl reject {change.id}" in sent(now)
     assert not sent(now)
 
+    store.changes.advance(change.id, state="running")
     store.changes.conclude(change.id, "adopted", "Proved better on sealed cases.")
     notice, shown = sent(now), digest.text(store, [made], sealed=True)
     for words in (

@@ -9,7 +9,8 @@ def test_a_lasting_name_has_the_form_of_a_throw_away_one_and_is_never_discarded(
     lasting = {spaces.live(), spaces.of(guest("ann/b"))}
     names = [each.name for each in (*lasting, spaces.scratch("live/episode"))]
     assert {(len(name), name[:16] == name[16:]) for name in names} == {(32, False)}
-    spaces.discard("live", "guest:ann", "guest:ann%2Fb")
+    for owner in ("live", "guest:ann", "guest:ann%2Fb"):
+        spaces.discard(owner)
     assert set(store.home.workspaces.iterdir()) == lasting
 
 
@@ -21,7 +22,8 @@ def test_an_earlier_pawls_workspaces_keep_their_files_and_snapshots(store):
         folder.mkdir()
         (folder / "whose").write_text(folder.name)
         Snapshots(folder, None).take(folder.name)
-    spaces.discard("live", ann.person)
+    for owner in ("live", ann.person):
+        spaces.discard(owner)
     assert [spaces.live(), spaces.of(ann)] == former
 
     spaces.rename_lasting()

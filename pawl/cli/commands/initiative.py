@@ -62,14 +62,13 @@ def initiative(
     as_json: Json = False,
 ) -> None:
     """Show or set whether the agent looks for its weaknesses and fixes them unasked."""
-    from pawl.service import rounds
 
     store = open_store(check_settings=False)
     changed = terms(
         store.campaigns.orders(), quiet_hours, timezone, daily_usd=daily_usd, daily_minutes=daily_minutes
     )
     if switch == "stop" and (campaign := store.campaigns.foreground()):
-        rounds.stop(store, campaign.id)
+        _stop(store, campaign.id)
     if changed or switch in ("on", "off"):
         give_orders(store, changed | ({"on": switch == "on"} if switch in ("on", "off") else {}))
     _report(store, as_json)
@@ -103,10 +102,9 @@ def give_orders(store: "Store", changed: dict[str, Any]) -> None:
     if store.campaigns.order(**changed).on:
         wake(store)
     elif was_on:
-        from pawl.service import rounds
         from pawl.store.changes.initiative.campaigns import AMBIENT
 
-        rounds.stop(store, AMBIENT)
+        _stop(store, AMBIENT)
 
 
 def wake(store: "Store") -> None:
@@ -212,8 +210,15 @@ def improve_in_rounds(
     except KeyboardInterrupt:
         if not begun:
             raise
-        rounds.stop(store, begun[0])
+        _stop(store, begun[0])
         interrupted = True
     campaign = store.campaigns.get(begun[0])
     result(as_json, *rounds.outcome(store, campaign))
     raise typer.Exit(130 if interrupted else 1 if campaign.end == "failures" else 0)
+
+
+def _stop(store: "Store", campaign: str) -> None:
+    from pawl.service import rounds
+    from pawl.service.operations import signal_if_running
+
+    signal_if_running(store, rounds.stop(store, campaign))
