@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from pawl.store.changes.change import Change, Update
+from pawl.store.changes.evidence import Contestant
 from pawl.store.changes.states import MOVES, State
 
 
@@ -31,3 +32,11 @@ def test_the_code_of_a_pause_goes_with_its_reason(store):
     store.changes.pause(change.id, "outage", "Overloaded.")
     ended = store.changes.conclude(change.id, "cancelled", "Cancelled.")
     assert (ended.waits_for, store.changes.certificate(ended)["waits_for"]) == (None, None)
+
+
+def test_what_the_first_release_stored_as_a_sentence_is_read_as_a_code(store):
+    stored = store.changes.request("owner", "A goal").model_dump(exclude={"waits_for"})
+    paused = {**stored, "paused": True, "reason": "Self-change is paused. It goes on after `pawl resume`."}
+    assert [Change(**each).waits_for for each in (stored, paused)] == [None, "resume"]
+    flaws = [None, "It does not build.", "The proposer failed. It ran out of time."]
+    assert [Contestant(number=1, summary="", flaw=each).crashed for each in flaws] == [False, False, True]

@@ -1,7 +1,7 @@
 """The `Change` model: what was asked for, the candidate that came of it, and its state."""
 
 from datetime import UTC, datetime
-from typing import Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
@@ -34,6 +34,16 @@ class Staged(BaseModel, frozen=True):
     command: str | None = Field(default=None, description="What it was verified with.")
 
 
+def _wait_in_words(stored: dict[str, Any]) -> Wait | None:
+    """Release 0.1.0 stored only the sentence."""
+    beginnings: dict[str, Wait] = {
+        "Self-change is paused.": "resume",
+        "Waiting for its daily budget": "initiative",
+        "Paused at the daily spend cap.": "daily_cap",
+    }
+    return next((wait for start, wait in beginnings.items() if stored["reason"].startswith(start)), None)
+
+
 class Change(BaseModel, frozen=True):
     id: str
     number: int
@@ -51,9 +61,11 @@ class Change(BaseModel, frozen=True):
     state: State = "running"
     step: Step = "queued"
     paused: bool = False
-    waits_for: Wait | None = Field(default=None, description="What `reason` says of a pause, as a code.")
     reason: str = Field(
         default="Waiting in the queue.", description="The agent reads this: no sealed figures."
+    )
+    waits_for: Wait | None = Field(
+        default_factory=_wait_in_words, description="What `reason` says of a pause, as a code."
     )
     seed: str | None = Field(default=None, description="Artifact: the newer seed harness that it takes in.")
     source: str | None = Field(default=None, description="The directory that the owner submitted.")

@@ -41,7 +41,10 @@ class Contestant(BaseModel, frozen=True):
     )
     paths: list[str] = []
     flaw: str | None = Field(default=None, description="Why it did not compete.")
-    crashed: bool = Field(default=False, description="Its proposer's turn failed.")
+    crashed: bool = Field(
+        default_factory=lambda stored: str(stored["flaw"]).startswith("The proposer failed."),
+        description="Its proposer's turn failed. Release 0.1.0 said so only in `flaw`.",
+    )
     same_as: int | None = Field(default=None, description="An earlier one that competes in its place.")
     cases: int = Field(default=0, description="How many it was run on before it won or was dropped.")
     passed: int = 0

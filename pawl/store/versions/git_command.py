@@ -23,9 +23,12 @@ class IsolatedGit(Git):
         self, arguments: Sequence[str], environment: Mapping[str, str], stdin: bytes, seconds: float
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and return its status, as GitPython's errors quote the command line. Raises `TimeoutExpired`."""
-        unset = [word for name in os.environ.keys() - environment.keys() for word in ("-u", name)]
-        command = ["env", *unset, "git", *arguments]
-        running = self.execute(command, as_process=True, istream=subprocess.PIPE, env=dict(environment))
+        # GitPython can only add variables. So the others are emptied here, and `env` removes them.
+        others = dict.fromkeys(os.environ.keys() - environment.keys(), "")
+        command = ["env", *(word for name in others for word in ("-u", name)), "git", *arguments]
+        running = self.execute(
+            command, as_process=True, istream=subprocess.PIPE, env={**others, **environment}
+        )
         assert running.proc is not None
         with running.proc as process:
             try:

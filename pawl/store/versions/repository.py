@@ -93,7 +93,7 @@ class Repository:
             raise NotReady("There is no `git` on PATH. Install git 2.32 or later.")
         fixed = {"GIT_DIR": str(self.directory), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         command = [*(word for setting in _OVERRIDES for word in ("-c", setting)), *arguments]
-        git = IsolatedGit(variables.get("GIT_WORK_TREE", "/"))
+        git = IsolatedGit(Path(variables.get("GIT_WORK_TREE", "/")))
         try:
             return git.run(command, {**inherited(), **fixed, **variables}, stdin, TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
