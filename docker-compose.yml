@@ -123,7 +123,9 @@ services:
     depends_on:
       temporal: {condition: service_healthy}
 
+  # It has no authentication, so any user of the host could cancel a change in it. `--profile ui` starts it.
   temporal-ui:
+    profiles: [ui]
     image: temporalio/ui:2.34.0
     restart: unless-stopped
     environment:

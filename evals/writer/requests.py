@@ -1,7 +1,6 @@
 """Fulfilling a request for cases: what to write from, in which way, and where the cases go."""
 
 import asyncio
-import re
 import time
 from dataclasses import dataclass, field
 from random import Random
@@ -107,7 +106,8 @@ class _Writer:
         with self.store.db.transaction():
             if not self._is_open():
                 return
-            suite = _name(drafts[0][0].request, self._mark) if drafts else suites.CONVERSATIONS
+            # The name holds no word of the request, as it outlasts an erasure of the conversation.
+            suite = f"written-{self._mark}" if drafts else suites.CONVERSATIONS
             self._keep(suite, "complaint", Draft(corrected, _BY_THE_OWNER), "practice")
             for seed, draft in drafts:
                 if draft.own and not seed.target:
@@ -246,11 +246,3 @@ class _Writer:
             self.store.notices.tell(f"Pawl has written cases. {waits} See `pawl suite review`.")
             reason = f"{reason} {waits}"
         Complaints(self.store).advance(self.request.id, reason, state=state, suite=suite)
-
-
-def _name(request: str, mark: str) -> str:
-    words = [word for word in re.findall(r"\b[a-z]{4,12}\b", request.casefold()) if word not in _COMMON]
-    return "-".join([*(words[:2] or ["written"]), mark])
-
-
-_COMMON = {"what", "many", "much", "does", "there", "from", "which", "please", "tell", "with", "that", "this"}

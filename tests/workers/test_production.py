@@ -22,6 +22,7 @@ def test_the_file_has_no_default_password_and_publishes_only_on_loopback():
         with pytest.raises(KeyError, match=missing):
             compose.read(**{name: value for name, value in PASSWORDS.items() if name != missing})
     services = compose.read(**PASSWORDS)["services"]
+    assert [name for name, each in services.items() if "ports" in each and "profiles" not in each] == ["pawl"]
     published = {name: service["ports"] for name, service in services.items() if "ports" in service}
     assert published == {"pawl": ["127.0.0.1:8484:8484"], "temporal-ui": ["127.0.0.1:8233:8080"]}
     for name, service in services.items():

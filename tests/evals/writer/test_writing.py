@@ -77,6 +77,7 @@ async def test_a_correction_becomes_a_practice_case_and_a_family_of_checked_ones
     asked = json.dumps(model.requests)
     assert (len(model.requests), "10063" in asked.replace(",", ""), "web page" in asked) == (5, False, False)
     assert Complaints(store).for_weakness(weakness(turn)) == done
+    assert re.fullmatch("written-[0-9a-f]{6}", done.suite)
     seen = "".join(event.model_dump_json() for event in store.record.scan(["live", "shadow", "practice"]))
     assert "def solve" not in seen and not [each for each in family if each.input in seen]
     assert not [name for name in store.artifacts.names("") if not name.startswith("harness")]
