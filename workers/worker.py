@@ -17,6 +17,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from evals.episodes.crew import Lanes
+from pawl.base.cancelling import raise_if_cancelled
 from pawl.base.errors import DatabaseUnavailable, PawlError
 from pawl.base.home import Home, has_room
 from pawl.channels.runner import running_channels
@@ -141,6 +142,7 @@ async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
         try:
             await duty()
         except (SQLAlchemyError, DatabaseUnavailable) as error:
+            raise_if_cancelled()
             log.warning("The record cannot be used just now: %s", getattr(error, "orig", error))
         await asyncio.sleep(seconds)
 

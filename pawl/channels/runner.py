@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from pawl.agent.context import Runtime
+from pawl.base.cancelling import raise_if_cancelled
 from pawl.channels.failures import surviving
 from pawl.store.channels.registry import Channels
 from pawl.store.decisions import Waker
@@ -30,6 +31,7 @@ async def _run(runtime: Runtime, control: Waker) -> None:
         with surviving(runtime.store):
             if channels.all():
                 await _serve(runtime, control)
+        raise_if_cancelled()
         await asyncio.sleep(IDLE_SECONDS)
 
 

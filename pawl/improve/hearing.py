@@ -12,6 +12,7 @@ from pawl.agent.context import Runtime
 from pawl.agent.models import closeness
 from pawl.agent.rules.pasting import may_be_pasted
 from pawl.agent.rules.reader import Reader
+from pawl.base.cancelling import raise_if_cancelled
 from pawl.base.errors import ModelError, ModelRejected, SpendRefused
 from pawl.base.messages import ModelRequest
 from pawl.base.words import words
@@ -76,6 +77,7 @@ class Hearing:
             try:
                 await self.catch_up()
             except Exception:  # The record may be away. Every entry is still in it.
+                raise_if_cancelled()
                 log.exception("Cannot read the owner's messages just now")
             if not self._woken.is_set():
                 self._busy_since = None
