@@ -4,7 +4,7 @@ import textwrap
 from datetime import datetime
 
 from pawl.base.times import spell, spell_duration
-from pawl.base.wording import excerpt
+from pawl.base.wording import excerpt, shorten
 from pawl.store.record.events.schedules import TaskMissed
 from pawl.store.schedules.tasks import Firing, Task
 
@@ -71,13 +71,8 @@ def summary(task: Task) -> str:
     if task.last_outcome:
         parts.append(f"last run {task.last_outcome}" + f" ({task.failures} in a row)" * (task.failures > 1))
     texts = {"command": job.command, "prompt": job.prompt, "check": job.check}
-    return "; ".join([*parts, *(f"{name}: {_line(text, 200)}" for name, text in texts.items() if text)])
+    return "; ".join([*parts, *(f"{name}: {shorten(text, 200)}" for name, text in texts.items() if text)])
 
 
 def _named(task: Task) -> str:
-    return f"{task.id} ({_line(task.job.command or task.job.prompt or '', 80)})"
-
-
-def _line(text: str, width: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return f"{task.id} ({shorten(task.job.command or task.job.prompt or '', 80)})"
