@@ -16,10 +16,10 @@ from evals.trial.episode_source import Closed, EpisodeSource, Finding
 from evals.trial.margins import prove_within_margin
 from evals.trial.plan import plan_trial
 from evals.trial.same_results import prove_same_results
-from evals.trial.unproved import check_for_harm
 from evals.trial.vetoes import each_veto
 from pawl.agent.context import Runtime
 from pawl.settings.changes import GateSettings
+from pawl.store.changes import adoption
 
 __all__ = ["check_for_harm", "plan_trial", "run_trial"]
 
@@ -48,3 +48,31 @@ async def run_trial(
         elif finding.verdict == "worse" and ungraded.explains_the_losses(source.compared.values()):
             finding = Finding("inconclusive", UNGRADED)
         source.decide(finding)
+
+
+async def check_for_harm(
+    runtime: Runtime, settings: GateSettings, run: str, deadline: float = math.inf, pool: Pool | None = None
+) -> None:
+    """Run every veto on an inconclusive change that its owner has approved, and adopt it if none objects.
+
+    Raises `Unfinished` as `run_trial` does.
+    """
+    store = runtime.store
+    change = store.changes.get(run.partition("/")[0])
+    if change.harm_run != run:
+        return
+    if store.record.find(run, "plan") is None:
+        await plan_trial(runtime, settings, change, harm_run=run)
+    source = EpisodeSource(runtime, run, settings.parallel, deadline, pool)
+    with contextlib.suppress(Closed):
+        await source.pairs(source.paid_for())
+        # The owner has read why it is inconclusive, and has approved it all the same.
+        found = [each.reason async for each in each_veto(source, settings) if each.reason != change.reason]
+        evidence = source.evidence
+        if trial := change.evidence:
+            checks = {
+                name: getattr(evidence, name) for name in ("families", "other_suites", "anchor", "cost_ratio")
+            }
+            notes = list(dict.fromkeys([*trial.notes, *evidence.notes]))
+            evidence = trial.model_copy(update={**checks, "notes": notes})
+        adoption.end_harm_check(store, run, found, evidence)

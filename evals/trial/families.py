@@ -1,15 +1,21 @@
-"""The families of cases that a trial checks for harm: suites, tags, and cases that are alike."""
+"""The families of cases that a trial checks for harm: suites, tags, and cases that are alike.
+
+Cases are alike if they share words. Finding them needs no knowledge of a language, and no model.
+"""
 
 import itertools
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
-from evals.cases import kinds, suites
-from evals.cases.kinds import FEWEST_CASES, Group
+from evals.cases import suites
+from evals.cases.case import Case
 from evals.cases.written import procedure_suites
 from evals.gate.harm import first_look
+from pawl.base.words import words
 from pawl.store.changes.evidence import FamilyKind
 from pawl.store.evals.cases import MODEL_LABELLED, Member
 from pawl.store.store import Store
@@ -19,6 +25,20 @@ MOST_GUESSES = 200
 GUESS_CASES = 200
 FEWEST_IN_A_GUESS = 6
 GUESS_LOOK = 2
+
+Group = frozenset[str]
+
+READ_CHARS = 1000
+"""How much is read of each end of a question."""
+FEWEST_CASES = 3
+TEMPLATE_MARKS = 3
+"""Cases that alone share this many marks are a kind. Fewer may be only a name or a unit that recurs."""
+FEW_GROUPS = 6
+"""Where the marks make no more groups than this, one mark is enough, as in "times" and "plus"."""
+MOST_KINDS = 60
+
+_FIGURE = re.compile(r"\d+(?:[.,:/-]\d+)*")
+_SIGN = re.compile(r"""[^\w\s.,;:!?'"()]""")
 
 
 class CaseFamily(BaseModel, frozen=True):
@@ -48,7 +68,7 @@ def find_families(
         if not member.must_pass:
             parts[member.suite, is_claimed(member)].setdefault(member.facts, member)
     wanted = list({member.case for part in parts.values() for member in part.values()})
-    marked = {name: kinds.marks(case) for name, case in suites.load_many(store, wanted)}
+    marked = {name: _marks(case) for name, case in suites.load_many(store, wanted)}
     # A proof over several suites can end before it has met a small one, so each is then checked on its own too.
     proved = proved and sum(claimed for _, claimed in parts) == 1
     looks, found = short_looks(store, cases_to_check), list[CaseFamily]()
@@ -109,7 +129,7 @@ def _of_part(
 
     whole, tags = frozenset(position), _tagged(members)
     untagged = whole.difference(*tags)
-    alike = kinds.kinds(untagged, marked)
+    alike = _kinds(untagged, marked)
     rest = untagged.difference(*alike)
     rests = [rest] if FEWEST_CASES <= len(rest) < len(whole) else []
     look = first_look(cases_to_check, len(tags) + len(alike) + len(rests))
@@ -121,7 +141,7 @@ def _of_part(
     yield from (family(group, "rest", look) for group in rests)
     known = {*tags, *alike, *rests}
     guesses = [
-        each for each in kinds.sharing(whole, marked) if len(each) >= FEWEST_IN_A_GUESS and each not in known
+        each for each in _sharing(whole, marked) if len(each) >= FEWEST_IN_A_GUESS and each not in known
     ]
     # Outside the claim, tags are taken to tell the kinds apart, and a guess is run only to follow up a loss.
     guess_look = GUESS_LOOK if claimed or not tags else 0
@@ -139,3 +159,43 @@ def _tagged(members: list[Member]) -> dict[Group, str]:
         if FEWEST_CASES <= len(holders[tag]) < len(members):
             groups.setdefault(frozenset(holders[tag]), tag)
     return groups
+
+
+def _marks(case: Case) -> frozenset[str]:
+    """A case's features: its words and signs, the form of its figures, and its types of file and tool."""
+    text = case.input[:READ_CHARS] + " " + case.input[READ_CHARS:][-READ_CHARS:]
+    rest = _FIGURE.sub(" ", text)
+    return frozenset(
+        (
+            *words(rest),
+            *_SIGN.findall(rest),
+            *(re.sub(r"\d+", "#", figure) for figure in _FIGURE.findall(text)),
+            *(f"file {PurePosixPath(path).suffix}" for path in case.files),
+            *(f"tool {fixture.tool}" for fixture in case.fixtures),
+            *(["earlier turns"] if case.earlier else []),
+        )
+    )
+
+
+def _sharing(cases: Collection[str], marked: Mapping[str, frozenset[str]]) -> dict[Group, int]:
+    """Group the cases by mark, and count the marks that give each group. Largest first; the whole is left out."""
+    holders: dict[str, list[str]] = defaultdict(list)
+    for case in cases:
+        for mark in marked[case]:
+            holders[mark].append(case)
+    groups: dict[Group, int] = defaultdict(int)
+    for mark in sorted(holders, key=lambda mark: (-len(holders[mark]), mark)):
+        if FEWEST_CASES <= len(holders[mark]) < len(cases):
+            groups[frozenset(holders[mark])] += 1
+    return groups
+
+
+def _kinds(cases: Collection[str], marked: Mapping[str, frozenset[str]]) -> list[Group]:
+    """The groups that count as kinds, smallest first. They may overlap, but none is just the union of others."""
+    groups = _sharing(cases, marked)
+    likely = [each for each, count in groups.items() if count >= TEMPLATE_MARKS or len(groups) <= FEW_GROUPS]
+    found: list[Group] = []
+    for group in reversed(likely[:MOST_KINDS]):
+        if frozenset().union(*(each for each in found if each < group)) != group:
+            found.append(group)
+    return found

@@ -3,13 +3,14 @@
 A goal is made of fixed wording and of the owner's own words. No sealed result is read.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from evals.weaknesses import acceptance, cases, complaints, failures, practice, procedures, turns, waste
+from evals.weaknesses import acceptance, cases, complaints, failures, practice, turns, waste
 from evals.weaknesses.fading import REPLIES, Fading, aims
 from pawl.base.errors import BadInput
 from pawl.settings.changes import GateSettings
 from pawl.store.changes.complaints import CaseRequest, Complaints
+from pawl.store.changes.procedures import procedures
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.corrections import Corrections
 from pawl.store.decisions import dismissals
@@ -41,7 +42,7 @@ def weaknesses(store: Store, gate: GateSettings) -> list[Weakness]:
             *waste.in_turns(own, fading),
         ]
         practised = [*cases.find(families), *waste.in_practice(families)]
-        offered = list(procedures.find(store, fading, requests))
+        offered = list(_offered_procedures(store, fading, requests))
     found = [*_with_written_cases([each for each in live if each.weight], practised, requests), *offered]
     return sorted(
         (each for each in found if each.id not in unwanted), key=lambda each: (-each.weight, each.id)
@@ -97,3 +98,16 @@ def _is_for(request: CaseRequest, weakness: Weakness) -> bool:
     if weakness.id.startswith(REPLIES):  # It has grown out of a complaint that may have its cases already.
         return not set(weakness.turns).isdisjoint(request.turns)
     return set(weakness.turns) <= set(request.turns)
+
+
+def _offered_procedures(store: Store, fading: Fading, requests: Sequence[CaseRequest]) -> Iterator[Weakness]:
+    """Each procedure that has been offered, until a change for it is adopted.
+
+    Once it has a suite, the practice cases are its evidence too, so that the proposer is shown their traces.
+    """
+    for name, procedure in procedures(store).all().items():
+        served = store.traffic.of(procedure.weakness.turns[0])
+        if served and not fading.is_fixed(name, served.version):
+            suites = [each.suite for each in requests if each.suite and each.basis == name]
+            cases = [each.case for suite in suites for each in store.cases.members(suite) if not each.sealed]
+            yield procedure.weakness.model_copy(update={"suites": suites, "cases": cases})

@@ -12,11 +12,12 @@ from pawl.agent.packages.mounting import how_to_ask, with_packages
 from pawl.agent.sandboxed import sandboxed_command
 from pawl.agent.tools.output import ToolOutput
 from pawl.agent.tools.reach import Reach, clear_workspace, shared_with
-from pawl.agent.tools.safekeeping import before_command
 from pawl.agent.tools.signatures import Signature, read_signature, tool_name
 from pawl.base.trees import Tree
 from pawl.settings.limits import overran
 from pawl.store.access.mounts import Mounts
+from pawl.store.workspace.restore_points import RestorePoints
+from pawl.store.workspace.snapshots import Snapshots
 from sandbox.protocol import Command, Mount, Outcome, run
 
 MAX_COMMAND_BYTES = 100_000
@@ -128,3 +129,16 @@ async def _shell(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
 SHELL = Tool(
     Signature("shell", "Run a shell command in your workspace. It has python3.", {"command": str}), _shell
 )
+
+
+def snapshots_of(ctx: ToolContext) -> Snapshots:
+    return Snapshots(ctx.workspace, ctx.store.record if ctx.is_owners else None, as_agent=True)
+
+
+async def before_command(ctx: ToolContext, *, writes: bool = True) -> None:
+    """Wait for a rewind, and take a restore point. Raises `BadInput` if it cannot. A throw-away workspace has none."""
+    if ctx.control and writes:
+        points = RestorePoints(ctx.workspace, ctx.store.record if ctx.is_owners else None)
+        await asyncio.to_thread(points.keep, ctx.stream, ctx.turn or ctx.call)
+    elif ctx.control:
+        await asyncio.to_thread(snapshots_of(ctx).recover)

@@ -7,6 +7,9 @@ import sys
 import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from pawl.agent.models import routes
 from pawl.agent.tools import builtin
@@ -16,7 +19,6 @@ from pawl.base.environment import inherited
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, changed_paths, check_tree, is_in_skill
 from pawl.channels.transforms import check_adapter, is_adapter
-from pawl.improve.build.learnt_files import misshapen
 from pawl.settings.policy import Policy
 from pawl.store.access import servers
 from pawl.store.versions import skills
@@ -37,6 +39,11 @@ LINT_RULES = "E9,F63,F7,F82"
 RESERVED = builtin.NAMES | {"revert_file", "check_build", "run_practice"}
 NO_SUBSTANCE = "It changes nothing but layout, comments or the names of files. Make a change of substance."
 SPIKED = "It holds the text or the answers of cases. Fix the class of problem, not the examples."
+
+MAX_EXAMPLES = 6
+MAX_CHECKS = 60
+
+_Text = Annotated[str, Field(pattern=r"\S")]
 
 
 def denial(policy: Policy, origin: Tree, edited: Snapshot) -> str | None:
@@ -89,7 +96,7 @@ def _check_file(path: str, text: str, modules: Collection[str]) -> None:
             tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InvalidTool(f"it is not valid TOML ({error}). Mend it.") from error
-    if problem := misshapen(path, text):
+    if problem := _misshapen(path, text):
         raise InvalidTool(problem)
     if is_adapter(path):
         check_adapter(path, text)
@@ -140,3 +147,40 @@ def _lint(source: str) -> None:
         raise InvalidTool("the linter could not read it. Write it more plainly.")
     for finding in json.loads(ruff.stdout):
         raise InvalidTool(f"line {finding['location']['row']}: {finding['message']}. Mend it.")
+
+
+class _Example(BaseModel, extra="forbid"):
+    request: _Text
+    reply: _Text
+    program: _Text = ""
+
+
+class _Check(BaseModel, extra="forbid"):
+    when: _Text
+    must: _Text
+    value: str = ""
+
+
+_SHAPES: dict[str, tuple[TypeAdapter[Any], str]] = {
+    "examples": (
+        TypeAdapter(Annotated[list[_Example], Field(min_length=1, max_length=MAX_EXAMPLES)]),
+        f"1 to {MAX_EXAMPLES} objects, each with the texts `request`, `reply` and perhaps `program`",
+    ),
+    "hooks": (
+        TypeAdapter(Annotated[list[_Check], Field(min_length=1, max_length=MAX_CHECKS)]),
+        f"1 to {MAX_CHECKS} objects, each with the texts `when`, `must` and perhaps `value`",
+    ),
+}
+
+
+def _misshapen(path: str, text: str) -> str | None:
+    """What is wrong with the shape of a file of worked examples or of hooks."""
+    folder = path.rpartition("/")[0]
+    if folder not in _SHAPES or not path.endswith(".json"):
+        return None
+    shape, wanted = _SHAPES[folder]
+    try:
+        shape.validate_json(text)
+    except ValidationError:
+        return f"it has to be a JSON list of {wanted}. Mend it."
+    return None

@@ -1,6 +1,7 @@
 """Finds what a skill needs beside its own files, by reading them: Python packages, programs, variables and more."""
 
 import contextlib
+import itertools
 import json
 import re
 import shlex
@@ -16,7 +17,7 @@ from pawl.base.entries import text_of
 from pawl.base.errors import BadInput
 from pawl.base.trees import Tree
 from pawl.store.packages.layer import Layer, requirements
-from pawl.store.versions import shell_samples, skills
+from pawl.store.versions import skills
 
 MOST = 40
 """Of each kind."""
@@ -59,6 +60,14 @@ _LONG_STRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
 _SHEBANG = re.compile(r"#! *(?:\S*/env +(?:-S +)?)?(?:\S*/)?([\w.+-]+)")
 _RUN = re.compile(r"\bsubprocess\.\w+\(\s*\[\s*[\"']([\w.+-]+)[\"']")
 _VARIABLE = re.compile(r"\benviron\[[\"'](\w+)[\"']\](?! *=[^=])")
+
+_SHELL_BLOCK = re.compile(r"^ *```(?:bash|sh|shell|zsh)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+_INLINE_INSTALL = re.compile(r"`((?:[\w -]{1,12} )?(?:pip3?|npm) install [^`\n]+)`")
+_COMMENT_OR_BREAK = re.compile(r"(?<!\S)#.*|\\\n")
+_SEPARATORS = "\n|&;"
+_INSTALLERS = {"pip", "pip3", "pipx", "brew", "apt", "apt-get", "sudo"}
+"""They are for whoever sets the skill up, and it runs without them."""
+_PLAIN_OPTIONS = {"-U", "--upgrade", "-q", "--quiet", "--user", "--break-system-packages"}
 
 
 class Needs(BaseModel, frozen=True):
@@ -122,13 +131,13 @@ def needs_of(files: Tree) -> Needs:
     listed = [*_listed(texts), *_under(sections, "dependencies", "python_packages", "pip")]
     unlisted = [] if _requirements(listed) else [*scripts, *_PYTHON_BLOCK.findall(body)]
     own = {part.removesuffix(".py") for path in files if path.endswith(".py") for part in path.split("/")}
-    commands = shell_samples.commands(body)
+    commands = _shell_commands(body)
     packages = _requirements(
         [
             *listed,
             *(each for text in scripts for each in _inline(text)),
             *_installed_by_uv(sections),
-            *shell_samples.packages(commands),
+            *_packages_installed(commands),
         ]
     )
     # `marker` is the module of `marker-pdf`, and another package's name.
@@ -145,7 +154,7 @@ def needs_of(files: Tree) -> Needs:
     programs = [
         *_under(sections, "bins", "commands", "required_commands"),
         *_interpreters(texts),
-        *shell_samples.programs(commands),
+        *_programs_run(commands),
         *(name for text in scripts for name in _RUN.findall(text)),
     ]
     variables = [
@@ -247,3 +256,38 @@ def _requirements(lines: Iterable[str]) -> list[str]:
 
 def _names(given: Iterable[str], shape: str) -> list[str]:
     return sorted({name for name in given if len(name) <= 100 and re.fullmatch(shape, name, re.ASCII)})[:MOST]
+
+
+def _shell_commands(markdown: str) -> list[list[str]]:
+    """The words of each command in shell blocks, and of each installation that is quoted in a sentence."""
+    return [
+        list(itertools.dropwhile(re.compile(r"\w+=|\$$").match, words))
+        for sample in (*_SHELL_BLOCK.findall(markdown), *_INLINE_INSTALL.findall(markdown))
+        for is_separator, words in itertools.groupby(
+            _shell_words(sample), lambda word: bool(re.fullmatch(f"[{_SEPARATORS}]+", word))
+        )
+        if not is_separator
+    ]
+
+
+def _programs_run(commands: list[list[str]]) -> Iterator[str]:
+    names = (words[0] for words in commands if words)
+    return (name for name in names if re.fullmatch(r"[a-z][\w+-]*", name) and name not in _INSTALLERS)
+
+
+def _packages_installed(commands: list[list[str]]) -> Iterator[str]:
+    """What pip is told to install. After another option, a word may be a file or be meant for another index."""
+    for words in commands:
+        for at, pair in enumerate(itertools.pairwise(words)):
+            if pair in (("pip", "install"), ("pip3", "install")):
+                given = [word for word in words[at + 2 :] if word not in _PLAIN_OPTIONS]
+                yield from [] if any(word.startswith("-") for word in given) else given
+
+
+def _shell_words(sample: str) -> Iterator[str]:
+    """Up to a here-document or an unclosed quote, after which text cannot be told from commands."""
+    plain = re.sub(r"\$\(", "; ", _COMMENT_OR_BREAK.sub(" ", sample.partition("<<")[0]))
+    lexer = shlex.shlex(plain, posix=True, punctuation_chars=_SEPARATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    with contextlib.suppress(ValueError):
+        yield from lexer

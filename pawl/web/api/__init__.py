@@ -5,7 +5,6 @@ After any edit, write docs/openapi.json again as docs/developing.md says.
 
 from pawl.web.api import (
     changes,
-    downloads,
     memory,
     overview,
     rules,
@@ -26,5 +25,4 @@ ROUTERS = (
     schedules.router,
     rules.router,
     memory.router,
-    downloads.router,
 )

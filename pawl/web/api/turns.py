@@ -4,18 +4,20 @@ import contextlib
 import json
 from collections.abc import AsyncIterator
 from dataclasses import asdict
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import Response
+from fastapi import Path, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from pawl.base.errors import NotReady
 from pawl.service.turns import Draft, Reply, ToolCall, ToolResult
+from pawl.store.conversations.attachments import MAX_FILES
 from pawl.store.conversations.forks import Conversations
 from pawl.views import turns
 from pawl.web.api.inputs import Body, Count, Hash, Limit, Name, Text
 from pawl.web.api.routing import api_router
+from pawl.web.file_responses import disposition
 from pawl.web.service import Agent
 
 _STREAM = "text/event-stream"
@@ -27,6 +29,11 @@ _FOLLOWED = {
 }
 
 router = api_router()
+
+_BYTES = {
+    "description": "The file as it was when it was sent, with the type that its name claims.",
+    "content": {"*/*": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
 class Message(Body):
@@ -137,3 +144,13 @@ async def approve_action(agent: Agent, action: str, body: ActionApproval) -> tur
 @router.post("/actions/{action}/reject")
 async def reject_action(agent: Agent, action: str) -> turns.Action:
     return turns.action(await agent.turns.decide_action(action, False, None))
+
+
+@router.get("/turns/{turn}/files/{number}", response_class=Response, responses={200: _BYTES})
+def get_sent_file(agent: Agent, turn: str, number: Annotated[int, Path(ge=1, le=MAX_FILES)]) -> Response:
+    """A file that the agent sent in the turn, counted from 1."""
+    file, media_type = agent.turns.file(turn, number)
+    # The agent wrote it, so a browser must save it and never show it as a page. Its charset is unknown.
+    return Response(
+        file.content, headers={"Content-Type": media_type, "Content-Disposition": disposition(file.name)}
+    )

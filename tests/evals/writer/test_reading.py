@@ -5,9 +5,9 @@ import re
 import pytest
 
 from evals.cases.case import Case
+from evals.writer.asking import target_in
 from evals.writer.drafts import Situation, Taken
 from evals.writer.labels import case_for
-from evals.writer.targets import target_in
 from evals.writer.templates import Template
 
 

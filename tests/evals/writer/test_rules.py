@@ -14,7 +14,7 @@ from evals.cases.catalogue import Catalogue
 from evals.cases.checks import Form, Program
 from evals.cases.written import Family, families
 from evals.episodes.episode import run_episode
-from evals.grading.forms import has_form
+from evals.grading.conduct import has_form
 from evals.writer import asking, conduct, prompts
 from evals.writer.asking import Asker
 from evals.writer.requests import fulfil

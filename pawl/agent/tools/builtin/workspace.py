@@ -1,21 +1,24 @@
-"""Tools to read, write and edit the workspace's files, and to snapshot and rewind it."""
+"""Tools to read, write, edit and send the workspace's files, and to snapshot and rewind it."""
 
 import asyncio
 import functools
 import json
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from pawl.agent.context import Builtin, Run, ToolContext
 from pawl.agent.media import formats, reading
 from pawl.agent.sandboxed import sandboxed_command
 from pawl.agent.tools import placeholders
-from pawl.agent.tools.file_bytes import file_bytes
 from pawl.agent.tools.output import ToolOutput
-from pawl.agent.tools.safekeeping import before_command, snapshots_of
+from pawl.agent.tools.reach import HIDDEN
 from pawl.agent.tools.signatures import Signature
-from pawl.agent.tools.toolbox import in_workspace, unmounted
+from pawl.agent.tools.toolbox import before_command, in_workspace, snapshots_of, unmounted
 from pawl.base.encoding import encoding_of
+from pawl.base.errors import BadInput
+from pawl.store.access.secrets_in_files import check_for_secrets
+from pawl.store.conversations import attachments
 from pawl.store.conversations.attachments import File
 
 MAX_FILE_BYTES = 10_000_000
@@ -43,6 +46,7 @@ EDIT_FILE = Signature(
     {"path": str, "old": str, "new": str, "everywhere": bool, "encoding": str},
     optional=frozenset({"everywhere", "encoding"}),
 )
+SEND_FILE = Signature("send_file", "Give the user a file that you have made or found.", {"path": str})
 SNAPSHOT = Signature(
     "snapshot_sandbox",
     "Save the files in /workspace as they are now, so that you can rewind to them.",
@@ -70,7 +74,7 @@ async def _read(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
         return await _on_file("read", ctx, {**given, "page_chars": page_chars, "media": media})
     except _IsMedia:
         path = arguments["path"]
-    file = File(path, await file_bytes(ctx, path, ["/"], "read"))
+    file = File(path, await _file_bytes(ctx, path, ["/"], "read"))
     again = reading.by_path(path[:500])
     return ToolOutput(await reading.read_for_tool(ctx, file, arguments.get("page") or 1, again=again))
 
@@ -160,6 +164,35 @@ async def _rewind(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     return ToolOutput(f"Rewound to snapshot {number}. To undo that, rewind to {saved.number}.")
 
 
+async def _send(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
+    """Keep the file as it is now, to go with the reply. A test's reply goes nowhere, so this serves there too."""
+    # Never /harness, which has what the agent has learnt from its owner.
+    folders = ["/workspace"] if ctx.sender.is_guest else ["/workspace", "/mnt"]
+    name = PurePosixPath(arguments["path"]).name
+    content = await _file_bytes(ctx, arguments["path"], folders, "send")
+    await asyncio.to_thread(check_for_secrets, ctx.store.vault.hidden(), name, content)
+    sent = ctx.store.sent_files.add(ctx.stream, ctx.turn, File(name, content), ctx.call)
+    return ToolOutput(f"{sent.name} ({sent.size:,} bytes) is attached to your reply.")
+
+
+async def _file_bytes(ctx: ToolContext, path: str, folders: list[str], verb: str) -> bytes:
+    """A file in one of `folders`. Raises `BadInput`, which says that Pawl cannot `verb` it, and why."""
+    stdin = json.dumps({"path": path, "folders": folders, "max_bytes": attachments.MAX_BYTES}).encode()
+    # The file comes out as the program's output, of which the owner's limit is meant for text.
+    ceilings = ctx.runtime.ceilings.model_copy(update={"output_bytes": 2 * attachments.MAX_BYTES})
+    roomy = replace(ctx, runtime=replace(ctx.runtime, ceilings=ceilings))
+    argv, cannot = sandboxed_command("print_file"), f"Cannot {verb} {path[:500]}:"
+    outcome, overrun = await in_workspace(roomy, argv, ceilings.tool_seconds, stdin, writes=False)
+    if overrun:
+        raise BadInput(f"{cannot} reading it {overrun}. Copy it to /workspace first.")
+    if outcome.exit_code:
+        why = outcome.stderr.decode(errors="replace").strip()
+        raise BadInput("\n".join([f"{cannot} {why}", *await unmounted(ctx)]))
+    if outcome.stdout == HIDDEN.encode():
+        raise BadInput(f"{cannot} {HIDDEN.strip()}")
+    return outcome.stdout
+
+
 def _call(ctx: ToolContext) -> str | None:
     return f"{ctx.stream} {ctx.call}" if ctx.call else None
 
@@ -176,4 +209,5 @@ TOOLS = [
     _tool(SNAPSHOT, _snapshot, "snapshots"),
     _tool(LIST_SNAPSHOTS, _list, "snapshots"),
     _tool(REWIND, _rewind, "snapshots"),
+    Builtin(SEND_FILE, _send, _send, group="files", repeatable=True, for_guests=True),
 ]
