@@ -96,6 +96,8 @@ def _options(
     pass
 
 
+_COMMAND = typer.main.get_command(app)
+"""Built on import, so that the guardian's forks find it ready. Calling `app` would build it each time."""
 _OPEN_FILES = 1024
 """As Linux gives by default."""
 
@@ -109,7 +111,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="pawl")
+        _COMMAND(arguments, prog_name="pawl")
     except (PawlError, SandboxUnavailable, DatabaseUnavailable) as error:
         _fail(str(error), arguments)
     except Exception as error:
