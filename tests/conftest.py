@@ -1,25 +1,34 @@
+import collections
+import contextlib
 import ctypes
+import gc
 import io
 import itertools
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
+from sqlalchemy import update
 
 from pawl.base.home import Home
 from pawl.cli import main
 from pawl.settings.loading import load_settings
 from pawl.store.changes import traffic
 from pawl.store.db.database import Database
+from pawl.store.db.schema import agent
 from pawl.store.processes import free_ports
 from pawl.store.store import Store
+from sandbox.files import remove_tree
 from sandbox.select import open_sandbox
 from tests.support.bench import Gate
 from tests.support.command_line import CommandLine
@@ -33,6 +42,9 @@ from workers.programs import ensure_temporal
 
 DATABASE = os.environ.get("PAWL_TEST_DATABASE", "sqlite")
 assert DATABASE in ("sqlite", "postgresql"), "PAWL_TEST_DATABASE is sqlite or postgresql."
+ON_DISK = ("tests/sandbox/", "tests/store/test_restore_points.py")
+"""Tests of what a disk does, such as counting blocks and reusing inode numbers. `.ci/run` has the others' files in memory."""
+_HAS_FAILED = pytest.StashKey[bool]()
 
 collect_less()
 # A shell's background job ignores Ctrl-C, and so would each process that a test starts.
@@ -50,7 +62,10 @@ for variable in list(os.environ):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that needs a container, PostgreSQL or a browser is slow without being marked."""
+    """A test that needs a container, PostgreSQL or a browser is slow without being marked.
+
+    Files with the most slow tests come first, so that no process is left with a long one at the end.
+    """
     needs = {"image", "postgres", "browser"}
     for item in items:
         chosen = getattr(getattr(item, "callspec", None), "params", {})
@@ -60,6 +75,38 @@ def pytest_collection_modifyitems(items):
             or chosen.get("database") == "postgresql"
         ):
             item.add_marker("slow")
+    slow = collections.Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: -slow[item.path])
+
+
+def pytest_collection_finish():
+    """All that was imported stays, and each full garbage collection would take a second to scan it."""
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Empty the folder of a test that passed: a run's files come to gigabytes, and are slow to remove later.
+
+    pytest's own option removes the folder too, and then gives the same path to another test.
+    """
+    report = yield
+    has_failed = item.stash[_HAS_FAILED] = report.failed or item.stash.get(_HAS_FAILED, False)
+    if report.when == "teardown" and not has_failed and (folder := item.funcargs.get("tmp_path")):
+        with contextlib.suppress(OSError):
+            for path in folder.iterdir():
+                remove_tree(path)
+    return report
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path):
+    if not request.node.nodeid.startswith(ON_DISK):
+        return tmp_path
+    folder = Path(tempfile.mkdtemp(prefix="pawl-test-")).resolve()
+    request.addfinalizer(lambda: remove_tree(folder))
+    (path := folder / tmp_path.name).mkdir(mode=0o700)
+    return path
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +122,18 @@ def empty_database(tmp_path_factory):
     path.touch(mode=0o600)
     Database(path).close()
     return path
+
+
+@pytest.fixture(scope="module")
+def new_home(tmp_path_factory, empty_database):
+    """What `store` copies, which is several times quicker than seeding an agent and making its git mirror."""
+    home = Home(tmp_path_factory.mktemp("new-home"))
+    shutil.copy(empty_database, home.database)
+    Store.create(home, split_key=SPLIT_KEY).db.close()
+    for sample in home.repository.glob("hooks/*.sample"):
+        sample.unlink()
+    yield home.path
+    remove_tree(home.path)
 
 
 @pytest.fixture(scope="session")
@@ -103,16 +162,18 @@ def database():
 
 
 @pytest.fixture
-def store(request, tmp_path, database):
+def store(request, tmp_path, database, new_home):
     home = Home(tmp_path / "home")
     home.path.mkdir(mode=0o700, exist_ok=True)
     if database == "postgresql":
         home = home.with_database(request.getfixturevalue("postgres_url"))
         if database == DATABASE:  # For tests that run commands and know only of PAWL_HOME.
             request.getfixturevalue("monkeypatch").setenv("PAWL_DATABASE__URL", home.database_url)
+        created = Store.create(home, split_key=SPLIT_KEY)
     else:
-        shutil.copy(request.getfixturevalue("empty_database"), home.database)
-    created = Store.create(home, split_key=SPLIT_KEY)
+        shutil.copytree(new_home, home.path, symlinks=True, dirs_exist_ok=True)
+        created = Store.open(home)
+        created.db.execute(update(agent).values(id=secrets.token_hex(4)))
     yield created
     created.db.close()
 

@@ -41,6 +41,7 @@ def evolve(store, files):
 
 
 @pytest.mark.settings(canary={"days": 1e-9})
+@pytest.mark.slow
 async def test_a_newer_seed_is_merged_built_gated_and_approved_and_a_rollback_forgets_it(
     rig, open_gate, store, model, command, install, monkeypatch
 ):

@@ -4,6 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import text, tool_call
 
 PAGE = Path(__file__).parents[2] / "docs" / "quickstart.md"
@@ -19,6 +21,7 @@ def knows_no_prices(request):
     return tool_call("courier", kg=int(asked[1])) if "courier" in request.tools else text("I don't know.")
 
 
+@pytest.mark.slow
 def test_the_quickstart_keeps_a_rule_adopts_a_tool_and_undoes_it(pawl, model, store, tmp_path):
     """`store` gives the home a fixed key, so that the same cases are sealed each time."""
     model.script, model.proposals, printed = knows_no_prices, [TOOL], {}

@@ -129,6 +129,7 @@ def test_the_bwrap_that_the_set_up_script_fetched_serves_another_environment(tmp
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="This run is already an ordinary user's.")
+@pytest.mark.slow
 def test_an_ordinary_user_gets_the_same_promises():
     # Root's own interpreter and checkout may be out of that user's reach, hence the system's and a copy.
     with tempfile.TemporaryDirectory() as home:
