@@ -57,6 +57,7 @@ class Source:
     path: Path
     input_column: str | None = None
     target_column: str | None = None
+    encoding: str | None = None
     _ignored: dict[str, None] = field(default_factory=dict)
     _noted: dict[str, list[int]] = field(default_factory=dict)
 

@@ -45,9 +45,10 @@ def read_suite(
     skip_unsupported: bool = False,
     input_column: str | None = None,
     target_column: str | None = None,
+    encoding: str | None = None,
 ) -> Reading:
     """Read a suite file. Raises `BadInput` unless every case is read or, with `skip_unsupported`, listed as skipped."""
-    source = Source(path, input_column, target_column)
+    source = Source(path, input_column, target_column, encoding)
     try:
         document = read_document(source)
         placed, skipped = _cases(document.rows, source)

@@ -50,13 +50,20 @@ def read_text(source: Source) -> str:
 
 
 def _decode(data: bytes, source: Source) -> str:
-    encoding = encoding_of(data)
+    encoding = source.encoding or encoding_of(data)
     try:
         text = plain_text(data.decode(encoding))
-    except UnicodeDecodeError as error:
-        raise Problem("it is damaged, or not text. Save as CSV UTF-8, or as UTF-8.") from error
-    if not encoding.startswith("utf") and (first := re.search(r"[^\x00-\x7f]", text)):
+    except UnicodeError as error:
+        cause = f"it is not text in {shown(encoding)}" if source.encoding else "it is damaged, or not text"
+        raise Problem(f"{cause}. Save as CSV UTF-8, or as UTF-8.") from error
+    except (LookupError, ValueError) as error:
+        raise Problem(f"there is no encoding {shown(encoding)}. Name one such as cp1251 or big5.") from error
+    is_guess = not (source.encoding or encoding.startswith("utf"))
+    if is_guess and (first := re.search(r"[^\x00-\x7f]", text)):
         word = re.findall(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text[max(0, first.start() - 20) :][:60])[0]
-        note = f"not UTF-8, so read as {encoding}. If {shown(word)} looks wrong, save it as UTF-8."
+        note = (
+            f"not UTF-8, so read as {encoding}. If {shown(word)} looks wrong, remove the suite, and pass --encoding "
+            "when you add it again."
+        )
         source.note(note, text.count("\n", 0, first.start()) + 1)
     return text

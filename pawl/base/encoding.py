@@ -6,22 +6,24 @@ import json
 
 # No encoding that is written in ASCII, such as UTF-7: plain text or a terminal's output can look like one.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_WINDOWS_PAGES = {
-    "cp1250": "bs cs hr hu pl ro sk sl sq",
-    "cp1251": "be bg kk mk ru sr uk",
-    "cp1253": "el",
-    "cp1254": "az tr",
-    "cp1255": "he",
-    "cp1256": "ar fa ur",
-    "cp1257": "et lt lv",
-    "cp1258": "vi",
-    "cp874": "th",
-    "cp932": "ja",
-    "cp949": "ko",
-    "gb18030": "zh",
+CODE_PAGES = {
+    "cp1252": "Western",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "cp1253": "Greek",
+    "cp1254": "Turkish",
+    "cp1255": "Hebrew",
+    "cp1256": "Arabic",
+    "cp1257": "Baltic",
+    "cp1258": "Vietnamese",
+    "cp874": "Thai",
+    "cp932": "Japanese",
+    "euc_jis_2004": "Japanese, EUC",
+    "cp949": "Korean",
+    "gb18030": "Simplified Chinese",
+    "big5hkscs": "Traditional Chinese",
 }
-"""The code page in which Windows saves each language. For any other it is cp1252."""
-_EAST_ASIAN = ("gb18030", "cp932", "cp949", "big5hkscs", "euc_jis_2004")
+"""The code pages that people save text in, and what each is for."""
 
 
 def canonical(value: object) -> bytes:
@@ -41,21 +43,19 @@ def stored_bytes(stored: bytes | str) -> bytes:
 def encoding_of(data: bytes) -> str:
     """The codec that people's text is most likely in. What is not text gets `utf-8`, in which it will not decode.
 
-    Of the one-byte code pages only this machine's is a candidate, since a few accents fit any of them.
+    Big5 is never the answer. An accent and the letter after it make a character of it, so it would be chosen for
+    an English table with a few foreign names.
     """
-    import babel
     import chardet  # Slow to import.
 
-    language = (babel.default_locale() or "").partition("_")[0]
-    own = next((page for page, spoken in _WINDOWS_PAGES.items() if language in spoken.split()), "cp1252")
     found = chardet.detect(
         data,
         max_bytes=len(data) + 1,
-        include_encodings=(*_UNICODE, own, *_EAST_ASIAN),
-        no_match_encoding=own,
+        include_encodings=("ascii", *_UNICODE, *CODE_PAGES),
+        exclude_encodings=["big5hkscs"],
         compat_names=False,
-    )
-    return found["encoding"] or "utf-8"
+    )["encoding"]
+    return "utf-8" if found is None or found == "ascii" else found
 
 
 def decode_labelled(data: bytes, charset: str | None) -> str:

@@ -69,7 +69,11 @@ def _standard_input() -> str:
     most = 4 * MAX_MESSAGE_CHARS
     if len(data := sys.stdin.buffer.read(most + 1)) > most:
         raise BadInput(f"Standard input is past the limit of {MAX_MESSAGE_CHARS:,} characters. {_AS_A_FILE}")
-    text = plain_text(data.decode(encoding_of(data), errors="replace"))
+    text = plain_text(data.decode(encoding := encoding_of(data), errors="replace"))
     if "\0" in text:
         raise BadInput(f"Standard input is not text. {_AS_A_FILE}")
+    if not (encoding.startswith("utf") or text.isascii()):
+        tell(
+            f"Standard input is not UTF-8, so it was read as {encoding}. If that is wrong, convert it with iconv."
+        )
     return text.rstrip("\n")

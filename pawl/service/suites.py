@@ -62,6 +62,7 @@ class SuiteOperations(Operations):
         skip_unsupported: bool = False,
         input_column: str | None = None,
         target_column: str | None = None,
+        encoding: str | None = None,
     ) -> Added:
         """Add a file's cases, or the generator in a .py file. It blocks, so an event loop must not call it."""
         from evals.formats import read_suite  # Slow to import.
@@ -73,7 +74,11 @@ class SuiteOperations(Operations):
             )
             return Added(generator=file.stem)
         read = read_suite(
-            file, skip_unsupported=skip_unsupported, input_column=input_column, target_column=target_column
+            file,
+            skip_unsupported=skip_unsupported,
+            input_column=input_column,
+            target_column=target_column,
+            encoding=encoding,
         )
         added = suites.add(self._store, name, read.cases)
         return Added(added, read.merged + len(read.cases) - added, read.skipped, read.notes)

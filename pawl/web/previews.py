@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import BinaryIO, Literal
 
@@ -41,6 +41,8 @@ class Preview:
     """For `none`, the reason."""
     tables: list[Table] = field(default_factory=list)
     is_cut: bool = False
+    encoding: str | None = None
+    """What text was read as."""
 
 
 def is_picture(name: str) -> bool:
@@ -52,7 +54,8 @@ def is_pdf(name: str, file: BinaryIO) -> bool:
     return media_type(name) == "application/pdf" and b"%PDF-" in file.read(1024)
 
 
-def preview(name: str, file: BinaryIO) -> Preview:
+def preview(name: str, file: BinaryIO, encoding: str | None = None) -> Preview:
+    """`encoding` replaces the guess. With it, bytes that do not fit are marked, so that another can be tried."""
     extension = PurePosixPath(name).suffix.lower()
     if not (size := file.seek(0, os.SEEK_END)):
         return Preview("none", "This file is empty.")
@@ -63,18 +66,19 @@ def preview(name: str, file: BinaryIO) -> Preview:
     if extension in (".xlsx", ".xlsm"):
         return _workbook(file, size)
     file.seek(0)
-    is_cut = size > TEXT_BYTES
-    if (text := _decoded(file.read(TEXT_BYTES), is_cut)) is None:
+    start, is_cut = file.read(TEXT_BYTES), size > TEXT_BYTES
+    errors, encoding = "replace" if encoding else "strict", encoding or encoding_of(start)
+    if (text := _decoded(start, encoding, errors, is_cut)) is None:
         return Preview("none", "There is no preview of this kind of file.")
     if extension in (".csv", ".tsv"):
         with contextlib.suppress(csv.Error):
-            return _tables([("", _separated(text))], is_cut)
-    return Preview("text", text, is_cut=is_cut)
+            return replace(_tables([("", _separated(text))], is_cut), encoding=encoding)
+    return Preview("text", text, is_cut=is_cut, encoding=encoding)
 
 
-def _decoded(start: bytes, is_cut: bool) -> str | None:
+def _decoded(start: bytes, encoding: str, errors: str, is_cut: bool) -> str | None:
     try:
-        text = codecs.getincrementaldecoder(encoding_of(start))().decode(start, final=not is_cut)
+        text = codecs.getincrementaldecoder(encoding)(errors).decode(start, final=not is_cut)
     except UnicodeError:
         return None
     return None if "\0" in text else text.removeprefix("\ufeff")

@@ -41,10 +41,15 @@ async def test_edits_keep_every_byte_that_they_do_not_name(hands):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Müller €", "cp1252"), ("王小明", "gbk"), ("表ソース", "cp932"), ("Москва", "cp1251")],
+    [
+        ("Müller €", "cp1252"),
+        ("王小明", "gbk"),
+        ("表ソース", "cp932"),
+        ("Москва", "cp1251"),
+        ("Łódź", "cp1250"),
+    ],
 )
-async def test_a_table_in_another_encoding_is_read_right_and_never_spoilt(hands, monkeypatch, name, encoding):
-    monkeypatch.setenv("LANGUAGE", "ru_RU" if encoding == "cp1251" else "en_GB")
+async def test_a_table_in_another_encoding_is_read_right_and_never_spoilt(hands, name, encoding):
     table, text = hands.site.workspace / "table.csv", f'name;sum\r\n"{name}\nsecond line";10\r\n'
     table.write_bytes(text.encode(encoding))
     guessed = (await hands.read_file(path="table.csv")).content

@@ -117,9 +117,10 @@ def redirect(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_standard_input_is_read_as_people_save_it(redirect, encoding):
+def test_standard_input_is_read_as_people_save_it(redirect, encoding, capsys):
     redirect("café\r\n  two\r\n".encode(encoding))
     assert compose([], has_files=False) == ("café\n  two", 0)
+    assert ("it was read as" in capsys.readouterr().err) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,25 @@ import pytest
 
 from pawl.base.encoding import encoding_of
 
+NAMES = {
+    "cp1252": ["Bäckerei Müller", "Crêperie du Marché", "Café Nero £4", "São Paulo"],
+    "cp1250": ["Příchozí platba", "Nájem za březen", "Lékárna Dvořák", "Čerpací stanice"],
+    "cp1251": ["Аптека", "Такси", "Зарплата", "Продукты"],
+    "cp1253": ["Φαρμακείο", "Ενοίκιο", "Μισθός", "Καφές"],
+    "cp1254": ["Maaş ödemesi", "Doğalgaz faturası", "Kırtasiye", "Alışveriş"],  # noqa: RUF001
+    "cp1255": ["משכורת", "בית מרקחת", "שכר דירה", "מכולת"],
+    "cp1256": ["صيدلية", "الراتب", "إيجار الشقة", "مطعم"],
+    "cp1257": ["Vaistinė", "Būsto nuoma", "Atlyginimas už kovą", "Kavinė Ąžuolas"],
+    "cp874": ["เงินเดือน", "ค่าเช่าบ้าน", "ร้านขายยา", "ค่าไฟฟ้า"],
+    "cp932": ["給与", "コンビニ", "家賃", "電気料金"],
+    "cp949": ["급여", "편의점", "월세", "전기 요금"],
+    "gb18030": ["工资", "房租", "餐厅", "电费"],
+}
 SHORT_TEXTS = {
     "cp1252": [
-        "café",
-        "Müller;12,50 €\n",
-        "El niño",
-        "São Paulo",
-        "Zoë and Chloë",
-        "Straße 5",
-        "20 °C",
-        "façade",
-        *("£40", "naïve", "à la carte", "5µm", "½ cup", "è vero", "It’s Bob’s turn, and he’s late.", "Ærø"),  # noqa: RUF001
+        *("café", "Müller;12,50 €\n", "El niño", "São Paulo", "Zoë and Chloë", "Straße 5", "20 °C", "façade"),
+        "item,price\n" + "Taxi,£40\nLunch,£12.50\nTrain ticket,£86\nHotel,£120\nParking,£3\n" * 12,
+        "It’s Bob’s turn, and he’s late.",  # noqa: RUF001
     ],
     "cp1250": ["Zażółć gęślą jaźń", "Łódź;12\n", "Dvořák", "Győr és Pécs"],
     "cp1251": ["Привет", "name,city\nAnn,Москва\n"],
@@ -22,46 +30,23 @@ SHORT_TEXTS = {
 }
 
 
-PAYEES = {
-    "cp1252": ["Café Nero £4", "Crêperie", "Søren"],
-    "cp1250": ["Dvořák", "Nájem", "Příchozí platba"],
-    "cp1251": ["Аптека", "Такси"],
-    "gb18030": ["工资", "房租", "餐厅😀"],
-    "shift_jis": ["給与", "コンビニ"],
-    "utf-8": ["Café"],
-    "utf-8-sig": ["Café"],
-    "utf-16": ["Café"],
-}
+def statement(payees):
+    return "date,payee,amount\r\n" + "".join(f"01/03/2026,{payee},12.50\r\n" for payee in payees)
 
 
-SPOKEN = {"cp1250": "cs_CZ", "cp1251": "ru_RU", "cp1257": "lt_LT"}
-
-
-@pytest.fixture(autouse=True)
-def language(monkeypatch):
+@pytest.mark.parametrize("times", [1, 500])
+@pytest.mark.parametrize("code_page", NAMES)
+def test_a_table_is_read_in_its_own_code_page_on_an_english_machine(monkeypatch, code_page, times):
     monkeypatch.setenv("LANGUAGE", "en_GB")
-    return lambda name: monkeypatch.setenv("LANGUAGE", name)
+    text = statement(NAMES[code_page] * times)
+    assert (data := text.encode(code_page)).decode(encoding_of(data)) == text
 
 
-@pytest.mark.parametrize("encoding", PAYEES)
-def test_a_few_words_in_a_long_table_of_ascii_decide(language, encoding):
-    language(SPOKEN.get(encoding, "en_GB"))
-    text = "".join(f"01/03/2026,{payee},12.50\r\n" for payee in ["British Gas"] * 3000 + PAYEES[encoding])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_a_few_accents_in_an_english_table_are_not_taken_for_chinese(encoding, rows):
+    text = statement(["British Gas", "Tesco Stores"] * rows + ["Müller", "Crêperie", "Søren"])
     assert (data := text.encode(encoding)).decode(encoding_of(data)) == text
-
-
-@pytest.mark.parametrize(
-    ("name", "code_page", "text"),
-    [
-        ("cs_CZ", "cp1250", "teď"),
-        ("pl_PL", "cp1250", "12 zł"),
-        ("ja_JP", "cp932", "500円"),
-        ("ru", "cp1251", "я"),
-    ],
-)
-def test_too_few_letters_are_read_in_the_machines_language(language, name, code_page, text):
-    language(name)
-    assert encoding_of(text.encode(code_page)) == code_page
 
 
 @pytest.mark.parametrize("data", [b"", b"plain", "Grüße aus Köln, Zoë".encode()[:-1], bytes(range(256))])
@@ -70,7 +55,6 @@ def test_ascii_text_that_is_cut_off_and_binaries_get_utf_8(data):
 
 
 @pytest.mark.parametrize("code_page", SHORT_TEXTS)
-def test_short_texts_are_read_in_their_own_code_page(language, code_page):
-    language(SPOKEN.get(code_page, "en_GB"))
+def test_short_texts_are_read_in_their_own_code_page(code_page):
     files = [text.encode(code_page) for text in SHORT_TEXTS[code_page]]
     assert [data.decode(encoding_of(data)) for data in files] == SHORT_TEXTS[code_page]

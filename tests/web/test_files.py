@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from matplotlib.figure import Figure
 
+from evals.cases import suites
 from pawl.store.conversations.attachments import MAX_BYTES, MAX_FILES, File
 from pawl.store.record.events import Replied
 from pawl.store.workspace.restore_points import restore_points
@@ -247,3 +248,15 @@ def test_a_workbook_that_takes_too_long_is_refused(monkeypatch):
 def test_a_preview_is_bounded_and_says_when_there_is_more(name, make, kind, is_cut):
     shown = previews.preview(name, io.BytesIO(make()))
     assert (shown.kind, shown.is_cut) == (kind, is_cut)
+
+
+def test_a_guessed_code_page_can_be_corrected_in_a_preview_and_for_a_suite(site, store):
+    data = "input,target\n臺灣最高的山,玉山\n".encode("big5")
+    (store.workspaces.live() / "hills.csv").write_bytes(data)
+    client, key = signed_in(site)
+    guessed = client.get("/file?path=hills.csv").text
+    assert "玉山" not in guessed and "path=hills.csv&amp;encoding=big5hkscs" in guessed
+    assert "玉山" in client.get("/file?path=hills.csv&encoding=big5hkscs").text
+    assert client.get("/file/download?path=hills.csv").content == data
+    client.post("/suites", data={"key": key, "encoding": "big5hkscs"}, files={"files": ("hills.csv", data)})
+    assert [each.target for each in suites.every_case(store)] == ["玉山"]

@@ -31,6 +31,9 @@ def add(
     ] = False,
     input_column: Annotated[str | None, typer.Option(help="The column or field with the request.")] = None,
     target_column: Annotated[str | None, typer.Option(help="The column or field with the answer.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The file's encoding, such as cp1251. By default it is guessed.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add cases from JSON Lines, JSON, YAML, CSV or TSV, or a generator from a .py file."""
@@ -38,7 +41,12 @@ def add(
 
     agent = open_agent()
     done = agent.suites.add(
-        name, file, skip_unsupported=skip_unsupported, input_column=input_column, target_column=target_column
+        name,
+        file,
+        skip_unsupported=skip_unsupported,
+        input_column=input_column,
+        target_column=target_column,
+        encoding=encoding,
     )
     for line in done.remarks:
         tell(line)

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from pawl.base.encoding import CODE_PAGES
 from pawl.base.errors import BadInput
 from pawl.web import file_responses, previews
 from pawl.web.api.inputs import Count, Name
@@ -73,14 +74,17 @@ Opened = Annotated[_Opened, Depends(_open)]
 
 
 @pages.get("/file")
-def show_file(request: Request, file: Opened, place: InWorkspace, turn: Name | None = None) -> Response:
+def show_file(
+    request: Request, file: Opened, place: InWorkspace, turn: Name | None = None, encoding: str = ""
+) -> Response:
     return page(
         request,
         "file",
         name=file.name,
         size=file.content.seek(0, os.SEEK_END),
-        preview=previews.preview(*file),
-        query=request.url.query,
+        preview=previews.preview(*file, encoding if encoding in CODE_PAGES else None),
+        code_pages=CODE_PAGES,
+        query=request.url.query.partition("&encoding=")[0],
         place=place,
         turn=turn,
     )

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Request, Response
 
+from pawl.base.encoding import CODE_PAGES
 from pawl.views import changes, complaints, suite_scores, suites
 from pawl.web import api
 from pawl.web.api.inputs import Count
@@ -28,6 +29,7 @@ def list_suites(request: Request, agent: Agent) -> Response:
         scores=suite_scores.counts(agent.catalogue),
         suggested=suites.suggested(agent.store),
         requests=api.written_cases.list_case_requests(agent)[::-1][:FEW],
+        code_pages=CODE_PAGES,
     )
 
 
@@ -58,6 +60,7 @@ async def add_suite(
     name: Typed = "",
     input_column: Typed = "",
     target_column: Typed = "",
+    encoding: Typed = "",
     skip_unsupported: Annotated[bool, Form()] = False,
 ) -> Response:
     suite, done = await asyncio.to_thread(
@@ -67,6 +70,7 @@ async def add_suite(
         skip_unsupported=skip_unsupported,
         input_column=input_column.strip() or None,
         target_column=target_column.strip() or None,
+        encoding=encoding or None,
     )
     return reporting(request, _path(suite), [done.summary, *done.remarks])
 

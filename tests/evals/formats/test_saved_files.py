@@ -64,12 +64,19 @@ def test_windows_encodings_and_line_endings_are_read(read, form, encoding):
         ("日本の首都はどこですか", "東京", "cp932"),
     ],
 )
-def test_a_short_table_in_a_code_page_is_read_right_with_a_note(
-    read, monkeypatch, question, answer, encoding
-):
-    monkeypatch.setenv("LANGUAGE", {"cp1250": "pl_PL", "cp1251": "ru_RU"}.get(encoding, "en_GB"))
+def test_a_short_table_in_a_code_page_is_read_right_with_a_note(read, question, answer, encoding):
     reading = read(f"input,target\n{question},{answer}\n".encode(encoding))
     assert (pairs(reading), len(reading.notes)) == ([(question, answer)], 1)
+
+
+def test_a_named_encoding_replaces_the_guess_and_a_wrong_name_is_refused(read):
+    data = "input,target\n臺灣最高的山,玉山\n".encode("big5")
+    assert "--encoding" in read(data).notes[0]
+    reading = read(data, encoding="Big5")
+    assert (pairs(reading), reading.notes) == ([("臺灣最高的山", "玉山")], [])
+    for name, why in {"utf-8": "not text in `utf-8`", "big6": "no encoding", "hex": "no encoding"}.items():
+        with pytest.raises(BadInput, match=why):
+            read(data, encoding=name)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
