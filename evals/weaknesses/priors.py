@@ -109,6 +109,16 @@ def outcomes(store: Store) -> list[Outcome]:
     return [_outcome(store, change, surface) for change, surface in found[-MOST_OUTCOMES:]]
 
 
+def usable_surfaces(
+    store: Store, *, small_model: bool, further_models: bool, can_train: bool
+) -> list[Surface]:
+    """The surfaces on which a change could help the live version, with the models that it has."""
+    tree = store.versions.tree(store.incumbent())
+    further = [surface for surface, reader in READ_BY.items() if reader in tree]
+    usable = {"examples": small_model, "routing": further_models, "weights": can_train}
+    return [surface for surface in (*SURFACES, *further) if usable.get(surface, True)]
+
+
 def order(
     past: Sequence[Outcome], weaknesses: Iterable[Weakness], surfaces: Sequence[Surface] = SURFACES
 ) -> list[Attempt]:

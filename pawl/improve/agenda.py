@@ -117,14 +117,12 @@ class Agenda:
     def _surfaces(self) -> list[Surface]:
         if self.campaign.surface:
             return [self.campaign.surface]
-        tree = self.runtime.store.versions.tree(self.runtime.store.incumbent())
-        lacking = {
-            "examples": not self.runtime.model.small,
-            "routing": not self.runtime.further_models,
-            "weights": not self.has_trainer and why_unavailable(self.runtime.model.base),
-        }
-        further = [surface for surface, reader in priors.READ_BY.items() if reader in tree]
-        return [surface for surface in (*priors.SURFACES, *further) if not lacking.get(surface)]
+        return priors.usable_surfaces(
+            self.runtime.store,
+            small_model=self.runtime.model.small,
+            further_models=bool(self.runtime.further_models),
+            can_train=self.has_trainer or not why_unavailable(self.runtime.model.base),
+        )
 
     def _begin(self, weakness: Weakness, surface: Surface, sound: set[str]) -> Attempt | None:
         """Begin work on a weakness, or None if nothing can be done. `sound` suites have no failing practice case."""

@@ -6,12 +6,13 @@ from pydantic import Field
 
 from evals import weaknesses
 from evals.weaknesses import aims, priors, prospects
-from pawl.settings.changes import GateSettings
+from pawl.settings.loading import Settings
 from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest, Complaints
 from pawl.store.changes.states import OPEN, State
 from pawl.store.changes.weaknesses import Surface
 from pawl.store.changes.weaknesses import Weakness as StoredWeakness
+from pawl.store.processes import running
 from pawl.store.store import Store
 from pawl.views import ForPages, View
 from pawl.views.changes import Weakness
@@ -43,20 +44,23 @@ class Prior(View):
     rolled_back: int
 
 
-def ranked(store: Store, gate: GateSettings, dismissed: bool) -> list[RankedWeakness]:
-    return [RankedWeakness.model_validate(each) for each in accounts(store, gate, dismissed)]
+def ranked(store: Store, settings: Settings, dismissed: bool) -> list[RankedWeakness]:
+    return [RankedWeakness.model_validate(each) for each in accounts(store, settings, dismissed)]
 
 
 def past(store: Store) -> list[Prior]:
     return [Prior.model_validate(row) for row in priors.table(priors.outcomes(store))]
 
 
-def accounts(store: Store, gate: GateSettings, dismissed: bool) -> list[dict[str, Any]]:
+def accounts(store: Store, settings: Settings, dismissed: bool) -> list[dict[str, Any]]:
     """Each weakness, the most worth fixing first, with what was tried and what would come next."""
-    if not (listed := weaknesses.dismissed(store) if dismissed else weaknesses.weaknesses(store, gate)):
+    if not (
+        listed := weaknesses.dismissed(store) if dismissed else weaknesses.weaknesses(store, settings.gate)
+    ):
         return []
     changes, requests = store.changes.all(), Complaints(store).all()
-    best = {each.weakness.id: each.surface for each in priors.order(priors.outcomes(store), listed)[::-1]}
+    attempts = priors.order(priors.outcomes(store), listed, _surfaces(store, settings))
+    best = {each.weakness.id: each.surface for each in attempts[::-1]}
     aimed = [(change, set(aims(change, requests))) for change in changes]
     aside, found = prospects.set_aside(store, listed), []
     for weakness in listed:
@@ -83,6 +87,19 @@ def accounts(store: Store, gate: GateSettings, dismissed: bool) -> list[dict[str
     return found
 
 
+def _surfaces(store: Store, settings: Settings) -> list[Surface]:
+    # `pawl up` may have been given the embedded model in an environment that this process does not have.
+    embedded = bool(
+        settings.local_model or ((services := running(store.home)) and "model" in services.by_name)
+    )
+    return priors.usable_surfaces(
+        store,
+        small_model=settings.provider.small or (embedded and not settings.local_model),
+        further_models=bool(settings.models),
+        can_train=embedded or settings.weights.vllm,
+    )
+
+
 def _shares_a_complaint(request: CaseRequest, weakness: StoredWeakness) -> bool:
     return weakness.kind != "procedure" and not set(request.turns).isdisjoint(weakness.turns)
 
@@ -106,7 +123,7 @@ def _next(
     if surface is None:
         return f"{why_not} {command} tries all the same."
     if weakness.suites:
-        return f"{command} tries a fix. The most promising surface is: {surface}."
+        return f"{command} tries a fix. The most promising kind of change is: {surface}."
     if asked and asked.change:
         again = f"`pawl suite write {weakness.turns[0]}` has your remark read afresh."
         return f"It was taken as a matter of style: `pawl show {asked.change}`. {again}"

@@ -36,3 +36,17 @@ async def test_the_agent_reads_its_weaknesses_only_in_the_owners_live_turns(gate
     for who in ({"sender": guest("ann")}, {"sender": Sender(verified=False)}, {"tested": True}):
         caller.hears("Hello", f"room {who}", **who)
         assert "salary" not in await caller("list_weaknesses")
+
+
+def test_only_the_surfaces_that_the_models_can_use_are_suggested(command, store):
+    command("feedback", talk(store, "What is 6 times 7?"), "down")
+    [shown], suggested = command("weaknesses"), set()
+    store.home.settings.write_text("[provider]\nsmall = true\n")
+    assert command("weaknesses")[0]["next_surface"] == "examples"
+    store.home.settings.write_text("")
+    while surface := command("weaknesses")[0]["next_surface"]:
+        suggested.add(surface)
+        change = store.changes.request("agent", shown["goal"])
+        store.changes.advance(change.id, weakness=weaknesses.find(store, GATE, shown["id"]), surface=surface)
+        store.changes.conclude(change.id, "inconclusive", "No gain.")
+    assert "hook" in suggested and suggested.isdisjoint({"examples", "routing", "weights"})

@@ -30,7 +30,7 @@ def list_(
     from pawl.views.weaknesses import accounts
 
     agent = open_agent(check_settings=True)
-    found = accounts(agent.store, agent.settings.gate, dismissed)
+    found = accounts(agent.store, agent.settings, dismissed)
     nothing = (
         "None is dismissed."
         if dismissed

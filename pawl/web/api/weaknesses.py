@@ -10,7 +10,7 @@ router = api_router()
 @router.get("/weaknesses")
 def list_weaknesses(agent: Agent, dismissed: bool = False) -> list[changes.Weakness]:
     """The most worth fixing first."""
-    return [*weaknesses.ranked(agent.store, agent.settings.gate, dismissed)]
+    return [*weaknesses.ranked(agent.store, agent.settings, dismissed)]
 
 
 @router.post("/weaknesses/{weakness}/fix", status_code=202)

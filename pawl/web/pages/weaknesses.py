@@ -23,7 +23,7 @@ def list_weaknesses(
         show=show,
         found=[]
         if show == "track_record"
-        else weaknesses.ranked(agent.store, agent.settings.gate, show == "dismissed")[:ROWS],
+        else weaknesses.ranked(agent.store, agent.settings, show == "dismissed")[:ROWS],
         past=weaknesses.past(agent.store) if show == "track_record" else [],
         campaign=next(iter(initiative.asked_for(agent.store, 1)), None),
     )
