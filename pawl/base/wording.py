@@ -27,6 +27,11 @@ def shorten(text: str, width: int) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def with_full_stop(sentence: str) -> str:
+    """End a sentence, unless it closes with a quotation that has its own ending."""
+    return sentence if re.search(r'[.!?…。\uff01\uff1f]["”]$', sentence) else f"{sentence}."
+
+
 def excerpt(text: str, limit: int) -> str:
     """At most about `limit` characters, from both ends: an error is usually at one of them."""
     if len(text) <= limit:

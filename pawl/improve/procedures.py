@@ -21,7 +21,7 @@ from evals.writer.turns import steps_of
 from pawl.agent.context import Runtime
 from pawl.agent.prompts.procedures import both
 from pawl.base.errors import BadInput, ModelError, SpendRefused
-from pawl.base.wording import excerpt
+from pawl.base.wording import excerpt, with_full_stop
 from pawl.base.words import words
 from pawl.improve.quote import quote
 from pawl.settings.loading import Settings
@@ -128,7 +128,7 @@ class ProcedureFinder:
         weakness = Weakness(
             id=f"procedure-{new_id()[-12:]}",
             kind="procedure",
-            summary=f"You have had the same work done three times: {quoted(request)}.",
+            summary=with_full_stop(f"You have had the same work done three times: {quoted(request)}"),
             goal=GOAL.format(quoted(request)),
             claim="cheaper",
             weight=WEIGHT,

@@ -75,6 +75,8 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
     }
     tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
     rows = [(name, _tally(tally)) for name, tally in tallies.items() if tally and tally.cases]
+    if evidence.anchor and evidence.anchor.cases:
+        rows.append(("The anchor", "a fixed earlier version, against which slow drift shows"))
     rows += family_rows(evidence.families)
     if evidence.model_labelled:
         rows.append(
@@ -84,7 +86,13 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
             )
         )
     if evidence.threshold:
-        rows.append(("Evidence", f"e-value {evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"))
+        rows.append(
+            (
+                "Evidence",
+                f"{evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof. "
+                "It grows as sealed cases bear out the claim",
+            )
+        )
     if evidence.more_cases:
         rows.append(
             ("To settle it", f"about {evidence.more_cases:,} more sealed cases, if the gain seen is real")
@@ -93,7 +101,7 @@ def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:
         rows.append(
             (
                 "Tokens",
-                f"{evidence.cost_ratio:.2f} times the incumbent's, with output weighted as it is priced",
+                f"{evidence.cost_ratio:.2f} times as many as before. One that the model writes counts as several",
             )
         )
     return rows + [("Note", note) for note in evidence.notes]

@@ -21,12 +21,14 @@ _PIECE = re.compile(
     rf"(?P<verb>\b(?:[Rr]un|with) )?`(?P<code>[^`\n]+)`|(?P<change>\b{_CHANGE}\b)"
     r"|\b[Vv]ersion (?P<version>[0-9a-f]{12})\b|(?P<weakness>(?<=the cases of )[a-z_]+-[0-9a-f]{8}\b)"
     r"|(?P<case>(?<=[Mm]ust-pass case) [0-9a-f]{12,})"
-    r"|(?:(?P<passing>\b[Pp]ass|\badd) )?(?P<option>--(?:skip-unsupported|input-column|target-column|replace)\b)"
+    r"|(?:(?P<passing>\b[Pp]ass|\badd) )?"
+    r"(?P<option>--(?:skip-unsupported|input-column|target-column|encoding|replace)\b)"
 )
 _OPTIONS = {
     "--skip-unsupported": "Leave out cases that cannot be run",
     "--input-column": "Column of requests",
     "--target-column": "Column of answers",
+    "--encoding": "Encoding",
     "--replace": "Replace a skill of the same name",
 }
 _OF_A_CHANGE = {
@@ -37,8 +39,10 @@ _OF_A_CHANGE = {
     "rollback --only": "Roll back",
 }
 _PLACES: dict[str, tuple[str, str | None]] = {
-    r"changes|show\b.*": ("/changes", None),
+    r"changes|show\b(?!.*--json).*": ("/changes", None),
     r"approve|reject|cancel|rollback": ("/changes", ""),
+    r"harness upgrade": ("/seed", "Test it"),
+    r"harness upgrade --dry-run": ("/seed", None),
     r"versions": ("/lineage", None),
     r"improve --weakness \S+": ("/weaknesses", "Try a fix"),
     r"improve": ("/changes", "Start a change"),
@@ -48,7 +52,7 @@ _PLACES: dict[str, tuple[str, str | None]] = {
     r"suite add\b.*": ("/suites", "Add a suite"),
     r"suite widen\b.*": ("/suites", "Write more like these"),
     r"suite write\b.*": ("/complaints", "Write cases"),
-    r"eval\b.*": ("/suites", "Run it"),
+    r"eval\b(?!.*--model).*": ("/suites", "Run it"),
     r"suite (review|show|list)\b.*": ("/suites", None),
     r"rule (list|add|remove|confirm|edit)\b.*": ("/rules", None),
     r"skill (list|add|remove)\b.*": ("/skills", None),

@@ -56,6 +56,9 @@ def test_the_commands_add_list_and_remove_with_pins_that_stay(command, index, st
         {"tiny-ink": "1.0"},
     )
     assert "only for tiny-chart" in command("package", "remove", "tiny-ink", status=1)["error"]
+    refusal = command("package", "add", "tiny-chrat", status=1)["error"]
+    assert refusal == "Your index has no package tiny-chrat, so nothing was installed. Check the spelling."
+    assert command("package", "list") == [added]
     wheel(index, "tiny-ink", "2.0")
     assert command("package", "add", "tiny-ink")[0]["version"] == "1.0"
     assert command("package", "add", "tiny-ink", "--upgrade")[0]["version"] == "2.0"

@@ -17,8 +17,8 @@ async def test_the_line_follows_the_reply_and_a_correction_gets_one_too(running,
     await hear(running.runtime)
     assert [said for _, said in await chat.settled()] == [
         "I will.",
-        'Kept as rule 1: "Always use EUR.". To take it back: `/rules remove 1`.',
-        'Kept as rule 2: "Never round.". To take it back: `/rules remove 2`.',
+        'Kept as rule 1: "Always use EUR." To take it back: `/rules remove 1`.',
+        'Kept as rule 2: "Never round." To take it back: `/rules remove 2`.',
     ]
     assert store.rules.untold() == []
 

@@ -119,7 +119,17 @@ def test_markup_in_every_field_stays_text_and_each_page_fits_a_phone(site, store
     base = page.url.removesuffix("/")
     page.on("request", lambda request: asked.append(request.url))
     paths = [
-        *("/", "/changes", "/lineage", "/weaknesses", "/suites", "/suites/written", "/schedules", "/memory"),
+        *(
+            "/",
+            "/changes",
+            "/lineage",
+            "/seed",
+            "/weaknesses",
+            "/suites",
+            "/suites/written",
+            "/schedules",
+            "/memory",
+        ),
         *(f"/changes/{each.id}" for each in store.changes.all()[-2:]),
         *("/rules", f"/turns/{planted.turn}", "/complaints", f"/complaints/{planted.turn}", "/initiative"),
         "/suites/products",

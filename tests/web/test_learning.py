@@ -11,6 +11,7 @@ import pytest
 from evals.cases import suites
 from evals.cases.case import Case
 from evals.cases.written import Family, families
+from pawl.base.trees import read_directory
 from pawl.improve.quote import quote
 from pawl.settings.loading import load_settings
 from pawl.store.changes import adoption
@@ -23,9 +24,10 @@ from pawl.store.memory.notes import Memory
 from pawl.store.memory.rule_families import Measurement
 from pawl.store.memory.rules import Source
 from pawl.store.record.events.memory import Origin
+from pawl.store.versions import seeds
 from tests.support.live import adopted, in_canary, serve, states
 from tests.support.planted import WON, build, run_cases
-from tests.support.samples import GOOD, products, questions, skill
+from tests.support.samples import GOOD, edit, products, questions, skill
 from tests.support.wheels import own_index
 from tests.support.writer import complain
 from tests.web.conftest import SCREENS
@@ -40,7 +42,7 @@ def read(page, part="main"):
     """The text of a part of the page, which must fit the screen and name no command or id."""
     spill, text = page.evaluate(
         """() => [document.documentElement.scrollWidth - innerWidth,
-            document.querySelector("main").innerText.replace(/In a terminal\\s+\\S+/, "")]"""
+            document.querySelector("main").innerText]"""
     )
     assert not spill and not FOR_A_TERMINAL.findall(text), page.url
     return " ".join(page.inner_text(part).split())
@@ -326,3 +328,26 @@ def test_a_running_pawl_scores_an_uploaded_suite_and_installs_an_uploaded_skill(
         if next_step:
             submit(page, next_step)
     page.get_by_text("No skills").wait_for()
+
+
+def test_a_newer_seed_is_read_skipped_settled_and_proposed(page, site, store, tmp_path, monkeypatch):
+    files, prompt = read_directory(seeds.SEED).files, "prompts/system.md"
+    suites.add(store, "products", products(4))
+    adoption.adopt(store, build(store, "Be brief.", {prompt: "Be mine.\n"}).id)
+    newer = {prompt: "Be newer.\n", "prompts/notes/dates.md": "Write dates in full.\n"}
+    monkeypatch.setattr(seeds, "SEED", edit(tmp_path / "seed", files | newer))
+    seeds.announce(store)
+    page.reload()
+    read(page)
+    follow(page, "The Seed page")
+    assert all(line in read(page) for line in ("Be mine.", "Be newer.", "Write dates in full."))
+    submit(page, "Skip it")
+    assert seeds.standing(store).state == "declined"
+    go(page, "Lineage")
+    follow(page, "a newer seed")
+    page.get_by_label(prompt).select_option(label="Keep the agent's file")
+    submit(page, "Test it")
+    change = store.changes.get(seeds.standing(store).change)
+    site.control.enqueue_change.assert_awaited_once_with(change.id)
+    assert change.claim == "requested" and "Take in the newer seed" in read(page)
+    assert "Write dates in full." in read(page, "#diff") and "Be newer." not in read(page, "#diff")

@@ -35,6 +35,8 @@ def test_a_command_that_the_console_can_do_becomes_a_link_and_any_other_stays(st
         "See `pawl suite review my.sums --show-sealed`.": "See [/suites/my.sums]the page of my.sums.",
         "It needs `pawl package add a b`.": "It needs [/packages?add=a+b]“Add a b” on the Packages page.",
         "`pawl snapshot points` lists them.": "[/workspace/history]The Workspace page lists them.",
+        "Run `pawl harness upgrade` again.": "Use [/seed]“Test it” on the Seed page again.",
+        "Run `pawl eval --model old`.": "Run <code>pawl eval --model old</code>.",
         "Then run `pawl up`.": "Then run <code>pawl up</code>.",
         "There is no change-000000000000.": "There is no change-000000000000.",
     }.items():

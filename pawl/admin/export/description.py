@@ -90,7 +90,11 @@ def _verdict(change: Change) -> str:
 
 
 def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    tallies = {"Practice": evidence.practice, "Sealed": evidence.sealed, "Anchor": evidence.anchor}
+    tallies = {
+        "Practice": evidence.practice,
+        "Sealed": evidence.sealed,
+        "Against a fixed earlier version": evidence.anchor,
+    }
     tallies |= {f"Also {suite}": tally for suite, tally in evidence.other_suites.items()}
     for name, tally in tallies.items():
         if tally and tally.cases:
@@ -102,7 +106,7 @@ def _evidence(evidence: Evidence) -> Iterator[tuple[str, str]]:
             f"{evidence.model_labelled:,} of the sealed cases that it drew from are model-labelled",
         )
     if evidence.threshold:
-        yield "E-value", f"{evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"
+        yield "Evidence", f"{evidence.e_value:,.1f}; {evidence.threshold:,.0f} is proof"
     if evidence.cost_ratio is not None:
         yield "Tokens", f"{evidence.cost_ratio:.2f} times the incumbent's"
 

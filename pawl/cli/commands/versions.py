@@ -18,11 +18,6 @@ app = typer.Typer()
 harness_app = typer.Typer(help="The files that the agent may rewrite.", no_args_is_help=True)
 app.add_typer(harness_app, name="harness")
 
-NOTHING_NEW = {
-    "current": "The agent has all of this Pawl's seed harness. There is nothing to propose.",
-    "older": "This Pawl's seed harness is one that the agent has left behind. There is nothing to propose.",
-}
-
 
 @harness_app.command(epilog="Example: pawl harness export ./my-edit")
 def export(
@@ -109,8 +104,8 @@ def upgrade(
             "last two."
         )
     store = (agent := open_agent()).store
-    if (standing := seeds.standing(store)).state in NOTHING_NEW:
-        result(as_json, standing.model_dump(), NOTHING_NEW[standing.state])
+    if (standing := seeds.standing(store)).state in seeds.NOTHING_NEW:
+        result(as_json, standing.model_dump(), seeds.NOTHING_NEW[standing.state])
         return
     merged = seeds.Upgrade.of(store, keep or (), take or ())
     if dry_run:
@@ -125,7 +120,7 @@ def upgrade(
         _report(merged, as_json, f"Skipped. `{seeds.COMMAND}` still proposes it, whenever you like.")
     elif merged.changes_nothing and not resolved:
         merged.settle()
-        _report(merged, as_json, "The merge changes no file, so there is nothing to test.")
+        _report(merged, as_json, seeds.NO_EDIT)
     else:
         change = run_async(agent.changes.upgrade_seed(merged, resolved, suite or [], claim))
         follow_change(agent, change, as_json, wait=not no_wait)

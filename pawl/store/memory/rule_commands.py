@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pawl.base.errors import BadInput
-from pawl.base.wording import counted
+from pawl.base.wording import counted, with_full_stop
 from pawl.store.changes.complaints import Complaints
 from pawl.store.memory.rule_families import RuleFamily
 from pawl.store.memory.rules import WHERE_IDS_ARE, Rule, quoted
@@ -88,7 +88,7 @@ def removal(store: Store, rule: Rule, command: str) -> str:
         f" It had replaced rule {each.id}, which `{command} confirm {each.id}` puts back."
         for each in store.rules.replaced_by(rule)
     )
-    return f"Removed rule {rule.id}: {quoted(rule)}.{''.join(earlier)}"
+    return with_full_stop(f"Removed rule {rule.id}: {quoted(rule)}") + "".join(earlier)
 
 
 def _how_often(family: RuleFamily | None) -> str:

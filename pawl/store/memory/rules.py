@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from pawl.base.encoding import canonical, digest
 from pawl.base.errors import BadInput
-from pawl.base.wording import excerpt
+from pawl.base.wording import excerpt, with_full_stop
 from pawl.store.db import collections
 from pawl.store.db.database import Database
 from pawl.store.db.documents import Documents
@@ -280,11 +280,12 @@ class Rules:
             full = len(self.in_force()) >= MAX_RULES
             doubt = "the words may not be meant to last, or may not be your own"
             why = f"you have {MAX_RULES} rules already" if full else doubt
-            return f"Not kept, as {why}: {quoted(rule, len(rule.text))}."  # Whole, as it is to be confirmed.
+            # Whole, as it is to be confirmed.
+            return with_full_stop(f"Not kept, as {why}: {quoted(rule, len(rule.text))}")
         if rule.state == "replaced":
-            return f"Not in force, as rule {rule.replaced_by} replaced it: {quoted(rule)}."
+            return with_full_stop(f"Not in force, as rule {rule.replaced_by} replaced it: {quoted(rule)}")
         instead = (f", in place of rule {each.id} ({quoted(each, 60)})" for each in self.replaced_by(rule))
-        return f"Kept as rule {rule.id}{''.join(instead)}: {quoted(rule)}."
+        return with_full_stop(f"Kept as rule {rule.id}{''.join(instead)}: {quoted(rule)}")
 
     def line(self, rule: Rule, command: str = "pawl rule") -> str:
         """`news`, with the command that undoes or confirms the rule. In a chat, `command` is `/rules`."""

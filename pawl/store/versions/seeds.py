@@ -24,6 +24,11 @@ from pawl.store.versions.stored_trees import get_tree
 COMMAND = "pawl harness upgrade"
 State = Literal["current", "available", "proposed", "declined", "older"]
 """`older`: the installed seed is one that the agent has already left behind."""
+NOTHING_NEW = {
+    "current": "The agent has all of this Pawl's seed harness. There is nothing to propose.",
+    "older": "This Pawl's seed harness is one that the agent has left behind. There is nothing to propose.",
+}
+NO_EDIT = "The merge changes no file, so there is nothing to test."
 
 
 class _Seed(BaseModel, frozen=True):
@@ -142,7 +147,7 @@ class Upgrade:
                     f"{rival.id} proposes a seed already. Let it end, or `pawl cancel {rival.id}`."
                 )
             _offers(store).put(seed, _Offer())
-            goal = f"Take in the newer seed harness {seed[:12]}, and keep what the agent has evolved."
+            goal = "Take in the newer seed harness, and keep what the agent has evolved."
             if resolved:
                 change = exports.submit(store, resolved, lambda: request(goal))
             else:

@@ -1,11 +1,14 @@
 """Changes, and the versions that they make."""
 
+import asyncio
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
+from pawl.base import trees
 from pawl.store.changes.change import Claim
 from pawl.store.changes.states import OPEN, State
+from pawl.store.versions import seeds
 from pawl.views import changes, complaints, restoring, versions
 from pawl.web import api, charts
 from pawl.web.api.inputs import Count, Hash
@@ -75,7 +78,28 @@ def lineage(request: Request, agent: Agent, skip: Count = 0) -> Response:
         for row, version in shown
     ]
     older = skip + ROWS if rows[skip + ROWS :] else None
-    return page(request, "lineage", rows=built, live=live, seed=line[-1], older=older, total=len(rows))
+    has_newer = seeds.standing(store).state not in seeds.NOTHING_NEW
+    return page(
+        request,
+        "lineage",
+        rows=built,
+        live=live,
+        seed=line[-1],
+        older=older,
+        total=len(rows),
+        has_newer=has_newer,
+    )
+
+
+@pages.get("/seed")
+def show_seed(request: Request, agent: Agent) -> Response:
+    if nothing := seeds.NOTHING_NEW.get((standing := seeds.standing(agent.store)).state):
+        return page(request, "seed", nothing=nothing)
+    merged = seeds.Upgrade.of(agent.store)
+    edits = trees.diff(merged.live, merged.merge.files)
+    return page(
+        request, "seed", nothing=None, standing=standing, conflicts=merged.merge.conflicts, diff=edits
+    )
 
 
 @pages.get("/diff")
@@ -94,6 +118,30 @@ async def improve(
 ) -> Response:
     change = await agent.changes.improve(lines(text).strip(), [suite] if suite else [], [], claim)
     return to(f"/changes/{change.id}")
+
+
+@forms.post("/seed")
+async def upgrade_seed(
+    request: Request, agent: Agent, settled: Annotated[list[str] | None, Form()] = None
+) -> Response:
+    """Each of `settled` is `keep:PATH` or `take:PATH`."""
+    if nothing := seeds.NOTHING_NEW.get(seeds.standing(agent.store).state):
+        return reporting(request, "/lineage", [nothing])
+    keep, take = (
+        [each.removeprefix(side) for each in settled or () if each.startswith(side)]
+        for side in ("keep:", "take:")
+    )
+    merged = await asyncio.to_thread(seeds.Upgrade.of, agent.store, keep, take)
+    if merged.changes_nothing:
+        merged.settle()
+        return reporting(request, "/lineage", [seeds.NO_EDIT])
+    return to(f"/changes/{(await agent.changes.upgrade_seed(merged, None, [], 'requested')).id}")
+
+
+@forms.post("/seed/skip")
+def skip_seed(agent: Agent) -> Response:
+    seeds.Upgrade.of(agent.store).skip()
+    return to("/seed")
 
 
 @forms.post("/changes/{change}/approve")

@@ -72,7 +72,7 @@ class Campaigns:
         with self._db.transaction():
             if self.foreground():
                 raise BadInput(
-                    "An earlier `pawl improve` is still going through its rounds. "
+                    "An earlier campaign is still going through its rounds. "
                     "`pawl initiative` shows it, and `pawl initiative stop` ends it."
                 )
             self._campaigns.put(campaign.id, campaign)

@@ -20,7 +20,7 @@ from pawl.store.db.schema import changes, events, inbox
 
 HELD = "Waiting for its daily budget, for the quiet hours to end or for other work. `pawl initiative` says which."
 SPENT = "The daily spend cap for improving unasked is reached. `pawl initiative --daily-usd` raises it."
-OUT_OF_BUDGET = "It reached the budget of its `pawl improve`. Run that again, with a higher --budget."
+OUT_OF_BUDGET = "It reached the budget that you gave it. Start it again with a higher one."
 LONGEST_YIELD = timedelta(minutes=10)
 """The longest wait for one live turn, which can sleep for hours without a model, and before one call."""
 
