@@ -12,7 +12,6 @@ import psutil
 from benchmarks.chaos import script
 from benchmarks.chaos.model import USD_A_CALL, Bill
 from benchmarks.chaos.traffic import Sent
-from pawl.agent.handover import INTERRUPTED
 from pawl.store.changes.states import OPEN
 from pawl.store.conversations.turns import Ending, told
 from pawl.store.record.chain import ROOT
@@ -165,7 +164,7 @@ def scored_outages(store: Store) -> Iterator[str]:
     """A fault must not count against a version."""
     cut_off = set()
     for event in store.record.scan(["practice", "sealed"]):
-        if isinstance(event.payload, ToolFinished) and event.payload.content == INTERRUPTED:
+        if isinstance(event.payload, ToolFinished) and event.payload.failure == "interrupted":
             cut_off.add(event.stream)
         elif isinstance(event.payload, EpisodeScored) and event.stream in cut_off:
             yield f"{event.stream} was scored, though a fault cut its tool call off."

@@ -143,7 +143,9 @@ class Run:
                 "replied to": len(endings) - len(failures),
                 **{f"told of a failure: {cause}": count for cause, count in sorted(causes.items())},
                 "tool effects": sum(each.effects for each in found),
-                "tool calls cut off": sum(INTERRUPTED in text for each in found for text in each.texts),
+                "tool calls cut off": sum(
+                    INTERRUPTED.content in text for each in found for text in each.texts
+                ),
                 "sends refused": len(traffic.refusals),
                 "webhook resends under the same id": len(traffic.heard) - len(set(traffic.heard)),
             },

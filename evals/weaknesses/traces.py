@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawl.agent.handover import INTERRUPTED
 from pawl.agent.tools.builtin import NAMES
 from pawl.agent.tools.signatures import tool_name
 from pawl.base.encoding import canonical, digest
@@ -120,7 +119,7 @@ def exception_in(text: str) -> str | None:
 
 def _call(start: ToolStarted, end: ToolFinished, tools: Collection[str]) -> Call:
     named = end.name in NAMES or end.name in tools
-    missing = not end.ran and end.content.startswith("There is no tool ")
+    missing = end.failure == "no_such_tool"
     return Call(
         end.name,
         "" if missing else f"`{end.name}`" if named else "a tool from outside the harness",
@@ -132,7 +131,7 @@ def _call(start: ToolStarted, end: ToolFinished, tools: Collection[str]) -> Call
 
 
 def _error(start: ToolStarted, end: ToolFinished, harness_tool: bool) -> Error | None:
-    if not end.is_error or end.content == INTERRUPTED:
+    if not end.is_error or end.failure == "interrupted":
         return None
     if not end.ran:
         return Error("has the wrong arguments", own=True)

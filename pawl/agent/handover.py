@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 from pawl.agent.tools.output import ToolOutput
 from pawl.base.wording import excerpt
-from pawl.store.conversations import tool_use
 from pawl.store.record.events import Payload, ToolFinished, ToolStarted, TurnFailed, TurnHandedOver
 
-INTERRUPTED = tool_use.INTERRUPTED
+INTERRUPTED = ToolOutput(
+    "This call was interrupted by a restart. Its outcome is unknown, and it was not run again.",
+    is_error=True,
+    failure="interrupted",
+)
 MAX_NOTICE_CHARS = 4000
 
 
@@ -65,7 +68,8 @@ def _effects(events: Sequence[Payload]) -> list[tuple[ToolStarted, ToolOutput]]:
     found: list[tuple[ToolStarted, ToolOutput]] = []
     for event in events:
         if isinstance(event, ToolStarted):
-            found.append((event, ToolOutput(INTERRUPTED, is_error=True)))
+            found.append((event, INTERRUPTED))
         elif isinstance(event, ToolFinished) and found:
-            found[-1] = (found[-1][0], ToolOutput(event.content, event.is_error, ran=event.ran))
+            output = ToolOutput(event.content, event.is_error, ran=event.ran, failure=event.failure)
+            found[-1] = (found[-1][0], output)
     return [(call, output) for call, output in found if output.ran]

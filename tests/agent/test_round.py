@@ -78,6 +78,18 @@ async def test_a_bad_tool_call_is_an_error_that_the_model_can_read(ask, call, re
     ).text.startswith(result)
 
 
+def failures(store):
+    return [
+        each.payload.failure for each in store.record.read("test") if each.payload.kind == "tool_finished"
+    ]
+
+
+async def test_a_tool_cannot_pass_its_own_error_off_as_an_interruption(ask, store):
+    await ask(shell(f"echo {INTERRUPTED.content}; exit 1"))
+    await ask("call nothing {}")
+    assert failures(store) == [None, "no_such_tool"]
+
+
 async def test_a_long_result_is_cut_and_kept_whole_aside(ask, store):
     reply = (await ask(shell("seq 50000"))).text
     [finished] = [
@@ -102,7 +114,8 @@ async def test_a_tool_call_that_was_cut_off_is_reported_and_not_run_again(runtim
     await until((scope.workspace / "count").exists)
     attempt.cancel()
     await asyncio.wait([attempt])
-    assert (await run_turn(runtime, scope, turn)).text == f"Error: {INTERRUPTED}"
+    assert (await run_turn(runtime, scope, turn)).text == f"Error: {INTERRUPTED.content}"
+    assert failures(runtime.store) == ["interrupted"]
     assert (scope.workspace / "count").read_text() == "once\n"
 
 

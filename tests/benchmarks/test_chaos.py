@@ -17,7 +17,6 @@ from benchmarks.chaos.model import TOKENS_A_CALL, Bill, Misbehaviour, Model
 from benchmarks.chaos.result import Result, Strike
 from benchmarks.chaos.terms import Terms
 from benchmarks.chaos.traffic import Sent
-from pawl.agent.handover import INTERRUPTED
 from pawl.agent.prompts.reading import READER
 from pawl.settings.spend import SpendSettings
 from pawl.store.changes import adoption, rollback
@@ -201,7 +200,9 @@ async def test_a_running_sandbox_and_a_left_workspace_are_seen(store, real_sandb
 
 def test_an_episode_that_is_scored_on_a_cut_off_call_is_seen(store):
     store.record.open_stream("episode", "sealed")
-    store.record.append("episode", ToolFinished(turn="", round=0, call_id="", name="", content=INTERRUPTED))
+    store.record.append(
+        "episode", ToolFinished(turn="", round=0, call_id="", name="", content="", failure="interrupted")
+    )
     assert not any(checks.scored_outages(store))
     store.record.append("episode", EpisodeScored(case="", score=0))
     assert "was scored" in next(checks.scored_outages(store))

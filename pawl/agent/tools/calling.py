@@ -89,7 +89,7 @@ class ToolCalls:
     async def _make(self, started: ToolStarted, key: str) -> ToolFinished:
         round_, tool, began = self._round, self._tools.get(started.name), time.monotonic()
         if round_.find(key) and not (tool and tool.repeatable):
-            output = ToolOutput(INTERRUPTED, is_error=True)
+            output = INTERRUPTED
         else:
             round_.check_ceilings()
             with self._store.db.transaction():
@@ -109,6 +109,7 @@ class ToolCalls:
             is_error=output.is_error,
             broke_limit=output.broke_limit,
             ran=output.ran,
+            failure=output.failure,
             encoding=output.encoding,
             full_output=None if shown == content else self._store.artifacts.put(content.encode()),
             seconds=time.monotonic() - began,
@@ -137,7 +138,10 @@ class ToolCalls:
         if tool is None:
             known = ", ".join(self._tools)
             return ToolOutput(
-                f"There is no tool {call.name!r}. There are: {known}.", is_error=True, ran=False
+                f"There is no tool {call.name!r}. There are: {known}.",
+                is_error=True,
+                ran=False,
+                failure="no_such_tool",
             )
         try:
             arguments = tool.signature.bind(call.input)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pawl.store.record.events.turns import ToolFailure
+
 
 @dataclass(frozen=True)
 class ToolOutput:
@@ -9,6 +11,7 @@ class ToolOutput:
     is_error: bool = False
     broke_limit: bool = False
     ran: bool = True
+    failure: ToolFailure | None = None
     exit_code: int | None = None
     """Set if a command ran and exited with an error."""
     media: tuple[bytes, ...] = ()

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pawl.store.record.events import Payload, ToolFinished, ToolStarted
 
-INTERRUPTED = "This call was interrupted by a restart. Its outcome is unknown, and it was not run again."
-
 _NO_SUCH_THING = {
     *("KeyError", "LookupError", "ZoneInfoNotFoundError"),
     *("FileNotFoundError", "FileExistsError", "IsADirectoryError", "NotADirectoryError"),
@@ -48,14 +46,14 @@ def worked(events: Sequence[Payload]) -> dict[str, bool]:
     return {
         call.name: not result.is_error
         for call, result in _calls(events)
-        if result.ran and not (result.is_error and _is_excused(call, result.content))
+        if result.ran and not (result.is_error and _is_excused(call, result))
     }
 
 
-def _is_excused(call: ToolStarted, error: str) -> bool:
+def _is_excused(call: ToolStarted, result: ToolFinished) -> bool:
     """Whether the tool is not at fault: it was interrupted, the network was down, or it names a refused argument."""
-    kind, _, message = error.partition(": ")
-    if error == INTERRUPTED or kind in _NO_CONNECTION:
+    kind, _, message = result.content.partition(": ")
+    if result.failure == "interrupted" or kind in _NO_CONNECTION:
         return True
     if kind != "ValueError" and kind not in _NO_SUCH_THING:
         return False

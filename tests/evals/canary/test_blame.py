@@ -3,12 +3,12 @@
 import pytest
 
 from evals.canary.review import review, review_rating
+from pawl.agent.handover import INTERRUPTED
 from pawl.base.trees import changed_paths
 from pawl.improve.undoing import start_new_versions
 from pawl.settings.changes import CanarySettings
 from pawl.store.changes import rollback
 from pawl.store.changes.examples import Installation
-from pawl.store.conversations.tool_use import INTERRUPTED
 from pawl.store.record.verify import verify
 from tests.support.hearing import hear
 from tests.support.live import CANDIDATE, CONTROL, adopted, calling, noted, serve, states, told
@@ -61,7 +61,7 @@ def test_a_tools_errors_belong_to_the_change_that_wrote_it_last(store):
             "adopted",
         ),
         (calling("a", "URLError: <urlopen error timed out>"), "adopted"),
-        (calling("a", INTERRUPTED), "adopted"),
+        (calling("a", INTERRUPTED.content), "adopted"),
         (calling("a", "KeyError: 'rate'", code="EUR"), "rolled_back"),
         (calling("a", "FileNotFoundError: [Errno 2] No such file: 'rates.json'", code="EUR"), "rolled_back"),
         (calling("a", "ValueError: not enough values to unpack", code="EUR"), "rolled_back"),

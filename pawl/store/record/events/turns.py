@@ -92,6 +92,18 @@ class ToolStarted(BaseModel, frozen=True):
     input: dict[str, Any]
 
 
+ToolFailure = Literal["interrupted", "no_such_tool"]
+"""Why a call has no result from its tool."""
+
+
+def _failure_in_words(stored: dict[str, Any]) -> ToolFailure | None:
+    """Release 0.1.0 said it only in the result's text."""
+    if not stored["ran"] and stored["content"].startswith("There is no tool "):
+        return "no_such_tool"
+    is_cut = stored["is_error"] and stored["content"].startswith("This call was interrupted by a restart.")
+    return "interrupted" if is_cut else None
+
+
 class ToolFinished(BaseModel, frozen=True):
     kind: Literal["tool_finished"] = "tool_finished"
     turn: str
@@ -102,6 +114,7 @@ class ToolFinished(BaseModel, frozen=True):
     is_error: bool = False
     broke_limit: bool = Field(default=False, description="The harness's own tool was killed for a limit.")
     ran: bool = Field(default=True, description="False for no such tool, wrong arguments, or a held call.")
+    failure: ToolFailure | None = Field(default_factory=_failure_in_words)
     full_output: str | None = Field(default=None, description="An artifact, where `content` is an excerpt.")
     encoding: str | None = Field(
         default=None, description="Of a file that was read, if it was found not to be UTF-8."
