@@ -1,7 +1,5 @@
 """Which surface a small model is asked to change. It cannot judge that itself, so rules do."""
 
-import re
-
 from improver.wording import Brief
 
 FOLDERS = {
@@ -22,9 +20,6 @@ def choose_surface(brief: Brief, small_model: bool) -> str:
     if brief.get("surface") in FOLDERS:
         return str(brief["surface"])
     weakness = brief.get("weakness")
-    named = re.search(rf"\b({'|'.join(FOLDERS)})s?\b", brief["goal"].lower())
-    if not weakness and named and named[1] != "examples":  # A goal may well speak of examples of its own.
-        return named[1]
     of_manner = brief["claim"] != "better" or (weakness and weakness["kind"] in OF_MANNER)
     order = ["note", "tool"] if of_manner else ["tool", "note"]
     if small_model and brief["claim"] == "better" and len(brief["failures"]) > 1:

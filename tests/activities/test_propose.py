@@ -110,10 +110,11 @@ async def test_a_small_model_changes_each_surface_and_is_told_what_does_not_buil
 
 
 @pytest.mark.settings(provider=SMALL)
-async def test_with_no_surface_given_the_priors_choose_unless_the_goal_names_one(gate, store, model):
+async def test_the_priors_choose_the_surface_unless_one_is_given_whatever_the_goal_says(gate, store, model):
     store.changes.conclude(request(store, surface="tool").id, "inconclusive", "It showed no gain.")
     proposer_says(model, *NOTE.values(), RIGHT)
-    changes = [await propose(gate, request(store, goal)) for goal in ("Do better.", "Add a tool.")]
+    goal = "Stop reaching for a tool."
+    changes = [await propose(gate, request(store, goal, surface=surface)) for surface in (None, "tool")]
     assert [each.contestants[0].paths for each in changes] == [
         ["prompts/notes/multiply-carefully.md"],
         [PATH],

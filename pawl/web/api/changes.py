@@ -9,6 +9,7 @@ from pydantic import Field
 from pawl.base.errors import BadInput
 from pawl.store.changes.change import Claim
 from pawl.store.changes.states import State
+from pawl.store.changes.weaknesses import Surface
 from pawl.store.conversations.turns import MAX_MESSAGE_CHARS
 from pawl.views import View, changes, scores, versions
 from pawl.web.api.inputs import Body, Count, Hash, Limit, Name
@@ -31,6 +32,7 @@ class NewChange(Body):
     suites: list[Name] = Field(default=[], max_length=50)
     tags: list[Name] = Field(default=[], max_length=50)
     claim: Claim = "better"
+    surface: Surface | None = Field(default=None, description="By default, the proposer chooses.")
 
 
 class ChangeApproval(Body):
@@ -59,9 +61,8 @@ def list_changes(
 @router.post("/changes", status_code=202)
 async def start_change(agent: Agent, body: NewChange) -> changes.Change:
     """As `pawl improve --no-wait`."""
-    return changes.whole(
-        agent.store, await agent.changes.improve(body.goal, body.suites, body.tags, body.claim)
-    )
+    change = await agent.changes.improve(body.goal, body.suites, body.tags, body.claim, surface=body.surface)
+    return changes.whole(agent.store, change)
 
 
 @router.get("/changes/{change}")

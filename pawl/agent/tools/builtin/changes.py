@@ -1,7 +1,7 @@
 """The agent's view of its own changes: `list_changes`, `request_change` and `request_rollback`."""
 
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 from pawl.agent.context import Builtin, ToolContext
 from pawl.agent.tools.output import ToolOutput
@@ -26,7 +26,10 @@ LIST_CHANGES = Signature(
     optional=frozenset({"id"}),
 )
 REQUEST_CHANGE = Signature(
-    "request_change", "Ask for a tested change to your own tools or prompts.", {"goal": str}
+    "request_change",
+    "Ask for a tested change to your own tools or prompts.",
+    {"goal": str, "surface": Literal["tool", "note", "skill"]},
+    optional=frozenset({"surface"}),
 )
 REQUEST_ROLLBACK = Signature(
     "request_rollback",
@@ -81,6 +84,8 @@ async def _request(ctx: ToolContext, arguments: dict[str, Any]) -> ToolOutput:
     with store.db.transaction():
         check_room(store)
         change = store.changes.request("agent", arguments["goal"])
+        if surface := arguments.get("surface"):
+            store.changes.advance(change.id, surface=surface)
     if ctx.control:
         await ctx.control.enqueue_change(change.id)
     return queued(change.id, quote)
