@@ -100,9 +100,9 @@ async def serve(
             await asyncio.to_thread(seeds.announce, store)
             await asyncio.to_thread(offer_check, store, settings)
             duties.append(_every(SWEEP_SECONDS, control.sweep))
-            duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up))
-            duties.append(_every(SWEEP_SECONDS, ProcedureFinder(runtime, settings).catch_up))
-            duties.append(_every(UNDO_SECONDS, functools.partial(undoing.catch_up, runtime)))
+            duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up, vital=False))
+            duties.append(_every(SWEEP_SECONDS, ProcedureFinder(runtime, settings).catch_up, vital=False))
+            duties.append(_every(UNDO_SECONDS, functools.partial(undoing.catch_up, runtime), vital=False))
         else:
             duties.append(_every(TIDY_SECONDS, lambda: asyncio.to_thread(_tidy, store)))
         if searchable:
@@ -136,13 +136,19 @@ def _tidy(store: Store) -> None:
                 store.discard_scratch(change.id)
 
 
-async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, duty: Callable[[], Awaitable[None]], *, vital: bool = True) -> None:
+    """Repeat a duty. An error in a `vital` one ends the worker, unless it is that the record is away."""
     while True:
         try:
             await duty()
         except (SQLAlchemyError, DatabaseUnavailable) as error:
             raise_if_cancelled()
             log.warning("The record cannot be used just now: %s", getattr(error, "orig", error))
+        except Exception:
+            if vital:
+                raise
+            raise_if_cancelled()
+            log.exception("A periodic duty failed, and will be tried again")
         await asyncio.sleep(seconds)
 
 
