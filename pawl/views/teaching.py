@@ -11,7 +11,6 @@ from pawl.store.store import Store
 from pawl.store.versions import skills
 from pawl.views import View, changes, complaints, memory
 
-CORRECTIONS_COUNTED = complaints.RECENT
 NOTICEABLE = 0.05
 """A smaller difference in cost counts as none."""
 
@@ -25,7 +24,7 @@ class Keeping(View):
 
 
 class Repeats(View):
-    corrections: int = Field(description=f"The newest {CORRECTIONS_COUNTED} at most.")
+    corrections: int = Field(description=f"The newest {complaints.RECENT} at most.")
     repeated: int
 
 
@@ -77,7 +76,7 @@ def repeats(store: Store) -> Repeats:
     One is repeated if it gives a rule again, has an earlier one's words, or is about the same request or about the
     reply to that correction. No model is asked, so the same point in other words is missed.
     """
-    said = complaints.newest(store, CORRECTIONS_COUNTED)
+    said = complaints.newest(store, complaints.RECENT)
     again = restatements(store.db).all()
     found: dict[str, tuple[datetime, bool]] = {turn: (each.at, True) for turn, each in again.items()}
     for rule in store.rules.all():
@@ -92,9 +91,9 @@ def repeats(store: Store) -> Repeats:
             found[key] = event.at, key in again or turn in follow_ups or not earlier.isdisjoint(marks)
             earlier |= marks
             follow_ups.add(event.id)
-    counted = sorted(found.values())[-CORRECTIONS_COUNTED:]
+    counted = sorted(found.values())[-complaints.RECENT :]
     if (
-        len(said) == CORRECTIONS_COUNTED
+        len(said) == complaints.RECENT
     ):  # Older complaints were not read, so older rules must not count either.
         since = store.turns.received(next(reversed(said)))[0].at
         counted = [each for each in counted if each[0] >= since]

@@ -27,7 +27,7 @@ from pawl.store.record.events.changes import (
 )
 from pawl.store.record.events.channels import ChannelEvent
 from pawl.store.record.events.family import FamilyEvent
-from pawl.store.record.events.memory import MemoryEvent, RuleEvent
+from pawl.store.record.events.memory import NoteWritten, RuleEvent
 from pawl.store.record.events.operations import (
     Configured,
     CustodyEvent,
@@ -123,7 +123,7 @@ Payload = Annotated[
     | OperationEvent
     | ChannelEvent
     | ScheduleEvent
-    | MemoryEvent
+    | NoteWritten
     | RuleEvent
     | WorkspaceEvent
     | ContextEvent

@@ -46,9 +46,6 @@ class NoteWritten(BaseModel, frozen=True):
     note: Note
 
 
-MemoryEvent = NoteWritten
-
-
 Label = Literal["rule", "complaint", "request", "thanks", "unread"]
 """How the rule reader classed a message. `unread`: it answered with none of the others."""
 RuleState = Literal["kept", "offered", "replaced", "removed"]
