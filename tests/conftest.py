@@ -43,7 +43,7 @@ from workers.programs import ensure_temporal
 DATABASE = os.environ.get("PAWL_TEST_DATABASE", "sqlite")
 assert DATABASE in ("sqlite", "postgresql"), "PAWL_TEST_DATABASE is sqlite or postgresql."
 ON_DISK = ("tests/sandbox/", "tests/store/test_restore_points.py")
-"""Tests of what a disk does, such as counting blocks and reusing inode numbers. `.ci/run` has the others' files in memory."""
+"""Tests of what a disk does, such as reusing inode numbers. They keep to one even if `--basetemp` is in memory."""
 _HAS_FAILED = pytest.StashKey[bool]()
 
 collect_less()
