@@ -85,7 +85,7 @@ def test_the_ledger_holds_all_of_the_loops_work_to_its_budget_and_nobody_elses(s
     store.campaigns.begin(Campaign(id="improve-1", budget_usd=0.2))
     store.campaigns.keep(attempt(name="change-2", campaign="improve-1"))
     reserve(store, "change-2/proposal", 0.2)
-    with pytest.raises(SpendRefused, match="--budget"):
+    with pytest.raises(SpendRefused, match="reached the budget"):
         reserve(store, "change-2/trial/case", 0.000001)
 
     for name in ("practice-1", "cases-1"):
