@@ -1,10 +1,11 @@
-"""Writes small private files atomically, so that they survive a power cut."""
+"""Writes small private files atomically, so that they survive a power cut, and locks files between processes."""
 
 import contextlib
 import fcntl
 import os
 import sys
 from pathlib import Path
+from typing import IO
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -28,3 +29,12 @@ def sync_folder(folder: Path) -> None:
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
+
+
+def try_lock(file: IO[str] | int) -> bool:
+    """Lock an open file or folder until it is closed. False if it is locked already."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import fcntl
 from collections.abc import AsyncIterator
-from typing import IO
 
 from pawl.agent.context import Runtime
 from pawl.base.cancelling import raise_if_cancelled
+from pawl.base.durable import try_lock
 from pawl.channels.failures import surviving
 from pawl.store.channels.registry import Channels
 from pawl.store.decisions import Waker
@@ -40,13 +39,5 @@ async def _serve(runtime: Runtime, control: Waker) -> None:
     from pawl.channels.connections import Connections
 
     with (runtime.store.home.path / "channels.lock").open("a") as lock:
-        if _take(lock):
+        if try_lock(lock):
             await Connections(runtime, control).run()
-
-
-def _take(lock: IO[str]) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -5,13 +5,13 @@ settings: it stops its processes and stands aside, and comes back unless its suc
 """
 
 import contextlib
-import fcntl
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from pawl.base.durable import try_lock
 from pawl.base.home import Home
 from pawl.store.processes import GUARDIAN_STOP_SECONDS, ProcessId
 
@@ -26,12 +26,7 @@ class _Request(BaseModel, frozen=True):
 def take_home(home: Home) -> Iterator[bool]:
     """Try to lock the home for the block. Yields False if another guardian has it."""
     with (home.run / "guardian.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            taken = True
-        except BlockingIOError:
-            taken = False
-        yield taken
+        yield try_lock(lock)
 
 
 def standing_aside(home: Home) -> ProcessId | None:

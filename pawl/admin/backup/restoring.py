@@ -5,7 +5,6 @@ PostgreSQL it is then copied in one transaction.
 """
 
 import contextlib
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from sqlalchemy.exc import DatabaseError
 from pawl.admin.backup import archive, home_files, tables
 from pawl.admin.backup.archive import Flawed, Header, Reader
 from pawl.admin.backup.folders import Unpacker
-from pawl.base.durable import sync_folder
+from pawl.base.durable import sync_folder, try_lock
 from pawl.base.errors import BadInput, NoAgent
 from pawl.base.home import Home
 from pawl.settings.database import configured_url
@@ -89,10 +88,8 @@ def _draft_in(home: Home) -> Iterator[Home]:
             folder.mkdir(mode=0o700 if folder == home.path else 0o777, exist_ok=True)
             stack.callback(_remove_if_empty, folder)
         stack.callback(os.close, lock := os.open(home.path, os.O_RDONLY))
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"Another restore into {home.path} is under way. Wait for it.") from None
+        if not try_lock(lock):
+            raise BadInput(f"Another restore into {home.path} is under way. Wait for it.")
         remove_tree(draft := home.path / DRAFT)  # That of a restore that was killed.
         draft.mkdir(mode=0o700)
         stack.callback(remove_tree, draft)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import re
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from pawl.agent.packages import installer
 from pawl.agent.sandboxed import PYTHON
+from pawl.base.durable import try_lock
 from pawl.base.encoding import digest
 from pawl.base.errors import NotReady
 from pawl.store.packages.layer import Layer
@@ -67,12 +67,8 @@ async def _alone(packages: Path) -> AsyncIterator[None]:
     """Wait for any other build in this home. It polls, so that a stopped turn can leave the queue."""
     packages.mkdir(parents=True, exist_ok=True)
     with packages.with_suffix(".lock").open("a") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(LOOK_SECONDS)
+        while not try_lock(lock):
+            await asyncio.sleep(LOOK_SECONDS)
         yield
 
 

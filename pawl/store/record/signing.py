@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from sqlalchemy import func, select
 
-from pawl.base.durable import replace_file, sync_folder
+from pawl.base.durable import replace_file, sync_folder, try_lock
 from pawl.base.errors import BadInput, NotReady
 from pawl.store.db.schema import events, streams
 from pawl.store.record.chain import ROOT, link
@@ -126,9 +126,7 @@ class Signer:
         if not self.is_here():
             return
         with (self._store.home.path / "keeper.lock").open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(file):
                 return
         self.sign()
 

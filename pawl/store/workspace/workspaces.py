@@ -8,12 +8,12 @@ name stands for that owner. A lasting one has no `/` in its stream, and no owner
 """
 
 import contextlib
-import fcntl
 import hmac
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pawl.base.durable import try_lock
 from pawl.base.home import Home
 from pawl.store.conversations.people import Sender
 from pawl.store.workspace.hosting import Hosting
@@ -63,17 +63,11 @@ class Workspaces:
     def alone_in(self, stream: str) -> Iterator[bool]:
         """Yield whether this got the stream's lock in this home. It is a separate folder, so no tool can see it."""
         descriptor = os.open(lock := self.scratch(f"{stream}/lock"), os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            try:
-                yield True
-            finally:
-                remove_tree(lock)
-        finally:
-            os.close(descriptor)
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, descriptor)
+            if taken := try_lock(descriptor):
+                stack.callback(remove_tree, lock)
+            yield taken
 
     def discard(self, owner: str, *, unless: Callable[[], object] = bool) -> None:
         """Remove the workspaces of all the streams under this change or evaluation.
