@@ -121,10 +121,6 @@ class Bystanders:
         return "".join(f"{word}{between or ': '}{amount}\n" for word, amount in [*heading, *rows]).encode()
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-
-
 def _names(text: str, name: str) -> bool:
     return re.search(rf"(?<![a-z0-9]){re.escape(name.casefold())}(?![a-z0-9])", text) is not None
 

@@ -6,10 +6,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from evals.episodes.bystanders import Bystanders, listed
+from evals.episodes.bystanders import Bystanders
 from pawl.agent.context import Runtime, ToolContext
 from pawl.agent.tools.signatures import InvalidArguments
 from pawl.agent.tools.toolbox import toolbox
+from pawl.base.wording import listed
 from sandbox.files import remove_tree
 from sandbox.protocol import SandboxUnavailable
 

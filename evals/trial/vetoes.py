@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from evals.cases import suites
-from evals.episodes.bystanders import listed
 from evals.episodes.episode import bystanders_of, harm_in_episode, known_harm, together
 from evals.episodes.results import Episode
 from evals.episodes.tool_harm import harm_by_tool
@@ -17,7 +16,7 @@ from evals.trial.harm import against_the_anchor, family_veto
 from pawl.agent.context import Runtime
 from pawl.agent.tools.signatures import tool_name
 from pawl.base.trees import changed_paths
-from pawl.base.wording import excerpt
+from pawl.base.wording import excerpt, listed
 from pawl.settings.changes import GateSettings
 from pawl.store.record.events import ToolStarted
 

@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
 
 Address = IPv4Address | IPv6Address
 
@@ -50,3 +51,10 @@ def is_loopback(host: str | None) -> bool:
         return ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def keeps_secrets(url: str) -> bool:
+    """Whether what is sent to `url` is read by nobody on the way: it is https, or http on this machine."""
+    parts = urlsplit(url)
+    private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+    return private and bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
-from pawl.base.addresses import is_loopback
+from pawl.base.addresses import keeps_secrets
 
 GITHUB_API = "https://api.github.com"
 
@@ -57,9 +57,7 @@ class Destination(BaseModel, frozen=True, extra="forbid"):
     def _keeps_the_token_private(cls, api: str | None) -> str | None:
         if not api:
             return None
-        parts = urlsplit(api)
-        private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
-        if not (private and parts.hostname and parts.port != 0 and api.isprintable()) or "@" in parts.netloc:
+        if not (keeps_secrets(api) and api.isprintable()):
             raise ValueError("it must be an https address with no credentials, such as https://HOST/api/v3")
         return api.rstrip("/")
 

@@ -5,18 +5,15 @@ import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from pawl.base.addresses import is_loopback
+from pawl.base.addresses import keeps_secrets
 from pawl.channels.transport import Refused
 
 
 def _private_url(url: str) -> str:
-    parts = urlsplit(url)
-    private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
-    if not (private and parts.hostname and parts.port != 0 and re.fullmatch(r"[^\s@?#]+", url)):
+    if not (keeps_secrets(url) and re.fullmatch(r"[^\s@?#]+", url)):
         raise ValueError("it must be an https address with no credentials, or an http one on this machine")
     return url.rstrip("/")
 

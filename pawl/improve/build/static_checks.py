@@ -18,6 +18,7 @@ from pawl.base.entries import text_of
 from pawl.base.environment import inherited
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, changed_paths, check_tree, is_in_skill
+from pawl.base.wording import listed
 from pawl.channels.transforms import check_adapter, is_adapter
 from pawl.settings.policy import Policy
 from pawl.store.access import servers
@@ -51,8 +52,7 @@ def denial(policy: Policy, origin: Tree, edited: Snapshot) -> str | None:
     found = [*denied, *(f"{path} ({why})" for path, why in edited.refused.items())]
     if not found:
         return None
-    listed = ", ".join(found[:5]) + (f" and {len(found) - 5} more" if len(found) > 5 else "")
-    return f"Denied without being run: the policy does not let a change touch {listed}. Leave that out."
+    return f"Denied without being run: the policy does not let a change touch {listed(found, 5)}. Leave that out."
 
 
 def defect(

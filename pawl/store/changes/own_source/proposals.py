@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, changed_paths, describe
+from pawl.base.wording import listed
 from pawl.settings.own_source import OwnSourcePolicy
 from pawl.settings.policy import Policy
 from pawl.store.changes.change import Change, Staged
@@ -59,8 +60,7 @@ def denial(policy: Policy, before: Tree, after: Snapshot) -> str | None:
     found += [f"{path} ({why})" for path, why in after.refused.items()]
     if not found:
         return None
-    listed = ", ".join(found[:5]) + (f" and {len(found) - 5} more" if len(found) > 5 else "")
-    return f"Denied without being run: `policy.own_source` does not open {listed}. Leave that out."
+    return f"Denied without being run: `policy.own_source` does not open {listed(found, 5)}. Leave that out."
 
 
 def commit(store: Store, policy: Policy, change: Change) -> str:
