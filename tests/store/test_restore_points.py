@@ -228,7 +228,7 @@ def test_a_forgotten_conversation_leaves_no_byte_and_the_others_keep_their_point
     Snapshots(work, None, as_agent=True).take("PRIVATE label", call="my talk turn:0:tool:1")
     (work / "draft").unlink()
     shutil.rmtree(work / "uploads")
-    assert restore_points.forget(store, ["my talk"], ["uploads"])
+    assert points.forget(["my talk"], ["uploads"])
     assert b"PRIVATE" not in SnapshotFile.beside(work).read_bytes()
     assert ([each.turn for each in points.all()], points.snapshots.all()) == (["earlier", "between"], [])
     points.rewind("between")

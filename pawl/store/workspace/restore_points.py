@@ -190,11 +190,6 @@ def everywhere(store: Store) -> list[RestorePoints]:
     ]
 
 
-def forget(store: Store, streams: Collection[str], paths: Collection[str] = ()) -> int:
-    """`RestorePoints.forget`, in every workspace. `paths` start in the workspace, as `uploads/1f0c22aa/a.csv` does."""
-    return sum(each.forget(streams, paths) for each in everywhere(store))
-
-
 @functools.lru_cache(maxsize=8)
 def _watcher(workspace: Path, _inode: int, _mark: str) -> Watcher:
     """A cached watcher, valid for one folder and one snapshot file, whose lock keeps it to one thread at a time."""
