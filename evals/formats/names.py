@@ -80,12 +80,11 @@ def resembled(name: str, known: Iterable[str]) -> str | None:
     return None
 
 
-def refuse_misspelling(name: str, known: Iterable[str], line: int | None = None) -> None:
+def refuse_misspelling(name: str, known: Iterable[str]) -> None:
     if meant := resembled(name, known):
         raise Problem(
             f"{shown(name)} looks like {shown(meant)}, and ignoring it would change the grading. "
-            "Correct it, or rename it if it is something else.",
-            line,
+            "Correct it, or rename it if it is something else."
         )
 
 

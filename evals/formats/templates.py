@@ -14,11 +14,9 @@ _PLACEHOLDER = re.compile(r"\{\{\s*+([A-Za-z_]\w*+(?:\.\w++)*+)\s*+\}\}")
 _SYNTAX = re.compile(r"\{[{%#]")
 
 
-def refuse_reference(text: str, line: int | None = None) -> None:
+def refuse_reference(text: str) -> None:
     if text.lstrip().startswith(("file://", "package:")):
-        raise Unsupported(
-            f"{shown(text)} refers to another file, which is not read. Paste its content in.", line
-        )
+        raise Unsupported(f"{shown(text)} refers to another file, which is not read. Paste its content in.")
 
 
 class Variables:

@@ -43,12 +43,10 @@ async def rule(runtime: Runtime, case: Case, reply: str, stream: str, scope: Sco
     return "pass" if rubrics else None
 
 
-async def consult(
-    runtime: Runtime, stream: str, scope: Scope, system: str, question: str, max_tokens: int | None = None
-) -> str:
+async def consult(runtime: Runtime, stream: str, scope: Scope, system: str, question: str) -> str:
     """Ask the main model one question on Pawl's own behalf, with no harness."""
     message = Message(role="user", content=[Text(text=question)])
-    request = LowEffortRequest(system=system, messages=[message], max_tokens=max_tokens)
+    request = LowEffortRequest(system=system, messages=[message])
     return await call_once(runtime, stream, scope, request)
 
 
