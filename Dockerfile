@@ -10,7 +10,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap git \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --no-create-home --home-dir /tmp pawl \
-    && install --directory --owner pawl --group pawl --mode 700 /var/lib/pawl
+    && install --directory --owner pawl --group pawl --mode 700 /var/lib/pawl /var/lib/pawl-state
 COPY --from=build /opt/pawl /opt/pawl
 ENV PATH=/opt/pawl/bin:$PATH PAWL_HOME=/var/lib/pawl
 USER pawl

@@ -33,6 +33,7 @@ x-pawl: &pawl
     PAWL_TEMPORAL__UI: http://127.0.0.1:${TEMPORAL_UI_PORT:-8233}
     PAWL_SANDBOX__BACKEND: bubblewrap
     PAWL_WORKER__ALIVE_FILE: /tmp/alive
+    XDG_STATE_HOME: /var/lib/pawl-state
 
 x-worker: &worker
   <<: *pawl
@@ -143,7 +144,8 @@ services:
   init:
     <<: *pawl
     command: [pawl, init, --json]
-    volumes: [home:/var/lib/pawl]
+    # The tallies of spend and trials are kept apart from the home, so that a restore into a new one finds them.
+    volumes: &agent [home:/var/lib/pawl, state:/var/lib/pawl-state]
     depends_on:
       record: {condition: service_healthy}
 
@@ -157,7 +159,7 @@ services:
       PAWL_CONSOLE__HOST: 0.0.0.0
       PAWL_CONSOLE__PORT: ${CONSOLE_PORT:-8484}
     ports: ["127.0.0.1:${CONSOLE_PORT:-8484}:${CONSOLE_PORT:-8484}"]
-    volumes: [home:/var/lib/pawl]
+    volumes: *agent
     depends_on:
       init: {condition: service_completed_successfully}
       temporal-namespace: {condition: service_completed_successfully}
@@ -172,7 +174,7 @@ services:
     <<: *worker
     command: [pawl, worker, --queue, turns]
     scale: 0
-    volumes: [home:/var/lib/pawl]
+    volumes: *agent
 
 configs:
   temporal-dynamic:
@@ -188,5 +190,6 @@ networks:
 
 volumes:
   home:
+  state:
   record:
   temporal-database:

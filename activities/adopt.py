@@ -49,7 +49,8 @@ class AdoptActivities:
 
     @activity.defn
     async def hold_for_outage(self, outage: Outage) -> ChangeStatus:
-        reason = f"{outage.cause} It is paused meanwhile, and then goes on from where it was."
+        cause = self.store.failures.in_words(outage.cause)
+        reason = f"{cause} It is paused meanwhile, and then goes on from where it was."
         with self.store.db.transaction():
             change = self.store.changes.pause(
                 outage.change, "change_cap" if outage.at_its_cap else "outage", reason
@@ -91,7 +92,8 @@ class AdoptActivities:
     @activity.defn
     async def record(self, ending: Ending) -> ChangeStatus:
         with self.store.db.transaction():
-            change = self.store.changes.conclude(ending.change, ending.state, ending.reason)
+            reason = self.store.failures.in_words(ending.reason)
+            change = self.store.changes.conclude(ending.change, ending.state, reason)
             if change.state == "failed":
                 self.store.campaigns.fail(change.id, ending.error_type, change.reason)
         await asyncio.to_thread(self.store.discard_scratch, change.id)

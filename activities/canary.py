@@ -75,7 +75,9 @@ class CanaryActivities:
                     await asyncio.wait_for(activity.wait_for_worker_shutdown(), LOOK_SECONDS)
                     break
         change = store.changes.get(ref.change)
-        return Progress(done=change.state != "canary", paused=True, summary=change.reason)
+        return Progress(
+            done=change.state != "canary", paused=True, summary="Waiting for a share of the turns"
+        )
 
     @activity.defn
     async def review_probation(self, ref: ChangeRef) -> ChangeStatus:

@@ -20,10 +20,9 @@ class CasesFailure(CasesRef, frozen=True):
 
 
 class Written(BaseModel, frozen=True):
-    """How a request for cases ended. It quotes no case."""
+    """How a request for cases ended. Its reason may quote a request, and so stays in the store."""
 
     state: State
-    reason: str
     suite: str | None = None
     """Where a fix can be proved, if the state is `written`."""
 
@@ -45,7 +44,8 @@ class CaseActivities:
     async def fail_cases(self, failure: CasesFailure) -> Written:
         store = self.runtime.store
         with store.db.transaction():
-            request = Complaints(store).advance(failure.request, failure.reason, state="failed")
+            reason = store.failures.in_words(failure.reason)
+            request = Complaints(store).advance(failure.request, reason, state="failed")
             if request.state == "failed":
                 store.campaigns.fail(request.id, failure.error_type, f"Wrote no cases. {request.reason}")
         return Written.of(request)

@@ -146,12 +146,12 @@ class InitiativeActivities:
     @activity.defn
     async def note_setback(self, setback: Setback) -> bool:
         """Record that a step kept failing. Returns whether the loop should rest before its next."""
-        campaigns = self.store.campaigns
+        campaigns, reason = self.store.campaigns, self.store.failures.in_words(setback.reason)
         if (attempt := campaigns.in_hand(setback.campaign)) and attempt.kind != "change":
-            self._abandon(attempt, "error", setback.reason)
+            self._abandon(attempt, "error", reason)
             return False
         ambient = setback.campaign == AMBIENT
-        campaigns.update(setback.campaign, doing=setback.reason, end=None if ambient else "failures")
+        campaigns.update(setback.campaign, doing=reason, end=None if ambient else "failures")
         return ambient
 
     def _settle(self, attempt: Attempt) -> bool:

@@ -1,20 +1,20 @@
-"""The interceptor that sends every activity's heartbeats, and turns its errors into Temporal's, without secrets."""
+"""The interceptor that sends every activity's heartbeats, and turns its errors into Temporal's, without their words."""
 
 import asyncio
 import errno
 import logging
 import sqlite3
 import traceback
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from sqlalchemy.exc import SQLAlchemyError
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from pawl.base.errors import DatabaseUnavailable, ModelUnavailable, PawlError
-from pawl.store.db.database import Database
+from pawl.store.store import Store
 from sandbox.protocol import SandboxUnavailable
 
 HEARTBEAT = timedelta(seconds=1)
@@ -25,19 +25,17 @@ log = logging.getLogger(__name__)
 
 
 class ActivityInterceptor(Interceptor):
-    def __init__(self, scrub: Callable[[str], str], database: Database) -> None:
-        self._scrub, self._database = scrub, database
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Inbound(next, self._scrub, self._database)
+        return _Inbound(next, self._store)
 
 
 class _Inbound(ActivityInboundInterceptor):
-    def __init__(
-        self, next: ActivityInboundInterceptor, scrub: Callable[[str], str], database: Database
-    ) -> None:
+    def __init__(self, next: ActivityInboundInterceptor, store: Store) -> None:
         super().__init__(next)
-        self._scrub, self._database = scrub, database
+        self._store = store
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         # From a timer, because a model may be silent for minutes, and a cancel only arrives with a heartbeat.
@@ -47,7 +45,7 @@ class _Inbound(ActivityInboundInterceptor):
         except DatabaseUnavailable as error:
             log.warning("%s waits. %s", activity.info().activity_type, error)
             # Nothing can be done or even given up without the record, so an outage costs one attempt, not all.
-            while not await asyncio.to_thread(self._database.answers):
+            while not await asyncio.to_thread(self._store.db.answers):
                 await asyncio.sleep(HEARTBEAT.total_seconds())
             # Not the error's own text, which names the server: the agent and guests may read this.
             raise ApplicationError(
@@ -58,12 +56,14 @@ class _Inbound(ActivityInboundInterceptor):
         except (PawlError, SandboxUnavailable) as error:
             wait = error.retry_after if isinstance(error, ModelUnavailable) else None
             raise ApplicationError(
-                self._scrub(str(error)),
+                await self._code(error),
                 type=type(error).__name__,
                 non_retryable=not isinstance(error, ModelUnavailable | SandboxUnavailable),
                 next_retry_delay=min(wait, LONGEST_RETRY_AFTER) if wait else None,
                 category=ApplicationErrorCategory.BENIGN,
             ) from None
+        except ApplicationError:  # Pawl's own, in fixed words.
+            raise
         except Exception as error:
             if _is_full_disk(error):
                 raise ApplicationError(
@@ -71,19 +71,20 @@ class _Inbound(ActivityInboundInterceptor):
                     type="DiskFull",
                     category=ApplicationErrorCategory.BENIGN,
                 ) from None
-            # Workflow history would get the text of every cause too.
-            whole = "".join(traceback.format_exception(error))
-            if (scrubbed := self._scrub(whole)) == whole:
-                raise
-            log.warning("%s", scrubbed)
-            stated = error if isinstance(error, ApplicationError) else None
-            raise ApplicationError(
-                self._scrub(stated.message if stated else str(error)),
-                type=stated.type if stated else type(error).__name__,
-                non_retryable=bool(stated and stated.non_retryable),
-            ) from None
+            log.warning("%s", self._store.vault.scrub("".join(traceback.format_exception(error))))
+            # Without its causes, whose text the history would get too.
+            raise ApplicationError(await self._code(error), type=type(error).__name__) from None
         finally:
             beating.cancel()
+
+    async def _code(self, error: Exception) -> str:
+        info, kind = activity.info(), type(error).__name__
+        which = f"{info.workflow_run_id}/{info.activity_id}"
+        try:
+            return await asyncio.to_thread(self._store.failures.keep, which, kind, str(error))
+        except (DatabaseUnavailable, SQLAlchemyError):
+            log.warning("%s", self._store.vault.scrub(str(error)))
+            return f"It failed with {kind}. The worker's log has the cause."
 
 
 def _is_full_disk(error: Exception) -> bool:

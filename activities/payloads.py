@@ -48,10 +48,9 @@ class QueuedChange(ChangeRef, frozen=True):
 
 
 class ChangeStatus(BaseModel, frozen=True):
-    """Where a change stands after a step. The store holds the rest."""
+    """Where a change stands after a step. The store holds the rest, such as its reason, which may quote anyone."""
 
     state: State = "running"
-    reason: str = ""
     tier: Tier | None = None
     paths: list[str] = []
     candidate: str | None = None
@@ -63,7 +62,7 @@ class ChangeStatus(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, change: Change, **facts: bool) -> "ChangeStatus":
-        shown = change.model_dump(include={"state", "reason", "tier", "candidate"})
+        shown = change.model_dump(include={"state", "tier", "candidate"})
         return cls.model_validate({**shown, "paths": change.paths[:20], **facts})
 
 

@@ -76,7 +76,9 @@ class _Inbound(ActivityInboundInterceptor):
                 )
                 span.set_attributes({"temporal.activity.attempt": info.attempt, "pawl.scope": _scope(ref)})
             if isinstance(error, ApplicationError):
-                tracing.fail(span, error.type or type(error).__name__, error.message)
+                tracing.fail(
+                    span, error.type or type(error).__name__, self._store.failures.in_words(error.message)
+                )
             else:
                 tracing.fail(span, type(error).__name__, str(error))
             span.end()

@@ -111,7 +111,8 @@ class TurnActivities:
         store = self.runtime.store
         stream = store.turns.received(failure.turn)[0].stream
         store.turns.start_live(stream, failure.turn)
-        store.turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=failure.reason))
+        reason = store.failures.in_words(failure.reason)
+        store.turns.end(stream, TurnFailed(turn=failure.turn, cause="outage", reason=reason))
         review(store)
 
 

@@ -134,7 +134,7 @@ async def make_worker(
     hearing = Hearing(runtime, settings.hearing, settings.reading_seconds, settings.reader_is_embedded)
     episodes = throttled(runtime) if "turns" in queues else runtime
     activities = _activities(control, settings, runtime, episodes, hearing, searchable)
-    heartbeats_and_errors = ActivityInterceptor(runtime.store.vault.scrub, runtime.store.db)
+    heartbeats_and_errors = ActivityInterceptor(runtime.store)
     new_worker = functools.partial(
         Worker,
         client,

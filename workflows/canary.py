@@ -51,7 +51,7 @@ class ProbationWorkflow(Wakeable):
             status = await workflow.execute_activity_method(
                 CanaryActivities.review_probation, change, summary="Review", **STEP
             )
-            workflow.set_current_details(as_text(status.reason))
+            workflow.set_current_details(f"Watching it in real use. See `pawl show {change.change}`.")
             if look.searchable:
                 publish(status)
             if not status.on_probation:

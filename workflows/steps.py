@@ -146,8 +146,7 @@ class ChangeSteps(Wakeable):
     def _show(self, doing: str) -> None:
         status = self._status
         touched = f"Tier {status.tier}: {as_text(', '.join(status.paths))}" if status.tier else ""
-        workflow.set_current_details(
-            "\n\n".join(filter(None, [f"**{doing}**", touched, as_text(status.reason)]))
-        )
+        more = f"`pawl show {self._change.change}` says why."
+        workflow.set_current_details("\n\n".join(filter(None, [f"**{doing}**", touched, more])))
         if self._searchable:
             publish(status)

@@ -3,7 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +12,11 @@ from pawl.store.db.documents import Documents
 from pawl.store.evals.cases import Member
 from pawl.store.memory.rule_families import CheckKind
 from pawl.store.store import Store
+
+
+def _unconfirmed_in_words(stored: dict[str, Any]) -> bool:
+    """Release 0.1.0 stored only the sentence."""
+    return "programs, written apart" in stored["verified"] and "that a person gave" not in stored["verified"]
 
 
 class Family(BaseModel, frozen=True):
@@ -23,7 +28,8 @@ class Family(BaseModel, frozen=True):
     verified: str = Field(description="How, in a sentence.")
     programs: list[str] = Field(default=[], description="The solvers that agreed, or the check.")
     unconfirmed: bool = Field(
-        default=False, description="No person's answer shows that its solvers read the request rightly."
+        default_factory=_unconfirmed_in_words,
+        description="No person's answer shows that its solvers read the request rightly.",
     )
     widens: list[str] = Field(default=[], description="The cases that it was written from.")
     cases: list[str]

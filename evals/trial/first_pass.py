@@ -1,15 +1,17 @@
 """A first pass of a harm check, in which the other version runs only the cases that the candidate may have lost.
 
 A case that the candidate passes is no loss, whatever the other version does. It is counted as a tie, which is never
-in the candidate's favour. This pass can only clear a candidate: at any sign of harm the check is made in full.
+in the candidate's favour. Its cost to the other version is not known, and is taken as nothing: that version also runs
+the dearest such cases, until it has spent enough to rule out a veto on cost. This pass can only clear a candidate: at any
+sign of harm the check is made in full.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from evals.episodes.results import Episode
 from evals.gate.harm import HarmCheck
 from evals.trial.episode_source import EpisodeSource, Pair, scored
-from pawl.store.record.events import ModelCalled
 
 MOST_LOSSES = 2
 """No family can be found harmed on so few. With more, the candidate's wins are worth knowing."""
@@ -24,36 +26,48 @@ class FirstPass:
         """`known` are the pairs that have been run against that version."""
         self._source, self._against, self._too_dear = source, against, too_dear
         self._known, self._run = list(known.values()), list[Pair]()
-        cheapest = min((before for before, _ in self._known), key=lambda each: each.effort, default=None)
-        self._calls = self._calls_of(cheapest) if cheapest else []
+        self._spared: dict[str, Episode] = {}
+        """The candidate's episodes on the cases that the other version has not run."""
         self.pairs = dict(known)
-        self.ties = 0
+
+    @property
+    def ties(self) -> int:
         """How many of `pairs` are only taken for ties."""
+        return len(self._spared)
 
     async def add(self, cases: Sequence[str]) -> None:
-        found = await self._source.pairs_in_doubt(cases, self._against, self._is_in_doubt)
-        for case, (before, after) in found.items():
-            if before:
-                self._run.append((before, after))
-            else:
-                self.ties += 1
-            self.pairs[case] = (before or after.model_copy(update={"version": self._against}), after)
+        await self._pair(cases, lambda ours: ours.score < 1 or bool(ours.ruling))
+        while self._spared and self._may_be_dear() and not self._too_dear(self._run):
+            await self._pair(self._dearest(), lambda _: True)
 
     def clears(self, check: HarmCheck) -> bool:
         """Tell `check` the pairs so far. False if they show a sign of harm."""
         for case, (before, after) in self.pairs.items():
             check.tell(case, before.score, after.score)
-        dear = self._too_dear(self._run) or self._too_dear([*self._known, *self._run])
-        return not (dear or scored(self._run).losses > MOST_LOSSES or check.harmed() or check.doubts())
+        lost = scored(self._run).losses > MOST_LOSSES
+        return not (self._may_be_dear() or lost or check.harmed() or check.doubts())
 
-    def _is_in_doubt(self, ours: Episode) -> bool:
-        """Whether it failed, has a rubric, or would be too dear beside an answer in a single call."""
-        if ours.score < 1 or ours.ruling or not self._calls:
-            return True
-        call = min([*self._calls, *self._calls_of(ours)], key=lambda each: each.effort)
-        least = ours.model_copy(update={"effort": max(call.effort, 1), "seconds": call.seconds})
-        return bool(self._too_dear([(least, ours)]))
+    async def _pair(self, cases: Sequence[str], is_in_doubt: Callable[[Episode], bool]) -> None:
+        found = await self._source.pairs_in_doubt(cases, self._against, is_in_doubt)
+        for case, (before, after) in found.items():
+            if before:
+                self._run.append((before, after))
+                self._spared.pop(case, None)
+            else:
+                self._spared[case] = after
+            self.pairs[case] = (before or after.model_copy(update={"version": self._against}), after)
 
-    def _calls_of(self, episode: Episode) -> list[ModelCalled]:
-        events = self._source.runtime.store.record.latest(episode.stream, ["model_called"], 50)
-        return [each.payload for each in events if isinstance(each.payload, ModelCalled)]
+    def _may_be_dear(self, as_dear: Iterable[str] = ()) -> bool:
+        """Whether cost would veto, were the spared cases free for the other version, but for those `as_dear`."""
+        free, equal = {"effort": 1, "seconds": 0.0}, set(as_dear)
+        pairs = self._run + [
+            (ours if case in equal else ours.model_copy(update=free), ours)
+            for case, ours in self._spared.items()
+        ]
+        return bool(self._too_dear(pairs) or self._too_dear([*self._known, *pairs]))
+
+    def _dearest(self) -> list[str]:
+        """The fewest spared cases that would settle it, if they cost both versions the same."""
+        cases = sorted(self._spared, key=lambda case: (-self._spared[case].effort, case))
+        enough = bisect_left(range(len(cases)), True, key=lambda count: not self._may_be_dear(cases[:count]))
+        return cases[:enough]

@@ -242,7 +242,8 @@ class _Quoting:
         for name, size in self._all.items():
             costs = self._costs(seen := self._results(size.practice))
             score = fmean(each.score for each in seen) if seen else ASSUMED_SCORE
-            sides = 1 + (self._sides - 1) * min(1, IN_DOUBT_FOR_EACH_FAILURE * (1 - score))
+            run = max(IN_DOUBT_FOR_EACH_FAILURE * (1 - score), 1 / self._gate.cost_ceiling)
+            sides = 1 + (self._sides - 1) * min(1, run)
             look = looks.get(name, regression) * (name in self._outside)
             typical = sides * min(look, size.standing) + len(TAKES) * size.must_pass
             most = self._sides * (size.standing * bool(look) + len(TAKES) * size.must_pass)

@@ -41,6 +41,7 @@ from pawl.store.memory.unheard import Unheard
 from pawl.store.record.artifacts import Artifacts
 from pawl.store.record.chain import ROOT, Record
 from pawl.store.record.events import VersionAdopted
+from pawl.store.record.failures import Failures
 from pawl.store.schedules.firings import Firings
 from pawl.store.schedules.reports import Reports
 from pawl.store.schedules.tasks import Tasks
@@ -74,6 +75,7 @@ class Store:
         self.vault = Vault(self.db, self.record, home)
         for password in url.passwords if url else ():
             self.vault.also_hide(password, "database.url")
+        self.failures = Failures(self.db, self.vault.scrub)
         self.hosting = Hosting(self.db, home)
         self.artifacts = Artifacts(self.db)
         self.sent_files = SentFiles(self.db, self.record, self.artifacts, home)

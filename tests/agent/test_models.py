@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import HealthCheck, given
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from pawl.agent.models.anthropic_api import AnthropicProvider
 from pawl.agent.models.endpoints import Endpoint
+from pawl.agent.models.gateways import GatewayCheck
 from pawl.base.errors import ModelDenied, ModelUnavailable, SpendRefused
 from pawl.base.messages import Message, ModelRequest, Text
 from pawl.settings.loading import Settings
@@ -185,6 +187,16 @@ async def test_an_unknown_model_on_loopback_is_free_only_if_its_server_runs_it(
         await capped.call(HELLO, "test")
     priced = Settings(**given, spend={"prices": {"smart": {"input": 0, "output": 0}}})
     assert (await make_models(priced, store)[0].call(HELLO, "test")).cost_usd == 0
+
+
+@pytest.mark.parametrize(("afterwards", "is_paid"), [(None, True), (True, False)])
+async def test_a_server_that_does_not_say_what_it_is_is_never_charged_without_a_word(
+    store, model, monkeypatch, afterwards, is_paid
+):
+    monkeypatch.setattr(GatewayCheck, "_is_engine", AsyncMock(side_effect=[None, afterwards]))
+    settings = Settings(model="smart", provider={"protocol": "anthropic", "base_url": model.url})
+    called = await make_models(settings, store)[0].call(HELLO, "test")
+    assert (called.cost_usd > 0, len(store.notices.unseen())) == (is_paid, is_paid)
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,16 @@ def test_xml_that_is_cut_off_in_its_first_tag_is_searched_as_text():
         secrets_in_files.check_for_secrets(hidden, "a", start + SECRET.encode())
 
 
+def test_the_files_of_a_tar_count_once_against_the_limit(monkeypatch):
+    monkeypatch.setattr(secrets_in_files, "MAX_UNPACKED_BYTES", 150_000)
+    hidden, packed = Hidden([("bank", SECRET)]), tarred(bytes(100_000))
+    secrets_in_files.check_for_secrets(hidden, "a", packed)
+    with pytest.raises(BadInput, match="secret bank"):
+        secrets_in_files.check_for_secrets(hidden, "a", tarred(bytes(100_000) + SECRET.encode()))
+    with pytest.raises(secrets_in_files.TooMuchToSearch):
+        secrets_in_files.check_for_secrets(hidden, "a", tarred(bytes(200_000)))
+
+
 def test_a_file_that_unpacks_without_end_is_refused(monkeypatch):
     monkeypatch.setattr(secrets_in_files, "MAX_UNPACKED_BYTES", 10_000)
     with pytest.raises(BadInput, match="unpacks"):

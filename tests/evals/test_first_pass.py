@@ -12,7 +12,7 @@ from tests.support.samples import GOOD, products, sums
 pytestmark = [pytest.mark.slow, pytest.mark.settings(gate={"practice_cases": 3})]
 
 
-async def test_the_live_version_runs_only_the_cases_that_the_candidate_fails(gate, store):
+async def test_the_live_version_runs_the_cases_that_the_candidate_fails_and_few_others(gate, store):
     hard = Case(input="What is the meaning of life?", target="42")
     gate.add_suite("products", products(20))
     gate.add_suite("sums", [*sums(6), hard])
@@ -22,13 +22,17 @@ async def test_the_live_version_runs_only_the_cases_that_the_candidate_fails(gat
         change.evidence.other_suites["sums"],
     )
     assert (change.state, checked.cases, checked.losses) == ("adopted", 7, 0)
-    assert outside.intersection(store.episodes.times_run(change.base)) == {hard.id}
+    run = outside.intersection(store.episodes.times_run(change.base))
+    assert hard.id in run and len(run) <= 3
     assert hard.id not in results.recent(store, change.base, timedelta(days=1)), "that run is no fair sample"
 
 
-async def test_a_candidate_that_passes_other_cases_at_a_high_price_is_still_vetoed(gate, model):
+@pytest.mark.parametrize("claimed_are_dear", [False, True])
+async def test_a_candidate_that_passes_other_cases_at_a_high_price_is_still_vetoed(
+    gate, model, claimed_are_dear
+):
     def script(request):
-        dear = "multiply" in request.tools and "plus" in request.question
+        dear = "multiply" in request.tools if "plus" in request.question else claimed_are_dear
         return replace(model.default(request), output_tokens=500) if dear else None
 
     model.script = script

@@ -39,7 +39,7 @@ class Container:
         self.log, environment = folder / "log", {**more, "PAWL_HOME": str(self.home)}
         for name, value in service["environment"].items():
             environment[name] = str(value)
-            for theirs, ours in {"/tmp/": f"{folder}/", **places}.items():
+            for theirs, ours in {"/tmp/": f"{folder}/", "/var/lib/": f"{folder.parent}/", **places}.items():
                 environment[name] = environment[name].replace(theirs, ours)
         self.pawl = CommandLine(self.home, environment)
         path = os.pathsep.join([str(Path(sys.executable).parent), more.get("PATH", ""), os.environ["PATH"]])

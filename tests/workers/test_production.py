@@ -17,6 +17,14 @@ from workers.programs import ensure_temporal
 PASSWORDS = {"RECORD_PASSWORD": "first", "TEMPORAL_DATABASE_PASSWORD": "second"}
 
 
+def test_the_tallies_outlast_the_container_and_the_home():
+    services = compose.read(**PASSWORDS)["services"]
+    for name in ("init", "pawl", "turns"):
+        state = services[name]["environment"]["XDG_STATE_HOME"]
+        assert f"state:{state}" in services[name]["volumes"]
+        assert state in (compose.ROOT / "Dockerfile").read_text().split(), "or root would own the volume"
+
+
 def test_the_file_has_no_default_password_and_publishes_only_on_loopback():
     for missing in PASSWORDS:
         with pytest.raises(KeyError, match=missing):

@@ -211,7 +211,7 @@ async def test_f23_an_approved_edit_whose_base_was_edited_meanwhile_is_refused(i
     assert adoption.adopt(store, waiting.id).state == "running"
     standing = await BuildActivities(gate.runtime, gate.settings.policy).build(ChangeRef(change=waiting.id))
     assert (standing.state, installer.files.items() >= newer.items()) == ("rejected", True)
-    assert "changed in the live version too" in standing.reason
+    assert "changed in the live version too" in store.changes.get(waiting.id).reason
 
 
 @pytest.mark.settings(limits={"tool_result_chars": 1500})

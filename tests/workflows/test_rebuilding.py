@@ -135,7 +135,7 @@ async def test_a_change_that_loses_temporal_at_every_step_is_tried_once_and_adop
     assert (now().state, store.incumbent()) == ("adopted", asking.candidate)
 
     async with life(0) as rig:  # This one has the first turn half answered, and knows of no probation.
-        await has_looked(rig, f"probation-of-{change_id}", "Proved better")
+        await has_looked(rig, f"probation-of-{change_id}", "Watching it")
         assert len(model.requests) == calls
         assert await rig.say("Goodbye.") == "You said: Goodbye."
 

@@ -196,11 +196,14 @@ class TemporalControl:
         try:
             await self._client.get_workflow_handle(part_of(change_id, "harm")).result()
         except (WorkflowFailureError, RPCError) as error:
-            cause = cause_of(error.cause) if isinstance(error, WorkflowFailureError) else error
+            cause = self._why(error) if isinstance(error, WorkflowFailureError) else error
             raise NotReady(
                 f"The no-harm checks stopped. {cause} Pawl tries them again for a day, and adopts the change "
                 "if they find nothing."
             ) from error
+
+    def _why(self, error: WorkflowFailureError) -> str:
+        return self._store.failures.in_words(cause_of(error.cause))
 
     async def _wake(self, workflow_id: str) -> None:
         with _left_to_sweep():
@@ -223,7 +226,7 @@ class TemporalControl:
                 static_summary="pawl eval",
             )
         except WorkflowFailureError as error:
-            raise NotReady(f"The evaluation stopped. {cause_of(error.cause)}") from error
+            raise NotReady(f"The evaluation stopped. {self._why(error)}") from error
         except RPCError as error:
             raise NotReady(f"Temporal stopped answering: {error}. Run `pawl up` and try again.") from error
 
@@ -247,7 +250,7 @@ class TemporalControl:
             try:
                 await handle.result(rpc_timeout=RPC_TIMEOUT)
             except WorkflowFailureError as error:
-                runs.end(run, "failed", self._store.vault.scrub(cause_of(error.cause)))
+                runs.end(run, "failed", self._why(error))
             else:
                 runs.end(run, "finished")
 

@@ -125,6 +125,7 @@ def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
     _erase_cases(store, eraser, trail)
     _erase_deliveries(store, trail)
     _erase_documents(store, trail)
+    store.failures.clear()
     _erase_artifacts(store, trail)
     copies.withdraw_adapters(store, trail.adapters)
     return count

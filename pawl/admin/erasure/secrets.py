@@ -41,6 +41,7 @@ from pawl.store.memory.unheard import Entry
 from pawl.store.record.erasing import Eraser
 from pawl.store.record.events import Event, Payload, StreamAnchored, ToolFinished
 from pawl.store.record.events.operations import CustodyEvent
+from pawl.store.record.failures import Failure
 from pawl.store.record.signing import Signer
 from pawl.store.schedules.reports import Unrecalled
 from pawl.store.schedules.tasks import Task
@@ -63,6 +64,7 @@ _HOLDING_COPIES: dict[Collection, type[BaseModel]] = {
     collections.APPROVED_ACTIONS: Action,
     collections.UNRECALLED_REPORTS: Unrecalled,
     collections.UNHEARD: Entry,
+    collections.FAILURES: Failure,
 }
 
 

@@ -18,11 +18,14 @@ class GatewayCheck:
         self._endpoint, self._key, self._tell = endpoint, key, tell
         self._price, self._until = DEAREST, 0.0
 
-    async def price(self) -> Price:
-        """Nothing if the server says that it runs models itself. Otherwise the highest, so that the caps hold."""
+    async def price(self, has_answered: bool) -> Price:
+        """Nothing if the server says that it runs models itself. Otherwise the highest, so that the caps hold.
+
+        A server that does not say may still be loading. Once it `has_answered` a call, that is no excuse.
+        """
         if time.monotonic() < self._until:
             return self._price
-        if (is_engine := await self._is_engine()) is None:
+        if (is_engine := await self._is_engine()) is None and not has_answered:
             return self._price
         self._price, self._until = FREE if is_engine else DEAREST, time.monotonic() + REMEMBER_SECONDS
         if not is_engine:

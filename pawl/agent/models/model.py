@@ -13,7 +13,7 @@ from pawl.base.encoding import canonical, digest
 from pawl.base.errors import ModelError, ModelRejected, SpendRefused
 from pawl.base.messages import ModelRequest, ModelResponse, ToolUse, Usage
 from pawl.settings.models import MAIN
-from pawl.settings.spend import PRESUMED_FREE, Price, Purpose
+from pawl.settings.spend import DEAREST, PRESUMED_FREE, Price, Purpose
 from pawl.settings.weights import Base
 from pawl.store.record.artifacts import Artifacts
 from pawl.store.record.events import ModelCalled
@@ -72,8 +72,8 @@ class Model:
     """Where the bytes of pictures are."""
     on_failure: Callable[[str, ModelError], None] | None = field(default=None, compare=False)
     """Is given its label and the error of each call that its server fails."""
-    checked_price: Callable[[], Awaitable[Price]] | None = field(default=None, compare=False)
-    """Gives what a call is charged, if `price` is only presumed."""
+    checked_price: Callable[[bool], Awaitable[Price]] | None = field(default=None, compare=False)
+    """Gives what a call is charged, if `price` is only presumed. It is told whether the server has answered."""
 
     @property
     def label(self) -> str:
@@ -224,8 +224,8 @@ class Model:
         size = len(request.model_dump_json().encode())
         seen = sum(pictures.billed_tokens(self.name, each) for each in pictures.pictures_in(request.messages))
         worst = Usage(cache_write_tokens=size + seen + PROVIDER_PREAMBLE_TOKENS, output_tokens=max_tokens)
-        is_presumed = self.price is PRESUMED_FREE
-        price = await self.checked_price() if self.checked_price and is_presumed else self.price
+        check = self.checked_price if self.price is PRESUMED_FREE else None
+        price = await check(False) if check else self.price
         bill = Bill(purpose)
         async with self.meter.hold(price.cost_usd(worst), bill, self.label, stream) as reservation:
             began, known = time.monotonic(), None
@@ -236,6 +236,8 @@ class Model:
                 known = (
                     response.usage if response.usage.tokens or not (response.content or bill.begun) else None
                 )
+                if check and price is DEAREST:
+                    price = await check(True)
             except ModelError as error:
                 known = None if error.may_be_billed else Usage()
                 raise

@@ -37,19 +37,28 @@ class TooMuchToSearch(BadInput):
 def check_for_secrets(hidden: Hidden, name: str, content: bytes) -> None:
     """Raises `BadInput` if the file holds a secret, or unpacks to more than can be searched. It may take seconds."""
     unsearched, room, count = [iter([content])] if hidden.masks else [], MAX_UNPACKED_BYTES, 0
+    counted = [0]  # At each depth, how many of the bytes to come were counted as part of a tar.
     while unsearched:
         if (part := next(unsearched[-1], None)) is None:
             unsearched.pop()
+            counted.pop()
             continue
         if mask := hidden.mask_for_any_in(part):
             raise BadInput(f"{name} holds the value of {mask}, so it was not sent. Send a copy without it.")
-        room, count = room - len(part), count + 1
+        new = max(len(part) - counted[-1], 0)
+        counted[-1] -= len(part) - new
+        room, count = room - new, count + 1
         if room < 0 or count > MAX_PARTS:
             raise TooMuchToSearch(
                 f"{name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes or {MAX_PARTS:,} parts, too much to search "
                 "for secrets, so it was not sent. Send less at once."
             )
-        unsearched.append(_unpacked(part, room + 1))
+        counted.append(new if _is_tar(part) else 0)
+        unsearched.append(_unpacked(part, room + counted[-1] + 1))
+
+
+def _is_tar(content: bytes) -> bool:
+    return content.startswith(b"ustar", 257)
 
 
 def _unpacked(content: bytes, most: int) -> Iterator[bytes]:
@@ -60,7 +69,7 @@ def _unpacked(content: bytes, most: int) -> Iterator[bytes]:
             for member in archive.infolist():
                 with contextlib.suppress(*_UNREADABLE), archive.open(member) as file:
                     yield file.read(most)
-        elif content.startswith(b"ustar", 257):
+        elif _is_tar(content):
             with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
                 for entry in tar:
                     if entry.isfile() and (packed := tar.extractfile(entry)):

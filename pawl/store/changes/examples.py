@@ -39,7 +39,7 @@ class Installation(BaseModel, frozen=True):
 
     @property
     def finding(self) -> str:
-        """A sentence on what was checked. It quotes no example, because a change's reason reaches Temporal."""
+        """A sentence on what was checked. It quotes no example, because a change's reason reaches pull requests."""
         count = len(self.examples)
         tried = f"passes {'its example' if count == 1 else f'its {count} examples'}" if count else ""
         return f"It builds and starts{f', and {tried}' if tried else ''}, and was not compared on any case"

@@ -112,7 +112,7 @@ def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> No
     """Roll back, on Pawl's own decision, a change that is adopted or has had live turns, and tell the owner.
 
     Later changes stay, but for those that conflict with its undoing. `why` becomes the change's reason, which reaches
-    Temporal and pull requests. `in_private` is for the owner.
+    pull requests. `in_private` is for the owner.
     """
     with store.db.transaction():
         change = store.changes.get(change_id)

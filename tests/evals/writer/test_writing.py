@@ -10,6 +10,7 @@ import pytest
 from evals.cases import suites
 from evals.cases.case import Case
 from evals.cases.catalogue import Catalogue
+from evals.cases.written import Family, unreviewed
 from evals.weaknesses import prospects
 from evals.writer import programs, requests, review
 from pawl.base.errors import BadInput, ModelError
@@ -374,3 +375,13 @@ async def test_a_remark_on_style_from_before_there_was_a_reader_can_become_a_rul
         "rule",
         ["Never waffle."],
     )
+
+
+@pytest.mark.parametrize("owner", ["", ", and with the answer that a person gave to the original"])
+def test_solved_cases_of_the_first_release_wait_unless_a_person_gave_the_answer(store, owner):
+    [case] = (each.model_copy(update={"tags": ["model-labelled"]}) for each in products(1))
+    suites.add(store, "old", [case])
+    verified = f"3 programs, written apart, ran in a sandbox and agreed on each answer{owner}."
+    stored = {"id": "a", "suite": "old", "origin": "written", "verified": verified, "programs": ["", ""]}
+    family = Family.model_validate_json(json.dumps(stored | {"cases": [case.id]}))
+    assert unreviewed(store, "old", [family]) == (set() if owner else {case.id})
