@@ -1,5 +1,7 @@
 """Takes a run forward in batches. A batch ends when its time is up, or hands its next episodes to other workers."""
 
+import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
@@ -7,7 +9,7 @@ from activities.episodes import handout_of
 from activities.payloads import Progress, RunRef
 from evals.episodes.jobs import JobsWanted, Unfinished
 from pawl.agent.context import Runtime
-from pawl.base.errors import DailyCapReached
+from pawl.base.errors import DailyCapReached, NotReady
 from pawl.store.changes import queueing
 from pawl.store.changes.controls import BEHIND, PAUSED
 from pawl.store.changes.initiative.campaigns import AMBIENT
@@ -29,6 +31,7 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
         change = runtime.store.changes.pause(change_id, waits_for, reason)
         return Progress(done=change.state not in OPEN, paused=True, summary=reason)
 
+    await drop_withdrawn_examples(runtime.store)
     if ref.change and runtime.store.controls.paused():
         return pause(ref.change, "resume", PAUSED)
     if ref.change and runtime.store.spend.limits.holds(ref.change):
@@ -56,3 +59,12 @@ async def batch(runtime: Runtime, ref: RunRef, work: Callable[[float], Awaitable
 def why_capped(store: Store, change_id: str) -> tuple[Wait, str]:
     attempt = store.campaigns.attempt_of(change_id)
     return ("initiative", HELD) if attempt and attempt.campaign == AMBIENT else ("daily_cap", AT_THE_CAP)
+
+
+async def drop_withdrawn_examples(store: Store) -> None:
+    """Do so before the harness runs. It is not done when a note is forgotten, as that is within a transaction."""
+    if store.pinned_cases.withdrawn.all():
+        from pawl.admin.erasure import erase_withdrawn_examples  # Slow to import.
+
+        with contextlib.suppress(NotReady):  # Only the agent's own home can sign for it.
+            await asyncio.to_thread(erase_withdrawn_examples, store)

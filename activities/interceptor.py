@@ -8,7 +8,6 @@ import traceback
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy.exc import SQLAlchemyError
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
@@ -82,7 +81,7 @@ class _Inbound(ActivityInboundInterceptor):
         which = f"{info.workflow_run_id}/{info.activity_id}"
         try:
             return await asyncio.to_thread(self._store.failures.keep, which, kind, str(error))
-        except (DatabaseUnavailable, SQLAlchemyError):
+        except Exception:  # The disk is full, or the database is down.
             log.warning("%s", self._store.vault.scrub(str(error)))
             return f"It failed with {kind}. The worker's log has the cause."
 

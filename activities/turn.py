@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from activities.batches import drop_withdrawn_examples
 from activities.interceptor import LONGEST_RETRY_AFTER
 from activities.payloads import RoundRef, Sleep, TurnFailure
 from evals.canary.review import review
@@ -91,6 +92,7 @@ class TurnActivities:
                 return True
             if round_ == 0:
                 await self.hearing.before(turn)
+                await drop_withdrawn_examples(store)
                 await start_new_versions(runtime)
                 await place_files(runtime, scope, turn)
             store.turns.start_live(stream, turn)

@@ -2,8 +2,8 @@
 
 A case that the candidate passes is no loss, whatever the other version does. It is counted as a tie, which is never
 in the candidate's favour. Its cost to the other version is not known, and is taken as nothing: that version also runs
-the dearest such cases, until it has spent enough to rule out a veto on cost. This pass can only clear a candidate: at any
-sign of harm the check is made in full.
+the dearest such cases, until it has spent enough to rule out a veto on cost. This pass can only clear a candidate: at
+any sign of harm the check is made in full.
 """
 
 from bisect import bisect_left

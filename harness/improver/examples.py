@@ -154,7 +154,8 @@ def _as_file(bench: Bench, found: list[Example]) -> tuple[str, str]:
     files: list[str] = bench.brief["files"]
     adopted = (each["diff"] for each in bench.brief["attempts"] if each["state"] == "adopted")
     earlier = (path for diff in adopted for path in re.findall(r"(?m)^\+\+\+ b/(examples/\S+)", diff))
-    name = new_name(found[0]["request"], lambda name: f"examples/{name}.json" in files)
+    # No word of a request: a file's name outlasts an erasure of the conversation.
+    name = new_name("worked", lambda name: f"examples/{name}.json" in files)
     while len(_as_json(found)) > ROOM:
         found = found[:-1]
     return next((path for path in earlier if path in files), f"examples/{name}.json"), _as_json(found)

@@ -25,6 +25,10 @@ def is_executable(entry: str) -> bool:
     return entry.startswith(_EXECUTABLE)
 
 
+def is_plain_text(entry: str) -> bool:
+    return not entry.removeprefix(_EXECUTABLE).startswith(_BYTES)
+
+
 def content_of(entry: str) -> bytes:
     entry = entry.removeprefix(_EXECUTABLE)
     return base64.b64decode(entry.removeprefix(_BYTES)) if entry.startswith(_BYTES) else entry.encode()

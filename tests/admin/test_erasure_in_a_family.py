@@ -63,7 +63,7 @@ def test_what_clones_took_goes_and_the_listed_commands_remove_the_rest(store, se
     assert holding(later)
     done = command("erase", "private", "--yes")
 
-    counts = {"notes": 1, "rules": 1, "cases": 1, "adapters": 1, "problem": None}
+    counts = {"notes": 1, "rules": 1, "cases": 1, "harness_files": 0, "adapters": 1, "problem": None}
     assert done["relatives"] == foreseen["relatives"]
     assert done["relatives"] == [
         {"name": name, "home": str(each.home.path), **counts}

@@ -33,10 +33,13 @@ from pawl.store.clones.registry import STREAM, Birth, Maker, Relative, Unfinishe
 from pawl.store.clones.relatives import leaving_signed, one_at_a_time
 from pawl.store.memory.notes import Memory
 from pawl.store.packages.registry import Packages
+from pawl.store.record.erasing import Eraser
 from pawl.store.record.events.family import AllowanceSet, ClonedFrom, CloneMade
+from pawl.store.record.verify import redacted_hashes
 from pawl.store.spend.allowances import Allowance
 from pawl.store.store import Store
 from pawl.store.versions import seeds
+from pawl.store.versions.git_mirror import commit_id
 from pawl.store.versions.weights import Adapters
 from sandbox import states
 from sandbox.bubblewrap.rootfs import is_shown
@@ -189,8 +192,18 @@ def _build(
             clone.spend.allowances.receive(allowance)
             clone.family.note(AllowanceSet(name=order.name, daily_usd=allowance.daily_usd))
         inherit(parent, clone, settings, order.extras)
+        _vouch_for_redactions(parent, clone, version)
     clone.home.settings.touch(mode=0o600)
     clone.home.settings.write_text(clone_settings(parent.home, settings, order.extras), encoding="utf-8")
+
+
+def _vouch_for_redactions(parent: Store, clone: Store, version: str) -> None:
+    """The parent's signatures are in its own record, so the clone signs for the same files."""
+    with parent.db.transaction(write=False) as connection:
+        signed = redacted_hashes(connection)
+    line = (each for each in clone.versions.lineage(version) if each in signed)
+    if redacted := [each for each in line if commit_id(clone.versions.as_commit(each)) == signed[each]]:
+        Eraser(clone).vouch_for(redacted)
 
 
 def _settle(store: Store) -> None:

@@ -1,5 +1,6 @@
 """`pawl erase`: deletes a conversation's content and Pawl's copies of it, while the hash chain still verifies."""
 
+import functools
 import json
 import re
 import time
@@ -13,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 from evals.cases import suites
 from evals.cases.clones import note_erased
 from evals.cases.written import families
-from pawl.admin.erasure import copies, relatives, remains
+from pawl.admin.erasure import copies, harness, quotations, relatives, remains
 from pawl.admin.erasure.files import empty_logs, erase_files
 from pawl.admin.erasure.trail import Trail, follow
 from pawl.base.errors import NotReady
@@ -28,7 +29,7 @@ from pawl.store.conversations.history_index import named
 from pawl.store.conversations.turns import conversation_stream
 from pawl.store.db import collections, documents
 from pawl.store.db.documents import Documents
-from pawl.store.db.schema import cases, episodes, exports, suite_cases, versions
+from pawl.store.db.schema import cases, episodes, suite_cases
 from pawl.store.db.schema import shelves as shelved
 from pawl.store.db.schema.channels import arrivals, deliveries, delivery_parts
 from pawl.store.memory import rules
@@ -44,6 +45,8 @@ from pawl.store.versions.stored_trees import files_apart
 SETTLE_SECONDS = 1.5
 """The wait for a stopped turn to end. A round checks for a stop four times a second, then kills its sandbox."""
 _WHY = "The owner erased the conversation that it came from."
+_QUOTED = "Its files quoted a conversation that the owner erased, and have lost those words."
+_TAKEN_BACK = "Its worked examples quoted a note or a rule that was taken back."
 _WORDY_FIELDS = {"goal", "weakness", "reason", "contestants", "installation"}
 _RULE_NUMBER = re.compile(r"(?:^|\b(?:rule|confirm) )(\d{1,9})\b", re.MULTILINE)
 """Finds rule numbers. Wherever Pawl quotes a rule, it gives its number in one of these ways."""
@@ -92,6 +95,18 @@ def erase(store: Store, conversation: str, *, keep_forks: bool = False) -> Erasu
     return Erasure(trail, count, stopped, compacted, _stays(store, left, reached), reached)
 
 
+def erase_withdrawn_examples(store: Store) -> None:
+    """Take out of the harness the worked examples whose cases went with a forgotten note or a rule."""
+    cases, eraser = list(store.pinned_cases.withdrawn.all()), Eraser(store)
+    with store.db.transaction():
+        asked = [case.input for _, case in suites.load_many(store, cases)]
+        if copied := quotations.find(store, asked, set(), set())[0]:
+            harness.redact(store, eraser, functools.partial(quotations.without, copied), _TAKEN_BACK)
+        for case in cases:
+            store.pinned_cases.withdrawn.remove(case)
+    harness.tidy(store)
+
+
 def foresee(store: Store, trail: Trail) -> tuple[remains.Remains, list[relatives.Reached]]:
     """Preview an erasure: what would stay, and what would go at each relative."""
     name = trail.conversations[0]
@@ -128,12 +143,15 @@ def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
     store.failures.clear()
     _erase_artifacts(store, trail)
     copies.withdraw_adapters(store, trail.adapters)
+    if trail.harness:
+        harness.redact(store, eraser, trail.without_copies, _QUOTED)
     return count
 
 
 def _finish(store: Store, trail: Trail) -> bool:
-    """Sign the record, drop scratch workspaces and compact the database. Returns whether it was compacted."""
+    """Sign the record, drop the copies on disk and compact the database. Returns whether it was compacted."""
     Signer(store).sign()
+    harness.tidy(store)
     open_ = {each.id for each in store.changes.all(*OPEN)}
     for owner in {stream.partition("/")[0] for stream in trail.replays} - open_:
         store.workspaces.discard(owner)
@@ -199,7 +217,7 @@ def _erase_streams(store: Store, eraser: Eraser, trail: Trail) -> int:
 
 
 def _erase_changes(store: Store, eraser: Eraser, trail: Trail) -> int:
-    """Erase the conversation's text from changes. Their results and candidates stay."""
+    """Erase the conversation's text from changes. Their results stay."""
 
     def has_words(kind: str, body: str) -> bool:
         if kind == "change_advanced":
@@ -333,22 +351,16 @@ def _erase_artifacts(store: Store, trail: Trail) -> None:
     """Delete the trail's artifacts. Equal content is stored once, so one that something else also uses stays."""
     held = [row.held for row in store.db.rows(select(arrivals.c.held).where(arrivals.c.outcome == "held"))]
     others = " ".join([*held, *(each.model_dump_json() for each in store.changes.all())])
-    trees = {row.tree for table in (versions, exports) for row in store.db.rows(select(table.c.tree))}
+    trees = harness.stored_trees(store)
     going = {
         key
         for key in trail.artifacts | trail.proposals
         if not (key in trees or key in others or store.history.holds(key))
     }
     if apart := files_apart(store.artifacts, going & trail.proposals):
-        staying = trees.union(*map(_trees_of, store.changes.all()))
-        going |= apart - files_apart(store.artifacts, staying)
+        going |= apart - files_apart(store.artifacts, trees)
     for key in going:
         store.artifacts.remove(key)
-
-
-def _trees_of(change: Change) -> set[str]:
-    keys = (change.seed, change.origin_tree, change.proposal, *(each.tree for each in change.contestants))
-    return set(filter(None, keys))
 
 
 def erase_notes(store: Store, eraser: Eraser, trail: Trail) -> int:

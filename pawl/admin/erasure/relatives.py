@@ -12,6 +12,7 @@ from sqlalchemy.exc import OperationalError
 from evals.cases import suites
 from pawl.admin.clones.family import Member, members
 from pawl.admin.erasure import remains
+from pawl.admin.erasure.quotations import Copied
 from pawl.admin.erasure.remains import Row, Thing, mark
 from pawl.admin.erasure.trail import Trail, follow_on
 from pawl.base.errors import NotReady, PawlError
@@ -37,6 +38,7 @@ class Taken(BaseModel, frozen=True):
     cases: set[str] = set()
     changes: set[str] = set()
     versions: set[str] = set()
+    copied: Copied = {}
     adapters: set[str] = set()
     paths: set[str] = set()
 
@@ -55,7 +57,9 @@ class Reached:
 
     @property
     def in_words(self) -> str:
-        counts = ", ".join(f"{kind} {count:,}" for kind, count in self.counts.items() if count)
+        counts = ", ".join(
+            f"{kind.replace('_', ' ')} {count:,}" for kind, count in self.counts.items() if count
+        )
         return f" At {self.name}: {counts}." * bool(counts and not self.problem)
 
 
@@ -91,6 +95,7 @@ def taken_from(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
         cases=trail.cases,
         changes={each.id for each in trail.changes},
         versions={each.candidate for each in trail.changes if each.candidate},
+        copied=trail.copied,
         adapters=trail.adapters,
         paths={mark(each.path) for each in trail.uploads}
         | {each.name for each in owners if each.kind in remains.PATHS},
@@ -132,6 +137,7 @@ def _visit(other: Store, erasure: str, taken: Taken, erase: Erase | None, reache
         "notes": len({each.note.id for each in trail.notes}),
         "rules": len(trail.rules),
         "cases": len(trail.cases),
+        "harness_files": len(trail.harness),
         "adapters": sum(
             key in trail.adapters and not weights.is_withdrawn(each) for key, each in weights.all().items()
         ),
@@ -163,6 +169,7 @@ def _follow(other: Store, taken: Taken) -> Trail:
         turns=set(taken.turns),
         rules={rule for rule, _ in other.rules.marks() & taken.rules},
         cases={case for case, _ in suites.load_many(other, list(taken.cases))},
+        copied=dict(taken.copied),
         adapters=taken.adapters.intersection(Adapters(other.artifacts).ids()),
     )
     offered = {each.id for each in other.changes.all() if each.offer and each.offer.change in taken.changes}

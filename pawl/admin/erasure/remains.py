@@ -65,7 +65,9 @@ class Remains(BaseModel, frozen=True):
     sent: list[str] = Field(description="Folders of sent files, with what you edited or added there")
     snapshots: list[str] = Field(description="Other snapshots, taken since it began")
     tasks: list[str] = Field(description="Scheduled tasks that report to it, with their runs")
-    versions: list[str] = Field(description="Harness versions proposed because of it, adopted or not")
+    versions: list[str] = Field(
+        description="Harness versions proposed because of it, without what they copied"
+    )
     adapters: list[str] = Field(description="Adapters trained on it, without their weights")
     forks: list[str] = Field(description="Forks, without what they inherited or summarised")
     quoted_in: list[str] = Field(

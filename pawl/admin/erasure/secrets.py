@@ -16,9 +16,10 @@ from sqlalchemy.exc import OperationalError
 from evals.cases import suites
 from evals.cases.case import keyed_number
 from evals.cases.written import Family
-from pawl.admin.erasure import case_files, copies, files, relatives
+from pawl.admin.erasure import case_files, copies, files, harness, relatives
 from pawl.admin.erasure.trail import ID
 from pawl.base.encoding import stored_bytes
+from pawl.base.entries import content_of, is_plain_text
 from pawl.base.errors import BadInput, PawlError
 from pawl.base.wording import counted
 from pawl.store.access import servers
@@ -110,7 +111,9 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
     """Scrub one agent's store, and return the lines to tell the owner. Searching the events blocks no writer."""
     found, count = _holding(store, hidden), 0
     dropped = case_files.in_pinned_cases(store, hidden)
-    if not (found or dropped or _tables_hold(store, hidden)):
+    clean_file = _for_the_harness(store, hidden)
+    in_harness = sorted(harness.holding(store, clean_file))
+    if not (found or dropped or in_harness or _tables_hold(store, hidden)):
         return []
     eraser = Eraser(store)
     # First, as the events are what shows which adapters learnt it.
@@ -132,12 +135,18 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
         tasks = _scrub_tasks(store, hidden)
         _scrub_tables(store, hidden)
         _scrub_results(store, eraser, hidden)
+        if in_harness:
+            harness.redact(
+                store, eraser, clean_file, "Its files held a secret, which was scrubbed from them."
+            )
     Signer(store).sign()
+    harness.tidy(store)
     if not store.db.compact():
         raise PawlError("A long reader kept the database's free space from being cleared.")
     what = f"{counted(count, 'earlier event')} and {counted(len(cases), 'case')}"
     return [
         *[f"A secret was scrubbed from {what}. Earlier backups still hold it."] * bool(count or cases),
+        *(f"A secret was scrubbed from the harness's {path}, in every version." for path in in_harness),
         *[f"Pawl dropped {counted(len(dropped), 'written case')} with a secret in a file."] * bool(dropped),
         *(
             f"The adapter {key[:12]} may have learnt a secret, and was withdrawn. Run `pawl train`."
@@ -148,6 +157,23 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
             for task in tasks
         ),
     ]
+
+
+def _for_the_harness(store: Store, hidden: Hidden) -> harness.Clean:
+    """A value that the seed holds is a common word. To mask it would break every version for good."""
+    seed = store.versions.tree(store.versions.lineage(store.incumbent())[-1])
+    hidden = hidden.not_in("\n".join(seed.values()))
+
+    def clean(path: str, entry: str) -> str | None:
+        if is_plain_text(entry):
+            return hidden.scrub(entry)
+        try:
+            check_for_secrets(hidden, path, content_of(entry))
+        except BadInput as error:
+            return entry if isinstance(error, TooMuchToSearch) else None
+        return entry
+
+    return clean
 
 
 def _tables_hold(store: Store, hidden: Hidden) -> bool:
@@ -321,11 +347,3 @@ def holders(store: Store, hidden: Hidden, pawl: str) -> Iterator[tuple[str, str]
     for name, server in servers.added(store).all().items():
         if holds(server.model_dump_json()):
             yield f"The MCP server {name}", f"{pawl} mcp remove {name}"
-    live = store.versions.tree(store.incumbent())
-    for path in (path for path, text in live.items() if holds(text)):
-        wrote = [
-            each.id
-            for each in store.changes.all("adopted")
-            if path in each.paths and holds(store.changes.diff(each))
-        ]
-        yield f"The harness's {path}", f"{pawl} rollback" + (f" --only {wrote[0]}" if wrote else " VERSION")

@@ -13,6 +13,7 @@ from evals import weaknesses
 from evals.cases import suites
 from evals.cases.leak_check import EXAMPLES
 from evals.cases.written import Family, families
+from pawl.admin.erasure import harness, quotations
 from pawl.base.errors import BadInput
 from pawl.store.changes.change import Change
 from pawl.store.changes.complaints import CaseRequest, Complaints
@@ -28,6 +29,7 @@ from pawl.store.record.chain import ERASED
 from pawl.store.record.events import (
     ActionAsked,
     Event,
+    FeedbackGiven,
     MessageReceived,
     RunPlanned,
     ToolFinished,
@@ -45,7 +47,7 @@ ID = re.compile(
     r"\b[0-9a-f]{20}\b|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:change|action|cases|procedure)-[0-9a-f]{12}"
 )
 _ASKS_FOR_A_CHANGE = re.compile(r"request_change|(un)?install_agent_\w+")
-_KINDS = ("message_received", "tool_started", "tool_finished", "action_asked")
+_KINDS = ("message_received", "tool_started", "tool_finished", "action_asked", "feedback_given")
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 12, 80
 """A shorter text could be anyone's, and a longer one is quoted only in part."""
 
@@ -78,6 +80,11 @@ class Trail:
     families: list[Family] = field(default_factory=list)
     cases: set[str] = field(default_factory=set)
     changes: list[Change] = field(default_factory=list)
+    said: set[str] = field(default_factory=set)
+    """Its messages and corrections."""
+    copied: quotations.Copied = field(default_factory=dict)
+    harness: set[str] = field(default_factory=set)
+    """The paths of the harness's files that hold what was `copied`, in any version or proposal."""
     adapters: set[str] = field(default_factory=set)
     tasks: set[str] = field(default_factory=set)
     """The tasks that report to the conversation, or did until they were deleted."""
@@ -85,6 +92,9 @@ class Trail:
     """The streams that are not live and hold any of it: shadow turns, episodes, proposals, the case writer's."""
     busy: set[str] = field(default_factory=set)
     """Other running changes that are using some of it."""
+
+    def without_copies(self, path: str, entry: str) -> str | None:
+        return quotations.without(self.copied, path, entry)
 
     def shows_in(self, text: str) -> bool:
         return not self.ids.isdisjoint(ID.findall(text)) or self.is_quoted_in(text)
@@ -130,6 +140,7 @@ def follow_on(store: Store, trail: Trail, asked: set[str], suggested: set[str]) 
     trail.ids |= {name for name, each in procedures(store).all().items() if trail.concerns(each.weakness)}
     _find_changes(store, trail, asked)
     _find_replays(store, trail)
+    _find_in_harness(store, trail)
     for key, adapter in Adapters(store.artifacts).all().items():
         if trail.shows_in(" ".join([*adapter.turns, *adapter.episodes])):
             trail.adapters.add(key)
@@ -147,6 +158,9 @@ def _read(store: Store, trail: Trail) -> tuple[set[str], set[str]]:
                 workspace = _workspace_of(store, payload.sender)
                 trail.uploads |= {Upload(workspace, file.path, file.artifact) for file in payload.files}
                 inputs.add(payload.text.strip())
+                trail.said.add(payload.text)
+            case FeedbackGiven(correction=str(correction)):
+                trail.said.add(correction)
             case ActionAsked():
                 trail.ids.add(payload.action)
             case ToolStarted(name="suggest_case"):
@@ -275,6 +289,35 @@ def _find_replays(store: Store, trail: Trail) -> None:
         runs = [name for name in others if _owner(name) == change.id]
         if change.id not in own and (replays.intersection(runs) or _plans_on(store, runs, sources)):
             trail.busy.add(change.id)
+
+
+def _find_in_harness(store: Store, trail: Trail) -> None:
+    """Fill in `copied` and `harness`, and add the later proposers that read those files to `replays` or `busy`."""
+    said = set(trail.said)
+    for _, case in suites.load_many(store, list(trail.cases)):
+        said |= {case.input, *(each for each in case.files.values() if isinstance(each, str))}
+    own = {each.id for each in trail.changes}
+    briefed = own | {_owner(name) for name in trail.replays if name.endswith("/proposal")}
+    shown = [
+        each for each in store.changes.all() if each.id in briefed and not (each.seed or each.own_source)
+    ]
+    learnt = {each.id for each in shown if each.id in own and each.source is None}
+    copied, words = quotations.find(store, said, learnt, {each.id for each in shown})
+    trail.copied |= copied
+    trail.harness = harness.holding(store, trail.without_copies) if trail.copied else set()
+    if not trail.harness:
+        return
+    trail.busy |= {each.id for each in store.changes.all("running") if each.base} - own
+    copies = Trail([], [])
+    for each in words:
+        copies.quote(each.strip())
+    proposals = select(streams.c.id).where(streams.c.scope != "live", streams.c.id.endswith("/proposal"))
+    read_it = {
+        row.id
+        for row in store.db.rows(proposals)
+        if any(copies.is_quoted_in(each.payload.model_dump_json()) for each in store.record.read(row.id))
+    }
+    trail.replays = sorted(read_it.union(trail.replays))
 
 
 def _had_rules(store: Store, event: Event, rules: set[int]) -> bool:

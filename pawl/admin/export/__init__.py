@@ -17,6 +17,7 @@ from pawl.store.changes.change import Change
 from pawl.store.changes.own_source import proposals
 from pawl.store.record.events import ChangeExported
 from pawl.store.store import Store
+from pawl.store.versions.git_mirror import commit_of
 from pawl.store.versions.repository import Branch, Repository, branch_name
 
 
@@ -97,19 +98,22 @@ def _commits(store: Store, settings: Settings, change: Change) -> tuple[Reposito
             f"`pawl show {change.id}` says why."
         )
     store.sync_git()
-    return Repository(store.home.repository), change.base, change.candidate
+    mirror = Repository(store.home.repository)
+    return mirror, commit_of(mirror, change.base), commit_of(mirror, change.candidate)
 
 
 def _put_branch(store: Store, repository: Repository, change: Change, branch: Branch) -> None:
     # A change that is carried over to a newer version gets another candidate, and its branch follows.
     earlier = store.versions.branch(branch.name)
-    if not repository.put_branch(branch, replacing=earlier.commit if earlier else None):
+    if not repository.put_branch(
+        branch, replacing=commit_of(repository, earlier.commit) if earlier else None
+    ):
         raise BadInput(
             f"The branch {branch.name} in {repository.directory} holds other work, and was left alone. "
             "Rename it with `git branch -m`, and export again."
         )
     if not change.own_source:
-        store.versions.keep_branch(branch)
+        store.versions.keep_branch(branch.model_copy(update={"commit": change.candidate}))
 
 
 def _publish(export: Export, heading: str, remote: Remote, destination: Destination) -> None:

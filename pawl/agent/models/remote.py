@@ -31,8 +31,8 @@ class RemoteProvider:
             if self._opened is None or self._opened[0] != key:
                 self._opened = key, await asyncio.to_thread(self._open, key)
         # The record is scrubbed as it is written, but a secret may be set later, or lie in the harness's files.
-        said = self._vault.hidden().scrub_data([request.system, request.messages])
-        request = request.model_copy(update={"system": said[0], "messages": said[1]})
+        said = self._vault.hidden().scrub_data([request.system, request.messages, request.tools])
+        request = request.model_copy(update={"system": said[0], "messages": said[1], "tools": said[2]})
         endpoint, provider = self._endpoint, self._opened[1]
         is_bound = endpoint.protocol == "anthropic" or endpoint.is_claude
         request = thinking.still_valid(request, endpoint.tag) if is_bound else request

@@ -175,7 +175,10 @@ def erase(
         f"its restore points and snapshots, attachments and long outputs "
         f"{len(trail.artifacts):,}, cases {len(trail.cases):,}, replays {len(trail.replays):,}, "
         f"adapters {len(trail.adapters):,}, changes that lose their words {len(trail.changes):,}."
-    ) + "".join(each.in_words for each in reached)
+    )
+    if trail.harness:
+        what += f" Files of the harness that lose what they copied: {', '.join(sorted(trail.harness))}."
+    what += "".join(each.in_words for each in reached)
     facts: dict[str, object] = {
         "conversations": trail.conversations,
         "turns": len(trail.turns),
@@ -183,6 +186,7 @@ def erase(
         "notes": [{"person": person, "id": number} for person, number in notes],
         "cases": len(trail.cases),
         "changes": [each.id for each in trail.changes],
+        "harness_files": sorted(trail.harness),
         "relatives": [each.facts for each in reached],
         "stays": stays.model_dump(),
         "dry_run": dry_run,

@@ -23,8 +23,8 @@ _IDENTIFIER = re.compile(r"[0-9a-f-]{36}|[0-9a-f]{40}|[0-9a-f]{64}")
 class Hidden:
     def __init__(self, values: Iterable[tuple[str, str]]) -> None:
         """`values` are pairs of a name and a value."""
-        self._marks: dict[str, str] = {}
-        for name, value in values:
+        self._values, self._marks = list(values), dict[str, str]()
+        for name, value in self._values:
             mark = f"[secret {name}]"
             # A mark stands for itself, so that scrubbing twice is the same as once.
             self._marks.update(dict.fromkeys([*_forms(value), mark], mark))
@@ -37,6 +37,10 @@ class Hidden:
             pieces += [text[done:start], mark]
             done = end
         return "".join([*pieces, text[done:]])
+
+    def not_in(self, text: str) -> "Hidden":
+        """Only the secrets that `text` does not hold."""
+        return Hidden(each for each in self._values if Hidden([each]).scrub(text) == text)
 
     def behind_masks(self, text: str) -> dict[str, list[str]]:
         """For each mask that scrubbing would put in `text`, what it stands for in each place."""

@@ -8,7 +8,7 @@ from sqlalchemy import func, insert, select, update
 
 from pawl.base.encoding import canonical
 from pawl.base.errors import BadInput
-from pawl.base.trees import Snapshot, Tree, diff
+from pawl.base.trees import Snapshot, Tree, changed_paths, diff
 from pawl.store.changes.change import Change, Claim, Update
 from pawl.store.changes.states import OPEN, State, Wait, check_move
 from pawl.store.changes.watches import Watches
@@ -110,6 +110,17 @@ class Changes:
         return self.advance(change_id, paused=False, reason="Going on after a pause.")
 
     def propose(self, change_id: str, origin: Tree, edited: Snapshot, source: str | None = None) -> Change:
+        """Raises `BadInput` if the owner's files bring in a secret, which would then be stored."""
+
+        def holds_a_secret(text: str) -> bool:
+            return self._scrub(text) != text
+
+        for path in changed_paths(origin, edited.files) if source else ():
+            if holds_a_secret(edited.files.get(path, "")) and not any(map(holds_a_secret, origin.values())):
+                raise BadInput(
+                    f"{path} holds a secret, so nothing was stored. Take it out, and have Pawl send it: "
+                    "`pawl secret set NAME --for host:HOST`."
+                )
         with self._db.transaction():
             return self.advance(
                 change_id,

@@ -63,7 +63,8 @@ def _revert(versions: Versions, version: str, edits: Collection[str]) -> str | T
         merge = merging.merge(after, before, tree)
         if merge.conflicts:
             return Conflict(list(merge.conflicts))
-        if merge.files == tree:  # A later edit has taken it out, and to undo that one would bring it back.
+        # A later edit has taken it out, and to undo that one would bring it back. A redaction may leave nothing of it.
+        if merge.files == tree and before != after:
             return Conflict(changed_paths(before, after))
         tree = merge.files
     return tree

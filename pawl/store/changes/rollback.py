@@ -132,6 +132,15 @@ def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> No
     store.sync_git()
 
 
+def withdraw_edit(store: Store, edit: str, why: str) -> None:
+    """As `withdraw`, also for an edit that a clone inherited, which has no change here."""
+    if changes := made_by(store, [edit]):
+        withdraw(store, changes[0].id, why)
+    else:
+        _move(store, reverts.clear_of(store.versions, store.incumbent(), [edit]), why)
+        store.notices.tell(f"The inherited edit {edit[:12]} was rolled back. {why}")
+
+
 def take_along(store: Store, change: Change, later: Sequence[str], problem: str) -> None:
     """Also undo the `later` edits, as the live version made by undoing `change` does not build or start with them."""
     with store.db.transaction():

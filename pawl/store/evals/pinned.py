@@ -60,11 +60,17 @@ class _Case(BaseModel):
         return [each.result for each in self.fixtures if each.tool == RECALL]
 
 
+class _Withdrawn(BaseModel):
+    suite: str
+
+
 class PinnedCases:
     def __init__(self, database: Database, cases: Cases, episodes: Episodes) -> None:
         self._cases, self._episodes = cases, episodes
         self._requests = Documents(database, None, collections.CASE_REQUESTS, _Request)
         self._families = Documents(database, None, collections.CASE_FAMILIES, _Family)
+        self.withdrawn = Documents(database, None, collections.WITHDRAWN_CASES, _Withdrawn)
+        """By id, the dropped cases that the harness may still hold as worked examples."""
 
     def with_history(self) -> set[str]:
         """The cases that hold part of a conversation: earlier turns, or what a tool fetched or recalled."""
@@ -96,6 +102,8 @@ class PinnedCases:
                         quoting.append(row.id)
                 self._cases.drop_members(family.suite, quoting)
                 self._episodes.remove(quoting)  # Or the proposer and the trainer would still read them.
+                for each in quoting:
+                    self.withdrawn.put(each, _Withdrawn(suite=family.suite))
 
     def _holding(self, json_text: str) -> set[str]:
         written = {case for each in self._families.all().values() if each.request for case in each.cases}

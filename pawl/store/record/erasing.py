@@ -1,7 +1,7 @@
 """Removing content from the record, with a signed event that accounts for it."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, delete, select, update
@@ -10,11 +10,12 @@ from pawl.base.encoding import canonical, digest, stored_bytes
 from pawl.store.db.schema import events, payloads, streams
 from pawl.store.record.chain import ROOT, genesis
 from pawl.store.record.events import Payload
-from pawl.store.record.events.operations import ContentErased, SecretsScrubbed
-from pawl.store.record.heads import erasure_claim, scrubbing_claim
+from pawl.store.record.events.operations import ContentErased, SecretsScrubbed, VersionsRedacted
+from pawl.store.record.heads import erasure_claim, redaction_claim, scrubbing_claim
 from pawl.store.record.signing import Signer
 from pawl.store.record.verify import scrubbed_digests
 from pawl.store.store import Store
+from pawl.store.versions.git_mirror import commit_id
 
 _PAGE = 100
 _WITH_CONTENT = (
@@ -92,6 +93,12 @@ class Eraser:
                 if stream != ROOT:
                     self._store.record.anchor(stream)
         return len(digests)
+
+    def vouch_for(self, versions: Iterable[str]) -> None:
+        """Sign what these versions hold now, which is no longer what their own hashes cover."""
+        hashes = {each: commit_id(self._store.versions.as_commit(each)) for each in versions}
+        signature = self._key.sign(redaction_claim(hashes)).hex()
+        self._store.record.append(ROOT, VersionsRedacted(hashes=hashes, signature=signature))
 
     def prune(self, stream: str) -> None:
         """Remove a finished stream's events as well, all but the last one's hash. The caller has verified them."""

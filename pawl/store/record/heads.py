@@ -56,6 +56,10 @@ def scrubbing_claim(genesis: str, previous_hash: str, digests: list[tuple[int, s
     return canonical(["pawl scrubbing", genesis, previous_hash, digests])
 
 
+def redaction_claim(hashes: dict[str, str]) -> bytes:
+    return canonical(["pawl redaction", hashes])
+
+
 def public_key(key: "Ed25519PrivateKey") -> str:
     return key.public_key().public_bytes_raw().hex()
 

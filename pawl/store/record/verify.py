@@ -15,8 +15,8 @@ from pawl.base.errors import BadInput
 from pawl.store.db.database import Database
 from pawl.store.db.schema import agent, artifacts, events, payloads, streams, versions
 from pawl.store.record.chain import ROOT, genesis, link
-from pawl.store.record.events.operations import ContentErased, SecretsScrubbed
-from pawl.store.record.heads import Head, erasure_claim, is_signed, scrubbing_claim
+from pawl.store.record.events.operations import ContentErased, SecretsScrubbed, VersionsRedacted
+from pawl.store.record.heads import Head, erasure_claim, is_signed, redaction_claim, scrubbing_claim
 from pawl.store.record.signing import Signer, departure, foreign_key
 from pawl.store.store import Store
 from pawl.store.versions.git_mirror import Commit, commit_id
@@ -30,6 +30,7 @@ _STREAM = (
     .outerjoin(payloads)
     .where(events.c.stream == bindparam("stream"))
 )
+_REDACTIONS = _STREAM.where(events.c.kind == "versions_redacted")
 _HASH = select(events.c.hash).where(events.c.stream == bindparam("stream"), events.c.seq == bindparam("seq"))
 _FROM = (
     select(events.c.seq, events.c.hash)
@@ -89,7 +90,7 @@ def verify(database: Database, head: Head | None = None) -> Verification:
         )
         problems = list(islice(chain(filter(None, breaks), _strays(connection), altered), MOST_PROBLEMS))
         # These read stored content, which only means something once its hashes hold.
-        meaning = chain(_root_problems(connection), _version_problems(connection))
+        meaning = chain(_root_problems(connection), _version_problems(connection, keys))
         problems = problems or list(islice(meaning, MOST_PROBLEMS))
         total = connection.execute(select(func.count(events.c.id))).scalar_one()
         whole = connection.execute(select(func.count()).select_from(events.join(payloads))).scalar_one()
@@ -225,18 +226,30 @@ def _root_problems(connection: Connection) -> Iterator[str]:
         yield "The live version is not the one that the record last adopted or restored."
 
 
-def _version_problems(connection: Connection) -> Iterator[str]:
+def redacted_hashes(connection: Connection, keys: Sequence[str] | None = None) -> dict[str, str]:
+    """By version, the commit hash of what a signed redaction left of it."""
+    found: dict[str, str] = {}
+    keys = _keys(connection, None) if keys is None else keys
+    for row in _pages(connection, _REDACTIONS, events.c.seq, stream=ROOT):
+        redaction = VersionsRedacted.model_validate_json(row.body)
+        if any(is_signed(key, redaction.signature, redaction_claim(redaction.hashes)) for key in keys):
+            found |= redaction.hashes
+    return found
+
+
+def _version_problems(connection: Connection, keys: Sequence[str]) -> Iterator[str]:
     def get(key: str) -> bytes:
         return stored_bytes(
             connection.scalar(select(artifacts.c.content).where(artifacts.c.digest == key)) or b""
         )
 
+    redacted = redacted_hashes(connection, keys)
     for row in _pages(connection, select(versions), versions.c.id):
         try:
             tree = get_tree(get, row.tree)
         except ValueError:  # An artifact is missing or damaged.
             tree = {}
-        if commit_id(Commit(tree, row.parent, row.message, row.committed_at)) != row.id:
+        if commit_id(Commit(tree, row.parent, row.message, row.committed_at)) != redacted.get(row.id, row.id):
             yield f"Version {row.id} does not hold the files that were committed under that hash."
 
 

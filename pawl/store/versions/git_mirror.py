@@ -1,7 +1,8 @@
 """Versions as git commits, in a bare repository that the owner can read with any git tool.
 
 Objects are written straight into the object store. There is no index and no working tree, so no
-hook, filter or attribute ever runs, and a commit's hash is known without a repository.
+hook, filter or attribute ever runs, and a commit's hash is known without a repository. It is the version's own
+hash, unless that version or an earlier one was redacted: `refs/versions/VERSION` always leads to its commit.
 """
 
 import fcntl
@@ -10,7 +11,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 
@@ -66,10 +67,12 @@ def mirror(
     load: Callable[[str], Commit],
     incumbent: str,
     branches: Callable[[], Sequence[Branch]],
+    redaction: str,
 ) -> None:
     """Give every version a ref under `refs/versions/`, and point `main` at the incumbent.
 
     Only a mirror that is made anew is given the `branches`, so one that the owner deleted stays deleted.
+    After a new `redaction` every commit is written again, the branches follow, and the old objects are dropped.
     Nothing depends on the mirror, so a failure is logged and never stops an adoption or a rollback.
     """
     if not shutil.which("git"):
@@ -79,8 +82,10 @@ def mirror(
         with directory.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             is_new = not directory.exists()
+            repository, done = Repository(directory), directory / "redaction"
+            is_stale = redaction != (done.read_text() if done.exists() else "")
             try:
-                _write(directory, versions, load, incumbent)
+                _write(directory, versions, load, incumbent, anew=is_stale)
             except DatabaseUnavailable:  # That says nothing about the mirror.
                 raise
             except Exception as error:
@@ -89,15 +94,26 @@ def mirror(
                 # Not removed: the owner may have commits of their own in it.
                 aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
                 log.warning("The git mirror is made anew, and the old one is at %s: %s", aside, error)
-                _write(directory, versions, load, incumbent)
+                _write(directory, versions, load, incumbent, anew=True)
                 is_new = True
             for branch in branches() if is_new else ():
-                Repository(directory).put_branch(branch)
+                repository.put_branch(
+                    branch.model_copy(update={"commit": commit_of(repository, branch.commit)})
+                )
+            if is_stale:
+                repository.run("gc", "--quiet", "--prune=now")
+                done.write_text(redaction)
     except Exception as error:
         log.warning("The git mirror at %s is out of date: %s", directory, str(error).partition("\n")[0])
 
 
-def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commit], incumbent: str) -> None:
+def commit_of(repository: Repository, version: str) -> str:
+    return repository.commit_at(f"refs/versions/{version}") or version
+
+
+def _write(
+    directory: Path, versions: Sequence[str], load: Callable[[str], Commit], incumbent: str, *, anew: bool
+) -> None:
     from gitdb import IStream, LooseObjectDB  # Slow to import.
 
     repository = Repository(directory)
@@ -108,9 +124,25 @@ def _write(directory: Path, versions: Sequence[str], load: Callable[[str], Commi
     def store(kind: str, content: bytes) -> bytes:
         return bytes(objects.store(IStream(kind.encode(), len(content), BytesIO(content))).binsha)
 
-    mirrored = set(repository.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/versions").split())
-    missing = [version for version in versions if version not in mirrored]
-    for version in missing:
-        commit_id(load(version), store)
-    updates = [*(f"refs/versions/{version} {version}" for version in missing), f"refs/heads/main {incumbent}"]
+    def refs(folder: str) -> dict[str, str]:
+        lines = repository.text("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", folder)
+        return dict(map(str.split, lines.splitlines()))
+
+    mirrored = refs("refs/versions")
+    commits = {} if anew else dict(mirrored)
+
+    def written(version: str) -> str:
+        if version not in commits:
+            commit = load(version)
+            commits[version] = commit_id(
+                replace(commit, parent=commit.parent and written(commit.parent)), store
+            )
+        return commits[version]
+
+    changed = [version for version in versions if written(version) != mirrored.get(version)]
+    updates = [f"refs/versions/{version} {commits[version]}" for version in changed]
+    if moved := {mirrored[version]: commits[version] for version in changed if version in mirrored}:
+        tips = refs("refs/heads/pawl").items()
+        updates += [f"refs/heads/{branch} {moved[tip]}" for branch, tip in tips if tip in moved]
+    updates.append(f"refs/heads/main {written(incumbent)}")
     repository.run("update-ref", "--stdin", stdin="".join(f"update {each}\n" for each in updates).encode())

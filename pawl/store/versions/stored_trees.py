@@ -40,6 +40,22 @@ def files_apart(artifacts: Artifacts, keys: Iterable[str]) -> set[str]:
     return {each.decode() for digests in found for each in digests}
 
 
+def files_of(get: Get, key: str) -> dict[str, str]:
+    """The files of a stored tree or snapshot."""
+    stored = json.loads(get(key))
+    return _unpacked(get, stored["files"] if _is_snapshot(stored) else stored)
+
+
+def with_files(artifacts: Artifacts, key: str, files: Tree) -> str:
+    """Store a tree or a snapshot again with other files, and return its new digest."""
+    stored, packed = json.loads(artifacts.get(key)), _packed(artifacts, files)
+    return artifacts.put(canonical({**stored, "files": packed} if _is_snapshot(stored) else packed))
+
+
+def _is_snapshot(stored: dict[str, Any]) -> bool:
+    return isinstance(stored.get("files"), dict)  # A tree's file of that name would be text.
+
+
 def copy_tree(source: Artifacts, target: Artifacts, key: str) -> None:
     """Copy a stored tree as it is, so that it keeps its digest."""
     content = source.get(key)

@@ -9,15 +9,17 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, insert, or_, select
+from sqlalchemy import Row, bindparam, insert, or_, select
 
 from pawl.base.encoding import canonical
+from pawl.base.entries import content_of
 from pawl.base.errors import BadInput
 from pawl.base.home import Home
 from pawl.base.trees import Tree, describe, write_directory
 from pawl.store.db.database import Database
-from pawl.store.db.schema import versions
+from pawl.store.db.schema import events, versions
 from pawl.store.record.artifacts import Artifacts
+from pawl.store.record.chain import ROOT
 from pawl.store.versions.git_mirror import Commit, commit_id, mirror
 from pawl.store.versions.repository import Branch
 from pawl.store.versions.stored_trees import copy_tree, get_tree, put_tree
@@ -25,6 +27,7 @@ from sandbox.files import remove_tree
 
 _BRANCHES = "branch/"
 _UNDO, _REVERTS = "Undo: ", "Reverts "
+_ROW = select(versions).where(versions.c.id == bindparam("version"))
 
 
 class Listed(NamedTuple):
@@ -38,10 +41,8 @@ class Listed(NamedTuple):
 class Versions:
     def __init__(self, database: Database, artifacts: Artifacts, home: Home) -> None:
         self._db, self._artifacts, self._home = database, artifacts, home
-        # A version never changes, and every round asks for its files.
-        self._tree = functools.lru_cache(8)(
-            lambda version: get_tree(artifacts.get, self.tree_digest(version))
-        )
+        # Every round asks for its version's files. They are kept by digest, as another process may redact them.
+        self._tree = functools.lru_cache(8)(functools.partial(get_tree, artifacts.get))
         self._edits = functools.lru_cache(256)(self._read_edits)
 
     def commit(self, tree: Tree, parent: str | None, message: str) -> str:
@@ -112,7 +113,7 @@ class Versions:
         return version
 
     def tree(self, version: str) -> dict[str, str]:
-        return dict(self._tree(version))
+        return dict(self._tree(self.tree_digest(version)))
 
     def tree_digest(self, version: str) -> str:
         return str(self._row(version).tree)
@@ -146,7 +147,7 @@ class Versions:
 
     def checkout(self, version: str, view: str = "all", keep: Callable[[str], bool] = bool) -> Path:
         """A directory with the version's files, to mount read-only. `view` names the filter `keep`."""
-        directory = self._home.checkouts / f"{version}-{view}"
+        directory = self._home.checkouts / f"{version}-{self.tree_digest(version)[:8]}-{view}"
         try:
             os.utime(directory)  # `pawl gc` removes those that have not been used for long.
         except FileNotFoundError:
@@ -160,13 +161,25 @@ class Versions:
                 remove_tree(draft)
         return directory
 
+    def redact_checkouts(self, version: str) -> None:
+        """Rewrite the files that were checked out before a redaction. The rest stay, as a turn may be using them."""
+        for directory in self._home.checkouts.glob(f"{version}-*"):
+            tree = self.tree(version)
+            for file in [each for each in directory.rglob("*") if each.is_file()]:
+                if (entry := tree.get(file.relative_to(directory).as_posix())) is None:
+                    file.unlink()
+                elif file.read_bytes() != content_of(entry):
+                    file.write_bytes(content_of(entry))
+
     def sync_git(self, incumbent: str) -> None:
         """Bring the mirror up to date, making it anew if it is missing or damaged."""
-        stored = [row.id for row in self._db.rows(select(versions.c.id))]
-        mirror(self._home.repository, stored, self._commit, incumbent, self._branches)
+        stored = [row.id for row in self._db.rows(select(versions.c.id).order_by(versions.c.committed_at))]
+        redactions = select(events.c.id).filter_by(stream=ROOT, kind="versions_redacted")
+        redaction = self._db.value(redactions.order_by(events.c.seq.desc()).limit(1)) or ""
+        mirror(self._home.repository, stored, self.as_commit, incumbent, self._branches, redaction)
 
     def keep_branch(self, branch: Branch) -> None:
-        """Remember an exported branch, so that a mirror that is made anew has it too."""
+        """Remember an exported branch, by its version, so that a mirror that is made anew has it too."""
         self._artifacts.put(canonical(branch.model_dump()), name=_BRANCHES + branch.name)
 
     def branch(self, name: str) -> Branch | None:
@@ -187,11 +200,11 @@ class Versions:
         kept = (self.branch(name.removeprefix(_BRANCHES)) for name in self._artifacts.names(_BRANCHES))
         return [branch for branch in kept if branch]
 
-    def _commit(self, version: str) -> Commit:
+    def as_commit(self, version: str) -> Commit:
         row = self._row(version)
         return Commit(self.tree(version), row.parent, row.message, row.committed_at)
 
     def _row(self, version: str) -> Row[Any]:
-        row = self._db.row(select(versions).where(versions.c.id == version))
+        row = self._db.row(_ROW, version=version)
         assert row is not None, f"{version} is not a stored version"
         return row

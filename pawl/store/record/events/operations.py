@@ -103,13 +103,21 @@ class SecretsScrubbed(BaseModel, frozen=True):
     signature: str
 
 
+class VersionsRedacted(BaseModel, frozen=True):
+    """Accounts, in the root stream, for versions whose files are no longer those that their hashes cover."""
+
+    kind: Literal["versions_redacted"] = "versions_redacted"
+    hashes: dict[str, str] = Field(description="By version, the commit hash of what it holds now.")
+    signature: str
+
+
 class Gone(BaseModel, frozen=True):
     """Stands in for an erased payload when its event is asked for by id or key. It is never stored."""
 
     kind: Literal["gone"] = "gone"
 
 
-CustodyEvent = SigningStarted | ContentErased | SecretsScrubbed | Gone
+CustodyEvent = SigningStarted | ContentErased | SecretsScrubbed | VersionsRedacted | Gone
 
 
 class SnapshotTaken(BaseModel, frozen=True):
