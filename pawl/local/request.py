@@ -73,7 +73,9 @@ class Request(BaseModel, frozen=True):
     stream: bool = False
     temperature: float | None = Field(default=None, ge=0, le=2)
     compare_with: list[Annotated[str, Field(max_length=1000)]] = []
+    """If given, the reply is a JSON list of each text's similarity to the last message."""
     weigh: list[Annotated[str, Field(min_length=1, max_length=100)]] = []
+    """If given, the reply is a JSON list of each word's log probability, by its first token."""
     output_config: OutputConfig = OutputConfig()
     background: bool = False
     """Nobody is waiting for it, so it gives way to other requests."""
