@@ -47,7 +47,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     if (program := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        missing = "Chromium is not installed. On Debian, `.ci/browser` installs it."
+        missing = "Chromium is not installed. On Debian, `.ci/packages` installs it."
         (pytest.fail if "PAWL_TEST_BROWSER" in os.environ else pytest.skip)(missing)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(

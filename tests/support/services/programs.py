@@ -144,7 +144,7 @@ plain:
 def _program(name):
     if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
         return found
-    missing = f"{name} is not installed. On Debian, `.ci/chat-servers` installs it."
+    missing = f"{name} is not installed. On Debian, `.ci/packages` installs it."
     return pytest.fail(missing) if "PAWL_TEST_CHAT_SERVERS" in os.environ else pytest.skip(missing)
 
 
