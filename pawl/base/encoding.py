@@ -43,8 +43,8 @@ def stored_bytes(stored: bytes | str) -> bytes:
 def encoding_of(data: bytes) -> str:
     """The codec that people's text is most likely in. What is not text gets `utf-8`, in which it will not decode.
 
-    Big5 is never the answer. An accent and the letter after it make a character of it, so it would be chosen for
-    an English table with a few foreign names.
+    Code pages that a Western table is often taken for are left out: `£` is `Ł` in the Central European one, and an
+    accent with the letter after it is a character of Big5.
     """
     import chardet  # Slow to import.
 
@@ -52,7 +52,7 @@ def encoding_of(data: bytes) -> str:
         data,
         max_bytes=len(data) + 1,
         include_encodings=("ascii", *_UNICODE, *CODE_PAGES),
-        exclude_encodings=["big5hkscs"],
+        exclude_encodings=["cp1250", "cp1257", "cp1258", "big5hkscs"],
         compat_names=False,
     )["encoding"]
     return "utf-8" if found is None or found == "ascii" else found

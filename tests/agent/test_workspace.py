@@ -46,7 +46,7 @@ async def test_edits_keep_every_byte_that_they_do_not_name(hands):
         ("王小明", "gbk"),
         ("表ソース", "cp932"),
         ("Москва", "cp1251"),
-        ("Łódź", "cp1250"),
+        ("Taxi £40", "cp1252"),
     ],
 )
 async def test_a_table_in_another_encoding_is_read_right_and_never_spoilt(hands, name, encoding):

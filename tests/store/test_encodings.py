@@ -4,13 +4,11 @@ from pawl.base.encoding import encoding_of
 
 NAMES = {
     "cp1252": ["Bäckerei Müller", "Crêperie du Marché", "Café Nero £4", "São Paulo"],
-    "cp1250": ["Příchozí platba", "Nájem za březen", "Lékárna Dvořák", "Čerpací stanice"],
     "cp1251": ["Аптека", "Такси", "Зарплата", "Продукты"],
     "cp1253": ["Φαρμακείο", "Ενοίκιο", "Μισθός", "Καφές"],
     "cp1254": ["Maaş ödemesi", "Doğalgaz faturası", "Kırtasiye", "Alışveriş"],  # noqa: RUF001
     "cp1255": ["משכורת", "בית מרקחת", "שכר דירה", "מכולת"],
     "cp1256": ["صيدلية", "الراتب", "إيجار الشقة", "مطعم"],
-    "cp1257": ["Vaistinė", "Būsto nuoma", "Atlyginimas už kovą", "Kavinė Ąžuolas"],
     "cp874": ["เงินเดือน", "ค่าเช่าบ้าน", "ร้านขายยา", "ค่าไฟฟ้า"],
     "cp932": ["給与", "コンビニ", "家賃", "電気料金"],
     "cp949": ["급여", "편의점", "월세", "전기 요금"],
@@ -19,12 +17,11 @@ NAMES = {
 SHORT_TEXTS = {
     "cp1252": [
         *("café", "Müller;12,50 €\n", "El niño", "São Paulo", "Zoë and Chloë", "Straße 5", "20 °C", "façade"),
-        "item,price\n" + "Taxi,£40\nLunch,£12.50\nTrain ticket,£86\nHotel,£120\nParking,£3\n" * 12,
+        "item,price\n" + "Taxi,£40\nLunch,£12.50\nTrain ticket,£86\nHotel,£120\nParking,£3\n",
+        *("item,price\nTaxi,£40\n", "naïve", "5µm", "½ cup", "Ærø"),
         "It’s Bob’s turn, and he’s late.",  # noqa: RUF001
     ],
-    "cp1250": ["Zażółć gęślą jaźń", "Łódź;12\n", "Dvořák", "Győr és Pécs"],
     "cp1251": ["Привет", "name,city\nAnn,Москва\n"],
-    "cp1257": ["Labas rytas, ačiū už žinutę"],
     "gbk": ["你好世界", "name,city\nAnn,北京\n"],
     "shift_jis": ["こんにちは", "name,city\nAnn,東京\n"],
 }

@@ -58,7 +58,7 @@ def test_windows_encodings_and_line_endings_are_read(read, form, encoding):
     ("question", "answer", "encoding"),
     [
         ("Empfänger der 12 €?", "Bäckerei Groß", "cp1252"),
-        ("Gdzie jest księgarnia?", "Łódź", "cp1250"),
+        ("What does the taxi cost?", "£40", "cp1252"),
         ("Столица?", "Москва", "cp1251"),
         ("中国的首都是哪里", "北京", "gbk"),
         ("日本の首都はどこですか", "東京", "cp932"),
