@@ -57,6 +57,11 @@ def message(role: str, text: str) -> dict[str, "Any"]:
     return {"role": role, "content": [_text(text)]}
 
 
+def add_note(shown: list[dict[str, "Any"]], note: str) -> None:
+    """Put it after the last message, where a small model heeds it most."""
+    shown[-1]["content"].append(_text(note))
+
+
 def was_given(name: str, shown: list[dict[str, "Any"]]) -> bool:
     """Whether a message of the user's, or what a tool returned, holds a call by this name."""
     blocks = (block for each in shown if each["role"] == "user" for block in each["content"])

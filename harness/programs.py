@@ -50,8 +50,7 @@ def with_result(
     known += [f"Today is {current[0]['date']}."] if _may_count_from_today(asked) else []
     examples = [(each["request"], each["program"]) for each in solved] or PROGRAMS
     printed = run(turn, PROGRAM, examples, known, asked, as_python)
-    note = WORKED_OUT.format(printed[:1000]) if printed else NOT_WORKED_OUT
-    messages[-1]["content"].append({"type": "text", "text": note})
+    context.add_note(messages, WORKED_OUT.format(printed[:1000]) if printed else NOT_WORKED_OUT)
     if not (printed and solved):
         return messages
     # Otherwise it tends to work the result out again by itself, and wrongly.

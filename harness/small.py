@@ -80,10 +80,7 @@ def prepare(
 ) -> tuple[str, list[Message], list[toolset.Tool]]:
     """What the turn needs, the messages with the result of any calculation, and the few tools for that need."""
     every = toolset.by_name(turn)
-    learnt = [name for name, tool in every.items() if tool["own"]] + toolset.servers(every)
-    texts = [f"{name.replace('_', ' ')}: {every[name]['description']}" for name in learnt] + skills
-    near = turn.related(texts[:500]) if texts else []
-    names = [learnt[at] if at < len(learnt) else "read_skill" for at in near]
+    names = _related_tools(turn, every, skills)
     spoken = [entry for unit in earlier for entry in unit if entry["kind"] in ("user", "reply")][-4:]
     worked = demonstrations.related(turn, current[0]["text"])
     solved = [each for each in worked if "program" in each]
@@ -95,21 +92,34 @@ def prepare(
     messages[:0] = [message for pair in written for message in programs.exchange(*pair)]
     if need == "calculate" and not names and "shell" in every and turn.round == 0:
         messages = programs.with_result(turn, messages, spoken, current, solved)
-    is_new_work = (
-        need == "file" and not names and {"shell", *toolset.FILES} <= every.keys() and turn.round == 0
-    )
-    done = tables.work_on(turn, current[0]["text"]) if is_new_work else None
-    # A task's run, or Pawl's word that a call was approved, may repeat the request for a reminder.
-    if need == "schedule" and reminders.TOOL in every and current[0]["from"] == "owner":
-        done = reminders.already_set(current) if turn.round else reminders.set_one(turn, spoken, current[0])
-    if need in ("date", "schedule") and not done and "current_time" in every and turn.round == 0:
-        now = turn.tool("current_time", {})["content"]  # Or it makes the time up.
-        messages[-1]["content"].append({"type": "text", "text": f"(The time now: {now})"})
-    if done:
-        messages[-1]["content"].append({"type": "text", "text": done})
+    if not (need == "file" and names) and (done := _done_by_example(turn, need, set(every), spoken, current)):
+        context.add_note(messages, done)
         return need, messages, []
+    if need in ("date", "schedule") and "current_time" in every and turn.round == 0:
+        now = turn.tool("current_time", {})["content"]  # Or it makes the time up.
+        context.add_note(messages, f"(The time now: {now})")
     names += NEEDS.get(need, []) if need != "web" or turn.web else []
     return need, messages, toolset.named(every, names)
+
+
+def _related_tools(turn: Turn, every: dict[str, toolset.Tool], skills: list[str]) -> list[str]:
+    """The learnt tools and the servers that are near the request, and `read_skill` for a skill that is."""
+    learnt = [name for name, tool in every.items() if tool["own"]] + toolset.servers(every)
+    texts = [f"{name.replace('_', ' ')}: {every[name]['description']}" for name in learnt] + skills
+    near = turn.related(texts[:500]) if texts else []
+    return [learnt[at] if at < len(learnt) else "read_skill" for at in near]
+
+
+def _done_by_example(
+    turn: Turn, need: str, at_hand: set[str], spoken: list[context.Entry], current: list[context.Entry]
+) -> str | None:
+    """Work on a table or set a reminder, with no tool shown. It gives what to tell the model, if anything was done."""
+    if need == "file" and {"shell", *toolset.FILES} <= at_hand and turn.round == 0:
+        return tables.work_on(turn, current[0]["text"])
+    # A task's run, or Pawl's word that a call was approved, may repeat the request for a reminder.
+    if need == "schedule" and reminders.TOOL in at_hand and current[0]["from"] == "owner":
+        return reminders.already_set(current) if turn.round else reminders.set_one(turn, spoken, current[0])
+    return None
 
 
 def _need(
