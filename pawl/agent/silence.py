@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 READ_CHARS = 2000
 """A longer reply is a report: what it tells could lie in a part that was not read."""
-SURE = 0.5
-"""The least log-odds of "quiet" at which a reply is held back. It was set on `benchmarks/silence/tuning.tsv`."""
+SURE = 2.5
+"""Past these log-odds the embedded model holds a reply back. No report of `benchmarks/silence/tuning.tsv` passed 2."""
 PATIENCE_SECONDS = 120
 
 
@@ -62,9 +62,9 @@ async def judge_run(runtime: Runtime, stream: str, reply: Replied) -> None:
 async def says_nothing(ask: Ask, runtime: Runtime, task: str, said: str) -> bool:
     if len(said) > READ_CHARS:
         return False
-    asked, answers = reporting.run(task, said), ["quiet", "news", "problem", "reminder"]
+    asked, answers = reporting.found(task, said), ["Nothing", "Alert"]
     told = await weighed(ask, runtime.model, runtime.prompts.substance, asked, answers)
-    return log_odds(told, ["quiet"]) >= SURE
+    return log_odds(told, ["Nothing"]) > (SURE if runtime.model.embedded else 0)
 
 
 async def _expectation(ask: Ask, runtime: Runtime, task: str) -> Expectation | None:

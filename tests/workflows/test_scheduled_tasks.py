@@ -2,6 +2,7 @@ import dataclasses
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from temporalio.service import RPCError
@@ -9,6 +10,8 @@ from temporalio.service import RPCError
 from activities.payloads import FiringRef
 from activities.schedules import ScheduleActivities
 from pawl.admin.erasure.trail import follow
+from pawl.agent.prompts import Prompts
+from pawl.agent.silence import says_nothing
 from pawl.store.channels.pairing import Pairing
 from pawl.store.channels.registry import Channels
 from pawl.store.conversations.actions import Actions
@@ -117,28 +120,37 @@ async def test_a_run_is_silent_only_by_its_own_act_or_a_sure_judgement(store, mo
 
     down = api_error(401, "authentication_error")
     task = add_task(store, prompt="Die Post.", every="1h")
-    assert await sent("Nichts Neues.", "quiet", down) == ["Nichts Neues."]
+    assert await sent("Nichts Neues.", "Nothing new.", down) == ["Nichts Neues."]
     for no_answer in (down, "Hard to say."):
         [told] = await sent("NOTHING_TO_REPORT", down, no_answer)
         assert "Die Post." in told and "NOTHING" not in told
-    assert await sent("Ein Brief.\nNOTHING_TO_REPORT", "news", "check") == ["Ein Brief."]
+    assert await sent("Ein Brief.\nNOTHING_TO_REPORT", "Alert: post.", "check") == ["Ein Brief."]
     assert await sent("NOTHING_TO_REPORT", down, down) == []
-    assert await sent("Nichts Neues.", "quiet", "reminder") == []
+    assert await sent("Nichts Neues.", "Nothing new.", "reminder") == []
     assert payloads(store, task_stream(task), "task_ended")[-1].text == "Nichts Neues."
     assert await sent("Nichts Neues.", "Hard to say.", down) == ["Nichts Neues."]
 
     task = add_task(store, prompt="Die Post.", every="1h")
-    assert await sent("Nichts Neues.", "quiet", "always") == ["Nichts Neues."]
+    assert await sent("Nichts Neues.", "Nothing new.", "always") == ["Nichts Neues."]
     task = add_task(store, prompt="Die Post.", every="1h")
-    assert await sent("Die Post!", "news", "reminder") == ["Die Post!"]
+    assert await sent("Die Post!", "Alert: post.", "reminder") == ["Die Post!"]
     assert await sent("NOTHING_TO_REPORT", down, down) == ["Reminder: Die Post."]
 
     task = add_task(store, prompt="Die Post.", after="1h")
-    for answers in (("NOTHING_TO_REPORT", down, down), ("Nichts Neues.", "quiet", "check")):
+    for answers in (("NOTHING_TO_REPORT", down, down), ("Nichts Neues.", "Nothing new.", "check")):
         [told] = await sent(*answers)
         assert "Die Post." in told and "NOTHING" not in told
     task = add_task(store, prompt="Die Post.", after="1h", check="true")
-    assert await sent("NOTHING_TO_REPORT", "quiet", "check") == []
+    assert await sent("NOTHING_TO_REPORT", "Nothing new.", "check") == []
+
+
+@pytest.mark.parametrize(("lead", "is_held"), [(3, True), (2, False)])
+async def test_the_embedded_model_holds_a_reply_back_only_at_long_odds(lead, is_held):
+    async def ask(request):
+        return json.dumps([0, -lead])
+
+    runtime = SimpleNamespace(model=SimpleNamespace(small=True, embedded=True), prompts=Prompts())
+    assert await says_nothing(ask, runtime, "Tell me when it ships.", "Not yet.") == is_held
 
 
 async def test_f05_only_the_verified_owner_names_a_channel(rig, store):
