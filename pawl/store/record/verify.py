@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import Column, Connection, Row, Select, bindparam, func, select
@@ -24,6 +24,7 @@ from pawl.store.versions.stored_trees import get_tree
 
 MOST_PROBLEMS = 100
 _PAGE = 100
+_Custody = TypeVar("_Custody", ContentErased, SecretsScrubbed)
 
 _STREAM = (
     select(events, payloads.c.salt, payloads.c.body)
@@ -123,7 +124,7 @@ def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) 
     for row in _pages(connection, _STREAM, events.c.seq, stream=stream.id):
         if seq == 0 and row.seq > 1 and row.body is None:
             # A pruned stream keeps only the last of its events, whose hash the erasure after it has signed.
-            erasures = _erasures(connection, stream.id, start, keys)
+            erasures = _signed(connection, ContentErased, stream.id, start, keys)
             if any(each.why == "retention" and each.spans == [(1, row.seq)] for each in erasures):
                 previous, seq = row.hash, row.seq
                 continue
@@ -134,14 +135,14 @@ def _first_break(connection: Connection, stream: Row[Any], keys: Sequence[str]) 
             return f"{stream.id}: the chain breaks at event {seq} ({row.id})."
         if row.body is None:
             if erased is None:
-                erasures = _erasures(connection, stream.id, start, keys)
+                erasures = _signed(connection, ContentErased, stream.id, start, keys)
                 erased = sorted((span for each in erasures for span in each.spans), reverse=True)
             while erased and erased[-1][1] < seq:
                 erased.pop()
             if not erased or erased[-1][0] > seq:
                 return f"{stream.id}: the chain holds at event {seq} ({row.id}), but its content is gone."
         elif (found := digest(stored_bytes(row.salt) + stored_bytes(row.body))) != row.payload_digest:
-            scrubbed = scrubbed or _scrubbed(connection, stream.id, start, keys)
+            scrubbed = scrubbed or scrubbed_digests(connection, stream, keys)
             if scrubbed.get(seq) != found:
                 return f"{stream.id}: the content of event {seq} ({row.id}) was altered."
         previous = row.hash
@@ -171,43 +172,33 @@ def _keys(connection: Connection, head: Head | None) -> list[str]:
     return keys
 
 
-def _erasures(
-    connection: Connection, stream: str, start: str, keys: Sequence[str]
-) -> Iterator[ContentErased]:
-    """The stream's erasure events that one of `keys` has signed."""
-    for row in _pages(
-        connection, _STREAM.where(events.c.kind == "content_erased"), events.c.seq, stream=stream
-    ):
+def _signed(
+    connection: Connection, kind: type[_Custody], stream: str, start: str, keys: Sequence[str]
+) -> Iterator[_Custody]:
+    """The stream's events of this kind that one of `keys` has signed for their place in it."""
+    of_kind = _STREAM.where(events.c.kind == kind.model_fields["kind"].default)
+    for row in _pages(connection, of_kind, events.c.seq, stream=stream):
         try:
-            erasure = ContentErased.model_validate_json(row.body or b"")
+            event = kind.model_validate_json(row.body or b"")
         except ValidationError:
             continue
         previous = connection.scalar(_HASH, {"stream": stream, "seq": row.seq - 1})
-        claim = erasure_claim(start, previous, erasure.why, erasure.spans)
-        if any(is_signed(key, erasure.signature, claim) for key in keys):
-            yield erasure
+        if isinstance(event, ContentErased):
+            claim = erasure_claim(start, previous, event.why, event.spans)
+        else:
+            claim = scrubbing_claim(start, previous, event.digests)
+        if any(is_signed(key, event.signature, claim) for key in keys):
+            yield event
 
 
-def scrubbed_digests(connection: Connection, stream: Row[Any]) -> dict[int, str]:
+def scrubbed_digests(
+    connection: Connection, stream: Row[Any], keys: Sequence[str] | None = None
+) -> dict[int, str]:
     """What the payloads that were scrubbed of a secret hash to now, by sequence number."""
     start = genesis(stream.id, stream.scope, stream.forked_from)
-    return _scrubbed(connection, stream.id, start, _keys(connection, None))
-
-
-def _scrubbed(connection: Connection, stream: str, start: str, keys: Sequence[str]) -> dict[int, str]:
-    found: dict[int, str] = {}
-    for row in _pages(
-        connection, _STREAM.where(events.c.kind == "secrets_scrubbed"), events.c.seq, stream=stream
-    ):
-        try:
-            scrubbing = SecretsScrubbed.model_validate_json(row.body or b"")
-        except ValidationError:
-            continue
-        previous = connection.scalar(_HASH, {"stream": stream, "seq": row.seq - 1})
-        claim = scrubbing_claim(start, previous, scrubbing.digests)
-        if any(is_signed(key, scrubbing.signature, claim) for key in keys):
-            found.update(scrubbing.digests)
-    return found
+    keys = _keys(connection, None) if keys is None else keys
+    scrubbings = _signed(connection, SecretsScrubbed, stream.id, start, keys)
+    return dict(chain.from_iterable(each.digests for each in scrubbings))
 
 
 def _root_problems(connection: Connection) -> Iterator[str]:
