@@ -16,7 +16,7 @@ import programs
 from demonstrations import Example
 from improver import wording
 from improver.search import Bench, Case
-from improver.surfaces import HARNESS, fenced, new_name
+from improver.surfaces import HARNESS, fenced, hashed_name
 from improver.wording import message
 
 MAX_ATTEMPTS = 30
@@ -154,11 +154,10 @@ def _as_file(bench: Bench, found: list[Example]) -> tuple[str, str]:
     files: list[str] = bench.brief["files"]
     adopted = (each["diff"] for each in bench.brief["attempts"] if each["state"] == "adopted")
     earlier = (path for diff in adopted for path in re.findall(r"(?m)^\+\+\+ b/(examples/\S+)", diff))
-    # No word of a request: a file's name outlasts an erasure of the conversation.
-    name = new_name("worked", lambda name: f"examples/{name}.json" in files)
     while len(_as_json(found)) > ROOM:
         found = found[:-1]
-    return next((path for path in earlier if path in files), f"examples/{name}.json"), _as_json(found)
+    text = _as_json(found)
+    return next((path for path in earlier if path in files), f"examples/{hashed_name(text)}.json"), text
 
 
 def _as_json(value: Any) -> str:

@@ -1,5 +1,6 @@
 """For each surface that a small model writes: what it is told, and how its answer becomes a file."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -90,10 +91,14 @@ def new_name(text: str, taken: Callable[[str], bool]) -> str:
     return next(name for name in [stem, *(f"{stem}-{n}" for n in range(2, 100))] if not taken(name))
 
 
-def _read_note(answer: str, brief: Brief) -> tuple[str, str]:
-    text = _prose(answer)
-    name = new_name(text, lambda name: f"prompts/notes/{name}.md" in brief["files"])
-    return f"prompts/notes/{name}.md", f"{text}\n"
+def hashed_name(content: str) -> str:
+    """What Pawl will call a new note or file of examples. Under any other name its practice would be run again."""
+    return hashlib.sha256(content.encode()).hexdigest()[:8]
+
+
+def _read_note(answer: str, _: Brief) -> tuple[str, str]:
+    text = f"{_prose(answer)}\n"
+    return f"prompts/notes/{hashed_name(text)}.md", text
 
 
 def _read_skill(answer: str, brief: Brief) -> tuple[str, str]:

@@ -86,7 +86,7 @@ class Store:
         self.trials = TrialLedger(self.db)
         self.campaigns = Campaigns(self.db, self.record)
         self.spend = SpendLedger(self.db, Limits(self.db, self.campaigns))
-        self.tallies = Tallies(self.db, home, self.spend.limits, self.trials)
+        self.tallies = Tallies(self.db, home, self.hosting, self.spend.limits, self.trials)
         self.notices = Notices(self.db, self.record)
         self.controls = Controls(self.record)
         self.family = CloneRegistry(self.db, self.record)
@@ -120,7 +120,7 @@ class Store:
         reports = Reports(self.db, self.record, self.turns, self.outbox, self.unread, self.sent_files)
         self.firings = Firings(self.db, self.record, self.tasks, self.turns, reports, self.sent_files)
         self.changes = Changes(
-            self.db, self.record, self.artifacts, self.versions, self.spend, self.watches, self.vault.scrub
+            self.db, self.record, self.artifacts, self.versions, self.spend, self.watches, self.vault
         )
         self.rule_families = RuleFamilies(self.db, self.record, self.cases, self.episodes, self.changes)
         self.rules.on_lapsed.append(self.rule_families.withdraw)

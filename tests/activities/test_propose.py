@@ -10,9 +10,11 @@ from activities.propose import ProposeActivities
 from evals.cases import suites
 from evals.cases.case import Case
 from evals.episodes import evaluations
+from pawl.base.encoding import digest
 from pawl.base.errors import ModelUnavailable
 from pawl.base.trees import Snapshot
 from pawl.improve.propose.brief import brief
+from pawl.improve.propose.contest import without_wordy_names
 from pawl.improve.propose.practice import Practice
 from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.people import guest
@@ -26,6 +28,10 @@ SMALL = {"context_tokens": 8192}
 PATH, RIGHT = next(iter(GOOD.items()))
 CONSTANT = re.findall(r"^([A-Z_]+) = \d", (SEED / "context.py").read_text(), re.MULTILINE)[0]
 WRONG = tool("multiply", "return a + b")
+
+
+def note_named(content):
+    return f"prompts/notes/{digest(content.encode())[:8]}.md"
 
 
 def request(store, goal="Do better.", **fields):
@@ -75,7 +81,12 @@ def practice_products(store):
 @pytest.mark.parametrize(
     ("surface", "answers", "path", "holds"),
     [
-        ("note", ['Note: "When multiplying, go slowly."'], "prompts/notes/multiplying-slowly.md", "When mul"),
+        (
+            "note",
+            ['Note: "When multiplying, go slowly."'],
+            note_named("When multiplying, go slowly.\n"),
+            "When mul",
+        ),
         (
             "skill",
             ["Use when: sums.", "Use when: sums.\n1. Add."],
@@ -109,6 +120,22 @@ async def test_a_small_model_changes_each_surface_and_is_told_what_does_not_buil
     assert not any(each.tools for each in asked(model))
 
 
+def test_whatever_a_proposer_calls_a_new_note_or_examples_the_name_has_no_word():
+    origin, note = {"prompts/notes/tea.md": "Offer tea."}, "prompts/notes/okafor-divorce.md"
+    edited = {
+        "prompts/notes/tea.md": f"See {note}.",
+        note: "Be tactful.",
+        "examples/okafor.json": "[]",
+        **GOOD,
+    }
+    assert without_wordy_names(origin, Snapshot(files=edited)).files == {
+        "prompts/notes/tea.md": f"See {note_named('Be tactful.')}.",
+        note_named("Be tactful."): "Be tactful.",
+        f"examples/{digest(b'[]')[:8]}.json": "[]",
+        **GOOD,
+    }
+
+
 @pytest.mark.settings(provider=SMALL)
 async def test_the_priors_choose_the_surface_unless_one_is_given_whatever_the_goal_says(gate, store, model):
     store.changes.conclude(request(store, surface="tool").id, "inconclusive", "It showed no gain.")
@@ -116,7 +143,7 @@ async def test_the_priors_choose_the_surface_unless_one_is_given_whatever_the_go
     goal = "Stop reaching for a tool."
     changes = [await propose(gate, request(store, goal, surface=surface)) for surface in (None, "tool")]
     assert [each.contestants[0].paths for each in changes] == [
-        ["prompts/notes/multiply-carefully.md"],
+        [note_named(*NOTE.values())],
         [PATH],
     ]
 

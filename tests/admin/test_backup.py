@@ -487,6 +487,19 @@ async def test_a_restore_renews_neither_the_days_cap_nor_the_error_budget(
     assert lifetime.charge(copy, "third", thorough=False) == lifetime.charge(store, "third", thorough=False)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["postgresql"])
+@pytest.mark.parametrize("on_this_host", [True, False])
+def test_a_restore_knows_what_a_worker_with_another_home_spent(store, restored, tmp_path, on_this_host):
+    store.hosting.check()
+    save(store, path := tmp_path / "backup")
+    worker = Store.open(Home(tmp_path / "worker", store.home.database_url))
+    with contextlib.closing(worker.db):
+        worker.spend.book(0.25, "improvement", "model", "test")
+        worker.tallies.write(str(today())) if on_this_host else store.tallies.write_recent()
+    assert restored(path).spend.today_usd() == 0.25
+
+
 def test_a_restore_goes_on_where_the_tallies_cannot_be_looked_up(store, restored, tmp_path, monkeypatch):
     save(store, path := tmp_path / "backup")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ("x" * 300)))  # Root is refused no permission.

@@ -27,6 +27,7 @@ from pawl.settings.models import MAIN
 from pawl.store.access import servers
 from pawl.store.access.mounts import Mounts
 from pawl.store.access.scrubbing import MIN_CHARS
+from pawl.store.changes import rollback
 from pawl.store.changes.controls import STREAM as CONTROLS
 from pawl.store.channels.registry import Channels
 from pawl.store.clones.registry import STREAM, Birth, Maker, Relative, Unfinished, check_name
@@ -204,6 +205,7 @@ def _vouch_for_redactions(parent: Store, clone: Store, version: str) -> None:
     line = (each for each in clone.versions.lineage(version) if each in signed)
     if redacted := [each for each in line if commit_id(clone.versions.as_commit(each)) == signed[each]]:
         Eraser(clone).vouch_for(redacted)
+        rollback.bar(clone, [each for each in redacted if not parent.versions.was_adopted(each)])
 
 
 def _settle(store: Store) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 from evals.cases import suites
 from evals.cases.clones import note_erased
 from evals.cases.written import families
-from pawl.admin.erasure import copies, harness, quotations, relatives, remains
+from pawl.admin.erasure import copies, harness, names, quotations, relatives, remains
 from pawl.admin.erasure.files import empty_logs, erase_files
 from pawl.admin.erasure.trail import Trail, follow
 from pawl.base.errors import NotReady
@@ -100,11 +100,12 @@ def erase_withdrawn_examples(store: Store) -> None:
     cases, eraser = list(store.pinned_cases.withdrawn.all()), Eraser(store)
     with store.db.transaction():
         asked = [case.input for _, case in suites.load_many(store, cases)]
-        if copied := quotations.find(store, asked, set(), set())[0]:
+        if copied := quotations.find(store, asked)[0]:
             harness.redact(store, eraser, functools.partial(quotations.without, copied), _TAKEN_BACK)
         for case in cases:
             store.pinned_cases.withdrawn.remove(case)
-    harness.tidy(store)
+    if copied:
+        harness.tidy(store)
 
 
 def foresee(store: Store, trail: Trail) -> tuple[remains.Remains, list[relatives.Reached]]:
@@ -145,6 +146,7 @@ def _erase_stored(store: Store, eraser: Eraser, trail: Trail) -> int:
     copies.withdraw_adapters(store, trail.adapters)
     if trail.harness:
         harness.redact(store, eraser, trail.without_copies, _QUOTED)
+    names.replace(store, eraser, trail)
     return count
 
 
@@ -333,10 +335,10 @@ def _is_a_copy(delivery: Row[Any], trail: Trail) -> bool:
 
 
 def _erase_documents(store: Store, trail: Trail) -> None:
-    names = trail.ids | {conversation_stream(name) for name in trail.conversations}
+    going = trail.ids | {conversation_stream(name) for name in trail.conversations}
     how = {each.name: each.erased for each in collections.ALL if each.erased}
     for row in store.db.rows(select(shelved).where(shelved.c.shelf.in_(list(how)))):
-        if row.name in names or (how[row.shelf] == "by_content" and trail.shows_in(row.body)):
+        if row.name in going or (how[row.shelf] == "by_content" and trail.shows_in(row.body)):
             store.db.execute(delete(shelved).where(shelved.c.shelf == row.shelf, shelved.c.name == row.name))
     for attempt in store.campaigns.attempts():
         if trail.shows_in(attempt.model_dump_json()):

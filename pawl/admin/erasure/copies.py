@@ -19,8 +19,13 @@ from pawl.store.versions.repository import Repository
 from pawl.store.versions.weights import Adapters, named
 
 
-def reword_plans(store: Store, eraser: Eraser, clean: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-    """Apply `clean` to the earlier results that trials' plans hold, since each includes its reply."""
+def reword_plans(
+    store: Store,
+    eraser: Eraser,
+    clean: Callable[[dict[str, Any]], dict[str, Any]],
+    rename: Callable[[str], str] = str,
+) -> None:
+    """Apply `clean` to the earlier results in trials' plans, each with its reply, and `rename` to their suites."""
     replaced = set()
     for row in store.db.rows(select(events.c.id).where(events.c.kind == "run_planned")):
         event = store.record.get(row.id)
@@ -30,8 +35,12 @@ def reword_plans(store: Store, eraser: Eraser, clean: Callable[[dict[str, Any]],
             and store.artifacts.has(planned.artifact)
         ):
             plan = json.loads(store.artifacts.get(planned.artifact))
-            if (kept := [clean(each) for each in plan.get("kept", [])]) != plan.get("kept", []):
-                key = store.artifacts.put(json.dumps(plan | {"kept": kept}).encode())
+            reworded = {
+                "kept": [clean(each) for each in plan.get("kept", [])],
+                "others": {rename(suite): cases for suite, cases in plan.get("others", {}).items()},
+            }
+            if (new := {name: reworded.get(name, value) for name, value in plan.items()}) != plan:
+                key = store.artifacts.put(json.dumps(new).encode())
                 if eraser.rewrite(event.stream, {event.id: planned.model_copy(update={"artifact": key})}):
                     replaced.add(planned.artifact)
     for key in replaced:  # Last, as two runs may have the same plan.

@@ -18,7 +18,9 @@ from pawl.store.db.schema import episodes, exports, versions
 from pawl.store.record.erasing import Eraser
 from pawl.store.record.verify import redacted_hashes
 from pawl.store.store import Store
+from pawl.store.versions.git_mirror import set_aside
 from pawl.store.versions.stored_trees import files_apart, files_of, with_files
+from sandbox.files import remove_tree
 
 Clean = Callable[[str, str], str | None]
 """Takes a path and its entry in a tree, and gives what is to be left of it. None removes the file."""
@@ -37,8 +39,16 @@ def redact(store: Store, eraser: Eraser, clean: Clean, why: str) -> None:
     A change whose code or skill would no longer be the one that was tested is rolled back or cancelled, for `why`.
     """
     _take_out_of_use(store, clean := functools.cache(clean), why)
-    keys = {key: with_files(store.artifacts, key, new) for key, _, new in _redactions(store, clean)}
-    redacted = {row.id for row in store.db.rows(select(versions.c.id, versions.c.tree)) if row.tree in keys}
+    keys, altered = dict[str, str](), set[str]()
+    for key, before, after in _redactions(store, clean):
+        keys[key] = with_files(store.artifacts, key, after)
+        if not all(
+            _works_alike(path, before[path], after.get(path)) for path in changed_paths(before, after)
+        ):
+            altered.add(key)
+    stored = store.db.rows(select(versions.c.id, versions.c.tree))
+    redacted = {row.id for row in stored if row.tree in keys}
+    rollback.bar(store, [row.id for row in stored if row.tree in altered])
     for old, new in keys.items():
         for table in (versions, exports):
             store.db.execute(update(table).where(table.c.tree == old).values(tree=new))
@@ -63,13 +73,15 @@ def redact(store: Store, eraser: Eraser, clean: Clean, why: str) -> None:
 
 
 def tidy(store: Store) -> None:
-    """Bring the checkouts and the git mirror into line with the redacted versions."""
+    """Bring the checkouts and the git mirror into line with the redacted versions, and remove damaged mirrors."""
     with store.db.transaction(write=False) as connection:
         redacted = redacted_hashes(connection)
     for version in redacted:
         store.versions.redact_checkouts(version)
     if redacted:
         store.sync_git()
+    for mirror in set_aside(store.home.repository):
+        remove_tree(mirror)
 
 
 def stored_trees(store: Store) -> set[str]:
@@ -118,6 +130,9 @@ def _take_out_of_use(store: Store, clean: Clean, why: str) -> None:
         is_stale = change.state == "running" and touched(change.base)
         if is_stale or set(change.paths).intersection(touched(change.candidate)):
             store.changes.conclude(change.id, "cancelled", why)
+    for change in store.changes.all("inconclusive"):  # Or the owner could still approve it.
+        if change.candidate and any(lost(change.candidate, path) for path in change.paths):
+            store.changes.conclude(change.id, "rejected", why, only_from=("inconclusive",))
     for edit in reversed(store.versions.edits(store.incumbent())[1:]):
         live, parent = store.incumbent(), store.versions.lineage(edit)[1]
         if edit in store.versions.edits(live) and any(

@@ -6,6 +6,7 @@ what they quote.
 
 import json
 import re
+import sys
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from pawl.base.trees import Tree, changed_paths
 from pawl.store.db.schema import versions
 from pawl.store.record.chain import ERASED
 from pawl.store.store import Store
+from pawl.store.versions import seeds
 from pawl.store.versions.stored_trees import files_of
 
 RUN_CHARS = 40
@@ -39,14 +41,30 @@ class _Part(NamedTuple):
     change: str
 
 
-def find(store: Store, said: Collection[str], learnt: set[str], shown: set[str]) -> tuple[Copied, list[str]]:
-    """What was copied, and its words. The changes in `learnt` came of `said`, and those in `shown` saw some of it."""
-    parts = list(dict.fromkeys(_added(store, learnt | shown)))
-    texts = {_plain(each) for each in said} if parts else set()
-    quoted = _quoted([each.text for each in parts if each.change in learnt | shown], texts)
+def find(
+    store: Store,
+    said: Collection[str],
+    own: Collection[str] = (),
+    others: Collection[str] = (),
+    told: Collection[str] = (),
+) -> tuple[Copied, list[str]]:
+    """What was copied, and its words.
+
+    The `own` changes came of `said`. The `others` can have seen only what those wrote, and `told`: whatever else
+    they share with it is chance, as is all that a seed has too.
+    """
+    parts = list(dict.fromkeys(_added(store, shown := {*own, *others})))
+    if not parts:
+        return {}, []
+    learnt = {each for each in own if store.changes.get(each).source is None}
+    texts, public = {_plain(each) for each in said}, _lower(seeds.all_text(store))
+    quoted = _quoted([each.text for each in parts if each.change in shown], texts)
+    quoted = {each for each in quoted if each.strip() not in public}
+    passed_on = _plain(" ".join([*told, *(each.text for each in parts if each.change in own)]))
+    second_hand = {each for each in quoted if each in passed_on}
     copied, words = Copied(), []
     for path, text, change in parts:
-        spans = _spans(text, quoted) if change in learnt | shown else []
+        spans = _spans(text, quoted if change in own else second_hand) if change in shown else []
         request = (
             str(json.loads(text).get("request", "")) if _LISTS.fullmatch(path) and text[0] == "{" else ""
         )
@@ -124,7 +142,8 @@ def _quoted(parts: list[str], texts: set[str]) -> set[str]:
     """The runs, short messages and codes that both have."""
     whole = _lower("\n".join(parts))
     codes = {each for each in _CODE.findall(whole) if re.search(r"[\d@]", each)}
-    runs, found = set(_runs(whole)), set[str]()
+    codes -= {each for each in codes if each.partition(".")[0] in sys.stdlib_module_names and "@" not in each}
+    runs, found = {each for each in _runs(whole) if any(map(str.isalnum, each))}, set[str]()
     for text in texts if parts else ():
         found |= runs.intersection(_runs(text)) | codes.intersection(_CODE.findall(text))
         if SHORTEST_QUOTE <= len(text) < RUN_CHARS and text in whole:

@@ -14,7 +14,7 @@ from pawl.admin.clones.family import Member, members
 from pawl.admin.erasure import remains
 from pawl.admin.erasure.quotations import Copied
 from pawl.admin.erasure.remains import Row, Thing, mark
-from pawl.admin.erasure.trail import Trail, follow_on
+from pawl.admin.erasure.trail import Trail, follow_on, wordless
 from pawl.base.errors import NotReady, PawlError
 from pawl.base.home import Home
 from pawl.store.clones.relatives import leaving_signed
@@ -39,6 +39,8 @@ class Taken(BaseModel, frozen=True):
     changes: set[str] = set()
     versions: set[str] = set()
     copied: Copied = {}
+    suites: set[str] = set()
+    """The new names of those that were named after it."""
     adapters: set[str] = set()
     paths: set[str] = set()
 
@@ -96,6 +98,7 @@ def taken_from(store: Store, trail: Trail, left: Sequence[Thing]) -> Taken:
         changes={each.id for each in trail.changes},
         versions={each.candidate for each in trail.changes if each.candidate},
         copied=trail.copied,
+        suites=set(trail.suites.values()),
         adapters=trail.adapters,
         paths={mark(each.path) for each in trail.uploads}
         | {each.name for each in owners if each.kind in remains.PATHS},
@@ -153,7 +156,9 @@ def _visit(other: Store, erasure: str, taken: Taken, erase: Erase | None, reache
         *(Thing(kind="files", name=each) for each in sorted(taken.paths)),
     ]
     left = remains.with_earlier(other, erasure, found)
-    if erase and (any(reached.counts.values()) or trail.changes or remains.was_kept(other, erasure)):
+    if erase and (
+        any(reached.counts.values()) or trail.changes or trail.suites or remains.was_kept(other, erasure)
+    ):
         left = remains.keep(other, erasure, found)
         erase(other, lambda: _follow(other, taken))
     reached.stays = [
@@ -170,6 +175,9 @@ def _follow(other: Store, taken: Taken) -> Trail:
         rules={rule for rule, _ in other.rules.marks() & taken.rules},
         cases={case for case, _ in suites.load_many(other, list(taken.cases))},
         copied=dict(taken.copied),
+        suites={
+            old: new for old in other.cases.suite_names() if (new := wordless(old)) in taken.suites - {old}
+        },
         adapters=taken.adapters.intersection(Adapters(other.artifacts).ids()),
     )
     offered = {each.id for each in other.changes.all() if each.offer and each.offer.change in taken.changes}

@@ -47,6 +47,7 @@ from pawl.store.record.signing import Signer
 from pawl.store.schedules.reports import Unrecalled
 from pawl.store.schedules.tasks import Task
 from pawl.store.store import Store
+from pawl.store.versions import seeds
 from pawl.store.versions.weights import Adapter, Adapters
 from pawl.store.workspace.snapshot_file import SnapshotFile
 
@@ -109,32 +110,24 @@ def scrub_new_keys(store: Store, tell: Callable[[str], None]) -> None:
 
 def scrub(store: Store, hidden: Hidden) -> list[str]:
     """Scrub one agent's store, and return the lines to tell the owner. Searching the events blocks no writer."""
-    found, count = _holding(store, hidden), 0
+    found = _holding(store, hidden)
     dropped = case_files.in_pinned_cases(store, hidden)
     clean_file = _for_the_harness(store, hidden)
     in_harness = sorted(harness.holding(store, clean_file))
-    if not (found or dropped or in_harness or _tables_hold(store, hidden)):
+    # After a crash the record may be clean, while the checkouts, the mirror and the database's free space are not.
+    unfinished = store.home.path / "scrubbing.unfinished"
+    if not (found or dropped or in_harness or unfinished.exists() or _tables_hold(store, hidden)):
         return []
     eraser = Eraser(store)
+    unfinished.touch()
     # First, as the events are what shows which adapters learnt it.
     with store.db.transaction():
         case_files.drop(store, dropped)
         cases = suites.scrub(store, hidden) | set(dropped)
         copies.withdraw_adapters(store, adapters := _adapters_that_learnt(store, found, cases))
-    for stream, holding in found.items():
-        with store.db.transaction():
-            clean = {each.id: payload for each in holding if (payload := _clean(store, hidden, each.payload))}
-            count += eraser.rewrite(stream, clean)
-            for event in filter(None, map(store.record.get, clean)):
-                store.history.renew(event)
+    count = replace_in_record(store, eraser, hidden, found)
     with store.db.transaction():
-        for event in (each for holding in found.values() for each in holding):
-            key = event.payload.full_output if isinstance(event.payload, ToolFinished) else None
-            if key and hidden.scrub(whole := _output(store, key)) != whole and not store.history.holds(key):
-                store.artifacts.remove(key)
         tasks = _scrub_tasks(store, hidden)
-        _scrub_tables(store, hidden)
-        _scrub_results(store, eraser, hidden)
         if in_harness:
             harness.redact(
                 store, eraser, clean_file, "Its files held a secret, which was scrubbed from them."
@@ -143,6 +136,7 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
     harness.tidy(store)
     if not store.db.compact():
         raise PawlError("A long reader kept the database's free space from being cleared.")
+    unfinished.unlink(missing_ok=True)
     what = f"{counted(count, 'earlier event')} and {counted(len(cases), 'case')}"
     return [
         *[f"A secret was scrubbed from {what}. Earlier backups still hold it."] * bool(count or cases),
@@ -159,12 +153,33 @@ def scrub(store: Store, hidden: Hidden) -> list[str]:
     ]
 
 
-def _for_the_harness(store: Store, hidden: Hidden) -> harness.Clean:
-    """A value that the seed holds is a common word. To mask it would break every version for good."""
-    seed = store.versions.tree(store.versions.lineage(store.incumbent())[-1])
-    hidden = hidden.not_in("\n".join(seed.values()))
+def replace_in_record(
+    store: Store, eraser: Eraser, hidden: Hidden, found: dict[str, list[Event]] | None = None
+) -> int:
+    """Mask the values in the events, which may have been `found` already, and in their copies. Counts the events."""
+    found, count = _holding(store, hidden) if found is None else found, 0
+    for stream, holding in found.items():
+        with store.db.transaction():
+            clean = {each.id: payload for each in holding if (payload := _clean(store, hidden, each.payload))}
+            count += eraser.rewrite(stream, clean)
+            for event in filter(None, map(store.record.get, clean)):
+                store.history.renew(event)
+    with store.db.transaction():
+        for event in (each for holding in found.values() for each in holding):
+            key = event.payload.full_output if isinstance(event.payload, ToolFinished) else None
+            if key and hidden.scrub(whole := _output(store, key)) != whole and not store.history.holds(key):
+                store.artifacts.remove(key)
+        _scrub_tables(store, hidden)
+        _scrub_results(store, eraser, hidden)
+    return count
+
+
+def _for_the_harness(store: Store, secrets: Hidden) -> harness.Clean:
+    """A value that a seed holds is a common word. To mask it would break every version for good."""
+    private = secrets.not_in(seeds.all_text(store))
 
     def clean(path: str, entry: str) -> str | None:
+        hidden = private.for_harness_file(path)
         if is_plain_text(entry):
             return hidden.scrub(entry)
         try:
@@ -257,7 +272,7 @@ def _scrub_results(store: Store, eraser: Eraser, hidden: Hidden) -> None:
     def clean(episode: dict[str, Any]) -> dict[str, Any]:
         return episode | {name: hidden.scrub_data(episode[name]) for name in ("reply", "failure", "fault")}
 
-    copies.reword_plans(store, eraser, clean)
+    copies.reword_plans(store, eraser, clean, hidden.scrub)
     episodes = schema.episodes
     for row in store.db.rows(select(episodes)):
         if hidden.scrub(row.body) != row.body:
@@ -344,6 +359,12 @@ def holders(store: Store, hidden: Hidden, pawl: str) -> Iterator[tuple[str, str]
             yield f"A file of a case in the suite {suite}", f"{pawl} suite remove {shlex.quote(suite)}"
         if any(map(holds, store.cases.generators(suite).values())):
             yield f"A generator of the suite {suite}", f"{pawl} suite remove {shlex.quote(suite)}"
+    private = hidden.not_in(seeds.all_text(store))
+    made_by = {path: each.id for each in store.changes.all("adopted") for path in each.paths}
+    for path, entry in store.versions.tree(store.incumbent()).items():
+        if private.mask_for_any_in(content_of(entry)):
+            undo = f"rollback --only {made_by[path]}" if path in made_by else "rollback"
+            yield f"The harness's {path}, perhaps by chance,", f"{pawl} {undo}"
     for name, server in servers.added(store).all().items():
         if holds(server.model_dump_json()):
             yield f"The MCP server {name}", f"{pawl} mcp remove {name}"

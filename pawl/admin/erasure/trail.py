@@ -23,6 +23,8 @@ from pawl.store.conversations.forks import Conversations
 from pawl.store.conversations.history_index import named
 from pawl.store.conversations.people import Sender
 from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db import collections
+from pawl.store.db.documents import Documents
 from pawl.store.db.schema import events, streams
 from pawl.store.memory.notes import STREAM
 from pawl.store.record.chain import ERASED
@@ -47,6 +49,7 @@ ID = re.compile(
     r"\b[0-9a-f]{20}\b|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:change|action|cases|procedure)-[0-9a-f]{12}"
 )
 _ASKS_FOR_A_CHANGE = re.compile(r"request_change|(un)?install_agent_\w+")
+_WORDY_SUITE = re.compile(r"[a-z]{4,12}(?:-[a-z]{4,12})?-([0-9a-f]{6})")
 _KINDS = ("message_received", "tool_started", "tool_finished", "action_asked", "feedback_given")
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 12, 80
 """A shorter text could be anyone's, and a longer one is quoted only in part."""
@@ -85,6 +88,8 @@ class Trail:
     copied: quotations.Copied = field(default_factory=dict)
     harness: set[str] = field(default_factory=set)
     """The paths of the harness's files that hold what was `copied`, in any version or proposal."""
+    suites: dict[str, str] = field(default_factory=dict)
+    """The suites that release 0.1.0 named after it, each with its new name."""
     adapters: set[str] = field(default_factory=set)
     tasks: set[str] = field(default_factory=set)
     """The tasks that report to the conversation, or did until they were deleted."""
@@ -127,7 +132,26 @@ def follow(store: Store, conversation: str, *, keep_forks: bool) -> Trail:
     asked, suggested = _read(store, trail)
     trail.rules = {each.id for each in store.rules.of_turns(trail.turns)}
     trail.tasks = {task for task, to in _tasks(store) if to in trail.conversations}
+    trail.suites = dict(_named_after(store, trail.turns))
     return follow_on(store, trail, asked, suggested)
+
+
+def wordless(suite: str) -> str:
+    """The name that the case writer would give today to a suite of 0.1.0's. Any other is returned as it is."""
+    return f"written-{found[1]}" if (found := _WORDY_SUITE.fullmatch(suite)) else suite
+
+
+def _named_after(store: Store, turns: set[str]) -> Iterator[tuple[str, str]]:
+    """A suite has its name from the first request that wrote to it, also if it has been removed or erased since."""
+    requests = Documents(store.db, None, collections.CASE_REQUESTS, CaseRequest).all().values()
+    first = {each.suite: each for each in sorted(requests, key=lambda each: each.requested_at, reverse=True)}
+    for suite, request in first.items():
+        if (
+            suite
+            and wordless(suite) != suite
+            and any(turn in turns or store.turns.received(turn)[0].erased for turn in request.turns)
+        ):
+            yield suite, wordless(suite)
 
 
 def follow_on(store: Store, trail: Trail, asked: set[str], suggested: set[str]) -> Trail:
@@ -293,16 +317,17 @@ def _find_replays(store: Store, trail: Trail) -> None:
 
 def _find_in_harness(store: Store, trail: Trail) -> None:
     """Fill in `copied` and `harness`, and add the later proposers that read those files to `replays` or `busy`."""
-    said = set(trail.said)
+    cases = set[str]()
     for _, case in suites.load_many(store, list(trail.cases)):
-        said |= {case.input, *(each for each in case.files.values() if isinstance(each, str))}
+        cases |= {case.input, *(each for each in case.files.values() if isinstance(each, str))}
     own = {each.id for each in trail.changes}
     briefed = own | {_owner(name) for name in trail.replays if name.endswith("/proposal")}
-    shown = [
-        each for each in store.changes.all() if each.id in briefed and not (each.seed or each.own_source)
-    ]
-    learnt = {each.id for each in shown if each.id in own and each.source is None}
-    copied, words = quotations.find(store, said, learnt, {each.id for each in shown})
+    shown = {
+        each.id for each in store.changes.all() if each.id in briefed and not (each.seed or each.own_source)
+    }
+    rules = (each.text for each in store.rules.all() if each.id in trail.rules)
+    told = [*cases, *rules, *(each.goal for each in trail.changes)]
+    copied, words = quotations.find(store, trail.said | cases, shown & own, shown - own, told)
     trail.copied |= copied
     trail.harness = harness.holding(store, trail.without_copies) if trail.copied else set()
     if not trail.harness:

@@ -6,6 +6,7 @@ Every batch starts from the top. Turns and episodes that have finished are read 
 import asyncio
 import json
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from evals.episodes.jobs import Unfinished
 from evals.trial.repeats import rolled_back_before, same_in_substance
 from pawl.agent.context import RoundAccess
 from pawl.agent.round import run_turn
+from pawl.base.encoding import digest
 from pawl.base.errors import BadInput
-from pawl.base.trees import Snapshot, changed_paths, read_directory, write_directory
+from pawl.base.trees import Snapshot, Tree, changed_paths, read_directory, write_directory
 from pawl.base.wording import excerpt
 from pawl.improve.propose import evidence
 from pawl.improve.propose.brief import brief
@@ -25,11 +27,14 @@ from pawl.improve.propose.practice import Practice
 from pawl.improve.propose.tools import for_proposer, proposer_builtins
 from pawl.settings.changes import ProposerSettings
 from pawl.settings.policy import Tier
+from pawl.store.access.scrubbing import Hidden
 from pawl.store.changes.evidence import Contestant
 from pawl.store.changes.states import OPEN, State
 from pawl.store.record.events import TurnFailed
 from pawl.store.versions.stored_trees import get_snapshot, put_snapshot
 from sandbox.files import remove_tree
+
+_LEARNT = re.compile(r"(prompts/notes|examples)/[^/]+(\.md|\.json)")
 
 Enter = Callable[[int], Awaitable[bool]]
 """Have the proposal of this number written. False if it cannot compete."""
@@ -71,6 +76,21 @@ async def successive_halving(
         field = sorted(number for *_, number in ranked[: math.ceil(len(field) / 2) if heat < cases else 1])
         heat = min(2 * heat, cases)
     return field[0] if field else None
+
+
+def without_wordy_names(origin: Tree, edited: Snapshot) -> Snapshot:
+    """Name each new note and file of examples by its hash, also where the edited files give its path.
+
+    A proposer may make a name of a request's words, and a name reaches Temporal, where nothing can be erased.
+    """
+    new = filter(None, map(_LEARNT.fullmatch, edited.files.keys() - origin.keys()))
+    names = {each[0]: f"{each[1]}/{digest(edited.files[each[0]].encode())[:8]}{each[2]}" for each in new}
+    rename = Hidden.renaming(names).scrub
+    files = {
+        names.get(path, path): entry if entry == origin.get(path) else rename(entry)
+        for path, entry in edited.files.items()
+    }
+    return edited.model_copy(update={"files": files})
 
 
 class Contest:
@@ -133,7 +153,7 @@ class Contest:
         said = ending.reason if isinstance(ending, TurnFailed) else ending.text
         written = Contestant(number=number, summary=excerpt(said, 300), crashed=bool(failed))
         try:
-            edited = read_directory(copy)
+            edited = without_wordy_names(practice.origin, read_directory(copy))
         except BadInput as error:
             return written.model_copy(update={"flaw": failed or str(error)})
         paths = sorted([*changed_paths(practice.origin, edited.files), *edited.refused])

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TextIO
 from urllib.parse import quote, quote_plus
 
@@ -18,18 +18,30 @@ MIN_CHARS = 6
 """Anything shorter turns up in ordinary text, which scrubbing would spoil."""
 MIN_LINE_CHARS = 16
 _IDENTIFIER = re.compile(r"[0-9a-f-]{36}|[0-9a-f]{40}|[0-9a-f]{64}")
+_COMMON = re.compile(r"[A-Za-z_ -]{,11}|\d{,11}")
+"""A value such as `postgres` or `123456`, which any file may hold by chance."""
 
 
 class Hidden:
-    def __init__(self, values: Iterable[tuple[str, str]]) -> None:
-        """`values` are pairs of a name and a value."""
-        self._values, self._marks = list(values), dict[str, str]()
+    def __init__(
+        self,
+        values: Iterable[tuple[str, str]],
+        forms: Callable[[str], set[str]] | None = None,
+        mask: str = "[secret {}]",
+    ) -> None:
+        """`values` are pairs of a name and a value, and `forms` gives the spellings to look for."""
+        self._values, self._forms, self._marks = list(values), forms or _forms, dict[str, str]()
         for name, value in self._values:
-            mark = f"[secret {name}]"
+            mark = mask.format(name)
             # A mark stands for itself, so that scrubbing twice is the same as once.
-            self._marks.update(dict.fromkeys([*_forms(value), mark], mark))
+            self._marks.update(dict.fromkeys([*self._forms(value), mark], mark))
         self.masks = sorted(set(self._marks.values()))
         self._in_json = [to_json(form)[1:-1] for form in self._marks]
+
+    @classmethod
+    def renaming(cls, names: Mapping[str, str]) -> "Hidden":
+        """One that puts each new name in place of the old."""
+        return cls(((new, old) for old, new in names.items()), lambda old: {old}, "{}")
 
     def scrub(self, text: str) -> str:
         pieces, done = [], 0
@@ -39,8 +51,24 @@ class Hidden:
         return "".join([*pieces, text[done:]])
 
     def not_in(self, text: str) -> "Hidden":
-        """Only the secrets that `text` does not hold."""
-        return Hidden(each for each in self._values if Hidden([each]).scrub(text) == text)
+        """Only the spellings that `text` does not hold."""
+        return Hidden(self._values, lambda value: {form for form in self._forms(value) if form not in text})
+
+    def for_harness_file(self, path: str) -> "Hidden":
+        """What counts as a secret in this file. Only a note or an example still works after a needless mask."""
+        return self if path.startswith(("prompts/notes/", "examples/")) else self._unmistakable
+
+    @functools.cached_property
+    def _unmistakable(self) -> "Hidden":
+        """Without common values, and the lines that secrets of one kind share, such as a PEM file's first."""
+
+        def forms(value: str) -> set[str]:
+            shared = {line.strip() for line in value.splitlines() if not re.search(r"\d", line)} - {
+                value.strip()
+            }
+            return set() if _COMMON.fullmatch(value) else self._forms(value) - shared
+
+        return Hidden(self._values, forms)
 
     def behind_masks(self, text: str) -> dict[str, list[str]]:
         """For each mask that scrubbing would put in `text`, what it stands for in each place."""

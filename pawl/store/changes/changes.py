@@ -1,6 +1,6 @@
 """Stores changes: a row for each one's current state, and a stream of events for its history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, Unpack
 
@@ -9,6 +9,7 @@ from sqlalchemy import func, insert, select, update
 from pawl.base.encoding import canonical
 from pawl.base.errors import BadInput
 from pawl.base.trees import Snapshot, Tree, changed_paths, diff
+from pawl.store.access.vault import Vault
 from pawl.store.changes.change import Change, Claim, Update
 from pawl.store.changes.states import OPEN, State, Wait, check_move
 from pawl.store.changes.watches import Watches
@@ -31,9 +32,10 @@ class Changes:
         versions: Versions,
         spend: SpendLedger,
         watches: Watches,
-        scrub: Callable[[str], str],
+        vault: Vault,
     ) -> None:
-        self._db, self._record, self._artifacts, self._scrub = database, record, artifacts, scrub
+        self._db, self._record, self._artifacts = database, record, artifacts
+        self._scrub, self._hidden = vault.scrub, vault.hidden
         self._versions, self._spend, self._watches = versions, spend, watches
 
     def request(
@@ -111,12 +113,9 @@ class Changes:
 
     def propose(self, change_id: str, origin: Tree, edited: Snapshot, source: str | None = None) -> Change:
         """Raises `BadInput` if the owner's files bring in a secret, which would then be stored."""
-
-        def holds_a_secret(text: str) -> bool:
-            return self._scrub(text) != text
-
+        hidden = self._hidden().not_in("\n".join(origin.values()))
         for path in changed_paths(origin, edited.files) if source else ():
-            if holds_a_secret(edited.files.get(path, "")) and not any(map(holds_a_secret, origin.values())):
+            if hidden.for_harness_file(path).scrub(text := edited.files.get(path, "")) != text:
                 raise BadInput(
                     f"{path} holds a secret, so nothing was stored. Take it out, and have Pawl send it: "
                     "`pawl secret set NAME --for host:HOST`."

@@ -1,6 +1,6 @@
 """Undoing changes. None of it needs a harness, a model or Temporal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -15,7 +15,7 @@ from pawl.store.db import collections
 from pawl.store.db.documents import Documents
 from pawl.store.db.schema import agent, versions
 from pawl.store.record.chain import ROOT
-from pawl.store.record.events import RollbackRequested, RolledBack
+from pawl.store.record.events import AnchorPinned, RollbackRequested, RolledBack
 from pawl.store.store import Store
 
 BY_THE_OWNER = "Adopted, then rolled back by the owner."
@@ -108,7 +108,7 @@ def refusal(store: Store, change: Change, later: Sequence[str], why: str) -> Bad
     return BadInput(f"{change.id} cannot be undone alone{needed}. {why}\nNothing was changed. {remedy}")
 
 
-def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> None:
+def withdraw(store: Store, change_id: str, why: str, in_private: str = "", *, for_good: bool = False) -> None:
     """Roll back, on Pawl's own decision, a change that is adopted or has had live turns, and tell the owner.
 
     Later changes stay, but for those that conflict with its undoing. `why` becomes the change's reason, which reaches
@@ -125,7 +125,7 @@ def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> No
             done = _move(store, target, f"Adopted, then rolled back. {why}", change)
             others = ", ".join(each for each in done.undone if each != change.id)
             remedy = f" {others} went with it, for a conflict in the same lines." if others else ""
-            remedy += f" `pawl rollback {done.replaced[:12]}` brings it back."
+            remedy += "" if for_good else f" `pawl rollback {done.replaced[:12]}` brings it back."
         store.notices.tell(
             f"{change.id} ({', '.join(change.paths)}) was rolled back. {why}{in_private}{remedy}"
         )
@@ -133,12 +133,25 @@ def withdraw(store: Store, change_id: str, why: str, in_private: str = "") -> No
 
 
 def withdraw_edit(store: Store, edit: str, why: str) -> None:
-    """As `withdraw`, also for an edit that a clone inherited, which has no change here."""
+    """As `withdraw` for good, also for an edit that a clone inherited, which has no change here."""
     if changes := made_by(store, [edit]):
-        withdraw(store, changes[0].id, why)
+        withdraw(store, changes[0].id, why, for_good=True)
     else:
         _move(store, reverts.clear_of(store.versions, store.incumbent(), [edit]), why)
         store.notices.tell(f"The inherited edit {edit[:12]} was rolled back. {why}")
+
+
+def bar(store: Store, redacted: Collection[str]) -> None:
+    """Treat these versions as never adopted, as their code is no longer what was tested. The live one is left alone.
+
+    The owner can then not go back to one, and an undo that arrives at one has it built and started first.
+    """
+    barred = set(redacted) - {live := store.incumbent()}
+    store.db.execute(update(versions).where(versions.c.id.in_(barred)).values(was_adopted=False))
+    if store.anchor() in barred:
+        store.db.execute(update(agent).values(anchor=live))
+        store.record.append(ROOT, AnchorPinned(version=live))
+        store.notices.tell(f"The anchor's code was redacted, so version {live[:12]} is the anchor now.")
 
 
 def take_along(store: Store, change: Change, later: Sequence[str], problem: str) -> None:

@@ -6,6 +6,7 @@ renews neither a spend cap nor the gate's error budget.
 
 import contextlib
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import platformdirs
@@ -19,6 +20,8 @@ from pawl.store.changes.initiative.limits import Limits, Tab
 from pawl.store.db.database import Database
 from pawl.store.db.schema import agent, spend_totals
 from pawl.store.evals.ledger import TrialLedger
+from pawl.store.spend.ledger import today
+from pawl.store.workspace.hosting import Hosting
 
 
 class _Total(BaseModel, frozen=True):
@@ -41,12 +44,16 @@ def folder() -> Path:
 
 
 class Tallies:
-    def __init__(self, database: Database, home: Home, limits: Limits, trials: TrialLedger) -> None:
+    def __init__(
+        self, database: Database, home: Home, hosting: Hosting, limits: Limits, trials: TrialLedger
+    ) -> None:
         self._db, self._home, self._limits, self._trials = database, home, limits, trials
+        self._hosting = hosting
 
     def write(self, day: str) -> None:
         """Each home writes files of its own, as a copy may run beside the original. A failure stops no call."""
-        if not had_backups(self._home):
+        # A home that only lends the agent workers cannot tell whether there is a backup.
+        if not (had_backups(self._home) or self._hosting.elsewhere()):
             return
         with contextlib.suppress(OSError):
             rows = self._db.rows(select(spend_totals).where(spend_totals.c.day == day))
@@ -57,8 +64,18 @@ class Tallies:
                 trials=self._trials.count(),
             )
             (own := self._folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
-            (draft := own / f"{os.getpid()}.new").write_text(tally.model_dump_json())
-            draft.replace(own / f"{day}-{digest(os.fsencode(self._home.path))[:12]}.json")
+            path, text = (
+                own / f"{day}-{digest(os.fsencode(self._home.path))[:12]}.json",
+                tally.model_dump_json(),
+            )
+            if not (path.exists() and path.read_bytes() == text.encode()):
+                (draft := own / f"{os.getpid()}.new").write_text(text)
+                draft.replace(path)
+
+    def write_recent(self) -> None:
+        """Copy what workers on other hosts have spent. A call is charged to the day on which it began."""
+        for days_ago in (1, 0):
+            self.write(str(today() - timedelta(days=days_ago)))
 
     def catch_up(self) -> None:
         """Raise each figure to the highest that a home of this agent has written. Call it in a transaction."""

@@ -91,7 +91,7 @@ def mirror(
             except Exception as error:
                 if not has_room(directory.parent):  # That is no damage, and a new one could not be written.
                     raise
-                # Not removed: the owner may have commits of their own in it.
+                # Only an erasure removes it: the owner may have commits of their own in it.
                 aside = directory.rename(f"{directory}.damaged-{time.time_ns()}")
                 log.warning("The git mirror is made anew, and the old one is at %s: %s", aside, error)
                 _write(directory, versions, load, incumbent, anew=True)
@@ -105,6 +105,11 @@ def mirror(
                 done.write_text(redaction)
     except Exception as error:
         log.warning("The git mirror at %s is out of date: %s", directory, str(error).partition("\n")[0])
+
+
+def set_aside(directory: Path) -> list[Path]:
+    """The earlier mirrors that were found damaged."""
+    return list(directory.parent.glob(f"{directory.name}.damaged-*"))
 
 
 def commit_of(repository: Repository, version: str) -> str:
@@ -145,4 +150,10 @@ def _write(
         tips = refs("refs/heads/pawl").items()
         updates += [f"refs/heads/{branch} {moved[tip]}" for branch, tip in tips if tip in moved]
     updates.append(f"refs/heads/main {written(incumbent)}")
-    repository.run("update-ref", "--stdin", stdin="".join(f"update {each}\n" for each in updates).encode())
+    # A transaction that was cut short leaves a version that only the mirror has, with its parents' old files.
+    strays = mirrored.keys() - versions if anew else ()
+    orders = [
+        *(f"update {each}\n" for each in updates),
+        *(f"delete refs/versions/{each}\n" for each in strays),
+    ]
+    repository.run("update-ref", "--stdin", stdin="".join(orders).encode())

@@ -53,6 +53,15 @@ def descent(store: Store, version: str) -> list[str]:
     return [*(taken[each].seed for each in lineage if each in taken), store.versions.tree_digest(lineage[-1])]
 
 
+def all_text(store: Store) -> str:
+    """The files of every seed that the agent has met. They are public, so nothing in them is private or secret."""
+    first = store.versions.tree(store.versions.lineage(store.incumbent())[-1])
+    later = (
+        get_tree(store.artifacts.get, name.removeprefix("seed/")) for name in store.artifacts.names("seed/")
+    )
+    return "\n".join(text for tree in (first, *later) for text in tree.values())
+
+
 def note_descent(store: Store, version: str, seed: str) -> None:
     _taken_in(store).put(version, _Seed(seed=seed))
 

@@ -108,7 +108,8 @@ class Versions:
         version = self.resolve(prefix)
         if not self.was_adopted(version):
             raise BadInput(
-                f"Version {version[:12]} was never adopted. `pawl versions` lists those that were."
+                f"Version {version[:12]} was never adopted, or its code has been redacted since. "
+                "`pawl versions` lists those that can be used."
             )
         return version
 
