@@ -6,7 +6,7 @@ from evals.weaknesses import chance
 from evals.weaknesses.fading import MOST_SHOWN
 from evals.weaknesses.practice import Family
 from evals.weaknesses.traces import NO_TOOL
-from pawl.store.changes.weaknesses import Weakness
+from pawl.store.changes.weaknesses import Surface, Weakness
 from pawl.store.memory.rules import Rule, quoted
 
 WEIGHT, WEIGHT_WITH_A_DIFFERENCE = 5, 7
@@ -22,7 +22,9 @@ def find(families: Iterable[Family]) -> Iterator[Weakness]:
         share = len(failed) / (len(results) + 2)  # Two failures in two are less sure than twenty in twenty.
         summary = f"It fails {len(failed)} of {len(results)} practice cases of {family.title}"
         goal = f"Stop getting this kind of request wrong: those of {family.title}."
+        surfaces: list[Surface] = ["note", "skill"] if why and why.startswith(("calls", NO_TOOL)) else []
         if rule := _rule_of(family):
+            surfaces = surfaces or ["examples", "note", "hook"]  # Most rules are on how to reply.
             summary = f"It breaks rule {rule.id}, or leaves the task undone, in {len(failed)} of {len(results)} tests"
             goal = f"Keep this rule of the owner's wherever it applies, and still do what is asked: {quoted(rule)}."
         yield Weakness(
@@ -37,7 +39,7 @@ def find(families: Iterable[Family]) -> Iterator[Weakness]:
             cases=[each.case for each in failed[:MOST_SHOWN]],
             suites=[family.suite],
             tags=family.tags,
-            surfaces=["note", "skill"] if why and why.startswith(("calls", NO_TOOL)) else [],
+            surfaces=surfaces,
         )
 
 

@@ -53,7 +53,7 @@ async def pin_rule(asker: Asker, keeper: Keeper) -> None:
         again = Sample(Situation(rule.request), Seen(reply=rule.example))
         stood += [again] if await checks.passes(again, DONE) else []
 
-    like = _without_history(corrected.situation) if corrected else None
+    like = await _setting(asker, corrected.situation) if corrected else None
     draft = await ConductCases(asker, rule.text, like, rejected, True, stood, unrated).write()
     with store.db.transaction():
         if not keeper.is_open():
@@ -122,8 +122,11 @@ def _requests(store: Store) -> Iterator[str]:
             yield turn
 
 
-def _without_history(situation: Situation) -> Situation:
-    """A setting for new requests. They have no earlier turn to name the files, so all are announced."""
+async def _setting(asker: Asker, situation: Situation) -> Situation:
+    """What new requests are put in. It has earlier turns only if the corrected request makes no sense without."""
+    if (needed := await asker.with_needed_history(situation)).earlier:
+        return needed
+    # No earlier turn names the files, so all are announced.
     attached = [Attachment(path=path, artifact="") for path in situation.files]
     return Situation(situation.request, attached, files=situation.files)
 

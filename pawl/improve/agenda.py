@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from evals import weaknesses
 from evals.cases.catalogue import Catalogue
+from evals.cases.suites import STARTER
 from evals.cases.written import procedure_suites
 from evals.episodes import plans, results
 from evals.episodes.evaluations import Evaluation
@@ -105,10 +106,13 @@ class Agenda:
         # Their suites too, or one family would be taken up twice, as a complaint and as failing cases.
         taken = [each.weakness for each in store.changes.all(*OPEN) if each.weakness]
         aside = prospects.set_aside(store, found)
+        # Every harm check leaves failed starter cases. Trying them all would use up the error budget of the owner's.
+        skips_starter = not campaign.suites and bool(store.cases.suite_names())
         open_to_try = [
             each
             for each in found
             if each.id not in aside
+            and not (skips_starter and each.suites == [STARTER])
             and not any(other.id == each.id or _same_cases(other, each) for other in taken)
             and (not campaign.suites or set(campaign.suites) & set(each.suites))
         ]

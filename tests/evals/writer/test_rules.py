@@ -23,6 +23,7 @@ from pawl.improve.propose import evidence
 from pawl.store.changes import adoption
 from pawl.store.changes.complaints import Complaints
 from pawl.store.changes.initiative.campaigns import AMBIENT
+from pawl.store.changes.weaknesses import Weakness
 from pawl.store.conversations.attachments import File
 from pawl.store.conversations.people import guest
 from pawl.store.memory.rule_commands import IN_SHELL, listing
@@ -134,6 +135,33 @@ async def test_a_family_has_the_owners_requests_that_the_rule_applies_to_and_no_
     assert "guest secret" not in json.dumps(model.requests)
 
 
+@pytest.mark.parametrize(("refers_back", "earlier"), [("yes", ["Explain tides."]), ("no", [])])
+async def test_a_rule_about_a_follow_up_is_tested_after_the_turn_that_it_follows(
+    pin_next, store, model, refers_back, earlier
+):
+    model.script = SignOff(refers_back=refers_back)
+    complain(store, "Explain tides.", reply="About tides.", rating=None)
+    complain(store, "Explain that again.", SIGN, reply="About tides, again.")
+    members = store.cases.members((await pin_next()).suite)
+    written = [case for each in members if "topic" in (case := suites.load(store, each.case)[0]).input]
+    assert [[turn.user for turn in case.earlier] for case in written] == [earlier] * 24
+
+
+@pytest.mark.parametrize(("rules", "does"), [([SIGN], "rest"), ([], "change")])
+async def test_failed_starter_cases_start_no_change_once_the_owner_has_a_suite(
+    loop, store, model, monkeypatch, rules, does
+):
+    failing = Weakness(
+        id="w", kind="failing_cases", summary="", goal="Do better.", weight=1, cases=["c"], suites=["starter"]
+    )
+    monkeypatch.setattr(weaknesses, "weaknesses", lambda *_: [failing])
+    model.script = agent(lambda _: "About it. Bye, Al")
+    for rule in rules:
+        store.rules.add(rule)
+    store.campaigns.order(on=True)
+    assert (await loop()).do == does
+
+
 async def test_a_kept_rule_is_measured_once_and_only_with_initiative(loop, gate, store, model):
     model.script = agent(lambda request: "About it. Bye, Al" if SIGN in request.system else "About it.")
     store.rules.add(SIGN)
@@ -165,6 +193,7 @@ async def test_a_broken_rule_or_an_undone_task_is_a_weakness_until_the_rule_goes
     change = store.changes.get((await loop()).attempt)
     [shown] = memory.rules(store)
     assert (shown.kept_rate, change.suites, SIGN in change.goal) == (0, [shown.suite], True)
+    assert change.surface == "note"
 
     store.rules.remove(rule.id)
     assert (store.changes.get(change.id).state, store.cases.suite_names()) == ("cancelled", [])
