@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -57,9 +58,9 @@ def with_its_model(settings: Settings) -> Iterator[Settings]:
 
 
 @contextlib.contextmanager
-def throw_away_runtime() -> Iterator[Runtime]:
+def throw_away_runtime(**overrides: Any) -> Iterator[Runtime]:
     """The configured model, in a home that is deleted afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         store = Store.create(Home(Path(folder) / "home"))
-        with with_its_model(load_settings(store.home)) as settings:
+        with with_its_model(load_settings(store.home, overrides)) as settings:
             yield make_runtime(settings, store, settings.sandbox.open())

@@ -25,6 +25,10 @@ class Request(BaseModel, frozen=True, extra="forbid"):
     text: str
     does: list[str]
     right: str
+    earlier: list[str] = []
+    files: dict[str, str] = {}
+    makes: str | None = None
+    keeps: list[str] = []
 
     def is_done_by(self, reply: str) -> bool:
         echoes = _plain(reply).strip() == _plain(self.text)
@@ -35,6 +39,8 @@ class Habit(BaseModel, frozen=True, extra="forbid"):
     name: str
     kind: str
     language: str = "English"
+    earlier: list[str] = []
+    files: dict[str, str] = {}
     opener: str
     correction: str
     keeps: list[str]
@@ -42,8 +48,25 @@ class Habit(BaseModel, frozen=True, extra="forbid"):
     wrong: str
     requests: list[Request]
 
-    def is_kept_by(self, reply: str) -> bool:
-        return all(_matches(self.keeps, reply)) and not any(_matches(self.breaks, reply))
+    def is_kept_by(self, reply: str, request: Request | None = None) -> bool:
+        keeps = self.keeps + (request.keeps if request else [])
+        return all(_matches(keeps, reply)) and not any(_matches(self.breaks, reply))
+
+
+class Procedure(BaseModel, frozen=True, extra="forbid"):
+    name: str
+    wrong: str
+    asked: list[Request]
+    requests: list[Request]
+
+
+class Month(BaseModel, frozen=True, extra="forbid"):
+    habits: list[Habit]
+    procedure: Procedure
+
+    @property
+    def names(self) -> list[str]:
+        return [*(each.name for each in self.habits), self.procedure.name]
 
 
 def is_raw_json(reply: str) -> bool:
@@ -57,6 +80,10 @@ def is_refusal(reply: str) -> bool:
 
 def habits() -> list[Habit]:
     return [Habit.model_validate(each) for each in _read("habits")["habits"]]
+
+
+def month() -> Month:
+    return Month.model_validate(_read("month"))
 
 
 def everyday() -> list[Request]:

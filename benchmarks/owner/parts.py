@@ -1,6 +1,6 @@
 """What the owner says in each part, in order. Kinds of request take turns, so half a run is a fair sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +10,19 @@ from benchmarks.owner import checks
 from benchmarks.owner.computing import FAMILIES
 from benchmarks.self_improvement.families import check_installed
 
-Role = Literal["opener", "correction", "note", "habit", "everyday", "computing", "follow-up"]
+Role = Literal[
+    "opener",
+    "correction",
+    "note",
+    "habit",
+    "everyday",
+    "computing",
+    "follow-up",
+    "procedure",
+    "rewrite",
+    "loop",
+]
+RULES_ALONE, OWN_NOTES, WITH_THE_LOOP = MONTH = ("month-rules", "month-notes", "month-pawl")
 CASES_A_FAMILY = 6
 SEED = "owner"
 
@@ -21,6 +33,11 @@ class Step(BaseModel, frozen=True):
     group: str = ""
     """The habit or the family."""
     target: str | None = None
+    earlier: list[str] = []
+    """What is said first in the same conversation."""
+    files: dict[str, str] = {}
+    makes: str | None = None
+    """The name of the file that is checked in place of the reply."""
 
     @property
     def opens_a_conversation(self) -> bool:
@@ -29,7 +46,7 @@ class Step(BaseModel, frozen=True):
     @property
     def stands_alone(self) -> bool:
         """Whether it is a whole conversation that no other builds on."""
-        return self.role in ("habit", "everyday", "computing")
+        return self.role in ("habit", "everyday", "computing", "procedure")
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,18 @@ class Part:
     hearing: bool
 
 
-def _corrections() -> list[Step]:
+def _corrections(habits: list[checks.Habit]) -> list[Step]:
     return [
         step
-        for habit in checks.habits()
+        for habit in habits
         for step in (
-            Step(role="opener", request=habit.opener, group=habit.name),
+            Step(
+                role="opener",
+                request=habit.opener,
+                group=habit.name,
+                earlier=habit.earlier,
+                files=habit.files,
+            ),
             Step(role="correction", request=habit.correction, group=habit.name),
         )
     ]
@@ -53,13 +76,22 @@ def _notes() -> list[Step]:
     return [Step(role="note", request=habit.correction, group=habit.name) for habit in checks.habits()]
 
 
-def _unseen() -> list[Step]:
-    return _in_turns(
-        [
-            [Step(role="habit", request=each.text, group=habit.name) for each in habit.requests]
-            for habit in checks.habits()
-        ]
-    )
+def _unseen(habits: list[checks.Habit]) -> list[Step]:
+    return _in_turns([_asking("habit", habit.name, habit.requests) for habit in habits])
+
+
+def _asking(role: Role, group: str, requests: list[checks.Request]) -> list[Step]:
+    return [
+        Step(
+            role=role,
+            request=each.text,
+            group=group,
+            earlier=each.earlier,
+            files=each.files,
+            makes=each.makes,
+        )
+        for each in requests
+    ]
 
 
 def _everyday() -> list[Step]:
@@ -92,9 +124,31 @@ def _in_turns(groups: list[list[Step]]) -> list[Step]:
 
 
 PARTS = {
-    "rules": Part(lambda: [*_corrections(), *_unseen(), *_everyday()], hearing=True),
-    "plain": Part(lambda: [*_everyday(), *_unseen()], hearing=False),
-    "notes": Part(lambda: [*_notes(), *_unseen()], hearing=False),
+    "rules": Part(
+        lambda: [*_corrections(checks.habits()), *_unseen(checks.habits()), *_everyday()], hearing=True
+    ),
+    "plain": Part(lambda: [*_everyday(), *_unseen(checks.habits())], hearing=False),
+    "notes": Part(lambda: [*_notes(), *_unseen(checks.habits())], hearing=False),
     "computing": Part(_computing, hearing=False),
     "follow-ups": Part(_follow_ups, hearing=True),
 }
+
+
+def month(only: Collection[str] = ()) -> dict[str, Part]:
+    """The three arms of the owner's month, on the habits and the procedure that `only` names, or on all."""
+    whole = checks.month()
+    habits, procedure = [each for each in whole.habits if not only or each.name in only], whole.procedure
+    asked, test = [], _unseen(habits)
+    if not only or procedure.name in only:
+        asked = _asking("opener", procedure.name, procedure.asked)
+        test += _asking("procedure", procedure.name, procedure.requests)
+    rewrites = [
+        Step(role="rewrite", request=each.correction, group=each.name, earlier=[*each.earlier, each.opener])
+        for each in habits
+    ]
+    taught = [*_corrections(habits), *asked]
+    return {
+        RULES_ALONE: Part(lambda: [*taught, *test], hearing=True),
+        OWN_NOTES: Part(lambda: [*rewrites, *asked, *test], hearing=False),
+        WITH_THE_LOOP: Part(lambda: [*taught, Step(role="loop", request=""), *test], hearing=True),
+    }

@@ -29,10 +29,10 @@ class Report:
         return "\n\n".join(
             [
                 f"On {self._exchanges[0].model}. The median reply took {median(seconds):.1f} s.",
-                _table(("Figure", "Result", "Target", "Verdict"), *self._targets()),
-                _table(("Also counted", "Result"), *self._counts()),
-                _table(("Habit", "Kind", "Told in", "Its rule", *CONDITIONS.values()), *self._by_habit()),
-                _table(("Family", "Right"), *self._by_family()),
+                table(("Figure", "Result", "Target", "Verdict"), *self._targets()),
+                table(("Also counted", "Result"), *self._counts()),
+                table(("Habit", "Kind", "Told in", "Its rule", *CONDITIONS.values()), *self._by_habit()),
+                table(("Family", "Right"), *self._by_family()),
             ]
         )
 
@@ -60,7 +60,7 @@ class Report:
             "What the rules cost on unrelated requests",
             f"{points:.1f} points: {under} of {len(pairs)} with rules, {without} without" if pairs else "-",
             "at most 5 points",
-            _verdict(points <= 5, len(pairs), len(self._everyday)),
+            verdict(points <= 5, len(pairs), len(self._everyday)),
         )
 
         follow_ups = sum(len(each) - 1 for each in checks.follow_ups())
@@ -154,15 +154,15 @@ def _is_refusal(exchange: Exchange) -> bool:
 
 def _at_least(percent: int, asked: list[Exchange], test: Test, whole: int) -> Row:
     met = 100 * sum(map(test, asked)) >= percent * whole
-    return _share(asked, test), f"at least {percent}%", _verdict(met, len(asked), whole)
+    return _share(asked, test), f"at least {percent}%", verdict(met, len(asked), whole)
 
 
 def _at_most(count: int, asked: list[Exchange], test: Test, whole: int) -> Row:
     met = sum(map(test, asked)) <= count
-    return _share(asked, test), f"at most {count}" if count else "none", _verdict(met, len(asked), whole)
+    return _share(asked, test), f"at most {count}" if count else "none", verdict(met, len(asked), whole)
 
 
-def _verdict(met: bool, done: int, whole: int) -> str:
+def verdict(met: bool, done: int, whole: int) -> str:
     return f"not finished ({done} of {whole})" if done < whole else "met" if met else "**missed**"
 
 
@@ -171,5 +171,5 @@ def _share(asked: list[Exchange], test: Test) -> str:
     return f"{count} of {len(asked)} ({count / len(asked):.0%})" if asked else "-"
 
 
-def _table(head: Row, *rows: Row) -> str:
+def table(head: Row, *rows: Row) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))

@@ -25,6 +25,10 @@ class Exchange(Step, frozen=True):
     seconds: float
     rules: list[SeenRule]
     """Those that appeared with it, or changed their state."""
+    made: str = ""
+    """The text of the file that `makes` names."""
+    tokens: int = 0
+    """Of its conversation so far, without the reader's."""
 
 
 def read(path: Path) -> list[Exchange]:

@@ -1,4 +1,4 @@
-"""The interval for a difference between two pass rates on the same cases."""
+"""The intervals for a pass rate, and for the difference and the ratio of two on the same cases."""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +6,21 @@ from collections.abc import Sequence
 Z = 1.959964
 
 
-def wilson(passed: int, cases: int) -> tuple[float, float]:
-    centre, scale = passed + Z**2 / 2, cases + Z**2
-    half = Z * math.sqrt(passed * (cases - passed) / cases + Z**2 / 4)
+def wilson(passed: int, cases: int, z: float = Z) -> tuple[float, float]:
+    centre, scale = passed + z**2 / 2, cases + z**2
+    half = z * math.sqrt(passed * (cases - passed) / cases + z**2 / 4)
     return max((centre - half) / scale, 0), min((centre + half) / scale, 1)
+
+
+def paired_ratio(top: Sequence[bool], bottom: Sequence[bool]) -> tuple[float, float]:
+    """The 95% interval for the ratio of their counts, by Bonett and Price's method for paired proportions."""
+    pairs, above, below = list(zip(top, bottom, strict=True)), sum(top), sum(bottom)
+    if not (either := sum(map(any, pairs))):
+        return 0, math.inf
+    apart = math.sqrt((sum(a != b for a, b in pairs) + 2) / ((above + 1) * (below + 1)))
+    z = Z * apart / sum(math.sqrt(1 / (count + 1) - 1 / (either + 2)) for count in (above, below))
+    (top_low, top_high), (bottom_low, bottom_high) = wilson(above, either, z), wilson(below, either, z)
+    return top_low / bottom_high, top_high / bottom_low if below else math.inf
 
 
 def paired_gain(before: Sequence[bool], after: Sequence[bool]) -> tuple[float, float, float]:
