@@ -269,7 +269,7 @@ def _without_words(change: Change, trail: Trail) -> dict[str, Any]:
     trail.proposals.update(filter(None, (each.tree for each in change.contestants)))
     fields: dict[str, Any] = {
         "goal": ERASED,
-        "reason": change.reason if change.reason == _WHY else ERASED,
+        "reason": _WHY if change.state == "cancelled" else ERASED,
         "weakness": _blank(change.weakness),
         "contestants": [],
     }
