@@ -14,9 +14,11 @@ from sandbox.protocol import Command, Process, Sandbox
 from sandbox.supervisor import Supervised, SupervisedSandbox
 
 WAIT_SECONDS = 3
-"""How long a spare is kept: enough for the next episode, or a script's next message."""
-MAX_SPARES = 3
-"""One for each of the commands that ran last: the incumbent's loop, a candidate's and a guest's."""
+"""How long a spare outlasts the command that it follows: enough for the next episode, or a script's next message."""
+HEAD_START_SECONDS = 0.3
+"""A command that has run this long probably waits for a model, so its spare is started without waiting for its end."""
+MAX_SPARES = 4
+"""Of one command: one for each of the episodes that a worker runs at once by default."""
 
 _RUN_WHAT_IS_SENT = ("sh", "-c", 'n="\n"; IFS= read -r line && eval "exec $line"')
 _SENDABLE = re.compile(r"[\t -~]{1,16000}")
@@ -24,14 +26,14 @@ _SENDABLE = re.compile(r"[\t -~]{1,16000}")
 
 
 class _Spare(NamedTuple):
+    command: Command
     process: Supervised
     mounted: object
-    expiry: asyncio.TimerHandle
 
 
 @asynccontextmanager
 async def standing_by(sandbox: Sandbox) -> AsyncIterator[Sandbox]:
-    """Wrap `sandbox` to start a spare after each command that `waits_for_input` and can write to no mount.
+    """Wrap `sandbox` to start a spare for each command that `waits_for_input` and can write to no mount.
 
     Such a command leaves no trace, so its clean-up is awaited only at the end of this block. A command of a
     `series` is followed by a spare too, which is told its program when the next one comes.
@@ -49,7 +51,7 @@ async def standing_by(sandbox: Sandbox) -> AsyncIterator[Sandbox]:
 class _Standby:
     def __init__(self, sandbox: SupervisedSandbox) -> None:
         self.environment, self._launch = sandbox.environment, sandbox.launch
-        self._spares: dict[Command, _Spare] = {}
+        self._spares: list[_Spare] = []
         self._next_in_series: dict[Command, tuple[Supervised, object]] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._closed = False
@@ -93,48 +95,62 @@ class _Standby:
 
     @asynccontextmanager
     async def _start(self, command: Command) -> AsyncIterator[Process]:
+        loop, spare = asyncio.get_running_loop(), None
+        leaves_no_trace = command.waits_for_input and not any(each.writable for each in command.mounts)
+
+        def start_spare() -> None:
+            nonlocal spare
+            spare = spare or (self._add(command) if leaves_no_trace else None)
+
+        def leave_spare() -> None:
+            start_spare()
+            if spare:
+                loop.call_later(WAIT_SECONDS, self._discard, spare)
+
         process = self._take(command) or Supervised(self._launch, command)
+        early = loop.call_later(HEAD_START_SECONDS, start_spare)
         try:
             await process.started()
             yield process
         finally:
-            if self._closed or not command.waits_for_input or any(each.writable for each in command.mounts):
-                await process.end()
-            else:
+            early.cancel()
+            if leaves_no_trace and not self._closed:
                 # Not at once: the caller has a reply to store.
                 self._end(process)
-                asyncio.get_running_loop().call_soon(self._add, command)
+                loop.call_soon(leave_spare)
+            else:
+                await process.end()
 
     async def close(self) -> None:
         self._closed = True
-        for command in list(self._spares):
-            self._discard(command)
+        for spare in list(self._spares):
+            self._discard(spare)
         for command in list(self._next_in_series):
             self._end_series(command)
         await asyncio.gather(*self._ending)
 
     def _take(self, command: Command) -> Supervised | None:
-        if (spare := self._spares.get(command)) is None:
-            return None
-        if spare.process.has_ended or spare.mounted != _identity_of_mounts(command):
-            self._discard(command)
-            return None
-        self._spares.pop(command).expiry.cancel()
-        return spare.process
+        for spare in self._spares_of(command):
+            if not spare.process.has_ended and spare.mounted == _identity_of_mounts(command):
+                self._spares.remove(spare)
+                return spare.process
+            self._discard(spare)
+        return None
 
-    def _add(self, command: Command) -> None:
-        if self._closed or command in self._spares:
-            return
-        if len(self._spares) == MAX_SPARES:
-            self._discard(next(iter(self._spares)))
-        mounted, process = _identity_of_mounts(command), Supervised(self._launch, command)
-        expiry = asyncio.get_running_loop().call_later(WAIT_SECONDS, self._discard, command)
-        self._spares[command] = _Spare(process, mounted, expiry)
+    def _add(self, command: Command) -> _Spare | None:
+        if self._closed or len(self._spares_of(command)) >= MAX_SPARES:
+            return None
+        mounted = _identity_of_mounts(command)
+        self._spares.append(spare := _Spare(command, Supervised(self._launch, command), mounted))
+        return spare
 
-    def _discard(self, command: Command) -> None:
-        spare = self._spares.pop(command)
-        spare.expiry.cancel()
-        self._end(spare.process)
+    def _spares_of(self, command: Command) -> list[_Spare]:
+        return [each for each in self._spares if each.command == command]
+
+    def _discard(self, spare: _Spare) -> None:
+        if spare in self._spares:  # Or it has been taken.
+            self._spares.remove(spare)
+            self._end(spare.process)
 
     def _end(self, process: Supervised) -> None:
         self._ending.add(ending := asyncio.create_task(process.end()))

@@ -259,7 +259,7 @@ class _Play:
     def _set_up(self, case: Case, stream: str) -> bool:
         """Whether this call began the stream. Its workspace appears whole, and only on the host that did."""
         store = self.runtime.store
-        with store.db.transaction():
+        with store.db.transaction(durable=False):  # If it is lost, the stream is begun anew.
             if store.turns.started(stream, TURN):
                 return False
             store.record.open_stream(stream, self.scope)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
 
 import psutil
@@ -18,6 +18,7 @@ from tests.sandbox.support import shell, until
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     monkeypatch.setattr(standby, "WAIT_SECONDS", 100)
+    monkeypatch.setattr(standby, "HEAD_START_SECONDS", 100)
 
 
 def waiting(script, *mounts, **limits):
@@ -48,6 +49,21 @@ async def test_a_spare_is_fresh_is_used_once_and_is_not_left_behind(bubblewrap, 
     assert not spares(tmp_path)
 
 
+async def test_commands_that_run_side_by_side_each_get_a_spare_before_they_end(bubblewrap, monkeypatch):
+    monkeypatch.setattr(standby, "HEAD_START_SECONDS", 0)
+    monkeypatch.setattr(standby, "MAX_SPARES", 2)
+    command = waiting("true")
+    async with standing_by(bubblewrap) as sandbox:
+        async with AsyncExitStack() as running:
+            await asyncio.gather(*(running.enter_async_context(sandbox.start(command)) for _ in range(3)))
+            await until(lambda: len(sandbox._spares) >= 2)
+            ready = [spare.process for spare in sandbox._spares]
+            async with sandbox.start(command) as first, sandbox.start(command) as second:
+                assert [first, second] == ready
+        left = [spare.process for spare in sandbox._spares]
+    assert all(process.has_ended for process in [*ready, *left])
+
+
 async def test_a_spare_is_held_to_its_limits_from_its_first_use(bubblewrap, tmp_path):
     brief = waiting(f"sleep 100 # {tmp_path}", seconds=0.2)
     command = waiting("read -r rest; eval $rest", disk_mb=1)
@@ -67,7 +83,7 @@ async def test_a_spare_is_used_though_its_folder_was_touched_as_every_checkout_i
     async with standing_by(bubblewrap) as sandbox:
         await run(sandbox, command, b"\n")
         await until(lambda: sandbox._spares)
-        await (spare := sandbox._spares[command].process).started()
+        await (spare := sandbox._spares[0].process).started()
         os.utime(tmp_path)
         async with sandbox.start(command) as process:
             assert process is spare
@@ -82,7 +98,7 @@ async def test_a_spare_that_will_not_do_is_replaced(bubblewrap, tmp_path, monkey
         await until(lambda: spares(tmp_path))
         if fate == "killed":
             spares(tmp_path)[0].kill()
-            await until(lambda: sandbox._spares[command].process.has_ended)
+            await until(lambda: sandbox._spares[0].process.has_ended)
         elif fate == "stale":
             shutil.rmtree(folder)
             (folder / "new").mkdir(parents=True)

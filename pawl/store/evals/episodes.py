@@ -4,10 +4,18 @@ import time
 from collections.abc import Collection
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, delete, func, insert, or_, select, update
+from sqlalchemy import and_, bindparam, delete, func, insert, or_, select, update
 
 from pawl.store.db.database import Database
 from pawl.store.db.schema import cases, episodes, streams
+
+_ONE = and_(
+    episodes.c.run == bindparam("in_run"),
+    episodes.c.case_id == bindparam("of_case"),
+    episodes.c.version == bindparam("of_version"),
+)
+_ADD, _GET = insert(episodes), select(episodes.c.body).where(_ONE)
+_SET_ASIDE = update(episodes).where(_ONE)
 
 
 class Episodes:
@@ -18,11 +26,11 @@ class Episodes:
         self, run: str, case: str, version: str, body: str, conditions: str | None, *, uses_case: bool
     ) -> None:
         """Store a result. Without `conditions`, it is never reused."""
-        row = insert(episodes).values(run=run, case_id=case, version=version, body=body)
-        self._db.execute(row.values(conditions=conditions, uses_case=uses_case, finished_at=time.time()))
+        row = {"run": run, "case_id": case, "version": version, "body": body, "conditions": conditions}
+        self._db.execute(_ADD, **row, uses_case=uses_case, finished_at=time.time())
 
     def get(self, run: str, case: str, version: str) -> str | None:
-        body: str | None = self._db.value(select(episodes.c.body).where(_one(run, case, version)))
+        body: str | None = self._db.value(_GET, in_run=run, of_case=case, of_version=version)
         return body
 
     def of_run(self, run: str) -> dict[tuple[str, str], str]:
@@ -47,7 +55,7 @@ class Episodes:
         return {row.case_id for row in self._db.rows(query)}
 
     def set_aside(self, run: str, case: str, version: str) -> None:
-        self._db.execute(update(episodes).where(_one(run, case, version)).values(conditions=None))
+        self._db.execute(_SET_ASIDE, in_run=run, of_case=case, of_version=version, conditions=None)
 
     def remove(self, case_ids: Collection[str]) -> None:
         self._db.execute(delete(episodes).where(episodes.c.case_id.in_(case_ids)))
@@ -82,7 +90,3 @@ class Episodes:
         query = select(episodes.c.run, episodes.c.version, cases.c.facts).join(cases)
         rows = self._db.rows(query.where(cases.c.sealed, episodes.c.run.contains("/trial-")))
         return {row.facts for row in rows if f"/trial-{row.version[:12]}" in row.run}
-
-
-def _one(run: str, case: str, version: str) -> ColumnElement[bool]:
-    return and_(episodes.c.run == run, episodes.c.case_id == case, episodes.c.version == version)

@@ -32,6 +32,7 @@ _NEAR = 20
 _LESSONS = select(notes.c.body).where(
     notes.c.holder == bindparam("holder"), notes.c.lesson_tool.is_not(None), notes.c.in_force
 )
+_ANY = select(notes.c.holder).where(notes.c.holder == bindparam("holder"))
 
 
 def now() -> datetime:
@@ -215,7 +216,9 @@ class Memory:
 
     def discard(self) -> None:
         assert self._is_copy
-        self.store.db.execute(delete(notes).where(self._mine))
+        # Most have none, and need not wait for the write lock.
+        if self.store.db.row(_ANY, holder=self.holder):
+            self.store.db.execute(delete(notes).where(self._mine))
 
     @property
     def _is_copy(self) -> bool:
