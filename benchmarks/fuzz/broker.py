@@ -16,6 +16,7 @@ from typing import Any
 import httpx2
 
 from benchmarks.fuzz.mutation import expand
+from pawl.agent.bytecode import RUN_LOOP
 from pawl.agent.calls import Waiting
 from pawl.agent.context import RoundAccess
 from pawl.agent.models.anthropic_api import AnthropicProvider
@@ -23,7 +24,6 @@ from pawl.agent.models.endpoints import Endpoint
 from pawl.agent.models.model import OnText
 from pawl.agent.models.openai_api import OpenAIProvider
 from pawl.agent.round import run_round
-from pawl.agent.sandboxed import sandboxed_command
 from pawl.agent.tools.builtin import episode_builtins, live_builtins
 from pawl.base.errors import ModelRejected
 from pawl.base.home import Home
@@ -107,7 +107,7 @@ class _Script:
     @contextlib.asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator["_Script"]:
         assert not any(b"\0" in word.encode() for word in command.argv), "no program can be started with it"
-        yield self if command.argv[:-1] == sandboxed_command("pawl_turn") else _Script()
+        yield self if command.argv[:-1] == RUN_LOOP else _Script()
 
     async def send(self, data: bytes) -> None:
         self.answers.append(data)

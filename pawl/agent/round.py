@@ -9,13 +9,12 @@ from typing import Any
 
 from pawl.agent import genai, tracing
 from pawl.agent.broker import Broker
-from pawl.agent.bytecode import compiled
+from pawl.agent.bytecode import RUN_LOOP, compiled
 from pawl.agent.calls import Stopped, Used
 from pawl.agent.context import RoundAccess, Runtime
 from pawl.agent.fallbacks import hand_on
 from pawl.agent.protocol import EndRound, Malformed, Reply, read_call
 from pawl.agent.refusals import Refusals
-from pawl.agent.sandboxed import sandboxed_command
 from pawl.agent.silence import judge_run
 from pawl.agent.tools.builtin.waiting import WAIT
 from pawl.agent.turn_sandboxes import TurnSandboxes
@@ -80,7 +79,8 @@ async def run_round(
         return None
     if isinstance(ending, Replied) and broker.sender.role == "scheduler":
         await judge_run(runtime, scope.stream, ending)
-    with store.db.transaction():
+    # Only a live reply is acted on at once. Any other is flushed with its score, or made again from the record.
+    with store.db.transaction(durable=store.record.scope_of(scope.stream) == "live"):
         has_ended = store.turns.ending(scope.stream, turn) is not None
         if not has_ended and Refusals(broker).tries_again(ending):
             return None
@@ -128,7 +128,7 @@ async def run_loop(broker: Broker) -> Ending | None:
     view, keep = ("guest", _on_guests_path) if broker.sender.is_guest else ("loop", on_loop_path)
     source = runtime.store.versions.checkout(broker.version, view, keep)
     limits = ceilings.limits(ceilings.turn_seconds + ceilings.loop_seconds, LOOP_OUTPUT_BYTES)
-    argv, mounts = (*sandboxed_command("pawl_turn"), broker.scope.entry), (Mount(source, "/harness"),)
+    argv, mounts = (*RUN_LOOP, broker.scope.entry), (Mount(source, "/harness"),)
     code = await compiled(runtime.sandbox, ceilings, runtime.store.versions.tree(broker.version))
     # The sandboxed program runs the harness only once its `hello` is answered.
     command = Command(argv, mounts, limits=limits, waits_for_input=True, preamble=code)

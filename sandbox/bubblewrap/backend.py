@@ -170,6 +170,7 @@ class _BubblewrapBox:
             list[IO[bytes]], [bwrap.stdin, bwrap.stdout, bwrap.stderr]
         )
         self._init = 0
+        self._censuses = ExitStack()
         self._closing = threading.Lock()
         """Keeps a write from reaching another file that has got the closed input's descriptor."""
         os.set_blocking(self._stdin.fileno(), False)
@@ -229,6 +230,7 @@ class _BubblewrapBox:
 
     def checks(self) -> list[Check]:
         census = Census(f"/proc/{self._init}/root", self._limits)
+        self._censuses.callback(census.close)
         return [census.check_processes, *([census.check_scratch] if self._has_writable_mount else [])]
 
     def kill(self) -> None:
@@ -245,6 +247,7 @@ class _BubblewrapBox:
         return code if code >= 0 else 128 - code, None
 
     def close(self) -> None:
+        self._censuses.close()
         self.kill()
         self._bwrap.wait()
         self.close_input()

@@ -13,6 +13,8 @@ from sandbox.scratch import scratch_bytes, tmp_bytes
 
 MOST_LOOKS_SKIPPED = 25
 """The most idle checks skipped in a row: a core without a timer tick reports a running thread's time late."""
+MOST_KEPT_OPEN = 4
+"""The threads whose counters stay open, since finding one takes far longer than reading it. A loop has three."""
 
 
 class Census:
@@ -23,10 +25,15 @@ class Census:
         self._counted: list[bytes] | None = None
         """How much each thread had run before the last count, if that found no other thread."""
         self._skipped = 0
+        self._counters: dict[str, int] = {}
+
+    def close(self) -> None:
+        while self._counters:
+            os.close(self._counters.popitem()[1])
 
     def check_processes(self) -> Limit | None:
         """Check processes, memory and `/tmp`. Skipped while no thread has run, as when a loop waits for its model."""
-        progress = _progress(self._threads)
+        progress = self._progress()
         if progress and progress == self._counted and self._skipped < MOST_LOOKS_SKIPPED:
             self._skipped += 1
             return None
@@ -44,7 +51,11 @@ class Census:
             if tmp_bytes(self._root) > self._limits.disk_mb * MB:
                 return "disk"
             threads = [thread for process in processes for thread in process]
-            self._counted, self._threads = progress if threads == self._threads else None, threads
+            if threads == self._threads:
+                self._counted = progress
+            else:
+                self._threads = threads
+                self.close()
         return None
 
     def check_scratch(self) -> Limit | None:
@@ -53,6 +64,20 @@ class Census:
             if scratch_bytes(self._root) > self._limits.disk_mb * MB:
                 return "disk"
         return None
+
+    def _progress(self) -> list[bytes] | None:
+        """Counters that change whenever a thread runs. None if one has ended, or the kernel does not keep count."""
+        try:
+            found = [self._counter(f"{thread}/schedstat") for thread in self._threads]
+        except OSError:
+            self.close()
+            return None
+        return None if any(each.startswith(b"0 ") for each in found) else found
+
+    def _counter(self, path: str) -> bytes:
+        if path not in self._counters and len(self._counters) < MOST_KEPT_OPEN:
+            self._counters[path] = os.open(path, os.O_RDONLY)
+        return os.pread(self._counters[path], 256, 0) if path in self._counters else _read(path)
 
     @contextmanager
     def _unless_ended(self) -> Iterator[None]:
@@ -77,15 +102,6 @@ def _read(path: str) -> bytes:
         return os.read(descriptor, 1 << 16)
     finally:
         os.close(descriptor)
-
-
-def _progress(threads: list[str]) -> list[bytes] | None:
-    """Counters that change whenever a thread runs. None if one has ended, or the kernel does not keep count."""
-    try:
-        found = [_read(f"{thread}/schedstat") for thread in threads]
-    except OSError:
-        return None
-    return None if any(each.startswith(b"0 ") for each in found) else found
 
 
 def _threads(process: str) -> list[str]:

@@ -44,8 +44,8 @@ def test_a_round_of_the_seed_starts_without_the_slow_imports(store):
     source = sandboxed_command("pawl_turn")[-1].replace('"/harness"', repr(str(harness)))
     hello = {"round": 0, "context_tokens": 1000, "summary_tokens": 1000, "small_model": False, "web": False}
     ran = subprocess.run(
-        [sys.executable, *PYTHON[1:], "-X", "importtime", "-c", source, "agent"],
-        input="0" * 8 + json.dumps({"result": hello}) + "\n",
+        [sys.executable, *PYTHON[1:], "-X", "importtime", "-c", source + "main('agent', {})"],
+        input=json.dumps({"result": hello}) + "\n",
         capture_output=True,
         text=True,
         check=True,

@@ -156,18 +156,8 @@ class Turn:
         return answer["result"]
 
 
-def _read(size: int) -> bytes:
-    """Exactly so much of standard input, as the rest is for the rounds."""
-    data = b""
-    while len(data) < size:
-        data += os.read(0, size - len(data)) or os._exit(0)
-    return data
-
-
-def _use_compiled_code() -> None:
-    """Have the harness's imports take the code that was compiled for them earlier, which starts standard input."""
-    marshalled = _read(int(_read(8)))
-    compiled = marshal.loads(marshalled) if marshalled else {}
+def _use_compiled_code(compiled: dict[str, bytes]) -> None:
+    """Have the harness's imports take the code that was compiled for them earlier."""
     # `importlib.machinery` has the same class, and is slow to import.
     loader = getattr(sys.modules.get("_frozen_importlib_external"), "SourceFileLoader", None)
     if loader is None:
@@ -175,7 +165,7 @@ def _use_compiled_code() -> None:
     from_source = loader.get_code
 
     def get_code(self: "Any", name: str) -> "Any":
-        return compiled.get(self.path) or from_source(self, name)
+        return marshal.loads(compiled[self.path]) if self.path in compiled else from_source(self, name)
 
     loader.get_code = get_code
 
@@ -204,9 +194,9 @@ def _traces() -> object:
     return tmp.st_mode, os.listdir("/tmp"), [name for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
 
 
-def main(entry: str) -> None:
+def main(entry: str, compiled: dict[str, bytes]) -> None:
     __import__("_json")
-    _use_compiled_code()
+    _use_compiled_code(compiled)
     sys.modules["pawl_turn"] = sys.modules[__name__]
     sys.path.append("/harness")
     Turn._ended = _fork_rounds()
@@ -214,7 +204,3 @@ def main(entry: str) -> None:
     __import__(entry)
     sys.modules[entry].step(turn)
     turn._call("end")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

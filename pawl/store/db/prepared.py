@@ -47,19 +47,21 @@ class Prepared:
         *,
         first_only: bool = False,
     ) -> Result:
-        expanded = self._compiled.construct_expanded_state(parameters)
-        writers = self._writers | expanded.processors
-        values = [
-            writers[name](value) if name in writers else value
-            for name, value in zip(expanded.positiontup, expanded.positional_parameters, strict=True)
-        ]
+        compiled, writers = self._compiled, self._writers
+        if compiled.post_compile_params or compiled.literal_execute_params:  # As a list for `IN` is.
+            sql, given, more_writers, names, _ = compiled.construct_expanded_state(parameters)
+            writers = writers | more_writers
+        else:
+            sql, names = compiled.string, compiled.positiontup
+            given = compiled.construct_params(parameters, escape_names=False)
+        values = [writers[name](given[name]) if name in writers else given[name] for name in names]
         try:
             with connect() as connection, closing(connection.cursor()) as cursor:
-                cursor.execute(expanded.statement, values)
+                cursor.execute(sql, values)
                 found = cursor.fetchmany(1) if first_only else cursor.fetchall()
                 return Result([self._row(each, cursor) for each in found], cursor.rowcount)
         except sqlite3.Error as error:
-            raise DBAPIError.instance(expanded.statement, None, error, sqlite3.Error) from error
+            raise DBAPIError.instance(sql, None, error, sqlite3.Error) from error
 
     def _row(self, values: Any, cursor: Any) -> Row[Any]:
         self._new_row = self._new_row or result_tuple([each[0] for each in cursor.description])
