@@ -17,6 +17,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from evals.episodes.other_models import offer_check
+from pawl.agent.context import Runtime
 from pawl.base.cancelling import raise_if_cancelled
 from pawl.base.errors import DatabaseUnavailable, PawlError
 from pawl.base.home import Home, has_room
@@ -28,6 +29,7 @@ from pawl.settings.models import MAIN
 from pawl.settings.temporal import QUEUES
 from pawl.store.access.scrubbing import scrub_standard_error
 from pawl.store.changes.states import OPEN
+from pawl.store.db.database import Writes
 from pawl.store.processes import CHECK_SECONDS, TurnsWorkers, WorkerInfo, ready_marker
 from pawl.store.store import Store
 from pawl.store.versions import seeds
@@ -102,7 +104,9 @@ async def serve(
             duties.append(_every(SWEEP_SECONDS, control.sweep))
             duties.append(_every(SWEEP_SECONDS, MirrorKeeper(store).catch_up, vital=False))
             duties.append(_every(SWEEP_SECONDS, ProcedureFinder(runtime, settings).catch_up, vital=False))
-            duties.append(_every(UNDO_SECONDS, functools.partial(undoing.catch_up, runtime), vital=False))
+            duties.append(
+                _every(UNDO_SECONDS, functools.partial(_undo, runtime, Writes(store.db)), vital=False)
+            )
         else:
             duties.append(_every(TIDY_SECONDS, lambda: asyncio.to_thread(_tidy, store)))
         if searchable:
@@ -126,6 +130,11 @@ async def _beat(agreement: Agreement, client: Client, alive_file: Path | None) -
         with contextlib.suppress(RPCError, OSError):
             if await client.service_client.check_health(timeout=timedelta(seconds=CHECK_SECONDS)):
                 alive_file.touch()
+
+
+async def _undo(runtime: Runtime, writes: Writes) -> None:
+    if writes.may_be_new():
+        await undoing.catch_up(runtime)
 
 
 def _tidy(store: Store) -> None:

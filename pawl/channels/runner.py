@@ -9,6 +9,7 @@ from pawl.base.cancelling import raise_if_cancelled
 from pawl.base.durable import try_lock
 from pawl.channels.failures import surviving
 from pawl.store.channels.registry import Channels
+from pawl.store.db.database import Writes
 from pawl.store.decisions import Waker
 
 IDLE_SECONDS = 1.0
@@ -25,10 +26,13 @@ async def running_channels(runtime: Runtime, control: Waker) -> AsyncIterator[No
 
 
 async def _run(runtime: Runtime, control: Waker) -> None:
-    channels = Channels(runtime.store)
+    channels, writes = Channels(runtime.store), Writes(runtime.store.db)
+    has_channels = False
     while True:
         with surviving(runtime.store):
-            if channels.all():
+            if has_channels or writes.may_be_new():
+                has_channels = bool(channels.all())
+            if has_channels:
                 await _serve(runtime, control)
         raise_if_cancelled()
         await asyncio.sleep(IDLE_SECONDS)

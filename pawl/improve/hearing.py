@@ -20,6 +20,7 @@ from pawl.base.words import words
 from pawl.settings.sections import HearingSettings
 from pawl.store.conversations.corrections import REACTS_WITHIN
 from pawl.store.conversations.turns import Ending
+from pawl.store.db.database import Writes
 from pawl.store.memory.restatements import Restatement, restatements
 from pawl.store.memory.rules import DELIVERY, MAX_RULE_CHARS, STREAM, Rule, Source
 from pawl.store.memory.unheard import Entry
@@ -83,6 +84,7 @@ class Hearing:
 
     async def _serve(self) -> None:
         await self._warm_up()
+        writes = Writes(self.runtime.store.db)
         while True:
             self._woken.clear()
             self._busy_since = self._busy_since or time.monotonic()
@@ -94,6 +96,8 @@ class Hearing:
             if not self._woken.is_set():
                 self._busy_since = None
                 self._idle.set()
+                await _wait(self._woken, LOOK_SECONDS)
+            while not (self._woken.is_set() or self._retry_at or writes.may_be_new()):
                 await _wait(self._woken, LOOK_SECONDS)
 
     def wake(self) -> None:

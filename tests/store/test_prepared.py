@@ -1,5 +1,9 @@
 """A statement's first use goes through SQLAlchemy, and later ones straight to SQLite. Nobody can tell."""
 
+import os
+import time
+from types import SimpleNamespace
+
 import pytest
 from sqlalchemy import (
     JSON,
@@ -19,6 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
+from pawl.store.db import database
 from pawl.store.db.database import Database
 from pawl.store.db.schema import metadata
 
@@ -72,3 +77,18 @@ def test_only_the_transaction_that_asks_for_it_goes_without_a_flush(db):
         with db.transaction(durable=durable), db.transaction(durable=False):
             levels.append(db.value(text("PRAGMA synchronous")))
     assert levels == [full, normal, full]
+
+
+def test_a_poller_is_spared_only_while_nothing_is_written_and_never_for_long(db, monkeypatch):
+    quiet, now = database.QUIET_SECONDS, time.time()
+    monkeypatch.setattr(database, "time", SimpleNamespace(time=lambda: now))
+    writes = database.Writes(db)
+
+    def looks(*steps):
+        nonlocal now
+        os.utime(f"{db.place}-wal", (0, now := now - 10 * quiet))
+        return [writes.may_be_new() for step in steps if (now := now + step)]
+
+    assert looks(1, 1, quiet, 1, quiet, 1) == [True, True, True, False, True, False]
+    db.execute(text("CREATE TABLE more (name)"))
+    assert writes.may_be_new()

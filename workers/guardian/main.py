@@ -26,6 +26,7 @@ from pawl.base.home import Home
 from pawl.settings.loading import Settings
 from pawl.store.access.scrubbing import scrub_standard_error
 from pawl.store.conversations.turns import conversation_stream
+from pawl.store.db.database import Writes
 from pawl.store.processes import ProcessId, Service, Services, free_ports
 from pawl.store.record.events import Disruption
 from pawl.store.record.guardian_log import Supervision
@@ -224,11 +225,16 @@ class Restarts:
     clock: Callable[[], float] = time.monotonic
     _drain_ends: float | None = None
 
+    def __post_init__(self) -> None:
+        self._writes = Writes(self.store.db)
+
     def advance(self) -> Disruption | None:
         """Once a request is due and the drain is over, stop what it names. Returns what was done.
 
         The guardian then starts whatever is not running, and the new worker's first sweep wakes the agent.
         """
+        if self._drain_ends is None and not self._writes.may_be_new():
+            return None
         supervision = Supervision(self.store)
         if not supervision.due():
             self._drain_ends = None

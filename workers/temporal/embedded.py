@@ -43,6 +43,8 @@ def command(home: Home, cli: Path, namespace: str, port: int, ui_port: int, *, p
     argv += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=1000"]
     argv += [f"--dynamic-config-value={feature}=false" for feature in _UNUSED]
     argv += [f'--dynamic-config-value={timer}="0s"' for timer in _UNUSED_TIMERS]
+    # Reading its namespaces anew every two seconds, the default, was half of the server's CPU time when idle.
+    argv += ['--dynamic-config-value=system.namespaceCacheRefreshInterval="15s"']
     if not _is_partitioned(home):  # Four partitions to a queue, the default, doubled the CPU time when idle.
         argv += [
             f"--dynamic-config-value=matching.numTaskqueue{use}Partitions=1" for use in ("Read", "Write")

@@ -1,8 +1,9 @@
 """Connections, transactions and migrations."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,6 +28,7 @@ from pawl.store.db.prepared import Prepared, prepared
 
 REVISION = "0009"
 LOCK_WAIT_SECONDS = 30
+QUIET_SECONDS = 15
 
 
 class Database:
@@ -161,6 +163,27 @@ class Database:
             location = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", location.replace("%", "%%"))
             command.upgrade(config, up_to)
+
+
+class Writes:
+    """Spares one poller its queries while no process writes. A look at SQLite's log file costs far less.
+
+    A commit shows only some time after it is in that file, so the poller goes on for a while after each. It also
+    looks now and then for no reason, so that nothing hangs on the file's time.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._log = Path(f"{database.place}-wal") if isinstance(database.place, Path) else None
+        self._looked_at = 0.0
+
+    def may_be_new(self) -> bool:
+        now = time.time()
+        with suppress(OSError):
+            written = self._log.stat().st_mtime if self._log else now
+            if written + QUIET_SECONDS < self._looked_at <= now < self._looked_at + QUIET_SECONDS:
+                return False
+        self._looked_at = now
+        return True
 
 
 class _Backend(Protocol):

@@ -19,6 +19,7 @@ from sqlalchemy import func, select
 
 from pawl.base.durable import replace_file, sync_folder, try_lock
 from pawl.base.errors import BadInput, NotReady
+from pawl.store.db.database import Writes
 from pawl.store.db.schema import events, streams
 from pawl.store.record.chain import ROOT, link
 from pawl.store.record.events.operations import SigningStarted
@@ -161,10 +162,12 @@ class Signer:
     def _signings(self) -> Iterator[float]:
         """Sign whatever is new, and yield how long to rest."""
         signed, anchored, anchor_from = None, None, 0.0
+        newest, root, writes = None, None, Writes(self._db)
         while True:
             try:
-                [ends] = self._db.rows(_ENDS)
-                newest, root = ends.newest, ends.root
+                if writes.may_be_new():
+                    [ends] = self._db.rows(_ENDS)
+                    newest, root = ends.newest, ends.root
             except Exception:  # The database is away, and those who write to it say so.
                 newest, root = anchored, signed
             anchor = newest != anchored and time.monotonic() >= anchor_from
