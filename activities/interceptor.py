@@ -17,6 +17,8 @@ from pawl.store.store import Store
 from sandbox.protocol import SandboxUnavailable
 
 HEARTBEAT = timedelta(seconds=1)
+NUMEROUS = ("run_round", "run_episodes")
+"""These beat half as often, as each beat is a write to Temporal's database. A stopped turn does not wait for one."""
 LONGEST_RETRY_AFTER = timedelta(minutes=5)
 
 
@@ -94,6 +96,7 @@ def _is_full_disk(error: Exception) -> bool:
 
 
 async def _beat() -> None:
+    pause = HEARTBEAT * (2 if activity.info().activity_type in NUMEROUS else 1)
     while True:
-        await asyncio.sleep(HEARTBEAT.total_seconds())
+        await asyncio.sleep(pause.total_seconds())
         activity.heartbeat()
