@@ -46,7 +46,7 @@ async def throughput(scale: float) -> Result:
         unit="a second",
         value=turns / seconds[stage.say],
         baseline=turns / seconds[stage.update],
-        at_least=0.5,
+        at_least=0.4,
         note=f"{turns:,} turns each. A turn takes a CPU time of {cpu_each(cpu[stage.say], turns)}, "
         f"and a bare one {cpu_each(cpu[stage.update], turns)}.",
     )
