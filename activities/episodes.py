@@ -1,4 +1,4 @@
-"""The activity that runs one case's episodes on any evaluation worker, and the payloads that hand them out."""
+"""The activity that runs one job's episodes on any evaluation worker, and the payloads that hand them out."""
 
 import base64
 import hmac

@@ -1,4 +1,4 @@
-"""Runs the episodes that a batch hands out, with one activity for each case."""
+"""Runs the episodes that a batch hands out, with one activity for each job."""
 
 import asyncio
 

@@ -1,8 +1,10 @@
 """Runs an evaluation: one version on a fixed list of cases."""
 
 import asyncio
+import itertools
 import math
 import time
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
@@ -11,6 +13,8 @@ from evals.episodes.episode import run_episode, together
 from evals.episodes.jobs import Job, JobsWanted, Pool, Unfinished
 from evals.episodes.other_models import NamedModel
 from pawl.agent.context import Runtime
+
+MOST_CASES_IN_A_JOB = 4
 
 
 class Evaluation(BaseModel, frozen=True):
@@ -42,8 +46,25 @@ async def run(
         progress = f"{len(plan.cases) - len(missing)} of {len(plan.cases)} cases run"
         if not pool:
             raise Unfinished(progress)
-        jobs = [Job(run=run_id, case=case, versions=(plan.version,)) for case in missing[::-1][: pool.window]]
+        lacking = set(missing)
+        left = (
+            Job(run=run_id, case=first, versions=(plan.version,), further=tuple(rest))
+            for first, *others in _shares(plan.cases, pool.lanes)
+            if (rest := [case for case in others if case in lacking]) or first in lacking
+        )
+        jobs = list(itertools.islice(left, pool.window))
         # Any order will do, so only the last ones are waited for.
-        needed, ahead = (jobs, []) if len(jobs) == len(missing) else ([], jobs)
+        needed, ahead = ([], jobs) if next(left, None) else (jobs, [])
         raise JobsWanted(progress, pool, needed, ahead)
     await asyncio.to_thread(runtime.store.workspaces.discard, run_id)
+
+
+def _shares(cases: list[str], lanes: int) -> Iterator[list[str]]:
+    """The cases of each job. Jobs shrink towards the end, so that the lanes finish together.
+
+    They are the same in every batch, whatever is done, so that no case is handed out twice.
+    """
+    start = 0
+    while start < len(cases):
+        size = max(1, min((len(cases) - start) // lanes, MOST_CASES_IN_A_JOB))
+        yield cases[start : (start := start + size)]

@@ -23,16 +23,23 @@ class Job(BaseModel, frozen=True):
     shares_with: str | None = None
     candidate: str | None = None
     """The version whose episode counts as a use of the case."""
+    further: tuple[str, ...] = ()
+    """An evaluation's next cases, which share the job to spare Temporal. During a pause they are left undone."""
 
     async def do(self, runtime: Runtime) -> list[Episode]:
+        episodes = await self._run(runtime, self.case)
+        for case in self.further:
+            if not runtime.store.controls.paused():
+                episodes += await self._run(runtime, case)
+        return episodes
+
+    async def _run(self, runtime: Runtime, case: str) -> list[Episode]:
         # One after the other, so that the second can be given the first one's responses.
         episodes, earlier = [], self.shares_with
         for version in self.versions:
             uses_case = version == self.candidate
             episodes.append(
-                await run_episode(
-                    runtime, self.run, self.case, version, shares_with=earlier, uses_case=uses_case
-                )
+                await run_episode(runtime, self.run, case, version, shares_with=earlier, uses_case=uses_case)
             )
             earlier = episodes[-1].stream
         return episodes

@@ -13,6 +13,7 @@ from evals.cases import suites
 from evals.cases.case import Case
 from evals.episodes import evaluations, plans, results
 from evals.episodes.episode import run_episode
+from evals.episodes.jobs import JobsWanted, Pool
 from evals.gate import Ledger
 from pawl.base.errors import DailyCapReached, NotReady
 from pawl.base.home import Home
@@ -157,6 +158,23 @@ async def test_a_single_worker_needs_no_activity_for_an_episode(worker, store):
         assert (results.count(store, run), (await scheduled(rig, run))[0].count("run_episodes")) == (2, 0)
 
 
+async def test_an_evaluations_jobs_shrink_to_its_end_and_stay_the_same_across_a_pause(gate, store):
+    run = plan(store, products(9))
+
+    async def handed_out():
+        with pytest.raises(JobsWanted) as wanted:
+            await evaluations.run(gate.runtime, run, 1, pool=Pool(lanes=2))
+        return [*wanted.value.needed, *wanted.value.ahead]
+
+    first, *others = await handed_out()
+    assert [1 + len(job.further) for job in (first, *others)] == [4, 2, 1, 1]
+    with patch.object(store.controls, "paused", return_value=True):
+        assert len(await first.do(gate.runtime)) == 1
+    assert await handed_out() == [first, *others]
+    assert [each.case for each in await first.do(gate.runtime)] == [first.case, *first.further]
+    assert (await handed_out())[:-1] == others
+
+
 async def test_an_error_on_another_worker_ends_an_evaluation_with_its_cause(rig, model, store):
     run = plan(store, products(6))
     model.script = lambda request: api_error(401, "authentication_error")
@@ -202,4 +220,4 @@ async def test_the_agents_own_practice_runs_are_spread_too(rig, store):
     )
     names, _ = await scheduled(rig, campaign.id)
     await rig.control.cancel(campaign.id)
-    assert names.count("run_episodes") == results.count(store, measured.id) > 0
+    assert 0 < names.count("run_episodes") <= results.count(store, measured.id)
