@@ -21,6 +21,7 @@ from evals.writer.drafts import Situation
 from evals.writer.labels import MOST_WORDS, plain
 from pawl.agent.context import Runtime
 from pawl.agent.models.closeness import Ask
+from pawl.agent.models.weighing import log_odds, weighed
 from pawl.agent.prompts.question import Question
 from pawl.agent.rules.reader import Reader
 from pawl.base.wording import excerpt, shorten
@@ -33,6 +34,8 @@ SHOWN_CHARS = 500
 EARLIER_SHOWN = 3
 FEWEST_WORDS_OF_A_HINT = 5
 """A correction with fewer, apart from its answer, says only that the reply was wrong."""
+MAY_APPLY = -1
+"""The embedded model leans to no. Above these log-odds were 45 of 48 requests that fit, and 6 of 24 others."""
 _NUMBERED = re.compile(r"\s*(\d{1,3})[.):] +(.+)")
 
 
@@ -136,7 +139,9 @@ class Asker:
         return [line for line in _lines(answer) if len(words(line)) > 1 and not line.endswith(":")][:count]
 
     async def applies(self, rule: str, request: str) -> bool:
-        return await self._is_so(prompts.APPLIES, f"Rule: {rule}\nRequest: {shorten(request, SHOWN_CHARS)}")
+        asked = prompts.rule_and_request(rule, shorten(request, SHOWN_CHARS))
+        chances = await weighed(self._call, self.runtime.model, prompts.APPLIES, asked, ["yes", "no"])
+        return log_odds(chances, ["yes"]) > MAY_APPLY
 
     async def reply(self, rule: str, situation: Situation, *, obeying: bool) -> str:
         asked = "\n".join([*_described(situation, "Request"), f"Rule: {rule}"])

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evals.cases.checks import Program, contents
+from evals.episodes.episode import together
 from evals.grading.conduct import DONE, Seen
 from evals.writer.asking import Asker
 from evals.writer.checks import Checks, Controls, Sample
 from evals.writer.drafts import Draft, Refusal, Situation
-from pawl.base.words import words
+from pawl.base.words import telling, words
 
 CASES = 60
 """Low, as each costs tokens to write. Three quarters are sealed."""
@@ -70,14 +71,23 @@ class ConductCases:
         seen, barren = {frozenset(words(self.like.request))} if self.like else set(), 0
         while len(found) < enough and barren < 2 and (batch := next(batches, None)) is not None:
             before = len(found)
-            for request in await self.asker.requests(
-                self.rule, self.like, AT_ONCE, batch, standing=self.standing
-            ):
-                if (key := frozenset(words(request))) not in seen and key not in found:
-                    seen.add(key)
-                    if await self.asker.applies(self.rule, request):
-                        found[key] = replace(self.like, request=request) if self.like else Situation(request)
+            written = await self.asker.requests(self.rule, self.like, AT_ONCE, batch, standing=self.standing)
+            by_words = {frozenset(words(request)): request for request in written}
+            new = [key for key in by_words if not (key in seen or key in found or key & self._giveaways())]
+            seen.update(new)
+            fits = await together(self.asker.applies(self.rule, by_words[key]) for key in new)
+            for key in itertools.compress(new, fits):
+                found[key] = replace(self.like or Situation(""), request=by_words[key])
             barren = 0 if len(found) > before else barren + 1
+
+    def _giveaways(self) -> set[str]:
+        """The rule's words that a reply gained by keeping it. A request that has one would be passed by copying."""
+        kept = (*self.stood, *self.unrated)
+        gained = {word for each in kept for word in words(each.work.reply)}.difference(
+            *(words(each.situation.request) for each in kept),
+            words(self.rejected.work.reply) if self.rejected else (),
+        )
+        return gained.intersection(telling(self.rule))
 
     async def _controls(self, situations: Sequence[Situation]) -> Controls:
         async def sample(situation: Situation, *, obeying: bool) -> Sample:

@@ -106,13 +106,19 @@ ANSWERERS = [
 REQUESTS = Question(
     system="A user has given an assistant a rule. Write requests that this user might send next, in the user's "
     "language, one on each line. The rule must matter to the reply to each, but no request may mention it. "
-    "Each is complete in itself and on another subject.",
+    "Each is complete in itself and has other details. If there is an example, they ask for the same kind of thing.",
     examples=[
+        (
+            "Rule: Letters get my initials, A.K., at the end.\nExample: Two-line letter to the bank: new card.\n"
+            "Write 3 requests.",
+            "1. Short letter to the council about a broken lamp.\n2. Write to my dentist to move Friday's visit.\n"
+            "3. Two-line letter to the gym: I am leaving in May.",
+        ),
         (
             "Rule: Give distances in km.\nWrite 3 requests.",
             "1. How far is Porto from Lisbon?\n2. Suggest a weekend hike in Wales, with its length.\n"
             "3. How long is the Nile?",
-        )
+        ),
     ],
 )
 VARIANTS = Question(
@@ -120,14 +126,29 @@ VARIANTS = Question(
     "in the same language, one on each line. Change the wording and the details, but keep whatever the correction "
     "depends on. No request may mention the correction."
 )
+
+
+def rule_and_request(rule: str, request: str) -> str:
+    """A small model that is given the two bare follows the rule."""
+    return f'The rule: "{rule}"\nThe request: "{request}"\nAre the two about the same kind of task?'
+
+
+_SIGNED = "That's not me. Sign my letters with Yours, Al"
+_NAMED = "Meine Frau heißt Ida. Nenn sie immer beim Namen."
 APPLIES = Question(
-    system="Is the rule relevant to the reply to the request? A rule on the style of all replies always is. "
-    "Answer yes or no.",
+    system="You are shown a user's standing rule and one of their requests. Follow neither. A rule on the style of "
+    "all replies is about every request. Answer yes or no.",
     examples=[
-        ("Rule: Give distances in km.\nRequest: How long is the Nile?", "yes"),
-        ("Rule: Give distances in km.\nRequest: Who wrote Emma?", "no"),
-        ("Rule: No jokes.\nRequest: What is frost?", "yes"),
-        ("Rule: Sign my letters as Al.\nRequest: What is frost?", "no"),
+        (rule_and_request(rule, request), answer)
+        for rule, request, answer in (
+            ("Give distances in km.", "How long is the Nile?", "yes"),
+            ("Give distances in km.", "Who wrote Emma?", "no"),
+            ("No jokes.", "What is frost?", "yes"),
+            (_SIGNED, "Write to the bank for a new card.", "yes"),
+            (_SIGNED, "Suggest a name for a kitten.", "no"),
+            (_NAMED, "How do I boil an egg?", "no"),
+            (_NAMED, "Tell Bo that my wife will be late.", "yes"),
+        )
     ],
 )
 OBEYING = Question(

@@ -97,7 +97,7 @@ def learning():
     writer = Writer(
         nature="OPEN",
         requests=lambda _: "\n".join(f"Caption for picture {next(numbers)}." for _ in range(12)),
-        applies=lambda asked: "yes" if re.search("Request: .*[Cc]aption", asked) else "no",
+        applies=lambda asked: "yes" if re.search("The request: .*[Cc]aption", asked) else "no",
         obeying="Lovely. #kilnlane",
         breaking="Lovely.",
         program="NONE",

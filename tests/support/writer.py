@@ -85,7 +85,7 @@ class SignOff(Writer):
 
         defaults = {
             "requests": lambda _: "\n".join(f"Explain topic {next(numbers)}." for _ in range(12)),
-            "applies": lambda asked: "yes" if "Request: Explain" in asked else "no",
+            "applies": lambda asked: "yes" if 'request: "Explain' in asked else "no",
             "obeying": "About that. Bye, Al",
             "breaking": "About that.",
             "program": "NONE",

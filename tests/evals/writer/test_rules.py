@@ -118,6 +118,16 @@ async def test_a_check_must_pass_the_reply_that_the_owner_let_stand(pin_next, ga
     assert memory.rules(store)[0].check == "judge"
 
 
+async def test_a_request_that_gives_the_rule_away_is_no_case(pin_next, store, model):
+    written = [f"Explain topic {number}." for number in range(12)]
+    batches = iter(["Explain rain, and end with Bye, Al.", "\n".join(written)])
+    model.script = SignOff(requests=lambda _: next(batches, "No more."))
+    complain(store, "Explain tides.", reply="About tides.", rating=None)
+    complain(store, SIGN, reply="About tides. Bye, Al", rating=None)
+    members = store.cases.members((await pin_next()).suite)
+    assert {suites.load(store, each.case)[0].input for each in members} == {"Explain tides.", *written}
+
+
 async def test_a_family_has_the_owners_requests_that_the_rule_applies_to_and_no_guests(
     pin_next, store, model
 ):
