@@ -107,6 +107,9 @@ async def serve(
             duties.append(
                 _every(UNDO_SECONDS, functools.partial(_undo, runtime, Writes(store.db)), vital=False)
             )
+            if store.db.is_postgresql:
+                copy_spend = functools.partial(asyncio.to_thread, store.tallies.write_recent)
+                duties.append(_every(SWEEP_SECONDS, copy_spend, vital=False))
         else:
             duties.append(_every(TIDY_SECONDS, lambda: asyncio.to_thread(_tidy, store)))
         if searchable:
