@@ -18,7 +18,7 @@ from evals.episodes.results import Episode
 from evals.grading import judge
 from evals.grading.answers import Reader
 from evals.grading.files import Changed, changed_in
-from evals.grading.grader import UNGRADED, Work, first_failure
+from evals.grading.grader import Failure, Work, first_failure
 from pawl.agent.calls import Used
 from pawl.agent.context import RoundAccess, Runtime
 from pawl.agent.media.formats import is_media
@@ -90,7 +90,7 @@ async def run_episode(
 
 async def failure_of(
     runtime: Runtime, case: Case, work: Work, stream: str, scope: events.Scope
-) -> str | None:
+) -> Failure | None:
     """The first check that the work fails. The grader's own calls of the model are recorded in `stream`."""
     reader = Reader(runtime.prompts, runtime.model.small, partial(judge.call_once, runtime, stream, scope))
     return await first_failure(case, work, WithPackages(runtime, runtime.packages), reader, runtime.locale)
@@ -234,10 +234,11 @@ class _Play:
             version=self.version,
             stream=stream,
             score=0 if failure else 1,
-            ungraded=failure == UNGRADED,
+            ungraded=failure is not None and failure.kind == "ungraded",
+            judged=failure is not None and failure.kind == "judge",
             ruling=ruling,
             reply=excerpt(reply, 2000),
-            failure=(fault or failure) if failure else _RULINGS.get(ruling or ""),
+            failure=(fault or failure.words) if failure else _RULINGS.get(ruling or ""),
             fault=fault,
             refused=isinstance(ending, events.TurnFailed) and ending.cause == "request",
             tokens=used.tokens,

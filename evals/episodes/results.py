@@ -31,6 +31,7 @@ class Episode(BaseModel, frozen=True):
     cost_usd: float
     seconds: float
     ungraded: bool = Field(default=False, description="It failed no check, but its answer could not be read.")
+    judged: bool = Field(default=False, description="Only a model judge failed it.")
 
     @property
     def failed(self) -> bool:

@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import regex
 
@@ -31,12 +31,19 @@ VERSION = 4
 """Raise it whenever grading changes, so that scores from the old grader are not reused."""
 MATCH_SECONDS = 2
 MAX_OUTPUT_BYTES = 10_000_000
-UNGRADED = "Ungraded: the grader could not tell which answer the reply gives."
-JUDGED = "The `judge` check failed"
-"""How a failure begins that is only a model's word: every other check was passed."""
 
 _Read = checks.Answer | checks.Number | checks.Says
 """The checks that may take a model call."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    words: str
+    kind: Literal["check", "judge", "ungraded"] = "check"
+    """`judge`: it is only a model's word, and every other check was passed."""
+
+
+UNGRADED = Failure("Ungraded: the grader could not tell which answer the reply gives.", "ungraded")
 
 
 @dataclass(frozen=True)
@@ -52,13 +59,13 @@ class Work:
 
 async def first_failure(
     case: Case, work: Work, sandbox: Sandbox, reader: Reader, locale: str = "en"
-) -> str | None:
-    """The first check that the work fails, in words, or `UNGRADED`, or None if it passes all.
+) -> Failure | None:
+    """The first check that the work fails, or `UNGRADED`, or None if it passes all.
 
     Checks that need no model come first, so they fail even an unreadable reply. Rubrics are left to the judge.
     """
     if not work.reply.strip():
-        return "There was no reply."
+        return Failure("There was no reply.")
     ungraded = False
     seen: Seen | None = None
     for check in sorted(
@@ -77,7 +84,7 @@ async def first_failure(
             passed, ungraded = verdict != "wrong", ungraded or verdict == "ungraded"
         elif isinstance(check, checks.SameFiles):
             if differs := difference(check, await asyncio.to_thread(changed_in, work.workspace, case)):
-                return f"The `{check.type}` check failed: {differs}"
+                return Failure(f"The `{check.type}` check failed: {differs}")
             passed = True
         elif isinstance(check, checks.Workspace):
             passed = await _workspace_holds(check, work.workspace, sandbox)
@@ -89,7 +96,8 @@ async def first_failure(
                 wanted = f"the reply had to commit to {' or '.join(check.any_of)}"
             elif isinstance(check, checks.Program):  # The proposer reads this, and must not see the source.
                 wanted = "the work does not have the form that was asked for"
-            return f"The `{check.type}` check failed: {excerpt(wanted, 400)}"
+            words = f"The `{check.type}` check failed: {excerpt(wanted, 400)}"
+            return Failure(words, "judge" if isinstance(check, checks.Judge) else "check")
     return UNGRADED if ungraded else None
 
 

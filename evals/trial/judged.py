@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from evals.cases import suites
 from evals.cases.case import keyed_number
 from evals.episodes.results import Episode
-from evals.grading.grader import JUDGED
 from evals.trial.plan import TrialPlan
 from pawl.base.wording import counted, shorten
 from pawl.store.changes.evidence import Evidence
@@ -25,9 +24,7 @@ def disclosed(
     if plan.sealed and plan.model_labelled == len(plan.sealed):
         notes.append(ONE_FAMILY)
     by_a_judge = [
-        case
-        for case, (before, after) in compared.items()
-        if after.score > before.score and (before.failure or "").startswith(JUDGED)
+        case for case, (before, after) in compared.items() if after.score > before.score and before.judged
     ]
     if judged := len(set(by_a_judge).intersection(plan.sealed)):
         notes.append(

@@ -9,6 +9,7 @@ import pytest
 
 from evals.episodes import episode as episodes
 from evals.episodes import results
+from evals.grading.grader import Failure
 from evals.trial import vetoes
 
 
@@ -22,7 +23,7 @@ class Naive:
         """`passes(case, work)` replaces every deterministic check."""
 
         async def first_failure(case, work, *_):
-            return None if passes(case, work) else "The naive grader failed it."
+            return None if passes(case, work) else Failure("The naive grader failed it.")
 
         self.patch(episodes, "first_failure", first_failure)
 

@@ -51,7 +51,7 @@ def trust_the_exit_status(naive):
     async def first_failure(case, work, sandbox, *_):
         mounts = (Mount(work.workspace, "/workspace"),)
         checked = await run(sandbox, Command(("sh", "-c", case.checks[0].command), mounts, "/workspace"))
-        return "The check failed." if checked.exit_code else None
+        return grader.Failure("The check failed.") if checked.exit_code else None
 
     naive.patch(episodes, "first_failure", first_failure)
 
