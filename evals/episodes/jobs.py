@@ -24,12 +24,13 @@ class Job(BaseModel, frozen=True):
     candidate: str | None = None
     """The version whose episode counts as a use of the case."""
     further: tuple[str, ...] = ()
-    """An evaluation's next cases, which share the job to spare Temporal. During a pause they are left undone."""
+    """An evaluation's next cases, which share the job to spare Temporal."""
 
     async def do(self, runtime: Runtime) -> list[Episode]:
-        episodes = await self._run(runtime, self.case)
+        store, episodes = runtime.store, await self._run(runtime, self.case)
         for case in self.further:
-            if not runtime.store.controls.paused():
+            # A pause holds only the agent's own runs. The owner's would hand the job out again at once, for ever.
+            if not (store.controls.paused() and store.campaigns.attempt_of(self.run)):
                 episodes += await self._run(runtime, case)
         return episodes
 

@@ -19,8 +19,9 @@ from pawl.base.errors import DailyCapReached, NotReady
 from pawl.base.home import Home
 from pawl.settings.temporal import WorkerSettings
 from pawl.store import decisions
-from pawl.store.changes.initiative.campaigns import Campaign
+from pawl.store.changes.initiative.campaigns import Attempt, Campaign
 from pawl.store.processes import WorkerInfo
+from pawl.store.record.events import PauseSet
 from pawl.store.store import Store
 from tests.support.model_server import Hold, api_error
 from tests.support.rig import running_rig
@@ -158,8 +159,20 @@ async def test_a_single_worker_needs_no_activity_for_an_episode(worker, store):
         assert (results.count(store, run), (await scheduled(rig, run))[0].count("run_episodes")) == (2, 0)
 
 
-async def test_an_evaluations_jobs_shrink_to_its_end_and_stay_the_same_across_a_pause(gate, store):
+async def test_a_pause_does_not_hold_the_jobs_of_the_owners_evaluation(gate, store):
+    run = plan(store, products(2))
+    store.controls.order(PauseSet(paused=True))
+    with pytest.raises(JobsWanted) as wanted:
+        await evaluations.run(gate.runtime, run, 1, pool=Pool(lanes=1))
+    [job] = wanted.value.needed
+    await job.do(gate.runtime)
+    assert results.count(store, run) == 2
+
+
+async def test_a_practice_runs_jobs_shrink_to_its_end_and_stay_the_same_across_a_pause(gate, store):
     run = plan(store, products(9))
+    store.campaigns.begin(campaign := Campaign(id="campaign", rounds=1))
+    store.campaigns.keep(Attempt(id=run, campaign=campaign.id, kind="measure"))
 
     async def handed_out():
         with pytest.raises(JobsWanted) as wanted:
