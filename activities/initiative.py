@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 from temporalio import activity
 
-from activities.batches import BATCH_SECONDS
+from activities.batches import BATCH_SECONDS, drop_withdrawn_examples
 from activities.episodes import Cluster, handout_of, pool_for
 from activities.payloads import Handout, Placement
 from evals.episodes import evaluations, results
@@ -101,6 +101,7 @@ class InitiativeActivities:
     async def measure_practice(self, ref: AttemptRef) -> Handout | None:
         """Run or hand out one batch of practice cases, so that the loop plans again between batches."""
         campaigns, parallel = self.store.campaigns, self.gate.parallel
+        await drop_withdrawn_examples(self.store)
         pool = await pool_for(self.control, ref.placement, parallel)
         try:
             await evaluations.run(self.runtime, ref.attempt, parallel, time.monotonic() + BATCH_SECONDS, pool)
