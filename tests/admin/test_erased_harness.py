@@ -120,6 +120,15 @@ def test_a_tool_loses_what_it_quotes_and_is_rolled_back_if_that_was_code(store, 
     assert NOTE in live(store) and (holding(store), verify_signed(store).problems) == ([], [])
 
 
+def test_the_names_of_the_tools_and_skills_that_came_of_it_are_listed_as_staying(store):
+    turn = store.turns.receive("private", ASKED)
+    adopt(store, {"tools/older.py": tool("The balance.", "1")})
+    files = {path: tool("The balance.", "9") for path in ("tools/older.py", "tools/okafor.py")}
+    adopt(store, files | {"skills/debt/SKILL.md": "Go.", "skills/debt/more.md": "Go on."}, turn)
+    for _ in range(2):
+        assert erasure.erase(store, "private").stays.names == ["skills/debt", "tools/okafor.py"]
+
+
 def test_a_change_whose_code_was_redacted_can_no_longer_be_approved(store):
     base, change = store.incumbent(), store.changes.request("agent", "Do better.")
     files = {"tools/balance.py": tool("The balance.", MARK)}

@@ -5,6 +5,7 @@ The list is stored, since the erasure takes away what it was made from.
 
 import functools
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -34,6 +35,7 @@ ALWAYS = (
 )
 PATHS = ("uploads", "files")
 _MOST_SHOWN = 10
+_TOOL_OR_SKILL = re.compile(r"tools/[^/]+\.py|skills/[^/]+/SKILL\.md")
 
 
 class Thing(BaseModel, frozen=True):
@@ -67,6 +69,9 @@ class Remains(BaseModel, frozen=True):
     tasks: list[str] = Field(description="Scheduled tasks that report to it, with their runs")
     versions: list[str] = Field(
         description="Harness versions proposed because of it, without what they copied"
+    )
+    names: list[str] = Field(
+        description="Names of tools and skills in those versions, which may hold its words and cannot be removed"
     )
     adapters: list[str] = Field(description="Adapters trained on it, without their weights")
     forks: list[str] = Field(description="Forks, without what they inherited or summarised")
@@ -120,6 +125,7 @@ def find(store: Store, trail: Trail) -> list[Thing]:
         ],
         "tasks": sorted(trail.tasks | own.intersection(each.id for each in tasks)),
         "versions": [each.id for each in trail.changes if each.candidate],
+        "names": sorted(set(_new_names(store, trail))),
         "adapters": sorted(trail.adapters),
         "forks": trail.kept_forks,
         "quoted_in": sorted({*_quoted_in(store, trail), *_recalled_in(store, trail, known), *reported_to}),
@@ -201,6 +207,8 @@ def _row(
         case "versions":  # It is inherited, so its change is in another record.
             in_force = name in store.versions.not_reverted(store.incumbent())
             return name[:12], f"{pawl} rollback {store.versions.lineage(name)[1][:12]}" * in_force
+        case "names":
+            return name, ""
         case "adapters":
             return name[:12], ""
         case "forks" | "quoted_in" if _has_content(store, name, thing.found_at):
@@ -222,6 +230,14 @@ def _has_content(store: Store, conversation: str, until: datetime) -> bool:
         .limit(1)
     )
     return first is not None and datetime.fromisoformat(first) <= until
+
+
+def _new_names(store: Store, trail: Trail) -> Iterator[str]:
+    """Those of the tools and skills that its changes added. Calls and other files use a name, so it is not replaced."""
+    for change in trail.changes:
+        if change.base and change.candidate:
+            added = store.versions.tree(change.candidate).keys() - store.versions.tree(change.base).keys()
+            yield from (path.removesuffix("/SKILL.md") for path in added if _TOOL_OR_SKILL.fullmatch(path))
 
 
 def _notes(store: Store, trail: Trail) -> Iterator[Thing]:
