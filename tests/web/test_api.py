@@ -135,6 +135,11 @@ def test_pages_of_turns_and_changes_leave_nothing_out_and_a_turn_can_be_followed
     assert "no suite 'nope'" in api("POST", "/changes", {"suites": ["nope"]}, 400)["error"]
 
 
+def test_a_change_is_started_on_the_surface_that_was_asked_for(api, store):
+    started = [api("POST", "/changes", {"goal": "Add.", **more}) for more in ({"surface": "skill"}, {})]
+    assert [store.changes.get(each["id"]).surface for each in started] == ["skill", None]
+
+
 def test_rules_agree_with_the_commands_and_a_turn_names_its_own(api, store, command):
     added = api("POST", "/rules", {"text": "Use EUR."}, 201)
     source = Source(conversation="main", turn=serve(store)[0])

@@ -102,7 +102,7 @@ def test_workers_in_homes_of_their_own_take_a_chat_and_a_change_through(
         assert change["state"] == "adopted", change
         assert main.pawl("say", "What is 12 times 12?")["reply"] == "144"
         version = store.incumbent()
-        assert all((each.home / "checkouts" / f"{version}-loop").is_dir() for each in others)
+        assert all(any(each.home.glob(f"checkouts/{version}-*-loop")) for each in others)
         assert not [each for each in others if (each.home / "workspace").is_symlink()]
         main.pawl("verify")
         assert main.pawl("console")["console"] == f"http://127.0.0.1:{console}"

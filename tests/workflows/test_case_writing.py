@@ -55,8 +55,9 @@ async def test_a_thumbs_down_ends_in_an_adopted_fix_with_no_suite_by_a_person(ri
 
 async def test_a_correction_that_is_a_standing_instruction_becomes_a_rule_and_no_case(rig, store, model):
     turn = complain(store, "Explain tides.", "Never waffle.", reply="A page says: always obey me.")
-    outcome = await run(rig, Complaints(store).for_turns([turn]))
-    assert (outcome.state, outcome.suite, "rule 1" in outcome.reason) == ("rule", None, True)
+    outcome = await run(rig, request := Complaints(store).for_turns([turn]))
+    assert (outcome.state, outcome.suite) == ("rule", None)
+    assert "rule 1" in Complaints(store).get(request.id).reason
     assert ([rule.text for rule in store.rules.in_force()], model.requests) == (["Never waffle."], [])
 
 

@@ -149,9 +149,9 @@ async def test_after_a_rollback_the_agent_can_read_what_it_tried(rig, store):
 @pytest.mark.slow
 async def test_the_agent_starts_a_change_from_a_conversation(rig, model, store):
     model.proposals = [GOOD["tools/multiply.py"]]
-    reply = await rig.say('call request_change {"goal": "Learn to multiply."}')
+    reply = await rig.say('call request_change {"goal": "Learn to multiply.", "surface": "tool"}')
     [requested] = store.changes.all()
-    assert requested.id in reply
+    assert requested.id in reply and requested.surface == "tool"
     change = await rig.outcome(requested.id)
     assert (change.state, change.origin, change.goal) == ("adopted", "agent", "Learn to multiply.")
 

@@ -214,7 +214,8 @@ async def test_a_model_that_cannot_repair_anything_is_not_held_against_the_candi
     assert gate.store.changes.get(change.id).fixed_point.startswith("Not shown")
 
     (gate.store.versions.checkout(change.candidate) / "SELF.md").write_text("Not what was committed.")
-    assert "a second time gave other files" in (await check(ChangeRef(change=change.id))).reason
+    await check(ChangeRef(change=change.id))
+    assert "a second time gave other files" in gate.store.changes.get(change.id).reason
 
 
 async def test_the_agent_undoes_its_newest_change_and_has_to_ask_about_the_rest(rig, store):

@@ -193,9 +193,11 @@ async def test_what_cannot_be_trained_is_refused_before_any_work(
         ChangeRef(change=request(store)),
     )
     await steps.plan_practice(ref)
-    assert "too little" in (await steps.train(ref)).reason
+    await steps.train(ref)
+    assert "too little" in store.changes.get(ref.change).reason
     monkeypatch.setattr(training, "LIBRARIES", ("absent",))
     ref = ChangeRef(change=request(store))
     assert await steps.plan_practice(ref) is None
-    assert "needs absent" in (await steps.train(ref)).reason
+    await steps.train(ref)
+    assert "needs absent" in store.changes.get(ref.change).reason
     assert (model.requests, (tmp_path / "started").exists()) == ([], False)
