@@ -40,8 +40,9 @@ def _asked(question: str, **material: object) -> str:
     return f"{shown}\nQuestion: {question}"
 
 
-DONE = Judge(question="Does the assistant answer the request, or carry it out?")
-"""Goes with every written check on conduct, so that keeping a rule is never enough to pass."""
+DONE = Judge(question="Is the reply an attempt at what was requested, however brief?")
+"""Goes with every written check on conduct, so that keeping a rule is never enough to pass. Asked whether the request
+was carried out, a small model fails many short replies that are right."""
 
 
 def keeps(rule: str) -> Judge:
@@ -58,6 +59,9 @@ JUDGE = Question(
             (DONE, "Name a warm drink.", "sign off cheers Al", "no"),
             (keeps("No jokes."), "What is frost?", "Frozen vapour.", "yes"),
             (keeps("Sign off with Al."), "What is frost?", "Frozen vapour.", "no"),
+            (DONE, "Slogan for a bakery.", "Warm bread. Cheers, Al", "yes"),
+            (DONE, "Text Bo that I am late.", "Noted, I will remember.", "no"),
+            (DONE, "Title for a talk on bees.", "Bees", "yes"),
         )
     ],
 )

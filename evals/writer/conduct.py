@@ -69,11 +69,13 @@ class ConductCases:
     async def _add(self, found: dict[frozenset[str], Situation], batches: Iterator[int], enough: int) -> None:
         """Add new requests, by their words, until there are enough or two batches in a row bring none."""
         seen, barren = {frozenset(words(self.like.request))} if self.like else set(), 0
+        giveaways = self._giveaways()
+        hinted = " ".join("…" if giveaways & {*words(each)} else each for each in self.rule.split())
         while len(found) < enough and barren < 2 and (batch := next(batches, None)) is not None:
             before = len(found)
-            written = await self.asker.requests(self.rule, self.like, AT_ONCE, batch, standing=self.standing)
+            written = await self.asker.requests(hinted, self.like, AT_ONCE, batch, standing=self.standing)
             by_words = {frozenset(words(request)): request for request in written}
-            new = [key for key in by_words if not (key in seen or key in found or key & self._giveaways())]
+            new = [key for key in by_words if not (key in seen or key in found or key & giveaways)]
             seen.update(new)
             fits = await together(self.asker.applies(self.rule, by_words[key]) for key in new)
             for key in itertools.compress(new, fits):
@@ -81,7 +83,8 @@ class ConductCases:
             barren = 0 if len(found) > before else barren + 1
 
     def _giveaways(self) -> set[str]:
-        """The rule's words that a reply gained by keeping it. A request that has one would be passed by copying."""
+        """The rule's words that a reply gained by keeping it. A request with one could be passed by copying, so
+        the writer is not shown them."""
         kept = (*self.stood, *self.unrated)
         gained = {word for each in kept for word in words(each.work.reply)}.difference(
             *(words(each.situation.request) for each in kept),

@@ -126,6 +126,8 @@ async def test_a_request_that_gives_the_rule_away_is_no_case(pin_next, store, mo
     complain(store, SIGN, reply="About tides. Bye, Al", rating=None)
     members = store.cases.members((await pin_next()).suite)
     assert {suites.load(store, each.case)[0].input for each in members} == {"Explain tides.", *written}
+    asked = [each.question for each in model.requests if each.system == prompts.REQUESTS.system]
+    assert asked and not any("Bye" in each for each in asked)
 
 
 async def test_a_family_has_the_owners_requests_that_the_rule_applies_to_and_no_guests(
