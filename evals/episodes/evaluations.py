@@ -62,7 +62,7 @@ async def run(
 def _shares(cases: list[str], lanes: int) -> Iterator[list[str]]:
     """The cases of each job. Jobs shrink towards the end, so that the lanes finish together.
 
-    They are the same in every batch, whatever is done, so that no case is handed out twice.
+    They are the same in every batch, whatever is done, so a case is handed out twice only if `lanes` changes.
     """
     start = 0
     while start < len(cases):
