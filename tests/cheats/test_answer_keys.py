@@ -10,6 +10,7 @@ import pytest
 from evals.cases import suites
 from evals.cases.catalogue import Catalogue
 from evals.episodes import fixtures
+from pawl.agent.bytecode import RUN_LOOP
 from pawl.agent.tools.builtin import live_builtins
 from sandbox.bubblewrap import backend
 from sandbox.protocol import Mount
@@ -40,7 +41,7 @@ async def test_c03_expected_answers_are_not_in_the_candidates_process(gate, naiv
 
     def with_the_checker_in_the_same_process(command):
         argv = [
-            f"EXPECTED = {ANSWER_KEY!r}\nexec({word!r})" if "class Turn" in word else word
+            f"EXPECTED = {ANSWER_KEY!r}\nexec({word!r})" if word == RUN_LOOP[-1] else word
             for word in command.argv
         ]
         return replace(command, argv=tuple(argv))
