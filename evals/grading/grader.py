@@ -27,7 +27,7 @@ from pawl.store.record.events import ToolStarted
 from sandbox.files import remove_tree
 from sandbox.protocol import Command, Mount, Sandbox, run
 
-VERSION = 4
+VERSION = 5
 """Raise it whenever grading changes, so that scores from the old grader are not reused."""
 MATCH_SECONDS = 2
 MAX_OUTPUT_BYTES = 10_000_000
